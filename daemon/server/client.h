@@ -23,6 +23,7 @@ struct gmd_client {
     TAILQ_ENTRY(gmd_client) process_link;
     bool is_reporting; /* The model has taken its Hello. */
     bool is_measuring;
+    uint64_t asked_ns; /* Only a reading begun since then answers its Measure or Oom. */
     LIST_ENTRY(gmd_client) measuring_link;
 };
 

@@ -81,13 +81,14 @@ static uint64_t sent_by_ns(const struct gmd_client *client)
 
 static bool is_wait_over(const struct gmd_client *client)
 {
-    uint64_t since_ns = sent_by_ns(client);
-    return !gmd_readings_may_come(client->daemon, since_ns) ||
-           gmd_turns_is_due(&client->daemon->turns, since_ns + MEASURE_LIMIT_NS);
+    return !gmd_readings_may_come(client->daemon, client->asked_ns) ||
+           gmd_turns_is_due(&client->daemon->turns, sent_by_ns(client) + MEASURE_LIMIT_NS);
 }
 
-static bool starts_waiting(struct gmd_client *client)
+static bool starts_waiting(struct gmd_client *client, bool is_repeat)
 {
+    if (!is_repeat || client->asked_ns == 0)
+        client->asked_ns = sent_by_ns(client);
     if (is_wait_over(client) || !gmd_readings_request(client->daemon, client->user))
         return false;
     client->is_measuring = true;
@@ -119,13 +120,15 @@ void gmd_ingest_resume_ready(struct gmd_daemon *daemon)
 static const Gmd__GpuReading *fresh_reading(const struct gmd_client *client, uint32_t gpu)
 {
     const char *uuid = gmd_gpu_names_uuid(&client->process->gpu_names, gpu);
-    return uuid ? gmd_readings_gpu(client->daemon, uuid, sent_by_ns(client)) : NULL;
+    return uuid ? gmd_readings_gpu(client->daemon, uuid, client->asked_ns) : NULL;
 }
 
-static void acknowledge(struct gmd_client *client, uint64_t id, const Gmd__GpuReading *gpu)
+static void acknowledge(struct gmd_client *client, uint64_t id, const Gmd__GpuReading *gpu,
+                        bool is_late)
 {
     Gmd__Ack ack = GMD__ACK__INIT;
     ack.id = id;
+    ack.is_late = is_late;
     ack.driver_bytes = gpu && gpu->holders_known && client->process->pid ? 0 : -1;
     for (size_t i = 0; gpu && i < gpu->n_holders; i++) {
         if (gpu->holders[i]->process == client->process->key)
@@ -140,15 +143,19 @@ static void acknowledge(struct gmd_client *client, uint64_t id, const Gmd__GpuRe
 
 static int take_measure(struct gmd_client *client, const Gmd__Measure *measure)
 {
-    if (measure->gpu != 0 && starts_waiting(client))
+    if (measure->gpu != 0 && starts_waiting(client, measure->is_repeat))
         return -EAGAIN;
-    acknowledge(client, measure->id, fresh_reading(client, measure->gpu));
+
+    /* One that was not let wait, as its user asks too often, is not told to ask again. */
+    bool is_late = measure->gpu != 0 && is_wait_over(client) &&
+                   gmd_readings_may_come(client->daemon, client->asked_ns);
+    acknowledge(client, measure->id, fresh_reading(client, measure->gpu), is_late);
     return 0;
 }
 
 static int take_oom(struct gmd_client *client, Gmd__Report *report, struct gmd_error *error)
 {
-    if (starts_waiting(client))
+    if (starts_waiting(client, false))
         return -EAGAIN;
     int r = apply(client, report, error);
     if (r < 0)
@@ -158,7 +165,7 @@ static int take_oom(struct gmd_client *client, Gmd__Report *report, struct gmd_e
     uint32_t gpu = gmd_gpu_names_site_gpu(names, report->oom->site);
     const Gmd__GpuReading *reading = fresh_reading(client, gpu);
     if (report->oom->id != 0)
-        acknowledge(client, report->oom->id, reading);
+        acknowledge(client, report->oom->id, reading, false);
     if (gmd_user_may_log(client->user, GMD_LOG_OOMS, gmd_now_ns()))
         gmd_oom_log(client->process, report->oom, gmd_gpu_names_uuid(names, gpu), reading);
     return 0;

@@ -39,6 +39,7 @@ struct gmd_call {
         uint32_t destroyed_pool;
         struct {
             uint32_t gpu;
+            uint64_t begun_ns;
             int64_t other_bytes; /* Held by contexts and unexplained before; -1 if unknown. */
             struct gmd_overlap *counted_in; /* NULL if the call only retains. */
             uint32_t n_begun_if_alone;

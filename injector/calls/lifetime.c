@@ -8,6 +8,7 @@
 #include "injector/calls/handlers.h"
 #include "injector/calls/table.h"
 #include "injector/gpus.h"
+#include "injector/host.h"
 #include "injector/limits/terms.h"
 #include "injector/oom.h"
 #include "injector/prober.h"
@@ -17,6 +18,7 @@
 #include "proto/limits.h"
 
 #define MEASURE_TRIES 3
+#define MEASURE_MAX_NS GMD_SECOND
 
 static _Atomic bool is_exiting;
 
@@ -54,16 +56,28 @@ static int64_t sample_other_parts(uint32_t gpu)
     return bytes;
 }
 
-/* Returns NVML's figure less those parts, or -1. */
-static int64_t measure_rest(uint32_t gpu)
+/* Asks again for a late reading, until the deadline. */
+static int64_t read_driver_bytes(uint32_t gpu, uint64_t deadline_ns)
 {
     Gmd__Measure measure = GMD__MEASURE__INIT;
     measure.gpu = gpu;
 
+    for (;; measure.is_repeat = true) {
+        int64_t bytes = gmd_mailbox_ask(&GMD_REPORT(MEASURE, measure, &measure), &measure.id);
+        if (bytes != GMD_READING_LATE)
+            return bytes;
+        gmd_log("NVML is slow to give the size of a context");
+        if (gmd_now_ns() >= deadline_ns)
+            return -1;
+    }
+}
+
+/* Returns NVML's figure less those parts, or -1. */
+static int64_t measure_rest(uint32_t gpu, uint64_t deadline_ns)
+{
     for (int i = 0; i < MEASURE_TRIES; i++) {
         int64_t parts_bytes = sample_other_parts(gpu);
-        int64_t driver_bytes =
-            gmd_mailbox_ask(&GMD_REPORT(MEASURE, measure, &measure), &measure.id);
+        int64_t driver_bytes = read_driver_bytes(gpu, deadline_ns);
         if (driver_bytes <= 0)
             return -1;
         if (parts_bytes >= 0 && parts_bytes == sample_other_parts(gpu))
@@ -142,7 +156,8 @@ void gmd_before_context_create(struct gmd_call *call)
     call->creation.n_made = 0;
     call->creation.other_bytes = has_others ? -1 : 0;
     if (has_others && !only_retains)
-        call->creation.other_bytes = measure_rest(gpu);
+        call->creation.other_bytes = measure_rest(gpu, 0);
+    call->creation.begun_ns = gmd_now_ns();
 }
 
 void gmd_on_context_created(struct gmd_call *call, CUcontext context)
@@ -187,8 +202,12 @@ static void describe_made(const struct gmd_call *call)
 
 static void measure_made(const struct gmd_call *call)
 {
+    /* A driver that was slow to make the context is likely to keep NVML waiting too. */
+    uint64_t now_ns = gmd_now_ns();
+    uint64_t deadline_ns = now_ns + GMD_MIN(now_ns - call->creation.begun_ns, MEASURE_MAX_NS);
+
     int64_t before_bytes = call->creation.other_bytes;
-    int64_t after_bytes = before_bytes < 0 ? -1 : measure_rest(call->creation.gpu);
+    int64_t after_bytes = before_bytes < 0 ? -1 : measure_rest(call->creation.gpu, deadline_ns);
     if (after_bytes < 0 || after_bytes < before_bytes || !was_alone(call))
         return;
 

@@ -126,7 +126,7 @@ void gmd_mailbox_hear(const Gmd__Ack *ack)
     awaits_first_ack = awaits_first_ack && !ack;
     for (struct waiter *waiter = LIST_FIRST(&waiters); waiter; waiter = LIST_NEXT(waiter, link)) {
         if (ack && ack->id == waiter->id) {
-            waiter->driver_bytes = ack->driver_bytes;
+            waiter->driver_bytes = ack->is_late ? GMD_READING_LATE : ack->driver_bytes;
             waiter->has_ack = true;
             gmd_bell_ring(&waiter->bell);
         }

@@ -18,8 +18,9 @@ int gmd_mailbox_post(Gmd__Report *report);
 /*
  * Sets *id, a field of the report, posts it and waits at most 100 ms for the Ack. After a timeout
  * nobody waits again until the daemon has said something. Returns the Ack's driver_bytes, -1 if
- * none came, or GMD_NOT_POSTED.
+ * none came, GMD_READING_LATE or GMD_NOT_POSTED.
  */
+#define GMD_READING_LATE (-2)
 #define GMD_NOT_POSTED INT64_MIN
 int64_t gmd_mailbox_ask(Gmd__Report *report, uint64_t *id);
 

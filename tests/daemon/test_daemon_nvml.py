@@ -135,6 +135,26 @@ def test_a_hung_call_blocks_nothing_and_makes_figures_unknown(bare_node):
     assert node.daemon.stop() == 0
 
 
+def test_a_repeated_measure_takes_the_reading_that_was_late(bare_node):
+    node = bare_node
+    node.start_daemon(config="nvml_interval = 20ms\nnvml_timeout = 10m")
+    puppet, gpu = holder(node, MIB)
+    injector = puppet.connect().introduce(gpu["uuid"])
+    late = {"id": 1, "driver_bytes": -1, "is_late": True}
+
+    def ask(is_repeat):
+        injector.report(measure={"id": 1, "gpu": 1, "is_repeat": is_repeat})
+        return injector.expect("ack")
+
+    node.fault("nvml-hang")
+    assert [ask(True), ask(False), ask(True)] == [late] * 3
+    node.fault("nvml-hang", on=False)
+    in_time = wait_until(lambda: (ack := ask(True)) != late and ack)
+    assert in_time == {"id": 1, "driver_bytes": gpu["driver_bytes"]}
+    node.fault("nvml-hang")
+    assert [ask(True), ask(False), ask(True)] == [in_time, late, late]
+
+
 def test_a_driver_that_comes_late_is_found(bare_node):
     bare_node.fault("nvml-unavailable")
     bare_node.start_daemon(config="nvml_interval = 20ms")

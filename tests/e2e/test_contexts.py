@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import MIB, expect, explained
+from harness import MIB, expect, explained, wait_until
 
 
 def test_contexts_are_counted_once_and_each_takes_its_own_memory_along(node):
@@ -45,6 +45,38 @@ def test_contexts_made_at_once_are_not_charged_for_each_other(node, other, n_con
     job.call("join")
     seen = expect(node, job, allocated=0, breakdown_age_seconds=0)
     assert seen["context"] in (None, n_contexts * one)
+
+
+def begin_a_slow_context(node):
+    """Returns a job that has taken a second to make its context, and finds NVML stuck."""
+    job = node.job(device=None, env={"GPUMEM_LOG": 1})
+    job.call("init")
+    node.fault("context-hang")
+    job.call("background", "use", 0)
+    job.call("sleep", 1000)
+    node.fault("nvml-hang")
+    node.fault("context-hang", on=False)
+    wait_until(lambda: "NVML is slow" in job.log)
+    return job
+
+
+@pytest.mark.sim_only
+def test_a_context_that_was_slow_to_make_is_measured_by_a_late_reading(bare_node):
+    bare_node.start_daemon(config="nvml_timeout = 10m")
+    one = explained(bare_node, bare_node.job())["context"]
+    job = begin_a_slow_context(bare_node)
+    bare_node.fault("nvml-hang", on=False)
+    job.call("join")
+    explained(bare_node, job, context=one)
+
+
+@pytest.mark.sim_only
+def test_a_job_goes_on_without_a_reading_that_never_comes(bare_node):
+    bare_node.start_daemon(config="nvml_timeout = 10m")
+    job = begin_a_slow_context(bare_node)
+    job.call("join")
+    bare_node.fault("nvml-hang", on=False)
+    expect(bare_node, job, breakdown_age_seconds=0, context=None)
 
 
 @pytest.mark.sim_only
