@@ -67,6 +67,11 @@ static void draw_verdict(struct gmd_screen *screen, json_object *answer)
                        "PID %s ended with no chance to free its memory, so none counts as leaked. "
                        "'gpumemctl stacks %s --at exit' shows what it held.",
                        pid.text, pid.text);
+    else if (n_groups == 0 && gmd_field_is(answer, "space", "device") &&
+             gmd_field_text(gmd_field(answer, "torch"), "lines_reason", NULL))
+        gmd_screen_say(screen, GMD_PLAIN, 0,
+                       "%s: no leak was found, but some of its tensors have no known line",
+                       gmd_label_subject(answer).text);
     else if (gmd_field_is(answer, "verdict", "running") && n_groups == 0)
         gmd_screen_say(screen, clean, 0,
                        "PID %s is running, and no stack's %s memory keeps growing", pid.text,

@@ -7,6 +7,9 @@
 
 /* With fewer, a step's temporaries can look like a climb by chance. */
 #define MIN_LOOKS 8U
+/* So many from one stack make looks too costly to wait for, and are seldom temporaries. */
+#define MANY_TENSORS 4096U
+#define MIN_LOOKS_AT_MANY 5U
 /* A program that is ending frees what it leaked, and its last looks may show that. */
 #define ENDING_LOOKS 2U
 /* A climb is over once it has paused for as long as it lasted, or this long if that is more. */
@@ -94,6 +97,9 @@ static void measure(struct search *search, size_t n_looks)
 static uint64_t rate_of(const struct search *search, const struct course *course, size_t n_looks,
                         const struct gmd_proc_torch *torch)
 {
+    if (n_looks < (course->amount.count < MANY_TENSORS ? MIN_LOOKS : MIN_LOOKS_AT_MANY))
+        return 0;
+
     /* Snapshots can stop. What had paused before the last one is taken to be pausing still. */
     bool was_rising = course->high_ns >= time_of(search, search->n_looks - 1);
     uint64_t seen_ns = was_rising ? torch->lines_ns : torch->time_ns;
@@ -163,7 +169,9 @@ static int search_book(const struct gmd_question *question, const struct gmd_boo
 
     if (n_found == 0)
         lay_out(&search, question, book);
-    for (size_t i = 0; n_found >= 0 && i <= most_left_out && search.n_looks >= MIN_LOOKS + i; i++) {
+    for (size_t i = 0; n_found >= 0 && i <= most_left_out; i++) {
+        if (search.n_looks < MIN_LOOKS_AT_MANY + i)
+            break;
         int r = judge(&search, search.n_looks - i, groups);
         n_found = r < 0 ? r : n_found + r;
     }
