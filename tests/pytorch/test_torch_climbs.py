@@ -11,7 +11,7 @@ SECOND = 10**9
 WEIGHTS, LEAK = 1, 2
 
 
-def capture(node, sites, tensors_per_look=1, lines_reason=""):
+def capture(node, sites, tensors_per_look=1, lines_reason="", last_delay_ns=0):
     """Ten looks a second, at each of which one site has grown. The figures go on for a minute."""
     reports = [
         {"hello": {"instance": 1, "started_ns": 1}},
@@ -20,9 +20,9 @@ def capture(node, sites, tensors_per_look=1, lines_reason=""):
     for site in WEIGHTS, LEAK:
         reports += [{"definition": {"id": site, "site": {"gpu": 1, "kind": "KIND_TENSOR"}}}]
     for n, site in enumerate(sites, 1):
-        look = {"base_ns": n * SECOND // 10, "site": [site] * tensors_per_look}
+        lines_ns = n * SECOND // 10 + (last_delay_ns if n == len(sites) else 0)
+        look = {"base_ns": lines_ns, "site": [site] * tensors_per_look}
         reports += [{"memory": memory(*[MIB] * tensors_per_look) | look}]
-    lines_ns = len(sites) * SECOND // 10
     now_ns = lines_ns + 60 * SECOND
     torch = {"state": "TORCH_STATE_ON", "time_ns": now_ns, "lines_ns": lines_ns}
     reports += [{"torch": torch | {"lines_reason": lines_reason}}]
@@ -56,6 +56,12 @@ def test_thousands_of_tensors_need_fewer_looks(bare_node, n_looks, tensors_per_l
     path = capture(bare_node, [LEAK] * n_looks, tensors_per_look)
     counts = [group["count"] for group in bare_node.query("--file", path, "leaks")["groups"]]
     assert counts == ([n_looks * tensors_per_look] if is_leak else [])
+
+
+@pytest.mark.parametrize(("delay_seconds", "n_groups"), [(5, 1), (40, 0)])
+def test_a_load_whose_end_is_seen_late_did_not_grow_until_then(bare_node, delay_seconds, n_groups):
+    path = capture(bare_node, [WEIGHTS] * 8, 1000, last_delay_ns=delay_seconds * SECOND)
+    assert len(bare_node.query("--file", path, "leaks")["groups"]) == n_groups
 
 
 def test_a_job_whose_lines_are_missing_is_not_cleared(bare_node):

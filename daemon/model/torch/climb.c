@@ -19,8 +19,9 @@ struct course {
     struct gmd_growth growth;
     struct gmd_amount amount;
     uint64_t high_bytes, high_ns; /* Its newest record high. */
-    uint64_t start_ns;            /* At the first look that found any. */
-    uint64_t half_bytes;          /* At the middle look. */
+    uint64_t reached_ns; /* When it probably got there, which may be long before that look. */
+    uint64_t start_bytes, start_ns; /* At the first look that found any. */
+    uint64_t half_bytes;            /* At the middle look. */
     uint32_t site;
     bool is_found;
 };
@@ -55,17 +56,35 @@ static void apply_until(struct search *search, size_t end)
     }
 }
 
-static void note(struct course *course, size_t window, bool opens_window, uint64_t time_ns)
+/* Looks at many tensors are far apart. The rise since the last one is given the pace so far. */
+static uint64_t guess_reached_ns(const struct course *course, uint64_t before_ns, uint64_t time_ns)
 {
+    if (course->high_bytes <= course->start_bytes)
+        return time_ns;
+
+    __uint128_t took_ns = (__uint128_t)(course->amount.bytes - course->high_bytes) *
+                          gmd_elapsed_ns(course->start_ns, course->high_ns) /
+                          (course->high_bytes - course->start_bytes);
+    return before_ns + (uint64_t)GMD_MIN(took_ns, gmd_elapsed_ns(before_ns, time_ns));
+}
+
+static void note(const struct search *search, struct course *course, size_t window,
+                 bool opens_window, size_t look)
+{
+    uint64_t time_ns = time_of(search, look);
     uint64_t bytes = course->amount.bytes;
     uint64_t *floor_bytes = &course->growth.floor_bytes[window];
     uint64_t *ceiling_bytes = &course->growth.ceiling_bytes[window];
 
     *floor_bytes = opens_window ? bytes : GMD_MIN(*floor_bytes, bytes);
     *ceiling_bytes = opens_window ? bytes : GMD_MAX(*ceiling_bytes, bytes);
-    if (bytes > 0 && course->start_ns == 0)
+    if (bytes > 0 && course->start_ns == 0) {
+        course->start_bytes = bytes;
         course->start_ns = time_ns;
+    }
     if (bytes > course->high_bytes) {
+        course->reached_ns =
+            guess_reached_ns(course, time_of(search, look ? look - 1 : 0), time_ns);
         course->high_bytes = bytes;
         course->high_ns = time_ns;
     }
@@ -82,14 +101,14 @@ static void measure(struct search *search, size_t n_looks)
         size_t look = window * n_looks / GMD_GROWTH_WINDOWS;
         apply_until(search, search->ends[look]);
         for (size_t i = 0; i < search->n_courses; i++) {
-            note(&search->courses[i], window, true, time_of(search, look));
+            note(search, &search->courses[i], window, true, look);
             if (window == GMD_GROWTH_WINDOWS / 2)
                 search->courses[i].half_bytes = search->courses[i].amount.bytes;
         }
         while (++look < (window + 1) * n_looks / GMD_GROWTH_WINDOWS) {
             apply_until(search, search->ends[look]);
             for (size_t i = search->ends[look - 1]; i < search->ends[look]; i++)
-                note(course_at(search, i), window, false, time_of(search, look));
+                note(search, course_at(search, i), window, false, look);
         }
     }
 }
@@ -103,8 +122,8 @@ static uint64_t rate_of(const struct search *search, const struct course *course
     /* Snapshots can stop. What had paused before the last one is taken to be pausing still. */
     bool was_rising = course->high_ns >= time_of(search, search->n_looks - 1);
     uint64_t seen_ns = was_rising ? torch->lines_ns : torch->time_ns;
-    uint64_t pause_ns = GMD_MAX(gmd_elapsed_ns(course->start_ns, course->high_ns), MIN_PAUSE_NS);
-    if (gmd_elapsed_ns(course->high_ns, seen_ns) > pause_ns ||
+    uint64_t pause_ns = GMD_MAX(gmd_elapsed_ns(course->start_ns, course->reached_ns), MIN_PAUSE_NS);
+    if (gmd_elapsed_ns(course->reached_ns, seen_ns) > pause_ns ||
         course->amount.bytes <= course->half_bytes ||
         gmd_growth_rate(&course->growth, course->amount.bytes, 1) == 0)
         return 0;
