@@ -16,8 +16,8 @@ target_link_libraries(gmd_collector PUBLIC gmd_metrics gmd_cuda_headers Threads:
 
 add_library(gpumem SHARED
     driver.c gpus.c inject.c oom.c prober.c sample.c
-    calls/arrays.c calls/async.c calls/call.c calls/lifetime.c calls/linear.c calls/modules.c
-    calls/launch.c calls/pulse.c calls/streams.c calls/table.c calls/virtual.c
+    calls/arrays.c calls/async.c calls/call.c calls/churn.c calls/lifetime.c calls/linear.c
+    calls/modules.c calls/launch.c calls/pulse.c calls/streams.c calls/table.c calls/virtual.c
     counters/counting.c counters/queue.c
     cupti/activity.c cupti/activity_buffers.c cupti/activity_queue.c cupti/library.c
     cupti/proton.c cupti/redirect.c cupti/share.c

@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "common/array.h"
+#include "injector/calls/churn.h"
 #include "injector/calls/handlers.h"
 #include "injector/calls/table.h"
 #include "injector/gpus.h"
@@ -76,11 +77,14 @@ static int64_t read_driver_bytes(uint32_t gpu, uint64_t deadline_ns)
 static int64_t measure_rest(uint32_t gpu, uint64_t deadline_ns)
 {
     for (int i = 0; i < MEASURE_TRIES; i++) {
+        uint64_t state = gmd_churn_state(gpu);
         int64_t parts_bytes = sample_other_parts(gpu);
         int64_t driver_bytes = read_driver_bytes(gpu, deadline_ns);
         if (driver_bytes <= 0)
             return -1;
-        if (parts_bytes >= 0 && parts_bytes == sample_other_parts(gpu))
+        /* Equal parts are not enough: the reading may hold what came and went meanwhile. */
+        if (parts_bytes >= 0 && parts_bytes == sample_other_parts(gpu) && state != 0 &&
+            state == gmd_churn_state(gpu))
             return driver_bytes >= parts_bytes ? driver_bytes - parts_bytes : -1;
     }
     return -1;

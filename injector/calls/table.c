@@ -4,6 +4,7 @@
 
 #include "common/array.h"
 #include "injector/calls/admit.h"
+#include "injector/calls/churn.h"
 #include "injector/calls/handlers.h"
 #include "injector/calls/launch.h"
 #include "injector/cupti/share.h"
@@ -19,6 +20,7 @@ enum {
     OPTIONAL = 4, /* An older CUPTI does not know it, and nor does the job then. */
     ADMITS = 8,   /* Its entry handler is only for a memory limit. */
     READS = 16,   /* The ledger misses nothing if it is passed over. */
+    LOCAL = 32,   /* It changes the current context's GPU and no other. */
 };
 
 struct row {
@@ -33,11 +35,12 @@ struct row {
 #define FREES(table) gmd_before_free, gmd_after_free, GMD_TABLE_##table
 #define MAKES_CONTEXT(id, flags)                                                                   \
     id, CHANGES | (flags), gmd_before_context_create, gmd_after_context_create, id
+#define ALLOCATES (CHANGES | ADMITS | LOCAL)
 #define BEGINS_CAPTURE gmd_before_capture, gmd_after_begin_capture, 0
 
 static const struct row rows[] = {
-    {ID(cuMemAlloc_v2), CHANGES | ADMITS, gmd_admit_alloc, gmd_after_alloc, 0},
-    {ID(cuMemAllocPitch_v2), CHANGES | ADMITS, gmd_admit_alloc_pitch, gmd_after_alloc_pitch, 0},
+    {ID(cuMemAlloc_v2), ALLOCATES, gmd_admit_alloc, gmd_after_alloc, 0},
+    {ID(cuMemAllocPitch_v2), ALLOCATES, gmd_admit_alloc_pitch, gmd_after_alloc_pitch, 0},
     {ID(cuMemAllocManaged), ADMITS, gmd_admit_alloc, gmd_after_alloc_managed, 0},
     {ID(cuMemFree_v2), CHANGES, FREES(DEVICE)},
     {ID(cuMemGetInfo_v2), READS, NULL, gmd_after_memory_info, 0},
@@ -50,9 +53,9 @@ static const struct row rows[] = {
     {ID(cuMemFreeHost), 0, FREES(HOST)},
     {ID(cuMemHostUnregister), 0, FREES(HOST)},
 
-    {ID(cuArrayCreate_v2), CHANGES | ADMITS, gmd_admit_array, gmd_after_array_create, 0},
-    {ID(cuArray3DCreate_v2), CHANGES | ADMITS, gmd_admit_array_3d, gmd_after_array_3d_create, 0},
-    {ID(cuMipmappedArrayCreate), CHANGES | ADMITS, gmd_admit_mipmap, gmd_after_mipmap_create, 0},
+    {ID(cuArrayCreate_v2), ALLOCATES, gmd_admit_array, gmd_after_array_create, 0},
+    {ID(cuArray3DCreate_v2), ALLOCATES, gmd_admit_array_3d, gmd_after_array_3d_create, 0},
+    {ID(cuMipmappedArrayCreate), ALLOCATES, gmd_admit_mipmap, gmd_after_mipmap_create, 0},
     {ID(cuArrayDestroy), CHANGES, FREES(OBJECT)},
     {ID(cuMipmappedArrayDestroy), CHANGES, FREES(OBJECT)},
 
@@ -103,7 +106,7 @@ static const struct row rows[] = {
     {MAKES_CONTEXT(ID(cuCtxCreate_v3), 0)},
     {MAKES_CONTEXT(GMD_CBID_cuCtxCreate_v4, OPTIONAL)},
     {MAKES_CONTEXT(GMD_CBID_cuGreenCtxCreate, OPTIONAL)},
-    {ID(cuCtxSetLimit), CHANGES, NULL, NULL, 0},
+    {ID(cuCtxSetLimit), CHANGES | LOCAL, NULL, NULL, 0},
     {ID(cuCtxDestroy), CHANGES | DESTROYS, NULL, NULL, 0},
     {ID(cuCtxDestroy_v2), CHANGES | DESTROYS, NULL, NULL, 0},
     {ID(cuCtxDetach), CHANGES | DESTROYS, NULL, NULL, 0},
@@ -126,10 +129,17 @@ static const struct row *rows_by_id[N_IDS];
 struct thread {
     const struct row *row; /* Of the traced call that the thread is in. */
     struct gmd_call call;
+    uint32_t churned_gpu;
     bool is_in_handler; /* A signal handler that calls CUDA must not take our locks again. */
 };
 
 static _Thread_local struct thread this_thread;
+
+static bool churns(const struct row *row)
+{
+    return (row->flags & (CHANGES | DESTROYS)) == CHANGES &&
+           row->before != gmd_before_context_create;
+}
 
 static void enter(struct thread *thread, const struct row *row, const CUpti_CallbackData *data)
 {
@@ -143,6 +153,8 @@ static void enter(struct thread *thread, const struct row *row, const CUpti_Call
         row->before(&thread->call);
     if (row->flags & CHANGES)
         gmd_sample_begin_change();
+    if (churns(row))
+        thread->churned_gpu = gmd_churn_begin(row->flags & LOCAL ? data->context : NULL);
     if (row->flags & DESTROYS)
         gmd_sample_begin_destruction();
     if (row->before && !(row->flags & ADMITS))
@@ -162,6 +174,8 @@ static void leave(struct thread *thread, const struct row *row, const CUpti_Call
         gmd_admit_settle(&thread->call);
     if (row->flags & DESTROYS)
         gmd_sample_end_destruction();
+    if (churns(row))
+        gmd_churn_end(thread->churned_gpu);
     if (row->flags & CHANGES)
         gmd_sample_end_change();
     thread->row = NULL;

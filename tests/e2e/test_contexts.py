@@ -71,6 +71,23 @@ def test_a_context_that_was_slow_to_make_is_measured_by_a_late_reading(bare_node
 
 
 @pytest.mark.sim_only
+def test_what_comes_and_goes_during_a_reading_is_not_charged_to_the_context(bare_node):
+    bare_node.env["GMD_SIM_GPUS"] = "1"  # Or NVML would block at another GPU's answer.
+    bare_node.start_daemon(config="nvml_interval = 1m\nnvml_timeout = 10m")
+    one = explained(bare_node, bare_node.job())["context"]
+    job = begin_a_slow_context(bare_node)
+    job.call("use", 0)
+    pointer = job.call("alloc", 1024 * MIB)
+    bare_node.fault("nvml-answer-hang")
+    bare_node.fault("nvml-hang", on=False)
+    job.call("sleep", 50)
+    job.call("free", pointer)
+    bare_node.fault("nvml-answer-hang", on=False)
+    job.call("join")
+    assert expect(bare_node, job, allocated=0, breakdown_age_seconds=0)["context"] in (None, one)
+
+
+@pytest.mark.sim_only
 def test_a_job_goes_on_without_a_reading_that_never_comes(bare_node):
     bare_node.start_daemon(config="nvml_timeout = 10m")
     job = begin_a_slow_context(bare_node)

@@ -186,7 +186,10 @@ SIM_EXPORT nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t dev
                                                                 unsigned *n_infos,
                                                                 nvmlProcessInfo_t *infos)
 {
-    return sim_fault("mps") ? list_nobody(device, n_infos) : list_holders(device, n_infos, infos);
+    nvmlReturn_t result =
+        sim_fault("mps") ? list_nobody(device, n_infos) : list_holders(device, n_infos, infos);
+    sim_fault_hang("nvml-answer-hang");
+    return result;
 }
 
 SIM_EXPORT nvmlReturn_t nvmlDeviceGetGraphicsRunningProcesses_v3(nvmlDevice_t device,
