@@ -98,6 +98,7 @@ def test_a_stopped_member_keeps_its_grant_and_holds_nobody_up(node):
 def test_a_member_that_execs_gives_its_share_back(node):
     first, second = node.job(env=IN_RUN), node.job(env=IN_RUN)
     first.call("alloc", 1500 * MIB)
+    wait_until(lambda: free(second) < GIB, "the other's use to show")
     first.call("exec")
     wait_until(lambda: free(second) > 2 * GIB, "the share to come back")
     second.call("alloc", 2 * GIB)
