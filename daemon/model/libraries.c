@@ -169,6 +169,8 @@ struct gmd_code_owner gmd_python_owner(const char *file)
 {
     if (!file)
         return ranked(GMD_CODE_PACKAGE);
+    if (strcmp(file, "<gpumem>") == 0) /* The injector's watcher of PyTorch. */
+        return ranked(GMD_CODE_TRACER);
 
     const char *within = within_packages(file);
     if (within)

@@ -62,6 +62,7 @@ def test_a_failure_that_never_reaches_the_driver_is_reported(node, tensor_job):
     assert (oom["cause"], oom["torch"]["by_fraction"]) == ("limit", True)
     assert oom["torch"]["verdict"] == "tensors"
     assert line(oom) == line_of(JOBS, "# fails")
+    assert "<gpumem>" not in [frame["file"] for frame in oom["frames"]]
 
 
 def test_the_setting_that_is_named_cures_the_fragmentation(node, tensor_job, allocator):
