@@ -14,6 +14,8 @@
 #define DURATION "gpu__time_duration.sum"
 #define L1(what, access) "l1tex__t_" what "_pipe_lsu_mem_" access ".sum"
 #define L2(what) "lts__t_sectors_" what ".sum"
+/* L2's traffic differs between passes, so its hits against its total could come to over 100%. */
+#define L2_HIT_RATE(of) "100*" L2(of "lookup_hit"), L2(of "lookup_hit") " + " L2(of "lookup_miss")
 #define TEX(what, access) "l1tex__t_" what "_pipe_tex_mem_" access ".sum"
 #define HITS(access) "100*" L1("sectors", access "_lookup_hit")
 #define ATOMICS(what) L1(what, "global_op_atom") " + " L1(what, "global_op_red")
@@ -99,7 +101,7 @@
           L2("srcunit_tex_op_" op)),                                                               \
     SECTOR_RATE("l2_tex_" op "_throughput", done " L2 by L1", L2("srcunit_tex_op_" op)),           \
     {"l2_tex_" op "_hit_rate", "Hit rate in L2 of L1's " op "s", "%",                              \
-     "100*" L2("srcunit_tex_op_" op "_lookup_hit"), L2("srcunit_tex_op_" op)}
+     L2_HIT_RATE("srcunit_tex_op_" op "_")}
 
 const struct gmd_derived gmd_derived_metrics[] = {
     PRECISION("sp", "f", "Single-precision", PAIRS),
@@ -217,8 +219,7 @@ const struct gmd_derived gmd_derived_metrics[] = {
     {"shared_efficiency", "Bytes of shared memory asked for against those moved", "%",
      "smsp__sass_average_data_bytes_per_wavefront_mem_shared.pct", NULL},
     {"tex_cache_hit_rate", "Hit rate in L1", "%", "l1tex__t_sector_hit_rate.pct", NULL},
-    {"l2_tex_hit_rate", "Hit rate in L2 of L1's requests", "%",
-     "100*" L2("srcunit_tex_lookup_hit"), L2("srcunit_tex")},
+    {"l2_tex_hit_rate", "Hit rate in L2 of L1's requests", "%", L2_HIT_RATE("srcunit_tex_")},
     COUNT("atomic_transactions", "L1 accesses of global atomics and reductions",
           ATOMICS("set_accesses")),
     {"atomic_transactions_per_request", "L1 accesses for each global atomic or reduction", "",
@@ -269,7 +270,7 @@ const struct gmd_derived gmd_derived_metrics[] = {
     {"dram_bandwidth_pct", "DRAM bandwidth against the peak", "%",
      "100*" DRAM("bytes", "read") " + 100*" DRAM("bytes", "write"),
      "dram__bytes.sum.peak_sustained_elapsed"},
-    {"l2_hit_rate", "Hit rate in L2", "%", "lts__t_sector_hit_rate.pct", NULL},
+    {"l2_hit_rate", "Hit rate in L2", "%", L2_HIT_RATE("")},
     {0},
 };
 /* clang-format on */

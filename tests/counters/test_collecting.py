@@ -62,6 +62,7 @@ def test_each_launch_has_its_own_values_and_no_time(node, records):
     assert warps(launches) == [6, 6, 2, 1]
     assert [launch["launch"] for launch in launches] == [0, 1, 2, 3]
     assert kernels["tick"]["metrics"][WARPS] == 13
+    assert all(0 <= launch["metrics"]["l2_hit_rate"] <= 100 for launch in launches)
     assert [kernels["tick"][key] for key in ("count", "n_measured", "n_bad_times")] == [3, 3, 3]
     assert [kernels["tick"][key] for key in ("total_ns", "min_ns", "max_ns")] == [0, None, None]
     assert job.log == ""

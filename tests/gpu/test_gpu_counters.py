@@ -26,6 +26,7 @@ EXACT = [
     *(f"smsp__sass_thread_inst_executed_op_{op}_pred_on.sum" for op in OPERATIONS),
 ]
 DRAM = ["dram__bytes_read.sum", "dram__bytes_write.sum"]
+L2_HIT_RATE = "lts__t_sector_hit_rate.pct"
 SEVERAL_PASSES = "flop_count_sp,flop_count_dp,achieved_occupancy,branch_efficiency,memory"
 
 
@@ -129,9 +130,10 @@ def test_a_large_copy_moves_its_bytes_through_dram(node, program):
     assert moved == pytest.approx([4 * GIB, 4 * GIB], rel=0.05)
     assert 30 < ours["dram_bandwidth_pct"] <= 100
 
-    ((_, theirs),) = measure_with_ncu(node, [program, "copy"], DRAM)
+    ((_, theirs),) = measure_with_ncu(node, [program, "copy"], [*DRAM, L2_HIT_RATE])
     print("ncu:", theirs)
     assert moved == pytest.approx([theirs[name] for name in DRAM], rel=0.05)
+    assert ours["l2_hit_rate"] == pytest.approx(theirs[L2_HIT_RATE], abs=2)
 
 
 @pytest.mark.needs_root

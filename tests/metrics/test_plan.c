@@ -97,12 +97,23 @@ static void test_a_hit_rate_is_weighted_by_its_sectors(void **state)
     struct gmd_metric_value total = {0};
     (void)state;
 
-    make_plan("l2_hit_rate");
+    make_plan("lts__t_sector_hit_rate");
     LAUNCH(&total, {"hit_rate", NAN}, {"sectors.sum", 0});
     assert_true(isnan(result(total)));
     LAUNCH(&total, {"hit_rate", 100}, {"sectors.sum", 10});
     LAUNCH(&total, {"hit_rate", 20}, {"sectors.sum", 70});
     assert_true(result(total) == 30);
+}
+
+static void test_l2_hits_count_against_hits_and_misses(void **state)
+{
+    struct gmd_metric_value total = {0};
+    (void)state;
+
+    make_plan("l2_hit_rate");
+    LAUNCH(&total, {"lookup_hit", 270}, {"lookup_miss", 10});
+    LAUNCH(&total, {"lookup_hit", 30}, {"lookup_miss", 90});
+    assert_true(result(total) == 75);
 }
 
 static void test_a_rate_is_that_of_all_the_time(void **state)
@@ -143,6 +154,7 @@ int main(void)
         cmocka_unit_test(test_a_multiply_add_counts_twice_and_launches_are_summed),
         cmocka_unit_test(test_packed_pairs_count_on_the_chip_that_has_them),
         cmocka_unit_test(test_a_hit_rate_is_weighted_by_its_sectors),
+        cmocka_unit_test(test_l2_hits_count_against_hits_and_misses),
         cmocka_unit_test(test_a_rate_is_that_of_all_the_time),
         cmocka_unit_test(test_an_extreme_stays_an_extreme_and_unknown_stays_unknown),
     };

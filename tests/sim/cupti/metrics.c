@@ -41,6 +41,8 @@ static const struct row {
     {"dram__bytes_read", "byte", .per_thread = 4},
     {"dram__bytes_write", "byte", .per_thread = 4},
     {"lts__t_sectors", "sector", .per_warp = 8, .pass = 3},
+    {"lts__t_sectors_lookup_hit", "sector", .per_warp = 4, .pass = 3},
+    {"lts__t_sectors_lookup_miss", "sector", .per_warp = 4, .pass = 3},
     {"lts__t_sector_hit_rate", "percent", .per_launch = 50, .pass = 3, .type = GMD_METRIC_RATIO},
 };
 
