@@ -17,6 +17,7 @@ NAMES = [
     "jax-train",
     "pytorch-async",
     "pytorch-expandable",
+    "pytorch-leak",
     "pytorch-oom",
     "pytorch-regions",
     "pytorch-train",
@@ -99,10 +100,6 @@ def test_one_long_function_name_does_not_widen_every_frame(bare_node):
     assert " " * 125 not in text
 
 
-@pytest.mark.skipif(
-    not (FOLDER / "pytorch-leak.gpumem").exists(),
-    reason="needs a GPU's capture: bundle/record tests/captures pytorch-leak",
-)
 def test_a_small_tensor_leak_comes_before_the_large_temporaries(ask):
     group = ask("pytorch-leak", "leaks")["groups"][0]
     assert group["tensors"] and group["bytes"] == group["count"] * 64 * 1024
