@@ -17,6 +17,7 @@ struct gmd_catalogue {
     GMD_HOST_FUNCTIONS(DECLARE)
     void *host;
     char chip[32];
+    bool is_of_one_gpu; /* It may lack some of the chip's counters. */
 };
 
 #define PARAMS(...)                                                                                \
@@ -86,6 +87,7 @@ static int open_chip(struct gmd_catalogue *catalogue, const char *chip, const ui
     if (result != 0)
         return explain_chip(catalogue, result, error);
     catalogue->host = params.host;
+    catalogue->is_of_one_gpu = availability != NULL;
     return 0;
 }
 
@@ -207,7 +209,14 @@ static bool can_add(const struct gmd_catalogue *catalogue, const char *const *na
 static int explain_set(const struct gmd_catalogue *catalogue, struct gmd_name_list names,
                        int result, struct gmd_metric_error *error)
 {
-    if (result != NOT_SUPPORTED || can_add(catalogue, names.items, names.n_items))
+    bool chip_has_them = can_add(catalogue, names.items, names.n_items);
+    if (chip_has_them && catalogue->is_of_one_gpu)
+        return gmd_metric_fail(error, -EIO,
+                               "this GPU withholds some of the counters for these metrics (CUPTI "
+                               "error %d), as a virtual machine may withhold NVLink's; try each "
+                               "metric alone, and leave out those that fail",
+                               result);
+    if (chip_has_them || result != NOT_SUPPORTED)
         return gmd_metric_fail(error, -EIO,
                                "CUPTI cannot schedule these metrics on %s (error %d); try each "
                                "with 'gpumemctl metrics --passes NAME'",

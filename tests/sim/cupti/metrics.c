@@ -54,6 +54,7 @@ static const char *const suffixes[GMD_N_METRIC_TYPES][4] = {
 
 struct host {
     uint64_t counters;
+    bool withholds;
     const char *bases[GMD_COUNT(rows)];
 };
 
@@ -122,8 +123,11 @@ static double evaluate(const char *name, const struct sim_range *range)
 
 HOST_API(Initialize, initialize)
 {
-    p->host = strcmp(p->chip, SIM_CHIP) == 0 ? calloc(1, sizeof(struct host)) : NULL;
-    return p->host != NULL;
+    struct host *host = strcmp(p->chip, SIM_CHIP) == 0 ? calloc(1, sizeof(*host)) : NULL;
+    if (host)
+        host->withholds = p->availability && sim_fault("counters-withheld");
+    p->host = host;
+    return host != NULL;
 }
 
 HOST_API(Deinitialize, deinitialize)
@@ -174,9 +178,10 @@ HOST_API(GetMetricProperties, properties)
 
 HOST_API(ConfigAddMetrics, add_metrics)
 {
+    struct host *host = p->host;
     uint64_t counters = sim_counters_of(p->names, p->n_names);
-    ((struct host *)p->host)->counters |= counters;
-    return counters != 0;
+    host->counters |= counters;
+    return counters != 0 && !host->withholds;
 }
 
 HOST_API(GetConfigImageSize, image_size)
