@@ -9,6 +9,9 @@
 #include "daemon/model/torch/climb.h"
 #include "daemon/model/torch/torch.h"
 
+/* Snapshots of tensors come about once a second, and a climb needs eight. */
+#define MIN_TENSOR_SECONDS 8U
+
 static int find_unfreed(const struct gmd_question *question, struct gmd_site_groups *groups)
 {
     const struct gmd_proc *proc = question->proc;
@@ -77,10 +80,19 @@ static int find_growing(const struct gmd_question *question, struct gmd_site_gro
  * Tensors that climb are the better answer than the segments that they made PyTorch take. Those
  * that merely live to the end, as a model's do, are no leak.
  */
-static int add_tensors(const struct gmd_question *question, struct gmd_site_groups *groups)
+static int add_tensors(const struct gmd_question *question, struct gmd_site_groups *groups,
+                       uint64_t age_ns)
 {
+    uint64_t since_ns = question->query->since_elapsed_ns;
     int n_found = gmd_tensors_find_growing(question, groups);
 
+    if (n_found == 0 && since_ns > 0 && question->proc->torch.lines_ns > 0 &&
+        gmd_elapsed_ns(since_ns, age_ns) < MIN_TENSOR_SECONDS * GMD_SECOND)
+        return GMD_FAIL(question->error, -ENODATA,
+                        "--since must leave %u s to tell whether tensors grow, and process %u has "
+                        "run for only %.1f s",
+                        MIN_TENSOR_SECONDS, question->proc->pid,
+                        (double)age_ns / (double)GMD_SECOND);
     for (size_t i = 0; n_found > 0 && i < groups->groups.n; i++)
         if (groups->groups.items[i].is_torch_cache)
             groups->groups.items[i].amount.bytes = 0;
@@ -117,7 +129,7 @@ int gmd_answer_leaks(const struct gmd_question *question)
     }
     if (r == 0 && (is_sampled || (space == GMD__SPACE__SPACE_DEVICE &&
                                   groups.by == GMD__GROUPING__GROUPING_STACK)))
-        r = add_tensors(question, &groups);
+        r = add_tensors(question, &groups, age_ns);
     if (r == 0) {
         gmd_site_groups_sort(&groups);
         gmd_write_heading(writer, proc, gmd_proc_space_incomplete_reason(proc, space));

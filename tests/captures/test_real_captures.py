@@ -105,3 +105,11 @@ def test_a_small_tensor_leak_comes_before_the_large_temporaries(ask):
     assert group["tensors"] and group["bytes"] == group["count"] * 64 * 1024
     assert group["frames"][0]["function"] == "answer"
     assert ask("pytorch-leak", "show")["gpus"][0]["torch"]["peak_tensor_bytes"] > GIB + 300 * MIB
+
+
+@pytest.mark.parametrize("since", ["10.5s", "2m"])
+def test_too_late_a_start_is_refused_and_clears_no_leak(bare_node, since):
+    capture = FOLDER / "pytorch-leak.gpumem"
+    result = bare_node.ctl("--file", capture, "leaks", "--since", since, check=False)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "--since must leave 8 s" in result.stderr
