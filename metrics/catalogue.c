@@ -212,9 +212,9 @@ static int explain_set(const struct gmd_catalogue *catalogue, struct gmd_name_li
     bool chip_has_them = can_add(catalogue, names.items, names.n_items);
     if (chip_has_them && catalogue->is_of_one_gpu)
         return gmd_metric_fail(error, -EIO,
-                               "this GPU withholds some of the counters for these metrics (CUPTI "
-                               "error %d), as a virtual machine may withhold NVLink's; try each "
-                               "metric alone, and leave out those that fail",
+                               "CUPTI cannot schedule these metrics on this GPU (error %d), which "
+                               "may lack some of its chip's counters, as a virtual machine may "
+                               "lack NVLink's; try each metric alone, and leave out any that fail",
                                result);
     if (chip_has_them || result != NOT_SUPPORTED)
         return gmd_metric_fail(error, -EIO,

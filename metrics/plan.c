@@ -12,6 +12,7 @@
 
 #define BLANKS " \t\n"
 #define PLUS " + "
+#define HIT_RATE_NOISE 0.05
 
 struct builder {
     struct gmd_metric_plan *plan;
@@ -87,6 +88,8 @@ static int add_formula(struct builder *builder, struct gmd_metric *metric,
     if (formula->bottom)
         return add_sum(builder, &metric->bottom, formula->bottom, &native);
     metric->top_is_ratio = native.rollup == GMD_ROLLUP_RATIO;
+    if (strstr(native.name, "_hit_rate."))
+        metric->whole = strstr(native.name, ".pct") ? 100 : 1;
     return metric->top_is_ratio ? add_term(builder->plan, &metric->bottom, 1, native.weight) : 0;
 }
 
@@ -208,6 +211,10 @@ struct gmd_metric_value gmd_metric_compute(const struct gmd_metric *metric, cons
     double top = sum_up(&metric->top, inputs);
     if (metric->rollup != GMD_ROLLUP_RATIO)
         return (struct gmd_metric_value){top, 1};
+
+    /* Hits and lookups may come from different passes. Far over the whole, they say nothing. */
+    if (metric->whole > 0 && top > metric->whole)
+        top = top > metric->whole * (1 + HIT_RATE_NOISE) ? NAN : metric->whole;
 
     /* With nothing to divide by, CUPTI's ratio may be NAN, which must not spoil the others. */
     double bottom = sum_up(&metric->bottom, inputs);

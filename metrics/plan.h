@@ -24,6 +24,7 @@ struct gmd_metric {
     struct gmd_metric_sum top;
     struct gmd_metric_sum bottom; /* Only a ratio has one. */
     bool top_is_ratio;            /* CUPTI has divided by bottom already. */
+    double whole;                 /* What one of CUPTI's hit rates cannot pass; else 0. */
 };
 
 struct gmd_metric_plan {

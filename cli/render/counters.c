@@ -12,21 +12,9 @@
 #define KERNEL_WIDTH 24U
 #define GAP 2U
 
-static double value_of(json_object *row, json_object *metric)
-{
-    return gmd_field_real(gmd_field(row, "metrics"), gmd_field_text(metric, "name", ""));
-}
-
-/* Other percentages, such as gld_efficiency, can rightly pass 100. */
-static bool is_impossible(json_object *row, json_object *metric)
-{
-    double most = gmd_field_is(metric, "unit", "%") ? 100.05 : 1.0005;
-    return strstr(gmd_field_text(metric, "name", ""), "_hit_rate") && value_of(row, metric) > most;
-}
-
 static struct gmd_label value_label(json_object *row, json_object *metric)
 {
-    double value = value_of(row, metric);
+    double value = gmd_field_real(gmd_field(row, "metrics"), gmd_field_text(metric, "name", ""));
 
     if (!isfinite(value))
         return gmd_label("-");
@@ -134,20 +122,6 @@ static size_t draw_part(struct gmd_screen *screen, const struct sheet *sheet, si
     return end;
 }
 
-static void warn_of_impossible(struct gmd_screen *screen, const struct sheet *sheet)
-{
-    GMD_EACH (metric, sheet->metrics) {
-        size_t i = 0;
-        while (i < sheet->n_rows && !is_impossible(gmd_item(sheet->rows, i), metric))
-            i++;
-        if (i < sheet->n_rows)
-            gmd_screen_say(screen, GMD_WARNING, 0,
-                           "%s is wrong where it is over 100%%: its two sides came from different "
-                           "passes. Longer kernels on an idle GPU measure better.",
-                           gmd_field_text(metric, "name", ""));
-    }
-}
-
 static void draw_sheet(struct gmd_screen *screen, json_object *rows, json_object *counters,
                        bool is_per_launch, size_t top)
 {
@@ -159,7 +133,6 @@ static void draw_sheet(struct gmd_screen *screen, json_object *rows, json_object
     if (gmd_length(rows) > top)
         gmd_screen_say(screen, GMD_DIM, 0, "... %zu more%s", gmd_length(rows) - top,
                        screen->is_live ? "" : "; 'gpumemctl kernels --top all' has them");
-    warn_of_impossible(screen, &sheet);
 }
 
 static void draw_omissions(struct gmd_screen *screen, json_object *counters)

@@ -345,7 +345,7 @@ def assert_only_counters_are_lost(node, job, *words):
     [
         ("counters-denied", "no permission", "NVreg_RestrictProfilingToAdminUsers=0"),
         ("counters-busy", "held by DCGM", "dcgmi profile --pause"),
-        ("counters-withheld", "this GPU withholds", "leave out those that fail"),
+        ("counters-withheld", "may lack some of its chip's counters", "leave out any that fail"),
         ("mps", "under MPS", "nvidia-cuda-mps-control"),
         ("counters-decode-fails", "could not read the counters", "ncu"),
     ],

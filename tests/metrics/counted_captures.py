@@ -15,18 +15,18 @@ LAUNCHES = [
 ]
 
 
-def counted_capture(path, launches=LAUNCHES, **status):
+def counted_capture(path, **status):
     capture = Capture()
     process = capture.process()
     process.kernel(0.5, 0.6, "unmeasured")
     for metric in METRICS:
         process.define("metric", metric)
-    for place, (name, threads, hits, requests, size) in enumerate(launches):
+    for place, (name, threads, hits, requests, size) in enumerate(LAUNCHES):
         batch = {f"{part}_{axis}": [1] for part in ("grid", "block") for axis in "xyz"}
         batch["work"] = [process.define("work", {"gpu": 1, "name": process.define("text", name)})]
         batch |= {"launch": [place], "time_ns": [ns(1 + place)], "block_x": [threads]}
         batch |= {"amount": [threads, 100 * hits, size], "weight": [1, requests, 1]}
         process.report(1 + place, counters=batch)
-    process.report(4, counter_status={"n_passes": 3, "n_measured": len(launches), **status})
+    process.report(4, counter_status={"n_passes": 3, "n_measured": len(LAUNCHES), **status})
     process.exit(5)
     return capture.save(path)

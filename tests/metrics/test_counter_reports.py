@@ -40,14 +40,6 @@ def test_the_table_has_values_passes_and_what_was_skipped(bare_node, capture):
     assert ["1", "1", "50", "50", "0.0%", "2.0", "KiB", "add(float*)"] in words(text)
     assert ["1", "7", "-", "-"] in [line[:4] for line in words(text)]
     assert "\x1b" not in text
-    assert "is wrong" not in text
-
-
-def test_a_hit_rate_over_the_whole_is_called_wrong(bare_node):
-    capture = counted_capture(bare_node.folder / "c.gpumem", [("tick", 1, 27, 10, 0)])
-    text = bare_node.ctl("kernels", "--file", capture).stdout
-    assert "270.0%" in text
-    assert "l2_hit_rate is wrong where it is over 100%" in text
 
 
 def test_csv_has_a_row_for_each_value(bare_node, capture):

@@ -105,6 +105,23 @@ static void test_a_hit_rate_is_weighted_by_its_sectors(void **state)
     assert_true(result(total) == 30);
 }
 
+static void test_a_hit_rate_far_over_the_whole_is_unknown(void **state)
+{
+    struct gmd_metric_value total = {0};
+    (void)state;
+
+    make_plan("lts__t_sector_hit_rate.pct");
+    LAUNCH(&total, {"hit_rate", 101}, {"sectors.sum", 10});
+    assert_true(result(total) == 100);
+    LAUNCH(&total, {"hit_rate", 270}, {"sectors.sum", 10});
+    assert_true(isnan(result(total)));
+
+    total = (struct gmd_metric_value){0};
+    make_plan("lts__t_sector_hit_rate.ratio");
+    LAUNCH(&total, {"hit_rate", 2.7}, {"sectors.sum", 10});
+    assert_true(isnan(result(total)));
+}
+
 static void test_l2_hits_count_against_hits_and_misses(void **state)
 {
     struct gmd_metric_value total = {0};
@@ -154,6 +171,7 @@ int main(void)
         cmocka_unit_test(test_a_multiply_add_counts_twice_and_launches_are_summed),
         cmocka_unit_test(test_packed_pairs_count_on_the_chip_that_has_them),
         cmocka_unit_test(test_a_hit_rate_is_weighted_by_its_sectors),
+        cmocka_unit_test(test_a_hit_rate_far_over_the_whole_is_unknown),
         cmocka_unit_test(test_l2_hits_count_against_hits_and_misses),
         cmocka_unit_test(test_a_rate_is_that_of_all_the_time),
         cmocka_unit_test(test_an_extreme_stays_an_extreme_and_unknown_stays_unknown),
