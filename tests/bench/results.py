@@ -25,6 +25,7 @@ TARGETS = [
     Target("async", "gpumem-stacks", "nsys", 1.0, is_ratio=True),
     Target("async-threads", "gpumem-bare", "floor", None),
     Target("async-threads", "gpumem-stacks", "floor", None),
+    Target("malloc-large", "gpumem-limit", "none", 1.10, is_ratio=True),
     Target("train-gpu-bound", "gpumem-stacks", "none", 1.005, is_ratio=True),
     Target("train-gpu-bound", "gpumem", "none", 1.005, is_ratio=True),
     Target("train-gpu-bound", "gpumem", "floor-kernels", None, is_ratio=True),
