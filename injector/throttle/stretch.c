@@ -15,6 +15,7 @@
  */
 #define MAX_WAIT_RATIO 3U
 #define ALLOWANCE_NS (12 * GMD_MS)
+#define MAX_MATCHES 4U
 
 struct kind {
     uint64_t shortest_ns[2]; /* Of this window of runs, and of the last. */
@@ -25,7 +26,7 @@ struct kind {
 
 void gmd_stretch_init(struct gmd_stretch *stretch)
 {
-    stretch->kinds = (struct gmd_map)GMD_MAP_INIT(struct kind);
+    *stretch = (struct gmd_stretch){.kinds = GMD_MAP_INIT(struct kind)};
 }
 
 void gmd_stretch_deinit(struct gmd_stretch *stretch)
@@ -53,6 +54,20 @@ static bool learn(struct kind *kind, uint64_t duration_ns)
     return duration_ns > longest_ns;
 }
 
+/*
+ * In work that repeats, a slice can end at the same short kernel time after time, which its own
+ * allowance cannot cover. Such a wait is as long as those of the other kernels.
+ */
+static bool take_match(struct gmd_stretch *stretch, uint64_t key, uint64_t others_ns)
+{
+    uint64_t wait_ns = stretch->wait_ns;
+    if (stretch->n_matches == 0 || key == stretch->wait_key ||
+        GMD_MAX(others_ns, wait_ns) - GMD_MIN(others_ns, wait_ns) > wait_ns / 8)
+        return false;
+    stretch->n_matches--;
+    return true;
+}
+
 uint64_t gmd_stretch_own_ns(struct gmd_stretch *stretch, uint64_t key, uint64_t duration_ns,
                             bool has_neighbour)
 {
@@ -69,10 +84,14 @@ uint64_t gmd_stretch_own_ns(struct gmd_stretch *stretch, uint64_t key, uint64_t 
         return duration_ns;
 
     uint64_t others_ns = duration_ns - kind->usual_ns;
-    if (others_ns > kind->allowance_ns) {
+    if (others_ns <= kind->allowance_ns) {
+        kind->allowance_ns -= others_ns;
+        stretch->wait_ns = others_ns;
+        stretch->wait_key = key;
+        stretch->n_matches = GMD_MIN(stretch->n_matches + 1, MAX_MATCHES);
+    } else if (!take_match(stretch, key, others_ns)) {
         *kind = (struct kind){{duration_ns, duration_ns}, duration_ns, 0, 0};
         return duration_ns;
     }
-    kind->allowance_ns -= others_ns;
     return has_neighbour ? kind->usual_ns : duration_ns;
 }

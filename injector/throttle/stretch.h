@@ -11,6 +11,11 @@
 
 struct gmd_stretch {
     struct gmd_map kinds; /* Bounded: it starts afresh when it is full. */
+
+    /* The latest wait that its kernel's own allowance covered. */
+    uint64_t wait_ns;
+    uint64_t wait_key;
+    uint32_t n_matches; /* How many more like it may pass. Each such wait earns one. */
 };
 
 void gmd_stretch_init(struct gmd_stretch *stretch);
