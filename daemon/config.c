@@ -1,5 +1,6 @@
 #include "daemon/config.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <grp.h>
 #include <inttypes.h>
@@ -129,6 +130,12 @@ static int set_number(struct parser *parser, const struct setting *setting, cons
                         setting->key, text, setting->minimum);
     if (setting->offset == FIELD(metrics_window_ns) && value > GMD_RECENT_MAX_WINDOW_NS)
         return GMD_FAIL(&parser->cause, -EINVAL, "%s: \"%s\" is above the maximum of 5m",
+                        setting->key, text);
+
+    /* Meant as days and read as seconds, it would remove the whole history. */
+    if (setting->offset == FIELD(keep_history_ns) && value > 0 &&
+        !isalpha((unsigned char)text[strlen(text) - 1]))
+        return GMD_FAIL(&parser->cause, -EINVAL, "%s: \"%s\" needs a unit, as in 30d or 12h",
                         setting->key, text);
 
     void *field = (char *)&parser->config + setting->offset;

@@ -42,6 +42,7 @@ static void test_an_error_names_line_and_cause_and_changes_nothing(void **state)
         {"max_ended = 1,000", "\"1,000\" is not a whole number"},
         {"max_ended = 99999999999999999999999", "is out of range"},
         {"keep_ended =", "\"\" is not a duration"},
+        {"keep_history = 30", "keep_history: \"30\" needs a unit"},
         {"max_buffer_bytes = 4x", "\"4x\" is not a size"},
         {"nvml_interval = 0", "below the minimum of 10ms"},
         {"\x1b[2J = 1", "\\x1b[2J"},
