@@ -72,8 +72,6 @@ static void start_own(struct gmd_check check, struct gmd_doctor_daemon *daemon)
         return;
     }
     daemon->folder = folder;
-    /* So that its history goes with it. */
-    setenv("XDG_STATE_HOME", folder, 1);
 
     struct gmd_connection connection;
     struct gmd_error error;
@@ -206,6 +204,10 @@ void gmd_doctor_check_history(json_object *findings, const struct gmd_doctor_dae
     else if (gmd_field_true(status, "failing"))
         gmd_check_warn(check, "mend that; 'gpumemctl history --status' says what was lost", "%s",
                        problem);
+    else if (gmd_field_int(status, "n_set_aside") > 0)
+        gmd_check_warn(check, "save its rows with 'sqlite3 FILE .recover', then move it away",
+                       "earlier history was damaged, and is set aside as %s",
+                       gmd_field_text(status, "set_aside_path", "-"));
     else
         gmd_check_pass(check, "ended jobs are kept in %s", gmd_field_text(status, "path", "-"));
     json_object_put(answer);

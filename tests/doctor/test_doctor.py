@@ -174,6 +174,14 @@ class TestFaults:
         wait_until(lambda: bare_node.query("history", "--status")["status"]["failing"])
         assert str(state) in having("warning", doctor(bare_node))["history"]
 
+    def test_a_damaged_history_that_was_set_aside(self, bare_node):
+        state = bare_node.folder / "kept"
+        state.mkdir()
+        (state / "history.sqlite").write_bytes(b"no database" * 100)
+        bare_node.start_daemon("--state-dir", state)
+        wait_until(lambda: bare_node.query("history", "--status")["status"]["n_set_aside"])
+        assert "history.sqlite.damaged-" in having("warning", doctor(bare_node))["history"]
+
     def test_a_client_without_its_injector(self, node):
         (node.folder / "bin").mkdir()
         lone = shutil.copy(node.build.gpumemctl, node.folder / "bin")
