@@ -76,18 +76,30 @@ static int find_growing(const struct gmd_question *question, struct gmd_site_gro
     return r;
 }
 
+static bool grows_outside_cache(const struct gmd_question *question,
+                                const struct gmd_site_groups *groups)
+{
+    for (size_t i = 0; !gmd_proc_has_ended(question->proc) && i < groups->groups.n; i++)
+        if (groups->groups.items[i].amount.bytes > 0 && !groups->groups.items[i].is_torch_cache)
+            return true;
+    return false;
+}
+
 /*
  * Tensors that climb are the better answer than the segments that they made PyTorch take. Those
  * that merely live to the end, as a model's do, are no leak.
  */
 static int add_tensors(const struct gmd_question *question, struct gmd_site_groups *groups,
-                       uint64_t age_ns)
+                       uint64_t age_ns, const char **doubt)
 {
     uint64_t since_ns = question->query->since_elapsed_ns;
     int n_found = gmd_tensors_find_growing(question, groups);
+    bool is_too_short = n_found == 0 && since_ns > 0 && question->proc->torch.lines_ns > 0 &&
+                        gmd_elapsed_ns(since_ns, age_ns) < MIN_TENSOR_SECONDS * GMD_SECOND;
 
-    if (n_found == 0 && since_ns > 0 && question->proc->torch.lines_ns > 0 &&
-        gmd_elapsed_ns(since_ns, age_ns) < MIN_TENSOR_SECONDS * GMD_SECOND)
+    if (is_too_short && !*doubt)
+        *doubt = "--since leaves too little time to tell whether tensors grow too";
+    if (is_too_short && !grows_outside_cache(question, groups))
         return GMD_FAIL(question->error, -ENODATA,
                         "--since must leave %u s to tell whether tensors grow, and process %u has "
                         "run for only %.1f s",
@@ -109,6 +121,7 @@ int gmd_answer_leaks(const struct gmd_question *question)
     Gmd__Space space = question->query->space;
     bool is_sampled = gmd_space_is_sampled(space);
     const char *verdict = "killed";
+    const char *doubt = gmd_proc_space_incomplete_reason(proc, space);
     struct gmd_site_groups groups;
     int r = 0;
 
@@ -129,10 +142,10 @@ int gmd_answer_leaks(const struct gmd_question *question)
     }
     if (r == 0 && (is_sampled || (space == GMD__SPACE__SPACE_DEVICE &&
                                   groups.by == GMD__GROUPING__GROUPING_STACK)))
-        r = add_tensors(question, &groups, age_ns);
+        r = add_tensors(question, &groups, age_ns, &doubt);
     if (r == 0) {
         gmd_site_groups_sort(&groups);
-        gmd_write_heading(writer, proc, gmd_proc_space_incomplete_reason(proc, space));
+        gmd_write_heading(writer, proc, doubt);
         gmd_writer_text(writer, "verdict", verdict);
         gmd_write_torch(question, proc);
         gmd_write_space(writer, space);

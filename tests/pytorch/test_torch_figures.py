@@ -1,5 +1,7 @@
 """What the reports say of a PyTorch job's tensors."""
 
+import time
+
 import pytest
 from gpu_jobs import first_line_in, line_of, python_argv, run_traced
 
@@ -94,6 +96,19 @@ def test_a_small_leak_among_large_temporaries_comes_first(tensor_job, allocator)
     assert "live tensors" in job.print_report("leaks")
     job.finish()
     eventually(lambda: the_leak(lambda: job.query("leaks")))
+
+
+@pytest.mark.sim_only
+def test_a_span_too_short_for_tensors_still_shows_another_leak(tensor_job):
+    job = tensor_job("leak_outside")
+    job.advance()
+    start = time.monotonic()
+    wait_until(lambda: job.query("stacks", "--space", "tensor")["bytes"], "a snapshot")
+
+    @eventually
+    def _():
+        answer = job.query("leaks", "--since", f"{max(time.monotonic() - start - 2, 0.1):.1f}s")
+        assert answer["groups"] and "tensors" in (answer["incomplete_reason"] or "")
 
 
 @pytest.mark.sim_only

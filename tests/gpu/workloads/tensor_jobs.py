@@ -90,6 +90,15 @@ def memory_outside(size_bytes):
     assert driver.cuMemFree_v2(address) == 0
 
 
+def leak_outside():
+    weights = torch.empty(MIB, **BYTES)
+    print("checkpoint {}", flush=True)
+    with contextlib.ExitStack() as held:
+        while not is_told_to_go_on(0.02):
+            held.enter_context(memory_outside(2 * MIB))
+    return weights
+
+
 def run_out_four_ways():
     """The test takes nine tenths of the GPU before the first failure, and gives them back after."""
     small = torch.empty(MIB, **BYTES)
@@ -230,6 +239,7 @@ if __name__ == "__main__":
     main(
         hold,
         serve,
+        leak_outside,
         run_out_four_ways,
         pin_segments,
         exceed_fraction,
