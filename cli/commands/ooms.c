@@ -8,7 +8,8 @@ static void draw(struct gmd_screen *screen, json_object *answer, const struct gm
     json_object *ooms = gmd_field(answer, "ooms");
 
     if (gmd_length(ooms) == 0)
-        gmd_screen_say(screen, GMD_PLAIN, 0, "No failed allocation is on record.");
+        gmd_screen_say(screen, GMD_PLAIN, 0,
+                       "No failed allocation is on record. Only traced processes report them.");
     if (gmd_length(ooms) > 1)
         gmd_draw_oom_table(screen, ooms, 0);
     GMD_EACH (oom, ooms) {

@@ -116,7 +116,7 @@ void gmd_draw_history(struct gmd_screen *screen, json_object *answer,
     if (gmd_length(jobs) + gmd_length(processes) == 0)
         gmd_screen_say(screen, GMD_PLAIN, 0, "Nothing in the history matches.");
     if (is_marked)
-        gmd_screen_say(screen, GMD_DIM, 2, "~ Not exact; --json and show say why.");
+        gmd_screen_say(screen, GMD_DIM, 2, "~ Not exact; --json says why.");
     if (gmd_field_true(answer, "more_jobs") || gmd_field_true(answer, "more_processes"))
         gmd_screen_say(screen, GMD_DIM, 0, "Older ones match too; see --top and --until.");
 }
