@@ -25,8 +25,12 @@ static bool tells_apart(json_object *answer)
     return gmd_length(gmd_field(answer, "groups")) > 1;
 }
 
-int gmd_timeline_ask_best(struct gmd_answer_source *source, Gmd__Query *query, json_object **out,
-                          struct gmd_error *error)
+/*
+ * Asks with the most telling grouping: by process if several match, else the first of region,
+ * library and stack that tells any memory apart. query->by is left at the one it took.
+ */
+static int ask_best(struct gmd_answer_source *source, Gmd__Query *query, json_object **out,
+                    struct gmd_error *error)
 {
     static const Gmd__Grouping groupings[] = {
         GMD__GROUPING__GROUPING_REGION, GMD__GROUPING__GROUPING_LABEL,
@@ -74,7 +78,7 @@ json_object *gmd_timeline_ask(const struct gmd_options *options, uint32_t max_po
     struct gmd_error error;
     json_object *answer = NULL;
     if (gmd_answer_source_new(&source, options, &error) < 0 ||
-        gmd_timeline_ask_best(source, &query, &answer, &error) < 0)
+        ask_best(source, &query, &answer, &error) < 0)
         gmd_fail(&error);
     gmd_answer_source_free(source);
     return answer;

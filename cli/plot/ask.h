@@ -12,13 +12,6 @@
 /* Returns GMD_EXIT_OK, or GMD_EXIT_USAGE once it has said what is wrong. */
 int gmd_timeline_check_usage(const struct gmd_command *command, const struct gmd_options *options);
 
-/*
- * Asks with the most telling grouping: by process if several match, else the first of region,
- * library and stack that tells any memory apart. query->by is left at the one it took.
- */
-int gmd_timeline_ask_best(struct gmd_answer_source *source, Gmd__Query *query, json_object **out,
-                          struct gmd_error *error);
-
 /* max_points gives way to --points. Returns the answer, or NULL once it has said why not. */
 json_object *gmd_timeline_ask(const struct gmd_options *options, uint32_t max_points);
 

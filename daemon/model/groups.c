@@ -141,8 +141,9 @@ void gmd_site_groups_sort(struct gmd_site_groups *groups)
 }
 
 /* Leaves in groups->shown what all the group's sites have in common. */
-void gmd_site_groups_write_name(struct gmd_site_groups *groups, const struct gmd_site_group *group,
-                                struct gmd_writer *writer)
+/* Writes the member "name", and "region" and "label" where they tell the groups apart. */
+static void write_group_name(struct gmd_site_groups *groups, const struct gmd_site_group *group,
+                             struct gmd_writer *writer)
 {
     struct gmd_shown_stack *shown = &groups->shown;
     Gmd__Grouping by = grouping_of(groups, group);
@@ -173,7 +174,7 @@ static void write_group(struct gmd_site_groups *groups, const struct gmd_site_gr
     const struct gmd_shown_stack *shown = &groups->shown;
 
     gmd_writer_open(writer, NULL, '{');
-    gmd_site_groups_write_name(groups, group, writer);
+    write_group_name(groups, group, writer);
     gmd_writer_uint(writer, "bytes", group->amount.bytes);
     gmd_writer_uint(writer, "count", group->amount.count);
     bool has_tensors = group->kind == GMD__KIND__KIND_TENSOR;

@@ -59,10 +59,6 @@ uint64_t gmd_site_groups_max_bytes(const struct gmd_site_groups *groups,
  * after. */
 void gmd_site_groups_sort(struct gmd_site_groups *groups);
 
-/* Writes the member "name", and "region" and "label" where they tell the groups apart. */
-void gmd_site_groups_write_name(struct gmd_site_groups *groups, const struct gmd_site_group *group,
-                                struct gmd_writer *writer);
-
 void gmd_site_groups_write(struct gmd_site_groups *groups, struct gmd_writer *writer,
                            const char *key, size_t max_groups, enum gmd_group_extra extra);
 

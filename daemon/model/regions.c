@@ -39,8 +39,9 @@ const char *gmd_kind_name(Gmd__Kind kind)
     return names[kind];
 }
 
-size_t gmd_region_path(const struct gmd_proc *proc, uint32_t region,
-                       const char *out[static GMD_REGION_MAX_DEPTH])
+/* Sets out to the names of the regions from the outermost to this one. Returns how many. */
+static size_t region_path(const struct gmd_proc *proc, uint32_t region,
+                          const char *out[static GMD_REGION_MAX_DEPTH])
 {
     size_t depth = region ? proc->regions.items[region - 1].depth : 0;
 
@@ -65,7 +66,7 @@ void gmd_place_name(char out[static GMD_PLACE_NAME_BYTES], const struct gmd_proc
                     struct gmd_place place, Gmd__Grouping by)
 {
     const char *path[GMD_REGION_MAX_DEPTH];
-    size_t depth = gmd_region_path(proc, place.region, path);
+    size_t depth = region_path(proc, place.region, path);
     char *end = stpcpy(out, gmd_grouping_has_region(by) && depth == 0 ? "(no region)" : "");
 
     for (size_t i = 0; gmd_grouping_has_region(by) && i < depth; i++)
@@ -84,7 +85,7 @@ void gmd_place_write(struct gmd_writer *writer, const struct gmd_proc *proc, str
     gmd_writer_text(writer, "name", name);
     if (gmd_grouping_has_region(by)) {
         const char *path[GMD_REGION_MAX_DEPTH];
-        size_t depth = gmd_region_path(proc, place.region, path);
+        size_t depth = region_path(proc, place.region, path);
         gmd_writer_open(writer, "region", '[');
         for (size_t i = 0; i < depth; i++)
             gmd_writer_text(writer, NULL, path[i]);

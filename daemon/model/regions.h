@@ -19,10 +19,6 @@ struct gmd_place {
 const char *gmd_grouping_name(Gmd__Grouping by);
 const char *gmd_kind_name(Gmd__Kind kind);
 
-/* Sets out to the names of the regions from the outermost to this one. Returns how many. */
-size_t gmd_region_path(const struct gmd_proc *proc, uint32_t region,
-                       const char *out[static GMD_REGION_MAX_DEPTH]);
-
 static inline const char *gmd_proc_label(const struct gmd_proc *proc, uint32_t label)
 {
     return label ? proc->labels.items[label - 1] : NULL;

@@ -36,7 +36,8 @@ void gmd_client_decline(struct gmd_client *client, int code, const char *message
     gmd_channel_send(&client->channel);
 }
 
-void gmd_client_refuse(struct gmd_client *client, int code, const char *message)
+/* Sends a Refusal, logs it and ends the connection. */
+static void refuse(struct gmd_client *client, int code, const char *message)
 {
     if (client->channel.is_closed)
         return;
@@ -50,9 +51,9 @@ void gmd_client_refuse(struct gmd_client *client, int code, const char *message)
 void gmd_client_reply(struct gmd_client *client, const Gmd__Reply *reply)
 {
     if (gmd_channel_unsent_bytes(&client->channel) > UNREAD_REPLIES_MAX_BYTES)
-        gmd_client_refuse(client, -ENOBUFS, "the client does not read its replies");
+        refuse(client, -ENOBUFS, "the client does not read its replies");
     else if (gmd_channel_queue_frame(&client->channel, &reply->base) < 0)
-        gmd_client_refuse(client, -ENOMEM, "gpumemd is out of memory");
+        refuse(client, -ENOMEM, "gpumemd is out of memory");
     gmd_channel_send(&client->channel);
 }
 
@@ -150,7 +151,7 @@ static bool on_frame(struct gmd_channel *channel, const struct gmd_frame *frame)
     struct gmd_error error;
     int r = handle_frame(client, frame, &error);
     if (r < 0 && r != -EAGAIN)
-        gmd_client_refuse(client, r, error.message);
+        refuse(client, r, error.message);
     return r != -EAGAIN;
 }
 
@@ -164,7 +165,7 @@ static void on_end(struct gmd_channel *channel)
 
 static void on_error(struct gmd_channel *channel, int code, const char *message)
 {
-    gmd_client_refuse((struct gmd_client *)channel, code, message);
+    refuse((struct gmd_client *)channel, code, message);
 }
 
 static void on_closed(struct gmd_channel *channel)
@@ -230,9 +231,9 @@ void gmd_client_tick(struct gmd_client *client)
                         !gmd_query_is_recording(client->query);
 
     if (owes_input && ++channel->n_input_ticks > limit_ticks)
-        gmd_client_refuse(client, -ETIMEDOUT, "a whole frame did not come within client_timeout");
+        refuse(client, -ETIMEDOUT, "a whole frame did not come within client_timeout");
     else if (owes_reading && ++channel->n_output_ticks / READER_PATIENCE > limit_ticks)
-        gmd_client_refuse(client, -ETIMEDOUT, "the client does not read its answer");
+        refuse(client, -ETIMEDOUT, "the client does not read its answer");
     else if (client->query && !is_read && gmd_channel_is_hung_up(channel))
         gmd_channel_close(channel);
 }

@@ -55,7 +55,4 @@ __attribute__((warn_unused_result)) int gmd_client_send_chunks(struct gmd_client
 /* Sends a Refusal that ends a query. */
 void gmd_client_decline(struct gmd_client *client, int code, const char *message);
 
-/* Sends a Refusal, logs it and ends the connection. */
-void gmd_client_refuse(struct gmd_client *client, int code, const char *message);
-
 #endif
