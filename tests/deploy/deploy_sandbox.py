@@ -20,6 +20,7 @@ DEPLOY = f"{PREFIX}/share/gpumemd/deploy"
 GPUJOB = "/run/build/testbin/gpujob"
 FREEZER = "/run/cgroup/freezer"
 HOST = "node1"
+FETCHED_LIBRARIES = Path(__file__).resolve().parents[2] / ".deps/tools"
 NAMESPACES = ["--mount", "--net", "--uts", "--ipc"]
 SET_UP = f"""
     set -e
@@ -66,6 +67,8 @@ class Sandbox:
         assert self.holder.read_line() == "ready"
         self.root = Path(f"/proc/{self.holder.pid}/root")
         self.expose(node.folder)
+        if FETCHED_LIBRARIES.exists():
+            self.expose(FETCHED_LIBRARIES)
 
     def expose(self, folder):
         """Makes a folder visible at its own path, even if that is under /tmp."""
