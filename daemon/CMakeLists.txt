@@ -12,7 +12,8 @@ add_library(gmd_daemon STATIC
     exporter/address.c exporter/exporter.c exporter/gpus.c exporter/health.c exporter/http.c
     exporter/jobs.c exporter/kinds.c exporter/limits.c exporter/page.c exporter/processes.c
     exporter/scrape.c
-    history/archive.c history/clerk.c history/inquiry.c history/listing.c history/recall.c
+    history/archive.c history/clerk.c history/earlier.c history/inquiry.c history/listing.c
+    history/recall.c
     limits/allowance.c limits/answer.c limits/budget.c limits/draws.c limits/rules.c
     limits/tenants.c limits/view.c
     nvml/holders.c nvml/library.c nvml/mig.c nvml/readings.c nvml/release.c nvml/sampler.c

@@ -6,6 +6,7 @@
 #include "daemon/daemon.h"
 #include "daemon/error.h"
 #include "daemon/history/clerk.h"
+#include "daemon/history/earlier.h"
 #include "daemon/log.h"
 #include "daemon/model/jobs/job.h"
 #include "daemon/model/registry.h"
@@ -103,6 +104,8 @@ void gmd_archive_work(struct gmd_daemon *daemon)
 {
     if (daemon->archive.waiting.n_entries > 0)
         hand_over_waiting(daemon, false);
+    if (daemon->archive.clerk)
+        gmd_earlier_work(daemon);
 }
 
 bool gmd_archive_is_behind(const struct gmd_daemon *daemon, uint64_t time_ns)
@@ -203,6 +206,7 @@ bool gmd_archive_close(struct gmd_daemon *daemon)
         return true;
     hand_over_waiting(daemon, true);
     gmd_map_deinit(&archive->waiting);
+    gmd_earlier_stop(daemon);
     bool has_left = gmd_clerk_close(archive->clerk, &state);
     archive->clerk = NULL;
 

@@ -18,6 +18,9 @@ struct gmd_archive {
     struct gmd_map waiting;  /* Keys of ended processes not yet handed over, to their end_ns. */
     bool is_sealed; /* Connections are being closed, so whatever ends now would seem killed. */
 
+    uint32_t last_job_id;       /* The newest job that earlier.c has come to, */
+    struct gmd_search *earlier; /* and its search while the clerk has that. */
+
     /* What the log has said. */
     struct gmd_error logged_problem;
     uint64_t logged_set_aside;
@@ -49,7 +52,7 @@ void gmd_archive_note_end(struct gmd_daemon *daemon, uint32_t key);
 void gmd_archive_on_forget(void *context, const struct gmd_proc *proc);
 void gmd_archive_on_job_ended(void *context, const struct gmd_job *job);
 
-/* Hands over the ended processes whose stacks have their names. Call in each turn. */
+/* Hands over the ended processes whose stacks have names, and looks new jobs up. In each turn. */
 void gmd_archive_work(struct gmd_daemon *daemon);
 void gmd_archive_tick(struct gmd_daemon *daemon, uint64_t now_ns);
 

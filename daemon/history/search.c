@@ -1,6 +1,7 @@
 #include "daemon/history/search.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/array.h"
 #include "daemon/error.h"
@@ -126,6 +127,34 @@ static void load(struct gmd_search *search, struct gmd_database *database,
         qsort(search->found.items, search->found.n, sizeof(struct gmd_found), first_seen_first);
 }
 
+/* A job that ran when its daemon stopped has no row, but its ended processes have. */
+#define EARLIER(kind, condition)                                                                   \
+    "SELECT * FROM (SELECT peak_allocated_bytes AS peak, daemon_ns, live_key FROM ended"           \
+    " INDEXED BY ended_by_user_job WHERE uid = ?1 AND job_name = ?2 AND job_kind = ?3"             \
+    " AND kind = '" kind "' AND end_ns >= ?4 ORDER BY end_ns DESC LIMIT 10000) WHERE " condition
+#define EARLIER_JOBS EARLIER("job", "daemon_ns != ?5 OR live_key != ?6")
+#define EARLIER_PROCESSES EARLIER("process", "daemon_ns != ?5")
+
+static void find_earlier_peak(struct gmd_search *search, struct gmd_database *database)
+{
+    size_t kind_bytes = strcspn(search->job, ":");
+    const struct gmd_value values[] = {
+        GMD_SQL_INT(search->uid),
+        GMD_SQL_TEXT(search->job + kind_bytes + (search->job[kind_bytes] == ':')),
+        {SQLITE_TEXT, (int64_t)kind_bytes, search->job},
+        GMD_SQL_INT(search->since_unix_ns),
+        GMD_SQL_INT(search->daemon_ns),
+        GMD_SQL_INT(search->key),
+    };
+    int64_t peak_bytes = gmd_sql_run(database,
+                                     "SELECT ifnull(max(ifnull(peak, 0)), -1) FROM (" EARLIER_JOBS
+                                     " UNION ALL " EARLIER_PROCESSES ")",
+                                     values);
+
+    search->has_earlier = peak_bytes >= 0;
+    search->earlier_peak_bytes = (uint64_t)GMD_MAX(peak_bytes, 0);
+}
+
 static void clear(struct gmd_search *search)
 {
     gmd_buffer_deinit(&search->listing);
@@ -140,7 +169,9 @@ void gmd_search_run(struct gmd_search *search, struct gmd_database *database,
                     const struct gmd_model_options *options)
 {
     clear(search);
-    if (search->is_listing) {
+    if (search->wants_earlier_peak) {
+        find_earlier_peak(search, database);
+    } else if (search->is_listing) {
         struct gmd_writer writer = {.out = &search->listing, .max_bytes = SIZE_MAX};
         list(search, database, &writer, true);
         list(search, database, &writer, false);

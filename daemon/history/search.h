@@ -30,6 +30,12 @@ struct gmd_search {
     bool is_listing; /* Wants the summaries of jobs and processes, and loads none. */
     size_t max_rows; /* The newest so many. */
 
+    /* Goes only by job, uid and since_unix_ns, and leaves out the job `key` of that daemon. */
+    bool wants_earlier_peak;
+    uint64_t daemon_ns;
+    bool has_earlier;
+    uint64_t earlier_peak_bytes; /* 0 if no row has one. */
+
     struct gmd_buffer listing;         /* The members "jobs" and "processes". */
     GMD_TABLE(struct gmd_found) found; /* In the order that they had in memory. */
     bool has_more;                     /* Older rows match too. */

@@ -206,6 +206,23 @@ def test_an_untraced_member_is_attributed_and_makes_the_peak_inexact(bare_node, 
 
 
 @pytest.mark.sim_only
+def test_a_gpu_with_only_untraced_members_has_unknown_bytes(bare_node, cgroups):
+    def peaks(job):
+        return {gpu["peak_allocated_bytes"] for gpu in job["gpus"]}
+
+    traced = cgroups.job(slurm(9))
+    traced.call("alloc", GIB)
+    untraced = cgroups.job(slurm(9), device=1, traced=False)
+    untraced.call("alloc", 3 * GIB)
+    job = expect_job(bare_node, "slurm:9", n_processes=2, allocated_bytes=GIB)
+    assert peaks(job) == {gpu["allocated_bytes"] for gpu in job["gpus"]} == {GIB, None}
+
+    traced.finish()
+    untraced.finish()
+    assert peaks(expect_job(bare_node, "slurm:9", state="exited")) == {GIB, None}
+
+
+@pytest.mark.sim_only
 def test_a_job_follows_an_untraced_member_to_another_gpu(node):
     job = node.job(traced=False)
     expect_job(node, job.pid, driver_bytes=518 * MIB)

@@ -36,6 +36,7 @@ struct gmd_job_slot {
     struct gmd_job_level level;
     int64_t peak_driver_bytes; /* Or GMD_UNKNOWN. */
     int64_t reading_bytes;     /* Only while a reading is summed. */
+    bool had_ledger;           /* A member that has left was traced here. */
 };
 
 struct gmd_job {
@@ -60,7 +61,6 @@ struct gmd_job {
     struct gmd_model *model;
     char *scope;                          /* What a process must have to join. Private. */
     GMD_TABLE(struct gmd_job_slot) slots; /* The total, then each GPU. */
-    bool had_ledger;                      /* A member that has left was traced. */
     char inexact_reason[GMD_LABEL_BYTES]; /* One that the members do not show. */
     uint64_t last_end_ns;
     uint64_t n_recorded; /* Its n_processes in the daemon that made the captures. */

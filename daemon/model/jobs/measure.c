@@ -74,6 +74,15 @@ static void add_member(struct gmd_job_view *view, const struct gmd_proc *proc)
                  "PID %u: the capture has only a thinned history of the process", proc->pid);
 }
 
+static void mark_traced_slots(bool *has_ledger, const struct gmd_proc *proc)
+{
+    if (!gmd_proc_has_ledger(proc))
+        return;
+    has_ledger[0] = true;
+    for (size_t i = 0; i < proc->holdings.n; i++)
+        has_ledger[proc->holdings.items[i]->books[GMD__SPACE__SPACE_DEVICE].job_slot] = true;
+}
+
 /* A capture that stops while its process runs does not say what that held afterwards. */
 static void check_captures(struct gmd_job_view *view, const struct gmd_job *job)
 {
@@ -176,10 +185,10 @@ int gmd_job_measure(const struct gmd_job *job, uint64_t now_ns, uint64_t window_
     if (r < 0)
         return r;
 
-    bool has_ledger = job->had_ledger;
+    bool has_ledger[GMD_JOB_GPUS_MAX + 1] = {false};
     for (size_t i = 0; i < job->members.n; i++) {
         const struct gmd_proc *proc = job->members.items[i];
-        has_ledger |= gmd_proc_has_ledger(proc);
+        mark_traced_slots(has_ledger, proc);
         if (!gmd_member_is_twin(proc))
             add_member(out, proc);
     }
@@ -188,7 +197,7 @@ int gmd_job_measure(const struct gmd_job *job, uint64_t now_ns, uint64_t window_
     for (size_t i = 0; i < job->slots.n; i++) {
         struct gmd_job_figures *figures = figures_of(out, i);
         out->is_provisional |= figures->allocated_bytes > figures->peak_allocated_bytes;
-        if (!has_ledger)
+        if (!has_ledger[i] && !job->slots.items[i].had_ledger)
             figures->allocated_bytes = figures->peak_allocated_bytes =
                 figures->recent_allocated_bytes = GMD_UNKNOWN;
     }

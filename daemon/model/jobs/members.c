@@ -18,6 +18,17 @@ void gmd_job_spoil(struct gmd_job *job, const char *reason)
         snprintf(job->inexact_reason, sizeof(job->inexact_reason), "%s", reason);
 }
 
+void gmd_job_take_earlier_peak(struct gmd_job *job, uint64_t peak_bytes)
+{
+    struct gmd_job_level *level = &job->slots.items[0].level;
+
+    gmd_job_spoil(job, "earlier steps of the job are known only from the history");
+    if (peak_bytes > level->peak_bytes) {
+        level->peak_bytes = peak_bytes;
+        level->peak_ns = 0;
+    }
+}
+
 bool gmd_member_spoils(const struct gmd_proc *proc, char out[static GMD_LABEL_BYTES])
 {
     if (gmd_proc_timeline_is_complete(proc))
@@ -156,11 +167,12 @@ void gmd_job_leave(struct gmd_proc *proc)
         gmd_job_spoil(job, "the daemon had no memory to merge the job's records");
     gmd_job_free_queue(proc);
 
-    job->had_ledger |= gmd_proc_has_ledger(proc);
+    job->slots.items[0].had_ledger |= gmd_proc_has_ledger(proc);
     for (size_t i = 0; i < proc->holdings.n; i++) {
         struct gmd_book *book = &proc->holdings.items[i]->books[GMD__SPACE__SPACE_DEVICE];
         if (book->job_slot)
             gmd_job_keep_peak(job, book);
+        job->slots.items[book->job_slot].had_ledger |= gmd_proc_has_ledger(proc);
         book->job_slot = 0;
     }
     size_t i = 0;

@@ -22,6 +22,9 @@ void gmd_jobs_free(struct gmd_model *model);
 /* The first reason stays. */
 void gmd_job_spoil(struct gmd_job *job, const char *reason);
 
+/* For steps that the model never saw. Their peak on each GPU stays unknown, so none is exact. */
+void gmd_job_take_earlier_peak(struct gmd_job *job, uint64_t peak_bytes);
+
 /* Why a member makes the peak inexact; false if it does not. */
 bool gmd_member_spoils(const struct gmd_proc *proc, char out[static GMD_LABEL_BYTES]);
 
