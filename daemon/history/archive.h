@@ -20,6 +20,7 @@ struct gmd_archive {
 
     uint32_t last_job_id;       /* The newest job that earlier.c has come to, */
     struct gmd_search *earlier; /* and its search while the clerk has that. */
+    uint64_t retry_earlier_ns;  /* When to go over the jobs again after a failure; else 0. */
 
     /* What the log has said. */
     struct gmd_error logged_problem;

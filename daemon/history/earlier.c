@@ -8,6 +8,8 @@
 #include "daemon/model/jobs/members.h"
 #include "daemon/model/registry.h"
 
+#define RETRY_NS (2 * GMD_SECOND)
+
 /* Users choose the names of runs, and PIDs come round again. */
 static bool has_lasting_name(const struct gmd_job *job)
 {
@@ -25,11 +27,18 @@ static size_t index_after(const struct gmd_model *model, uint32_t id)
     return i;
 }
 
+static void retry_later(struct gmd_archive *archive)
+{
+    archive->retry_earlier_ns = gmd_now_ns() + RETRY_NS;
+}
+
 static void ask(struct gmd_archive *archive, const struct gmd_job *job)
 {
     struct gmd_search *search = malloc(sizeof(*search));
-    if (!search)
+    if (!search) {
+        retry_later(archive);
         return;
+    }
 
     /* No job outlives a boot, and Slurm may give its numbers out again. */
     *search = (struct gmd_search){.wants_earlier_peak = true,
@@ -49,29 +58,47 @@ static void take_answer(struct gmd_daemon *daemon)
     size_t i = index_after(daemon->model, search->key);
     struct gmd_job *job = i > 0 ? daemon->model->jobs.items[i - 1] : NULL;
 
-    if (job && job->id == search->key && !search->failure && search->has_earlier) {
-        gmd_job_take_earlier_peak(job, search->earlier_peak_bytes);
-        if (job->end_ns)
-            gmd_archive_on_job_ended(daemon, job);
+    if (!job || job->id != search->key)
+        return;
+    /* The earlier steps' rows may be among those that wait for the disk. */
+    if (search->failure || (!search->has_earlier && search->n_unwritten > 0)) {
+        retry_later(&daemon->archive);
+        return;
     }
-    gmd_earlier_stop(daemon);
+    job->is_looked_up = true;
+    if (!search->has_earlier)
+        return;
+    gmd_job_take_earlier_peak(job, search->earlier_peak_bytes);
+    if (job->end_ns)
+        gmd_archive_on_job_ended(daemon, job);
+}
+
+static void ask_for_next(struct gmd_archive *archive, const struct gmd_model *model)
+{
+    for (size_t i = index_after(model, archive->last_job_id);
+         i < model->jobs.n && !archive->earlier; i++) {
+        const struct gmd_job *job = model->jobs.items[i];
+        archive->last_job_id = job->id;
+        if (has_lasting_name(job) && !job->is_looked_up)
+            ask(archive, job);
+    }
 }
 
 void gmd_earlier_work(struct gmd_daemon *daemon)
 {
     struct gmd_archive *archive = &daemon->archive;
-    const struct gmd_model *model = daemon->model;
 
-    if (archive->earlier && gmd_clerk_is_done(archive->clerk, archive->earlier))
-        take_answer(daemon);
-    if (archive->earlier)
+    if (archive->earlier && !gmd_clerk_is_done(archive->clerk, archive->earlier))
         return;
-    for (size_t i = index_after(model, archive->last_job_id);
-         i < model->jobs.n && !archive->earlier; i++) {
-        archive->last_job_id = model->jobs.items[i]->id;
-        if (has_lasting_name(model->jobs.items[i]))
-            ask(archive, model->jobs.items[i]);
+    if (archive->earlier)
+        take_answer(daemon);
+    gmd_earlier_stop(daemon);
+
+    if (archive->retry_earlier_ns && gmd_turns_is_due(&daemon->turns, archive->retry_earlier_ns)) {
+        archive->retry_earlier_ns = 0;
+        archive->last_job_id = 0;
     }
+    ask_for_next(archive, daemon->model);
 }
 
 void gmd_earlier_stop(struct gmd_daemon *daemon)

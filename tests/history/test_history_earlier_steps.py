@@ -32,9 +32,9 @@ def peak_of(job):
 def expect_peak(history, *peak, job=7):
     @eventually
     def found():
-        (found,) = history.node.query("jobs", "--job", f"slurm:{job}")["jobs"]
-        assert peak_of(found) == peak
-        return found
+        jobs = history.node.query("jobs", "--job", f"slurm:{job}")["jobs"]
+        assert [*map(peak_of, jobs)] == [peak]
+        return jobs[0]
 
     return found
 
@@ -60,6 +60,23 @@ def test_a_restart_between_steps(history, cgroups):
     later.finish()
     rows = [(9 * GIB, False), (9 * GIB, True)]
     wait_until(lambda: [*map(peak_of, history.ask()["jobs"])] == rows, "a row from each daemon")
+
+
+def test_a_later_step_that_is_not_traced(history, cgroups):
+    run_two_together(history.start(), cgroups)
+    history.restart()
+    cgroups.job(slurm(7), traced=False)
+    expect_peak(history, 9 * GIB, False)
+
+
+def test_a_file_that_is_locked_when_the_step_begins(history, cgroups):
+    run_two_together(history.start(), cgroups)
+    history.restart().ask()
+    with history.connection() as sql:
+        sql.execute("BEGIN EXCLUSIVE")
+        step(cgroups, GIB)
+        wait_until(lambda: history.status()["n_errors"], "the search to fail")
+    expect_peak(history, 9 * GIB, False)
 
 
 def test_a_pause_longer_than_the_daemons_memory(history, cgroups):

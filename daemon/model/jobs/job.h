@@ -53,6 +53,7 @@ struct gmd_job {
     uint64_t start_ns;
     uint64_t end_ns; /* 0 while a member runs. A later member, as of the next step, revives it. */
     struct gmd_oom_counts ooms;
+    bool is_looked_up; /* The history has said whether it had earlier steps. */
     size_t n_running;
     uint64_t n_processes;                 /* Forgotten ones too. */
     GMD_TABLE(struct gmd_proc *) members; /* Borrowed; those that the model still knows. */

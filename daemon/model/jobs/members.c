@@ -23,6 +23,7 @@ void gmd_job_take_earlier_peak(struct gmd_job *job, uint64_t peak_bytes)
     struct gmd_job_level *level = &job->slots.items[0].level;
 
     gmd_job_spoil(job, "earlier steps of the job are known only from the history");
+    job->slots.items[0].had_ledger |= peak_bytes > 0;
     if (peak_bytes > level->peak_bytes) {
         level->peak_bytes = peak_bytes;
         level->peak_ns = 0;
