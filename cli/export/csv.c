@@ -197,7 +197,7 @@ static void put_marks(struct sheet *sheet)
         if (!gmd_export_covers(sheet->export, proc, oom->site))
             continue;
         begin_row(sheet, oom->last_ns, "oom");
-        put_number(sheet, true, (int64_t)oom->requested_bytes);
+        put_number(sheet, oom->requested_bytes > 0, (int64_t)oom->requested_bytes);
         fputs_unlocked(",,,,,", sheet->export->file);
         end_row(sheet, site_cells(sheet, oom->site));
     }

@@ -247,11 +247,14 @@ static void put_marks(struct trace *trace)
         const Gmd__OomState *oom = &proc->ooms[i]->state;
         if (!gmd_export_covers(trace->export, proc, oom->site))
             continue;
+        char size[24] = "null";
+        if (oom->requested_bytes > 0)
+            snprintf(size, sizeof(size), "%" PRIu64, oom->requested_bytes);
         begin_at(trace, 'i', tid, oom->last_ns);
         fprintf(trace->export->file,
                 ",\"cat\":\"oom\",\"name\":\"out of memory\",\"s\":\"t\","
-                "\"args\":{\"requested_bytes\":%" PRIu64 ",\"count\":%" PRIu64 "}}",
-                oom->requested_bytes, oom->count);
+                "\"args\":{\"requested_bytes\":%s,\"count\":%" PRIu64 "}}",
+                size, oom->count);
     }
 }
 

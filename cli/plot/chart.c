@@ -172,7 +172,9 @@ static void read_ooms(struct gmd_chart *chart)
 
         /* The size is that of the last request. */
         struct gmd_label detail =
-            gmd_label("asked for %s", gmd_label_size_of(oom, "requested_bytes").text);
+            gmd_label("asked for %s", gmd_field(oom, "requested_bytes")
+                                          ? gmd_label_size_of(oom, "requested_bytes").text
+                                          : "a context");
         if (count > 1 && is_one_moment(chart, oom))
             detail = gmd_label("%s, try %s", detail.text, gmd_label_count(count).text);
         else if (count > 1)

@@ -28,6 +28,9 @@ static void draw_heading(struct gmd_screen *screen, json_object *oom)
 {
     bool is_fatal = gmd_field_is(oom, "outcome", "fatal");
     bool is_on_gpu = gmd_field(oom, "gpu") != NULL;
+    struct gmd_label wanted = gmd_field(oom, "requested_bytes")
+                                  ? gmd_label_size_of(oom, "requested_bytes")
+                                  : gmd_label("memory for a CUDA context");
     const char *outcome = "It is too early to tell whether it recovers.";
     if (is_fatal)
         outcome = "It did not recover.";
@@ -36,8 +39,7 @@ static void draw_heading(struct gmd_screen *screen, json_object *oom)
 
     gmd_screen_say(screen, is_fatal ? GMD_BAD : GMD_WARNING, 0,
                    "Out of memory: %s could not get %s on %s%s", gmd_process_title(oom).text,
-                   gmd_label_size_of(oom, "requested_bytes").text, is_on_gpu ? "GPU " : "the ",
-                   gpu_of(oom).text);
+                   wanted.text, is_on_gpu ? "GPU " : "the ", gpu_of(oom).text);
 
     struct gmd_label repeats = {""};
     struct gmd_label room = {""};

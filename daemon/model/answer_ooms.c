@@ -113,7 +113,7 @@ static void write_oom(const struct gmd_question *question, const struct gmd_proc
     gmd_writer_text(writer, "gpu", holding ? holding->uuid : NULL);
     gmd_writer_figure(writer, "gpu_index",
                       holding && holding->gpu ? holding->gpu->index : GMD_UNKNOWN);
-    gmd_writer_uint(writer, "requested_bytes", state->requested_bytes);
+    gmd_writer_known(writer, "requested_bytes", state->requested_bytes > 0, state->requested_bytes);
     gmd_writer_text(writer, "cause", state->by_limit ? "limit" : "device");
     gmd_writer_known(writer, "limit_bytes", state->limit_bytes != 0, state->limit_bytes);
     gmd_writer_text(writer, "outcome", outcome(proc, oom));

@@ -66,7 +66,8 @@ static void write_ooms(const struct gmd_timeline *timeline, const struct gmd_que
         gmd_writer_seconds(writer, "time", first_ns);
         gmd_writer_seconds(writer, "last_time", last_ns);
         gmd_writer_uint(writer, "count", oom->state.count);
-        gmd_writer_uint(writer, "requested_bytes", oom->state.requested_bytes);
+        gmd_writer_known(writer, "requested_bytes", oom->state.requested_bytes > 0,
+                         oom->state.requested_bytes);
         gmd_writer_known(writer, "pid", proc->pid != 0, proc->pid);
         gmd_writer_uint(writer, "key", proc->key);
         gmd_writer_text(writer, "gpu", oom->holding ? oom->holding->uuid : NULL);

@@ -43,7 +43,9 @@ void gmd_oom_log(const struct gmd_process *process, const Gmd__Oom *oom, const c
 
     gmd_log("out of memory: pid %u (%s) of uid %u asked for %s on %s%s%s%s%s", process->pid,
             process->command[0] ? process->command : "-", process->uid,
-            gmd_format_size((int64_t)GMD_MIN(oom->requested_bytes, INT64_MAX)).text,
+            oom->requested_bytes
+                ? gmd_format_size((int64_t)GMD_MIN(oom->requested_bytes, INT64_MAX)).text
+                : "a CUDA context",
             uuid ? uuid : "the host", oom->by_limit ? ", past its limit" : "", repeats, free_text,
             largest);
 }

@@ -90,6 +90,19 @@ def test_an_out_of_memory_names_the_neighbour(node):
     assert len([line for line in node.daemon.log.splitlines() if str(job.pid) in line]) == 1
 
 
+@pytest.mark.exclusive
+def test_a_context_that_does_not_fit_has_no_size(node):
+    neighbour = node.job()
+    neighbour.call("alloc", neighbour.call("mem_info")[0] - 64 * MIB)
+    job = node.job(None)
+    assert job.fails("use", 0) == OUT_OF_MEMORY
+
+    wait_until(lambda: node.query("ooms")["ooms"], "the report")
+    assert [oom["requested_bytes"] for oom in node.query("ooms")["ooms"]] == [None]
+    assert "could not get memory for a CUDA context" in node.ctl("ooms").stdout
+    wait_until(lambda: "asked for a CUDA context" in node.daemon.log, "the log's line")
+
+
 @pytest.mark.sim_only
 @pytest.mark.parametrize("alloc", ["alloc", "alloc_async", "vmm_create"])
 def test_repeats_are_folded_and_a_retry_that_works_is_a_recovery(node, alloc):

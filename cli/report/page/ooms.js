@@ -3,7 +3,8 @@
 function oomTitle(oom) {
   const place = oom.gpu ? `GPU ${gpuName(oom.gpu_index, oom.gpu)}` : "the host";
   const cause = oom.cause === "limit" ? " within its limit" : "";
-  return `${processTitle(oom)} could not get ${size(oom.requested_bytes)} on ${place}${cause}.`;
+  const wanted = oom.requested_bytes ? size(oom.requested_bytes) : "memory for a CUDA context";
+  return `${processTitle(oom)} could not get ${wanted} on ${place}${cause}.`;
 }
 
 function oomOutcome(oom) {
