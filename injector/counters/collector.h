@@ -27,6 +27,8 @@ struct gmd_collector_hooks {
     void (*on_busy)(uint32_t device, bool is_busy);
     /* No more will be measured, and every GPU's counters have been given back. */
     void (*on_over)(void);
+    /* What the process holds on the device. Without it, all that is in use there counts. */
+    uint64_t (*find_held_bytes)(uint32_t device);
 };
 
 /* Set the first three, leave the rest zero, and call gmd_collector_init. */

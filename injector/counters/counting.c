@@ -13,7 +13,9 @@
 #include "injector/cupti/redirect.h"
 #include "injector/gpus.h"
 #include "injector/host.h"
+#include "injector/ledger/ledger.h"
 #include "injector/limits/compute.h"
+#include "injector/limits/use.h"
 #include "injector/prober.h"
 #include "injector/regions/scopes.h"
 #include "injector/sample.h"
@@ -68,6 +70,18 @@ static void on_over(void)
     gmd_log("counters are over");
     gmd_activity_release();
     gmd_prober_wake();
+}
+
+static uint64_t find_held_bytes(uint32_t device)
+{
+    uint32_t gpu = gmd_gpus_known_id((int)device);
+    if (gpu == 0)
+        return UINT64_MAX;
+
+    gmd_ledger_lock();
+    uint64_t bytes = gmd_use_bytes(gpu);
+    gmd_ledger_unlock();
+    return bytes;
 }
 
 static uint32_t count(const struct gmd_launch *launch)
@@ -180,8 +194,8 @@ gmd_callback_fn *gmd_counting_choose_callback(void)
 /* Returns the metrics that were asked for, or NULL. */
 static const char *open_if_asked(void)
 {
-    static const struct gmd_collector_hooks hooks = {on_values, on_problem, find_obstacle, on_busy,
-                                                     on_over};
+    static const struct gmd_collector_hooks hooks = {on_values, on_problem, find_obstacle,
+                                                     on_busy,   on_over,    find_held_bytes};
     const char *names = asked_names();
     const char *run = secure_getenv("GPUMEM_RUN");
     if (!names)

@@ -46,6 +46,7 @@ int gmd_nvidia_init(struct gmd_nvidia *nvidia, struct gmd_metric_error *error)
     FIND(gmd_cupti.library, name_callback, cuptiGetCallbackName)
     FIND(driver, synchronize, cuCtxSynchronize)
     FIND(driver, get_context, cuCtxGetCurrent)
+    FIND(driver, get_memory, cuMemGetInfo_v2)
     nvidia->cupti = gmd_cupti.library;
     nvidia->name_function = driver ? dlsym(driver, "cuFuncGetName") : NULL;
     nvidia->name_kernel = driver ? dlsym(driver, "cuKernelGetName") : NULL;

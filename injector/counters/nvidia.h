@@ -16,6 +16,7 @@ struct gmd_nvidia {
     __typeof__(cuptiGetCallbackName) *name_callback;
     CUresult (*synchronize)(void);
     CUresult (*get_context)(CUcontext *out);
+    CUresult (*get_memory)(size_t *free_bytes, size_t *total_bytes);
     /* NULL before CUDA 12.3. */
     CUresult (*name_function)(const char **out, CUfunction function);
     CUresult (*name_kernel)(const char **out, CUkernel kernel);

@@ -356,6 +356,33 @@ def test_a_fault_gives_one_message_with_its_cure(node, fault, cause, cure):
 
 
 @sim_only
+def test_no_replay_is_begun_whose_copy_the_host_cannot_hold(bare_node):
+    node = bare_node
+    node.env["GMD_SIM_GPU_MIB"] = str(64 << 20)
+    node.start_daemon()
+    job = counted(node)
+    job.call("launch", 1)
+    for _ in range(120):
+        job.call("alloc", 512 << 30)
+    job.call("launch", 2)
+    counters, kernels, _ = ask(node, job)
+    assert (counters["complete"], counters["n_measured"], kernels["tick"]["count"]) == (False, 1, 3)
+    assert "a replay would copy 56.0 TiB" in counters["incomplete_reason"]
+
+    neighbour = counted(node)
+    neighbour.call("launch", 1)
+    assert ask(node, neighbour)[0]["n_measured"] == 1
+    neighbour.finish()
+    job.finish()
+
+    one_pass = node.job(env=settings(WARPS))
+    for _ in range(120):
+        one_pass.call("alloc", 512 << 30)
+    one_pass.call("launch", 1)
+    assert ask(node, one_pass)[0]["n_measured"] == 1
+
+
+@sim_only
 def test_an_old_cupti_still_traces(node, build):
     job = node.job(env=settings() | {"GPUMEM_CUPTI": build.sim / "libcupti-old.so.12"})
     assert_only_counters_are_lost(node, job, "too old", "12.6.2")

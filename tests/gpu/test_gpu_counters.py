@@ -1,13 +1,14 @@
 """Counters on a GPU: known counts, Nsight Compute's counts, and the job's own results."""
 
 import csv
+import os
 import shutil
 from pathlib import Path
 
 import pytest
 from gpu_jobs import ENVIRONMENT, SLOW, WORKLOADS, compile_cuda, needs, python_argv, run_traced
 
-from harness import GIB
+from harness import GIB, MIB
 
 pytestmark = [
     pytest.mark.gpu_only,
@@ -137,6 +138,21 @@ def test_a_large_copy_moves_its_bytes_through_dram(node, program):
 
 
 @pytest.mark.needs_root
+def test_a_job_that_fills_the_gpu_survives_metrics_that_need_a_replay(node):
+    job = node.job(env={"GPUMEM_METRICS": SEVERAL_PASSES})
+    job.call("launch", 1)
+    held = job.call("mem_info")[0] - 64 * MIB
+    if held < os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 3 // 4:
+        pytest.skip("needs a GPU whose memory the host cannot hold")
+    job.call("alloc", held)
+    job.call("launch", 2)
+    job.call("sync")
+    counters = node.query("kernels", job.pid)["counters"]
+    print(counters)
+    assert counters["n_measured"] == 1 and "a replay would copy" in counters["incomplete_reason"]
+    assert job.finish() == 0
+
+
 def test_a_job_without_the_right_is_told_how_to_get_it(node, program):
     settings = Path("/proc/driver/nvidia/params")
     is_restricted = settings.exists() and "RmProfilingAdminOnly: 1" in settings.read_text()

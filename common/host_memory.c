@@ -1,0 +1,68 @@
+#include "common/host_memory.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "common/array.h"
+#include "common/file_number.h"
+#include "common/units.h"
+
+struct hierarchy {
+    const char *mark; /* What comes before the path in /proc/self/cgroup. */
+    const char *mount;
+    const char *limit_file;
+    const char *anonymous_key; /* The rest of its use is mostly cache, which gives way. */
+};
+
+static const struct hierarchy hierarchies[] = {
+    {"0::", "", "memory.max", "anon "},
+    {":memory:", "/memory", "memory.limit_in_bytes", "total_rss "},
+};
+
+/* A container may see only its own cgroup, as the root, so missing folders are passed over. */
+static uint64_t least_room_up_from(char *path, const char *cgroup_folder,
+                                   const struct hierarchy *hierarchy)
+{
+    uint64_t room_bytes = UINT64_MAX;
+
+    for (;;) {
+        char folder[PATH_MAX];
+        snprintf(folder, sizeof(folder), "%s%s%s", cgroup_folder, hierarchy->mount, path);
+        int64_t limit_bytes = gmd_file_number(folder, hierarchy->limit_file, "", 10);
+        if (limit_bytes >= 0) {
+            int64_t used = gmd_file_number(folder, "memory.stat", hierarchy->anonymous_key, 10);
+            int64_t left_bytes = limit_bytes - GMD_MAX(used, 0);
+            room_bytes = GMD_MIN(room_bytes, (uint64_t)GMD_MAX(left_bytes, 0));
+        }
+        char *slash = strrchr(path, '/');
+        if (!slash)
+            return room_bytes;
+        *slash = '\0';
+    }
+}
+
+uint64_t gmd_host_memory_room(const char *proc_folder, const char *cgroup_folder)
+{
+    int64_t available_kib = gmd_file_number(proc_folder, "meminfo", "MemAvailable:", 10);
+    uint64_t room_bytes = available_kib < 0 ? UINT64_MAX : (uint64_t)available_kib * GMD_KIB;
+    char line[PATH_MAX / 2];
+
+    snprintf(line, sizeof(line), "%s/self/cgroup", proc_folder);
+    FILE *file = fopen(line, "re");
+    if (!file)
+        return room_bytes;
+    while (fgets(line, sizeof(line), file)) {
+        line[strcspn(line, "\n")] = '\0';
+        for (size_t i = 0; i < GMD_COUNT(hierarchies); i++) {
+            char *mark = strstr(line, hierarchies[i].mark);
+            if (!mark)
+                continue;
+            uint64_t bytes = least_room_up_from(mark + strlen(hierarchies[i].mark), cgroup_folder,
+                                                &hierarchies[i]);
+            room_bytes = GMD_MIN(room_bytes, bytes);
+        }
+    }
+    fclose(file);
+    return room_bytes;
+}
