@@ -12,13 +12,26 @@ struct hierarchy {
     const char *mark; /* What comes before the path in /proc/self/cgroup. */
     const char *mount;
     const char *limit_file;
-    const char *anonymous_key; /* The rest of its use is mostly cache, which gives way. */
+    const char *held_keys[2]; /* In memory.stat. The rest is mostly cache, which gives way. */
 };
 
 static const struct hierarchy hierarchies[] = {
-    {"0::", "", "memory.max", "anon "},
-    {":memory:", "/memory", "memory.limit_in_bytes", "total_rss "},
+    {"0::", "", "memory.max", {"anon ", "shmem "}},
+    {":memory:", "/memory", "memory.limit_in_bytes", {"total_rss ", "total_shmem "}},
 };
+
+static uint64_t room_in(const char *folder, const struct hierarchy *hierarchy)
+{
+    int64_t left_bytes = gmd_file_number(folder, hierarchy->limit_file, "", 10);
+    if (left_bytes < 0)
+        return UINT64_MAX;
+
+    for (size_t i = 0; i < GMD_COUNT(hierarchy->held_keys); i++) {
+        int64_t held_bytes = gmd_file_number(folder, "memory.stat", hierarchy->held_keys[i], 10);
+        left_bytes -= GMD_MIN(GMD_MAX(held_bytes, 0), left_bytes);
+    }
+    return (uint64_t)left_bytes;
+}
 
 /* A container may see only its own cgroup, as the root, so missing folders are passed over. */
 static uint64_t least_room_up_from(char *path, const char *cgroup_folder,
@@ -29,12 +42,9 @@ static uint64_t least_room_up_from(char *path, const char *cgroup_folder,
     for (;;) {
         char folder[PATH_MAX];
         snprintf(folder, sizeof(folder), "%s%s%s", cgroup_folder, hierarchy->mount, path);
-        int64_t limit_bytes = gmd_file_number(folder, hierarchy->limit_file, "", 10);
-        if (limit_bytes >= 0) {
-            int64_t used = gmd_file_number(folder, "memory.stat", hierarchy->anonymous_key, 10);
-            int64_t left_bytes = limit_bytes - GMD_MAX(used, 0);
-            room_bytes = GMD_MIN(room_bytes, (uint64_t)GMD_MAX(left_bytes, 0));
-        }
+        uint64_t left_bytes = room_in(folder, hierarchy);
+        room_bytes = GMD_MIN(room_bytes, left_bytes);
+
         char *slash = strrchr(path, '/');
         if (!slash)
             return room_bytes;

@@ -141,6 +141,8 @@ static void begin_measuring(struct gmd_collector *collector, CUcontext context)
     gmd_lane_take(here.lane);
     int r = gmd_lane_open(here.lane, context, &error);
     if (r == 0)
+        r = gmd_lane_check_room(here.lane, &error);
+    if (r == 0)
         r = gmd_session_begin(&here.lane->session, &error);
     here.is_measured = r == 0;
     if (r == 0)

@@ -75,41 +75,6 @@ static bool drain(const struct gmd_lane *lane, CUcontext context)
     return result == CUDA_SUCCESS;
 }
 
-/*
- * A replay first copies the process's memory. What does not fit beside it on the GPU goes to the
- * host, and too much of that stalls the job or gets it killed.
- */
-static int check_room_for_replay(const struct gmd_lane *lane, CUcontext context,
-                                 struct gmd_metric_error *error)
-{
-    const struct gmd_collector *collector = lane->collector;
-    size_t free_bytes = 0;
-    size_t total_bytes = 0;
-
-    if (lane->session.plan->n_passes < 2 || gmd_driver.cuCtxPushCurrent(context) != CUDA_SUCCESS)
-        return 0;
-    collector->nvidia.get_memory(&free_bytes, &total_bytes);
-    gmd_driver.cuCtxPopCurrent(&context);
-
-    uint64_t held_bytes = total_bytes - free_bytes;
-    if (collector->hooks->find_held_bytes) {
-        uint64_t own_bytes = collector->hooks->find_held_bytes(lane->session.device);
-        held_bytes = GMD_MIN(held_bytes, own_bytes);
-    }
-    if (held_bytes <= free_bytes)
-        return 0;
-
-    uint64_t spill_bytes = held_bytes - free_bytes;
-    uint64_t spare_bytes = gmd_host_memory_room("/proc", "/sys/fs/cgroup") / 4 * 3;
-    if (spill_bytes <= spare_bytes)
-        return 0;
-    return gmd_metric_fail(error, -ENOMEM,
-                           "a replay would copy %s of GPU memory to the host, which can spare %s; "
-                           "ask for metrics that take one pass, or make the job smaller",
-                           gmd_format_size((int64_t)spill_bytes).text,
-                           gmd_format_size((int64_t)spare_bytes).text);
-}
-
 int gmd_lane_open(struct gmd_lane *lane, CUcontext context, struct gmd_metric_error *error)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -124,8 +89,6 @@ int gmd_lane_open(struct gmd_lane *lane, CUcontext context, struct gmd_metric_er
     }
 
     int r = gmd_session_open(&lane->session, context, error);
-    if (r == 0)
-        r = check_room_for_replay(lane, context, error);
     if (r < 0) {
         gmd_lane_close(lane);
         return r;
@@ -140,6 +103,36 @@ int gmd_lane_open(struct gmd_lane *lane, CUcontext context, struct gmd_metric_er
         gmd_log("took the counters of GPU %u, a %s; %u passes", lane->session.device,
                 gmd_catalogue_chip(lane->session.catalogue), n_passes);
     return 0;
+}
+
+int gmd_lane_check_room(const struct gmd_lane *lane, struct gmd_metric_error *error)
+{
+    const struct gmd_collector *collector = lane->collector;
+    CUcontext context = lane->context;
+    size_t free_bytes = 0;
+    size_t total_bytes = 0;
+
+    if (lane->session.plan->n_passes < 2 || gmd_driver.cuCtxPushCurrent(context) != CUDA_SUCCESS)
+        return 0;
+    collector->nvidia.get_memory(&free_bytes, &total_bytes);
+    gmd_driver.cuCtxPopCurrent(&context);
+
+    uint64_t held_bytes = total_bytes - free_bytes;
+    if (held_bytes <= free_bytes)
+        return 0;
+    uint64_t spare_bytes = gmd_host_memory_room("/proc", "/sys/fs/cgroup") / 4 * 3;
+    if (held_bytes > free_bytes + spare_bytes && collector->hooks->find_held_bytes) {
+        uint64_t own_bytes = collector->hooks->find_held_bytes(lane->session.device);
+        held_bytes = GMD_MIN(held_bytes, own_bytes);
+    }
+    if (held_bytes <= free_bytes + spare_bytes)
+        return 0;
+    return gmd_metric_fail(error, -ENOMEM,
+                           "a replay would copy up to %s of GPU memory to the host, which can "
+                           "spare %s; ask for metrics that take one pass, or leave more of the "
+                           "GPU free",
+                           gmd_format_size((int64_t)(held_bytes - free_bytes)).text,
+                           gmd_format_size((int64_t)spare_bytes).text);
 }
 
 void gmd_lane_close(struct gmd_lane *lane)

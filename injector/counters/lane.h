@@ -27,7 +27,7 @@ void gmd_lane_init(struct gmd_lane *lane, struct gmd_collector *collector, uint3
                    const char *metrics);
 void gmd_lane_deinit(struct gmd_lane *lane);
 
-/* The next three need the lane taken. */
+/* The next four need the lane taken. */
 void gmd_lane_take(struct gmd_lane *lane);
 void gmd_lane_give(struct gmd_lane *lane);
 
@@ -37,6 +37,12 @@ void gmd_lane_give(struct gmd_lane *lane);
  */
 __attribute__((warn_unused_result)) int gmd_lane_open(struct gmd_lane *lane, CUcontext context,
                                                       struct gmd_metric_error *error);
+/*
+ * For an open lane. A replay first copies the process's memory, and what does not fit on the GPU
+ * goes to the host. Returns 0, or -ENOMEM if that could stall the job or get it killed.
+ */
+__attribute__((warn_unused_result)) int gmd_lane_check_room(const struct gmd_lane *lane,
+                                                            struct gmd_metric_error *error);
 /* Safe to repeat, and needed after a failure of the session too. */
 void gmd_lane_close(struct gmd_lane *lane);
 

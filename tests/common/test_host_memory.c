@@ -66,8 +66,8 @@ static void test_the_machine_and_each_cgroup_above_bound_it(void **state)
     assert_int_equal(room(), 102400);
 
     put("cgroup/job/memory.max", "9000\n");
-    put("cgroup/job/memory.stat", "anon_thp 7\nanon 2000\nfile 7000\n");
-    assert_int_equal(room(), 7000);
+    put("cgroup/job/memory.stat", "anon_thp 7\nanon 2000\nfile 7000\nshmem 500\n");
+    assert_int_equal(room(), 6500);
     put("cgroup/job/memory.stat", "anon 9001\n");
     assert_int_equal(room(), 0);
 }

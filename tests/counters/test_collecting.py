@@ -367,13 +367,21 @@ def test_no_replay_is_begun_whose_copy_the_host_cannot_hold(bare_node):
     job.call("launch", 2)
     counters, kernels, _ = ask(node, job)
     assert (counters["complete"], counters["n_measured"], kernels["tick"]["count"]) == (False, 1, 3)
-    assert "a replay would copy 56.0 TiB" in counters["incomplete_reason"]
+    assert "a replay would copy up to 56.0 TiB" in counters["incomplete_reason"]
 
     neighbour = counted(node)
     neighbour.call("launch", 1)
     assert ask(node, neighbour)[0]["n_measured"] == 1
     neighbour.finish()
     job.finish()
+
+    cached = counted(node)
+    cached.call("pool_keep", cached.call("pool_default", 0), 64 << 40)
+    for address in [cached.call("alloc_async", 512 << 30) for _ in range(120)]:
+        cached.call("free_async", address)
+    cached.call("launch", 1)
+    assert "a replay would copy" in ask(node, cached)[0]["incomplete_reason"]
+    cached.finish()
 
     one_pass = node.job(env=settings(WARPS))
     for _ in range(120):

@@ -137,7 +137,6 @@ def test_a_large_copy_moves_its_bytes_through_dram(node, program):
     assert ours["l2_hit_rate"] == pytest.approx(theirs[L2_HIT_RATE], abs=2)
 
 
-@pytest.mark.needs_root
 def test_a_job_that_fills_the_gpu_survives_metrics_that_need_a_replay(node):
     job = node.job(env={"GPUMEM_METRICS": SEVERAL_PASSES})
     job.call("launch", 1)
@@ -153,6 +152,7 @@ def test_a_job_that_fills_the_gpu_survives_metrics_that_need_a_replay(node):
     assert job.finish() == 0
 
 
+@pytest.mark.needs_root
 def test_a_job_without_the_right_is_told_how_to_get_it(node, program):
     settings = Path("/proc/driver/nvidia/params")
     is_restricted = settings.exists() and "RmProfilingAdminOnly: 1" in settings.read_text()

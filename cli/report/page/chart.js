@@ -142,7 +142,8 @@ class Chart {
     const shown = this.timeline.ooms.filter((oom) => this.covers(this.elapsed(oom.time)));
     return shown.map((oom, i) => {
       const x = this.x(this.elapsed(oom.time));
-      const text = `out of memory: ${size(oom.requested_bytes)}`;
+      const wanted = oom.requested_bytes ? size(oom.requested_bytes) : "a context";
+      const text = `out of memory: ${wanted}`;
       return svg(
         "g",
         { class: "oom" },
