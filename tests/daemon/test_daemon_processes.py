@@ -105,7 +105,8 @@ def test_a_reused_pid_is_another_process(node, accepted_first):
     old, new = Puppet(node, uid=61001), Puppet(node)
     if accepted_first:
         injector = old.connect().introduce()
-        injector.expect("welcome")
+        # The Welcome comes before the daemon has looked at the process.
+        wait_until(lambda: client(node).rows(old.pid), "the first holder's row")
     with stopped(node.daemon):
         if not accepted_first:
             injector = old.connect().introduce()
