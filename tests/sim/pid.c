@@ -43,20 +43,23 @@ static uint32_t innermost_pid(const char *process)
     return (uint32_t)strtoul(strrchr(line, '\t'), NULL, 10);
 }
 
-static uint64_t own_namespace(void)
+/* 0 for another user's process. */
+static uint64_t namespace_of(const char *process)
 {
+    char path[PATH_MAX];
     struct stat status;
-    return stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
+    snprintf(path, sizeof(path), "/proc/%s/ns/pid", process);
+    return stat(path, &status) == 0 ? status.st_ino : 0;
 }
 
 struct sim_pid sim_pid_self(void)
 {
-    return (struct sim_pid){own_namespace(), start_ticks("self"), (uint32_t)getpid()};
+    return (struct sim_pid){namespace_of("self"), start_ticks("self"), (uint32_t)getpid()};
 }
 
 uint32_t sim_pid_translate(const struct sim_pid *process)
 {
-    if (process->namespace_inode == own_namespace())
+    if (process->namespace_inode == namespace_of("self"))
         return process->pid;
 
     DIR *proc = opendir("/proc");
@@ -64,8 +67,12 @@ uint32_t sim_pid_translate(const struct sim_pid *process)
         return 0;
     uint32_t found = 0;
     for (const struct dirent *entry; !found && (entry = readdir(proc));) {
-        if (start_ticks(entry->d_name) == process->start_ticks &&
-            innermost_pid(entry->d_name) == process->pid)
+        if (start_ticks(entry->d_name) != process->start_ticks ||
+            innermost_pid(entry->d_name) != process->pid)
+            continue;
+        /* Two namespaces can each start their PID 1 in one tick. */
+        uint64_t inode = namespace_of(entry->d_name);
+        if (inode == 0 || inode == process->namespace_inode)
             found = (uint32_t)strtoul(entry->d_name, NULL, 10);
     }
     closedir(proc);
