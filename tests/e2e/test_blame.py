@@ -1,6 +1,7 @@
 """Which line leaked, who caused the out-of-memory, and what is wasted."""
 
 import json
+import signal
 
 import pytest
 
@@ -187,7 +188,11 @@ def test_a_worker_whose_launcher_died_is_flagged(node):
 def test_a_nohup_job_is_no_orphan_when_its_shell_ends(node):
     # A background job's input is /dev/null unless it is redirected.
     script = 'exec 3<&0; for how in nohup env; do $how "$0" "use 0" linger <&3 & done; wait'
-    shell = node.spawn(["sh", "-c", script, node.build.gpujob])
+    shell = node.spawn(
+        ["sh", "-c", script, node.build.gpujob],
+        # The suite itself may run under nohup.
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),
+    )
 
     def pids():
         rows = [row for row in node.query("ps")["processes"] if row["gpus"]]
