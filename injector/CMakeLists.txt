@@ -17,10 +17,10 @@ target_link_libraries(gmd_collector PUBLIC gmd_metrics gmd_cuda_headers Threads:
 add_library(gpumem SHARED
     driver.c gpus.c inject.c oom.c prober.c sample.c
     calls/arrays.c calls/async.c calls/call.c calls/churn.c calls/lifetime.c calls/linear.c
-    calls/modules.c calls/launch.c calls/pulse.c calls/streams.c calls/table.c calls/virtual.c
+    calls/modules.c calls/pulse.c calls/streams.c calls/table.c calls/virtual.c
     counters/counting.c counters/queue.c
-    cupti/activity.c cupti/activity_buffers.c cupti/activity_queue.c cupti/library.c
-    cupti/proton.c cupti/redirect.c cupti/share.c
+    cupti/activity.c cupti/activity_buffers.c cupti/activity_queue.c cupti/launch.c
+    cupti/library.c cupti/proton.c cupti/redirect.c cupti/share.c cupti/start.c
     calls/admit.c limits/check.c limits/compute.c limits/grant.c limits/terms.c limits/use.c
     regions/kokkos.c regions/launches.c regions/nvtx.c regions/strings.c
     stream/hello.c stream/link.c stream/mailbox.c stream/sender.c throttle/throttle.c

@@ -15,8 +15,8 @@
 #include "injector/counters/counting.h"
 #include "injector/cupti/activity.h"
 #include "injector/cupti/activity_queue.h"
-#include "injector/cupti/proton.h"
 #include "injector/cupti/share.h"
+#include "injector/cupti/start.h"
 #include "injector/host.h"
 #include "injector/limits/compute.h"
 #include "injector/limits/terms.h"
@@ -143,9 +143,8 @@ static const char *attach(void)
                  missing);
         return reason;
     }
-    const char *refusal = gmd_cupti_init();
-    if (!refusal)
-        refusal = gmd_share_subscribe(gmd_counting_choose_callback());
+    gmd_cupti_prepare(gmd_counting_choose_callback(gmd_calls_dispatch));
+    const char *refusal = gmd_cupti_start();
     if (refusal)
         return refusal;
 
@@ -163,7 +162,6 @@ static const char *attach(void)
     gmd_counting_start();
     gmd_activity_init(gmd_host.kernels || gmd_limits_has_compute());
     gmd_throttle_steer();
-    gmd_proton_invite();
     return NULL;
 }
 

@@ -6,7 +6,7 @@
 #include "injector/calls/admit.h"
 #include "injector/calls/churn.h"
 #include "injector/calls/handlers.h"
-#include "injector/calls/launch.h"
+#include "injector/cupti/launch.h"
 #include "injector/cupti/share.h"
 #include "injector/host.h"
 #include "injector/limits/terms.h"

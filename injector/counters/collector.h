@@ -7,9 +7,9 @@
 
 #include <stdatomic.h>
 
-#include "injector/calls/launch.h"
 #include "injector/counters/filter.h"
 #include "injector/counters/lane.h"
+#include "injector/cupti/launch.h"
 #include "proto/limits.h"
 
 struct gmd_collector;

@@ -6,7 +6,6 @@
 
 #include "injector/calls/handlers.h"
 #include "injector/calls/streams.h"
-#include "injector/calls/table.h"
 #include "injector/counters/queue.h"
 #include "injector/cupti/activity.h"
 #include "injector/cupti/activity_queue.h"
@@ -24,6 +23,7 @@
 #define UNDER_LIMIT "counters cannot be measured under a compute limit; run the job without one"
 
 static struct gmd_collector collector;
+static gmd_callback_fn *tell_others;
 static bool is_asked;     /* When we subscribed; another thread may set the variable later. */
 static bool is_under_run; /* Its summary gives the message. */
 
@@ -180,15 +180,26 @@ static void dispatch(CUpti_CallbackDomain domain, CUpti_CallbackId id, const voi
     int saved_errno = errno;
     is_inside = true;
     if (!gmd_collector_hear(domain, id, data))
-        gmd_calls_dispatch(domain, id, data);
+        tell_others(domain, id, data);
     is_inside = false;
     errno = saved_errno;
 }
 
-gmd_callback_fn *gmd_counting_choose_callback(void)
+gmd_callback_fn *gmd_counting_choose_callback(gmd_callback_fn *others)
 {
     is_asked = asked_names() != NULL;
-    return is_asked ? dispatch : gmd_calls_dispatch;
+    tell_others = others;
+    return is_asked ? dispatch : others;
+}
+
+bool gmd_counting_is_asked(void)
+{
+    return is_asked;
+}
+
+bool gmd_counting_is_in_profiler(void)
+{
+    return is_asked && gmd_lane_is_taken_here();
 }
 
 /* Returns the metrics that were asked for, or NULL. */

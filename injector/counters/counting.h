@@ -4,9 +4,14 @@
 
 #include "injector/cupti/share.h"
 
-/* What to subscribe with. A job without counters gets the table of calls, with nothing before it.
- */
-gmd_callback_fn *gmd_counting_choose_callback(void);
+/* What to subscribe with. A job without counters gets others itself, with nothing before it. */
+gmd_callback_fn *gmd_counting_choose_callback(gmd_callback_fn *others);
+
+/* After that. */
+bool gmd_counting_is_asked(void);
+
+/* True while the calling thread's driver calls are the range profiler's own, and not the job's. */
+bool gmd_counting_is_in_profiler(void);
 
 /* Once, after subscribing and before kernel records start. */
 void gmd_counting_start(void);

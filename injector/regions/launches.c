@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "injector/calls/launch.h"
+#include "injector/cupti/launch.h"
 #include "injector/host.h"
 #include "injector/regions/scopes.h"
 

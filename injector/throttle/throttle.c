@@ -6,9 +6,9 @@
 
 #include "common/array.h"
 #include "injector/bell.h"
-#include "injector/calls/launch.h"
 #include "injector/calls/streams.h"
 #include "injector/cupti/activity.h"
+#include "injector/cupti/launch.h"
 #include "injector/gpus.h"
 #include "injector/host.h"
 #include "injector/limits/compute.h"

@@ -1,4 +1,4 @@
-#include "injector/calls/launch.h"
+#include "injector/cupti/launch.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

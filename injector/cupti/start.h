@@ -1,0 +1,20 @@
+/* Starting CUPTI, which slows the job from then on and can never be stopped. Any thread. */
+#ifndef GMD_CUPTI_START_H
+#define GMD_CUPTI_START_H
+
+#include <stdbool.h>
+
+#include "injector/cupti/share.h"
+
+/* Once, at cuInit. ours hears the callbacks that we ask for, if CUPTI is ever started. */
+void gmd_cupti_prepare(gmd_callback_fn *ours);
+
+/*
+ * At cuInit, or in a job that is running. Returns NULL, or why it could not start, as text that is
+ * never changed or freed. It may be called again.
+ */
+const char *gmd_cupti_start(void);
+
+bool gmd_cupti_is_started(void);
+
+#endif
