@@ -19,7 +19,7 @@ add_library(gmd_daemon STATIC
     nvml/holders.c nvml/library.c nvml/mig.c nvml/readings.c nvml/release.c nvml/sampler.c
     process/gpu_names.c process/peer.c process/process.c process/procfs.c process/table.c
     process/cgroup.c process/watch.c
-    query/actions.c query/jobs.c query/query.c query/recording.c query/waits.c
+    query/actions.c query/jobs.c query/query.c query/recording.c query/waits.c query/window.c
     server/channel.c server/client.c server/decoder.c server/ingest.c server/listener.c
     server/oom_log.c server/server.c)
 target_link_libraries(gmd_daemon PUBLIC gmd_model gmd_symbols PkgConfig::LIBUV Threads::Threads

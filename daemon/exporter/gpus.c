@@ -14,8 +14,8 @@ struct sums {
 static void add_process(struct sums *sums, const struct gmd_proc *proc,
                         const struct gmd_holding *holding)
 {
-    int64_t bytes = (int64_t)gmd_holding_allocated_bytes(holding);
-    bool is_present = holding->state.listed || holding->n_contexts > 0 || bytes > 0;
+    int64_t bytes = (int64_t)gmd_holding_allocated_bytes(proc, holding);
+    bool is_present = gmd_holding_is_present(proc, holding);
 
     gmd_kinds_add(&sums->kinds, proc, holding);
     sums->allocated_bytes = gmd_add_figures(sums->allocated_bytes, bytes);

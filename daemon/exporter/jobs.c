@@ -45,7 +45,8 @@ static void write_kinds(struct gmd_page *page, const struct gmd_job *job,
             if (gmd_holding_is_exported(proc, holding))
                 gmd_kinds_add(&kinds, proc, holding);
             managed_bytes = gmd_add_figures(
-                managed_bytes, (int64_t)holding->books[GMD__SPACE__SPACE_MANAGED].account.bytes);
+                managed_bytes,
+                (int64_t)gmd_holding_bytes(proc, holding, GMD__SPACE__SPACE_MANAGED));
         }
     }
     gmd_kinds_write(&kinds, page, GMD_gpumem_job_breakdown_bytes, labels);

@@ -15,7 +15,8 @@ static int64_t weigh(struct gmd_scrape *scrape, const void *item)
         return -1;
     for (size_t i = 0; i < proc->holdings.n; i++) {
         const struct gmd_holding *holding = proc->holdings.items[i];
-        uint64_t allocated_bytes = GMD_MIN(gmd_holding_allocated_bytes(holding), GMD_BYTES_MAX);
+        uint64_t allocated_bytes =
+            GMD_MIN(gmd_holding_allocated_bytes(proc, holding), GMD_BYTES_MAX);
         bytes += GMD_MAX(gmd_holding_driver_bytes(proc, holding), (int64_t)allocated_bytes);
     }
     return bytes;
@@ -37,8 +38,7 @@ static void write_holding(struct gmd_scrape *scrape, const struct gmd_proc *proc
                           const struct gmd_holding *holding, const struct gmd_labels *labels)
 {
     struct gmd_page *page = &scrape->page;
-    const struct gmd_book *books = holding->books;
-    const struct gmd_account *device = &books[GMD__SPACE__SPACE_DEVICE].account;
+    const struct gmd_account *device = &holding->books[GMD__SPACE__SPACE_DEVICE].account;
     struct gmd_kinds kinds = {0};
 
     gmd_page_figure(page, GMD_gpumem_process_driver_bytes, labels,
@@ -48,16 +48,17 @@ static void write_holding(struct gmd_scrape *scrape, const struct gmd_proc *proc
     if (!gmd_proc_has_ledger(proc))
         return;
 
-    gmd_page_figure(page, GMD_gpumem_process_allocated_bytes, labels, (int64_t)device->bytes);
+    gmd_page_figure(page, GMD_gpumem_process_allocated_bytes, labels,
+                    (int64_t)gmd_holding_allocated_bytes(proc, holding));
     gmd_page_figure(page, GMD_gpumem_process_peak_allocated_bytes, labels,
                     (int64_t)device->peak_bytes);
     gmd_page_figure(
         page, GMD_gpumem_process_recent_max_allocated_bytes, labels,
         (int64_t)gmd_recent_max(&holding->recent_allocated, scrape->now_ns, scrape->window_ns));
     gmd_page_figure(page, GMD_gpumem_process_managed_bytes, labels,
-                    (int64_t)books[GMD__SPACE__SPACE_MANAGED].account.bytes);
+                    (int64_t)gmd_holding_bytes(proc, holding, GMD__SPACE__SPACE_MANAGED));
     gmd_page_figure(page, GMD_gpumem_process_imported_bytes, labels,
-                    (int64_t)books[GMD__SPACE__SPACE_IMPORTED].account.bytes);
+                    (int64_t)gmd_holding_bytes(proc, holding, GMD__SPACE__SPACE_IMPORTED));
 }
 
 static void write_process(struct gmd_scrape *scrape, const void *item,

@@ -55,7 +55,10 @@ void gmd_write_identity(struct gmd_writer *writer, const struct gmd_proc *proc);
 void gmd_write_mig(struct gmd_writer *writer, const struct gmd_node_gpu *gpu);
 /* Writes uuid, index and mig. */
 void gmd_write_gpu_names(struct gmd_writer *writer, const struct gmd_holding *holding);
+/* Writes kernel_state and cupti_problem. */
 void gmd_write_kernel_state(struct gmd_writer *writer, const struct gmd_proc *proc);
+/* Writes is_graph and graph_kernels. */
+void gmd_write_graph(struct gmd_writer *writer, bool is_graph, int64_t graph_kernels);
 void gmd_write_space(struct gmd_writer *writer, Gmd__Space space);
 /* Writes the members of a PROCESS, with the details of `show` if the question has a process. */
 void gmd_write_process(const struct gmd_question *question, const struct gmd_proc *proc);

@@ -108,10 +108,10 @@ static int add_process(struct table *table, const struct gmd_proc *proc)
         if (gmd_proc_has_ended(proc))
             continue;
 
-        int64_t bytes = (int64_t)gmd_holding_allocated_bytes(holding);
+        int64_t bytes = (int64_t)gmd_holding_allocated_bytes(proc, holding);
         row->totals.allocated_bytes = gmd_add_figures(row->totals.allocated_bytes, bytes);
         row->totals.incomplete |= incomplete;
-        if (holding->state.listed || holding->n_contexts > 0 || bytes > 0) {
+        if (gmd_holding_is_present(proc, holding)) {
             count_process(&row->totals, proc->traced);
             present = true;
         }

@@ -1,39 +1,23 @@
-/* kernels, for a whole run or since a mark. */
+#include "daemon/model/answer_kernels.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/array.h"
-#include "common/text.h"
 #include "daemon/model/answer.h"
-#include "daemon/model/answer_counters.h"
 #include "daemon/model/regions.h"
-
-struct split {
-    Gmd__Grouping by;
-    uint32_t depth;
-};
-
-struct gmd_kernel_mark {
-    uint32_t key;
-    char gpu[GMD_UUID_BYTES];
-    struct split split;
-    bool per_launch;
-    struct gmd_counter_mark counters;
-    bool was_on;
-    bool was_silent;
-    uint64_t n_losses;
-    uint64_t n_starts;
-    size_t n_works;
-    Gmd__WorkTotals totals[];
-};
 
 struct row {
     const char *name;
     struct gmd_place place;
     uint64_t place_ns; /* Of all the rows in that place. */
     bool is_kernel;
+    bool is_graph;
+    bool is_estimated;
     bool min_unknown;
     bool max_unknown;
+    int64_t graph_kernels;
+    uint64_t n_sampled; /* The timed launches behind an estimate. */
     uint64_t n_measured;
     uint32_t measured_work; /* The first of a chain in the view of the counters, or 0. */
     Gmd__WorkTotals totals;
@@ -56,6 +40,52 @@ static void subtract(struct row *row, const Gmd__WorkTotals *before)
     row->max_unknown = totals->max_ns == before->max_ns;
 }
 
+/*
+ * An estimate may fall, so none is taken from another: the launches since the mark are given the
+ * mean of them all.
+ */
+static void take_launches(struct row *row, const struct gmd_launch_totals *launches,
+                          uint64_t n_before)
+{
+    uint64_t count = launches->count > n_before ? launches->count - n_before : 0;
+
+    row->is_estimated = true;
+    row->n_sampled = launches->n_timed;
+    row->min_unknown = row->max_unknown = n_before > 0;
+    row->totals = (Gmd__WorkTotals){
+        .count = count,
+        .n_bad_times = launches->n_timed ? 0 : count,
+        .total_ns =
+            count ? (uint64_t)((__uint128_t)launches->estimated_ns * count / launches->count) : 0,
+        .min_ns = launches->min_ns,
+        .max_ns = launches->max_ns,
+        .grid_x = launches->grid[0],
+        .grid_y = launches->grid[1],
+        .grid_z = launches->grid[2],
+        .block_x = launches->block[0],
+        .block_y = launches->block[1],
+        .block_z = launches->block[2],
+    };
+}
+
+static struct row work_row(const struct gmd_proc *proc, size_t index,
+                           const struct gmd_kernel_request *request)
+{
+    const struct gmd_proc_work *work = &proc->works.items[index];
+    const struct gmd_work_mark *mark = index < request->n_marks ? &request->marks[index] : NULL;
+    struct row row = {.name = gmd_work_name(proc, work),
+                      .is_kernel = work->type == GMD__WORK_TYPE__WORK_TYPE_KERNEL,
+                      .is_graph = work->is_graph,
+                      .graph_kernels = work->graph_kernels,
+                      .totals = work->totals};
+
+    if (request->is_sampled)
+        take_launches(&row, &work->launches, mark ? mark->n_launches : 0);
+    else if (mark)
+        subtract(&row, &mark->totals);
+    return row;
+}
+
 static void merge(struct row *row, const struct row *other)
 {
     const Gmd__WorkTotals a = row->totals;
@@ -70,6 +100,7 @@ static void merge(struct row *row, const struct row *other)
     row->totals.max_ns = GMD_MAX(a.max_ns, b->max_ns);
     row->totals.min_ns =
         a.min_ns && b->min_ns ? GMD_MIN(a.min_ns, b->min_ns) : a.min_ns + b->min_ns;
+    row->n_sampled = gmd_add_saturating(row->n_sampled, other->n_sampled);
     row->min_unknown |= other->min_unknown;
     row->max_unknown |= other->max_unknown;
 }
@@ -88,7 +119,14 @@ static int by_name(const void *left, const void *right)
 
     if (by_place(a, b) != 0)
         return by_place(a, b);
-    return a->is_kernel != b->is_kernel ? a->is_kernel - b->is_kernel : strcmp(a->name, b->name);
+    if (a->is_kernel != b->is_kernel)
+        return a->is_kernel - b->is_kernel;
+
+    int order = strcmp(a->name, b->name);
+    if (order == 0)
+        order = a->is_graph - b->is_graph;
+    return order ? order
+                 : (a->graph_kernels > b->graph_kernels) - (a->graph_kernels < b->graph_kernels);
 }
 
 static int longest_first(const void *left, const void *right)
@@ -100,7 +138,7 @@ static int longest_first(const void *left, const void *right)
         return a->place_ns > b->place_ns ? -1 : 1;
     if (by_place(a, b) == 0 && a->totals.total_ns != b->totals.total_ns)
         return a->totals.total_ns > b->totals.total_ns ? -1 : 1;
-    /* While counters are read, no launch has a time. */
+    /* While counters are read, no launch has a time; nor has one of a kernel never timed. */
     if (by_place(a, b) == 0 && a->totals.total_ns == 0 && a->totals.count != b->totals.count)
         return a->totals.count > b->totals.count ? -1 : 1;
     return by_name(a, b);
@@ -138,22 +176,18 @@ static void count_measured(struct row *row)
 
 /* One row for each name and place, over all GPUs. A split leaves copies out. Returns how many. */
 static size_t fill_rows(struct row *rows, const struct gmd_counter_view *view,
-                        const struct gmd_kernel_mark *mark, struct split split)
+                        const struct gmd_kernel_request *request, Gmd__Grouping by)
 {
     const struct gmd_proc *proc = view->proc;
     size_t n = 0;
 
     for (size_t i = 0; i < proc->works.n; i++) {
         const struct gmd_proc_work *work = &proc->works.items[i];
-        rows[n] = (struct row){.name = gmd_work_name(proc, work),
-                               .is_kernel = work->type == GMD__WORK_TYPE__WORK_TYPE_KERNEL,
-                               .totals = work->totals};
-        rows[n].place = gmd_place_reduce(proc, (struct gmd_place){work->region, work->label},
-                                         split.by, split.depth);
-        if (!rows[n].is_kernel && gmd_grouping_is_by_place(split.by))
+        rows[n] = work_row(proc, i, request);
+        rows[n].place = gmd_place_reduce(proc, (struct gmd_place){work->region, work->label}, by,
+                                         request->depth);
+        if (!rows[n].is_kernel && gmd_grouping_is_by_place(by))
             continue;
-        if (mark && i < mark->n_works)
-            subtract(&rows[n], &mark->totals[i]);
         if (view->totals && view->totals[i + 1]) {
             rows[n].measured_work = (uint32_t)i + 1;
             rows[n].n_measured = view->totals[i + 1]->n_measured;
@@ -184,6 +218,33 @@ static size_t fill_rows(struct row *rows, const struct gmd_counter_view *view,
     return n_merged;
 }
 
+static void write_sums(struct gmd_writer *writer, const struct row *row)
+{
+    const Gmd__WorkTotals *totals = &row->totals;
+    uint64_t n_timed = row->is_estimated ? row->n_sampled : totals->count - totals->n_bad_times;
+
+    gmd_writer_uint(writer, "count", totals->count);
+    gmd_writer_known(writer, "total_ns", !row->is_estimated || n_timed > 0, totals->total_ns);
+    gmd_writer_uint(writer, "n_bad_times", totals->n_bad_times);
+    if (!row->is_kernel)
+        return;
+    gmd_writer_bool(writer, "estimated", row->is_estimated);
+    gmd_writer_uint(writer, "n_timed", n_timed);
+}
+
+static void write_shapes(struct gmd_writer *writer, const struct row *row)
+{
+    const Gmd__WorkTotals *totals = &row->totals;
+
+    if (row->is_graph) {
+        gmd_writer_null(writer, "grid");
+        gmd_writer_null(writer, "block");
+        return;
+    }
+    gmd_write_shape(writer, "grid", totals->grid_x, totals->grid_y, totals->grid_z);
+    gmd_write_shape(writer, "block", totals->block_x, totals->block_y, totals->block_z);
+}
+
 static void write_row(struct gmd_writer *writer, const struct gmd_counter_view *view,
                       const struct row *row)
 {
@@ -191,15 +252,13 @@ static void write_row(struct gmd_writer *writer, const struct gmd_counter_view *
 
     gmd_writer_open(writer, NULL, '{');
     gmd_writer_text(writer, "name", row->name);
-    gmd_writer_uint(writer, "count", totals->count);
-    gmd_writer_uint(writer, "total_ns", totals->total_ns);
-    gmd_writer_uint(writer, "n_bad_times", totals->n_bad_times);
+    write_sums(writer, row);
     if (row->is_kernel) {
         gmd_writer_text(writer, "mangled_name", row->name);
         gmd_writer_known(writer, "min_ns", totals->min_ns && !row->min_unknown, totals->min_ns);
         gmd_writer_known(writer, "max_ns", totals->max_ns && !row->max_unknown, totals->max_ns);
-        gmd_write_shape(writer, "grid", totals->grid_x, totals->grid_y, totals->grid_z);
-        gmd_write_shape(writer, "block", totals->block_x, totals->block_y, totals->block_z);
+        write_shapes(writer, row);
+        gmd_write_graph(writer, row->is_graph, row->graph_kernels);
         gmd_writer_uint(writer, "n_measured", row->n_measured);
         gmd_write_metrics(writer, view, row->measured_work);
     } else {
@@ -219,9 +278,7 @@ static void write_groups(struct gmd_writer *writer, const struct gmd_counter_vie
 
         gmd_writer_open(writer, NULL, '{');
         gmd_place_write(writer, view->proc, sum.place, by);
-        gmd_writer_uint(writer, "count", sum.totals.count);
-        gmd_writer_uint(writer, "total_ns", sum.totals.total_ns);
-        gmd_writer_uint(writer, "n_bad_times", sum.totals.n_bad_times);
+        write_sums(writer, &sum);
         gmd_writer_open(writer, "kernels", '[');
         for (; i < end; i++)
             write_row(writer, view, &rows[i]);
@@ -231,30 +288,39 @@ static void write_groups(struct gmd_writer *writer, const struct gmd_counter_vie
     gmd_writer_close(writer, ']');
 }
 
-static int write_work(struct gmd_writer *writer, const struct gmd_proc *proc, const char *gpu,
-                      const struct gmd_kernel_mark *mark, struct split split, bool per_launch)
+static void write_list(struct gmd_writer *writer, const struct gmd_counter_view *view,
+                       const struct row *rows, size_t n_rows, bool of_kernels)
+{
+    gmd_writer_open(writer, of_kernels ? "kernels" : "copies", '[');
+    for (size_t i = 0; i < n_rows; i++)
+        if (rows[i].is_kernel == of_kernels)
+            write_row(writer, view, &rows[i]);
+    gmd_writer_close(writer, ']');
+}
+
+int gmd_write_kernels(struct gmd_writer *writer, const struct gmd_proc *proc,
+                      const struct gmd_kernel_request *request)
 {
     struct gmd_counter_view view;
-    int r = gmd_counter_view_init(&view, proc, gpu,
-                                  mark ? mark->counters : (struct gmd_counter_mark){0});
+    int r = gmd_counter_view_init(&view, proc, request->gpu, request->counters);
     struct row *rows = r == 0 ? calloc(proc->works.n + 1, sizeof(*rows)) : NULL;
     if (!rows) {
         gmd_counter_view_deinit(&view);
         return -ENOMEM;
     }
 
-    size_t n_rows = fill_rows(rows, &view, mark, (struct split){0});
+    size_t n_rows = fill_rows(rows, &view, request, GMD__GROUPING__GROUPING_STACK);
     gmd_write_kernel_state(writer, proc);
-    for (int kernels = 1; kernels >= 0; kernels--) {
-        gmd_writer_open(writer, kernels ? "kernels" : "copies", '[');
-        for (size_t i = 0; i < n_rows; i++)
-            if (rows[i].is_kernel == kernels)
-                write_row(writer, &view, &rows[i]);
-        gmd_writer_close(writer, ']');
-    }
-    if (gmd_grouping_is_by_place(split.by))
-        write_groups(writer, &view, rows, fill_rows(rows, &view, mark, split), split.by);
-    gmd_write_counters(writer, &view, per_launch);
+    gmd_writer_bool(writer, "estimated", request->is_sampled);
+    write_list(writer, &view, rows, n_rows, true);
+    if (request->is_sampled)
+        gmd_writer_null(writer, "copies");
+    else
+        write_list(writer, &view, rows, n_rows, false);
+    if (gmd_grouping_is_by_place(request->by))
+        write_groups(writer, &view, rows, fill_rows(rows, &view, request, request->by),
+                     request->by);
+    gmd_write_counters(writer, &view, request->per_launch);
     gmd_counter_view_deinit(&view);
     free(rows);
     return 0;
@@ -263,87 +329,12 @@ static int write_work(struct gmd_writer *writer, const struct gmd_proc *proc, co
 int gmd_answer_kernels(const struct gmd_question *question)
 {
     const struct gmd_proc *proc = question->proc;
+    struct gmd_kernel_request request = {.gpu = question->selector->gpu,
+                                         .by = question->query->by,
+                                         .depth = question->query->depth,
+                                         .per_launch = question->query->per_launch,
+                                         .is_sampled = proc->state.counts_launches};
 
     gmd_write_heading(question->writer, proc, gmd_proc_kernels_incomplete_reason(proc));
-    return write_work(question->writer, proc, question->selector->gpu, NULL,
-                      (struct split){question->query->by, question->query->depth},
-                      question->query->per_launch);
-}
-
-int gmd_model_mark_kernels(const struct gmd_model *model, uint32_t key,
-                           struct gmd_kernel_mark **out)
-{
-    const struct gmd_proc *proc = gmd_model_find(model, key);
-    if (!proc)
-        return -ESRCH;
-    struct gmd_kernel_mark *mark =
-        calloc(1, sizeof(*mark) + proc->works.n * sizeof(mark->totals[0]));
-    if (!mark)
-        return -ENOMEM;
-
-    mark->key = key;
-    mark->was_on = proc->state.kernel_state == GMD__KERNEL_STATE__KERNEL_STATE_ON;
-    mark->was_silent = proc->state.disconnected ||
-                       proc->state.kernel_state == GMD__KERNEL_STATE__KERNEL_STATE_PAUSED;
-    mark->n_losses = proc->n_kernel_losses;
-    mark->n_starts = proc->n_kernel_starts;
-    mark->counters = gmd_counters_mark(proc);
-    mark->n_works = proc->works.n;
-    for (size_t i = 0; i < proc->works.n; i++)
-        mark->totals[i] = proc->works.items[i].totals;
-    *out = mark;
-    return 0;
-}
-
-void gmd_kernel_mark_select_gpu(struct gmd_kernel_mark *mark, const char *gpu)
-{
-    gmd_text_copy(mark->gpu, sizeof(mark->gpu), gpu);
-}
-
-void gmd_kernel_mark_group(struct gmd_kernel_mark *mark, Gmd__Grouping by, uint32_t depth)
-{
-    mark->split = (struct split){by, depth};
-}
-
-void gmd_kernel_mark_list_launches(struct gmd_kernel_mark *mark, bool per_launch)
-{
-    mark->per_launch = per_launch;
-}
-
-void gmd_kernel_mark_free(struct gmd_kernel_mark *mark)
-{
-    free(mark);
-}
-
-static const char *window_incomplete_reason(const struct gmd_proc *proc,
-                                            const struct gmd_kernel_mark *mark)
-{
-    if (proc->state.kernel_state == GMD__KERNEL_STATE__KERNEL_STATE_PAUSED)
-        return "kernel records are paused for another profiler";
-    if (gmd_proc_kernel_silence_reason(proc))
-        return gmd_proc_kernel_silence_reason(proc);
-    if (mark->was_silent || proc->n_kernel_losses != mark->n_losses)
-        return "kernel records were paused or lost in the window";
-    if (!mark->was_on && proc->n_kernel_starts == mark->n_starts)
-        return proc->kernels_incomplete_reason ? proc->kernels_incomplete_reason
-                                               : "kernel records did not come on";
-    return NULL;
-}
-
-int gmd_model_answer_kernels_since(const struct gmd_model *model,
-                                   const struct gmd_kernel_mark *mark, struct gmd_buffer *out,
-                                   struct gmd_error *error)
-{
-    const struct gmd_proc *proc = gmd_model_find(model, mark->key);
-    if (!proc)
-        return GMD_FAIL(error, -ESRCH, "the process has ended and is forgotten");
-    if (!proc->traced)
-        return GMD_FAIL(error, -ENODATA, "process %u is not traced", proc->pid);
-
-    size_t first_byte = out->size_bytes;
-    struct gmd_writer writer = gmd_answer_begin(model, out);
-    gmd_write_heading(&writer, proc, window_incomplete_reason(proc, mark));
-    return gmd_answer_end(&writer, first_byte,
-                          write_work(&writer, proc, mark->gpu, mark, mark->split, mark->per_launch),
-                          error);
+    return gmd_write_kernels(question->writer, proc, &request);
 }

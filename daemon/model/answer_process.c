@@ -21,6 +21,7 @@ static void write_life(struct gmd_writer *writer, const struct gmd_proc *proc)
     const Gmd__ProcessState *state = &proc->state;
 
     gmd_writer_text(writer, "state", gmd_proc_has_ended(proc) ? "exited" : "running");
+    gmd_writer_bool(writer, "suspended", gmd_proc_is_suspended(proc));
     gmd_write_clock(writer, proc->source);
     gmd_write_time(writer, "start_time", proc->source, state->start_ns);
     gmd_write_time(writer, "end_time", proc->source, state->end_ns);
@@ -45,6 +46,19 @@ static void write_trust(struct gmd_writer *writer, const struct gmd_proc *proc)
     gmd_write_kernel_state(writer, proc);
 }
 
+static void write_hooks(struct gmd_writer *writer, const struct gmd_proc *proc)
+{
+    bool is_direct = proc->state.hooks == GMD__HOOKS__HOOKS_DIRECT;
+    bool is_cupti = proc->state.hooks == GMD__HOOKS__HOOKS_CUPTI;
+
+    gmd_writer_text(writer, "hooks", is_direct ? "direct" : is_cupti ? "cupti" : NULL);
+    gmd_writer_text(writer, "hooks_reason", proc->hooks_reason);
+    if (is_direct || is_cupti)
+        gmd_writer_bool(writer, "has_cupti", !gmd_proc_lacks_cupti(proc));
+    else
+        gmd_writer_null(writer, "has_cupti");
+}
+
 static void write_arguments(const struct gmd_question *question, const struct gmd_proc *proc)
 {
     struct gmd_writer *writer = question->writer;
@@ -60,6 +74,14 @@ static void write_arguments(const struct gmd_question *question, const struct gm
     gmd_writer_close(writer, ']');
 }
 
+/* A graph needs what one of its kernels does, and that kernel's own name says more. */
+static bool is_hungrier(const struct gmd_proc_work *work, const struct gmd_proc_work *other)
+{
+    if (work->local_bytes_per_thread != other->local_bytes_per_thread)
+        return work->local_bytes_per_thread > other->local_bytes_per_thread;
+    return other->is_graph && !work->is_graph;
+}
+
 /* The hungriest kernel, if the limit has grown and it explains that better than cuCtxSetLimit. */
 static const struct gmd_proc_work *find_local_memory_kernel(const struct gmd_proc *proc,
                                                             const struct gmd_holding *holding)
@@ -69,7 +91,7 @@ static const struct gmd_proc_work *find_local_memory_kernel(const struct gmd_pro
     for (size_t i = 0; i < proc->works.n; i++) {
         const struct gmd_proc_work *work = &proc->works.items[i];
         if (work->gpu && proc->gpus.items[work->gpu - 1] == holding &&
-            (!hungriest || work->local_bytes_per_thread > hungriest->local_bytes_per_thread))
+            (!hungriest || is_hungrier(work, hungriest)))
             hungriest = work;
     }
     for (size_t i = 0; hungriest && i < holding->n_contexts; i++) {
@@ -93,6 +115,7 @@ static void write_contexts(const struct gmd_question *question, const struct gmd
         gmd_writer_open(writer, "local_memory_kernel", '{');
         gmd_writer_text(writer, "name", gmd_proc_text(proc, kernel->name));
         gmd_writer_uint(writer, "bytes_per_thread", kernel->local_bytes_per_thread);
+        gmd_write_graph(writer, kernel->is_graph, kernel->graph_kernels);
         gmd_writer_close(writer, '}');
     } else {
         gmd_writer_null(writer, "local_memory_kernel");
@@ -142,19 +165,20 @@ static void write_gpu(const struct gmd_question *question, const struct gmd_proc
     struct gmd_writer *writer = question->writer;
     const struct gmd_account *device = &holding->books[GMD__SPACE__SPACE_DEVICE].account;
     const struct gmd_account *managed = &holding->books[GMD__SPACE__SPACE_MANAGED].account;
-    const struct gmd_account *imported = &holding->books[GMD__SPACE__SPACE_IMPORTED].account;
     bool known = gmd_proc_has_ledger(proc);
 
     gmd_writer_open(writer, NULL, '{');
     gmd_write_gpu_names(writer, holding);
     gmd_writer_bool(writer, "mps_client", holding->state.is_mps_client);
-    gmd_writer_known(writer, "allocated_bytes", known, device->bytes);
+    gmd_writer_known(writer, "allocated_bytes", known, gmd_holding_allocated_bytes(proc, holding));
     gmd_writer_known(writer, "peak_allocated_bytes", known, device->peak_bytes);
     gmd_write_time(writer, "peak_time", proc->source, device->peak_ns);
     gmd_writer_figure(writer, "peak_driver_bytes", holding->state.peak_driver_bytes);
-    gmd_writer_known(writer, "managed_bytes", known, managed->bytes);
+    gmd_writer_known(writer, "managed_bytes", known,
+                     gmd_holding_bytes(proc, holding, GMD__SPACE__SPACE_MANAGED));
     gmd_writer_known(writer, "peak_managed_bytes", known, managed->peak_bytes);
-    gmd_writer_known(writer, "imported_bytes", known && !proc->source->is_foreign, imported->bytes);
+    gmd_writer_known(writer, "imported_bytes", known && !proc->source->is_foreign,
+                     gmd_holding_bytes(proc, holding, GMD__SPACE__SPACE_IMPORTED));
     gmd_write_torch_gpu(writer, proc, holding);
     if (question->proc)
         write_details(question, holding);
@@ -178,6 +202,7 @@ void gmd_write_process(const struct gmd_question *question, const struct gmd_pro
     write_arguments(question, proc);
     write_life(writer, proc);
     write_trust(writer, proc);
+    write_hooks(writer, proc);
     gmd_writer_known(writer, "pinned_bytes", gmd_proc_has_ledger(proc), proc->pinned.account.bytes);
     gmd_writer_known(writer, "peak_pinned_bytes", gmd_proc_has_ledger(proc),
                      proc->pinned.account.peak_bytes);

@@ -39,6 +39,10 @@ int gmd_apply_totals(struct gmd_proc *proc, const Gmd__Snapshot *snapshot, struc
 int gmd_apply_activity(struct gmd_proc *proc, const Gmd__ActivityBatch *batch, uint64_t time_ns,
                        struct gmd_error *error);
 
+/* launches.c */
+int gmd_apply_launches(struct gmd_proc *proc, const Gmd__LaunchTotals *batch, uint64_t time_ns,
+                       struct gmd_error *error);
+
 /* spans.c */
 int gmd_apply_spans(struct gmd_proc *proc, const Gmd__SpanBatch *batch, struct gmd_error *error);
 

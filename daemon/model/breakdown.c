@@ -72,16 +72,23 @@ bool gmd_holding_is_empty(const struct gmd_holding *holding)
     for (size_t i = 0; i < GMD_N_PARTS; i++)
         if (holding->sampled.bytes[i] > 0)
             return false;
-    return holding->n_contexts == 0 && gmd_holding_allocated_bytes(holding) == 0;
+    return holding->n_contexts == 0 && holding->books[GMD__SPACE__SPACE_DEVICE].account.bytes == 0;
 }
 
 int64_t gmd_holding_driver_bytes(const struct gmd_proc *proc, const struct gmd_holding *holding)
 {
+    /* Only a reading from after the suspension can show that something is left. */
+    if (gmd_proc_is_suspended(proc))
+        return holding->state.listed &&
+                       holding->state.reading_started_ns > proc->state.suspension_changed_ns
+                   ? holding->state.driver_bytes
+                   : 0;
+
     bool ending = gmd_proc_has_ended(proc) || proc->state.goodbye_ns;
     int64_t bytes = ending ? holding->state.last_driver_bytes : holding->state.driver_bytes;
 
     /* The reading is from before the first allocation. */
-    return bytes == 0 && gmd_holding_allocated_bytes(holding) > 0 ? GMD_UNKNOWN : bytes;
+    return bytes == 0 && gmd_holding_allocated_bytes(proc, holding) > 0 ? GMD_UNKNOWN : bytes;
 }
 
 static bool pair_is_current(const struct gmd_proc *proc, const struct gmd_holding *holding)
@@ -97,6 +104,8 @@ void gmd_holding_pair(const struct gmd_proc *proc, struct gmd_holding *holding)
 {
     Gmd__HoldingState *state = &holding->state;
 
+    if (gmd_proc_is_suspended(proc))
+        return;
     /* Zeros from before the process came to this GPU say nothing now. */
     if (!gmd_holding_is_empty(holding)) {
         if (!state->listed && state->driver_bytes == 0)
@@ -122,6 +131,8 @@ void gmd_holding_pair(const struct gmd_proc *proc, struct gmd_holding *holding)
 struct gmd_breakdown gmd_holding_breakdown_now(const struct gmd_proc *proc,
                                                const struct gmd_holding *holding)
 {
+    if (gmd_proc_is_suspended(proc))
+        return (struct gmd_breakdown){.driver_bytes = gmd_holding_driver_bytes(proc, holding)};
     if (pair_is_current(proc, holding))
         return (struct gmd_breakdown){newest_parts(holding), holding->state.paired_driver_bytes, 0};
     return (struct gmd_breakdown){ledger_parts(holding), GMD_UNKNOWN, 0};
@@ -132,8 +143,8 @@ struct gmd_breakdown gmd_holding_breakdown(const struct gmd_proc *proc,
 {
     const Gmd__HoldingState *state = &holding->state;
 
-    if (pair_is_current(proc, holding) || state->paired_driver_bytes < 0 ||
-        gmd_holding_driver_bytes(proc, holding) < 0)
+    if (gmd_proc_is_suspended(proc) || pair_is_current(proc, holding) ||
+        state->paired_driver_bytes < 0 || gmd_holding_driver_bytes(proc, holding) < 0)
         return gmd_holding_breakdown_now(proc, holding);
 
     uint64_t until_ns = gmd_proc_has_ended(proc) ? proc->state.end_ns : now_ns;
@@ -145,7 +156,8 @@ struct gmd_breakdown gmd_holding_breakdown(const struct gmd_proc *proc,
 static bool is_unmatched(const struct gmd_model *model, uint32_t key, bool only_if_unsampled)
 {
     const struct gmd_proc *proc = gmd_model_find(model, key);
-    if (!proc || !proc->traced || gmd_proc_has_ended(proc) || proc->state.disconnected)
+    if (!proc || !proc->traced || gmd_proc_has_ended(proc) || proc->state.disconnected ||
+        gmd_proc_is_suspended(proc))
         return false;
 
     for (size_t i = 0; i < proc->gpus.n; i++) {

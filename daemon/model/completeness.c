@@ -32,10 +32,16 @@ void gmd_model_set_late(struct gmd_model *model, uint32_t key, bool is_late)
         proc->is_late = is_late;
 }
 
+bool gmd_model_is_suspended(const struct gmd_model *model, uint32_t key)
+{
+    const struct gmd_proc *proc = gmd_model_find(model, key);
+    return proc && gmd_proc_is_suspended(proc);
+}
+
 const char *gmd_proc_kernel_silence_reason(const struct gmd_proc *proc)
 {
     const char *reason = gmd_proc_silence_reason(proc);
-    if (!reason && proc->is_late && !proc->state.goodbye_ns)
+    if (!reason && proc->is_late && !proc->state.goodbye_ns && !gmd_proc_is_suspended(proc))
         return "the process is not answering, so its newest kernel records may be missing";
     return reason;
 }
@@ -57,6 +63,9 @@ const char *gmd_proc_kernels_incomplete_reason(const struct gmd_proc *proc)
 
     if (proc->source->is_foreign)
         return "such a file has no kernel records";
+    if (state->counts_launches)
+        return proc->launches_incomplete_reason ? proc->launches_incomplete_reason
+                                                : gmd_proc_kernel_silence_reason(proc);
     if (state->has_status && state->kernel_state == GMD__KERNEL_STATE__KERNEL_STATE_OFF)
         return "kernel records are off";
     if (proc->kernels_incomplete_reason)

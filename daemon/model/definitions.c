@@ -208,6 +208,8 @@ static int define_work(struct gmd_proc *proc, const Gmd__Definition *definition,
                                    .region = work->region,
                                    .label = work->label,
                                    .local_bytes_per_thread = work->local_bytes_per_thread};
+    kept->is_graph = work->is_graph;
+    kept->graph_kernels = work->is_graph ? GMD_MAX(work->graph_kernels, GMD_UNKNOWN) : GMD_UNKNOWN;
     kept->totals.work = definition->id;
     return 0;
 }

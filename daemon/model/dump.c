@@ -176,6 +176,8 @@ static int dump_work(const struct gmd_dump *dump, size_t index)
     work.region = kept->region;
     work.label = kept->label;
     work.local_bytes_per_thread = kept->local_bytes_per_thread;
+    work.is_graph = kept->is_graph;
+    work.graph_kernels = kept->is_graph ? kept->graph_kernels : 0;
     return EMIT_DEFINITION(dump, index, WORK, work, &work);
 }
 
@@ -276,6 +278,8 @@ int gmd_model_dump_process(const struct gmd_model *model, uint32_t key, uint64_t
     for (size_t i = 0; r == 0 && (i < proc->spans.n || (i == 0 && proc->n_spans_dropped));
          i += SPANS_PER_EVENT)
         r = dump_spans(&dump, i);
+    if (r == 0)
+        r = gmd_dump_launches(&dump);
     if (r == 0)
         r = gmd_dump_counters(&dump);
     return r == 0 ? gmd_dump_checkpoints(&dump) : r;

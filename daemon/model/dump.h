@@ -1,4 +1,4 @@
-/* The two halves of gmd_model_dump_process. Each returns 0, -ENOMEM or what emit returned. */
+/* The parts of gmd_model_dump_process. Each returns 0, -ENOMEM or what emit returned. */
 #ifndef GMD_MODEL_DUMP_H
 #define GMD_MODEL_DUMP_H
 
@@ -15,6 +15,7 @@ struct gmd_dump {
 int gmd_dump_emit(const struct gmd_dump *dump, Gmd__Event *event);
 int gmd_dump_report(const struct gmd_dump *dump, Gmd__Report *report);
 
+int gmd_dump_launches(const struct gmd_dump *dump);
 int gmd_dump_checkpoints(const struct gmd_dump *dump);
 
 /* Generated messages have no const, though packing changes nothing. NULL becomes empty. */

@@ -281,6 +281,9 @@ static int dump_state(const struct gmd_dump *dump)
     saved.disconnect_reason = gmd_dump_text(proc->disconnect_reason);
     saved.ledger_incomplete_reason = gmd_dump_text(proc->ledger_incomplete_reason);
     saved.kernels_incomplete_reason = gmd_dump_text(proc->kernels_incomplete_reason);
+    saved.launches_incomplete_reason = gmd_dump_text(proc->launches_incomplete_reason);
+    saved.hooks_reason = gmd_dump_text(proc->hooks_reason);
+    saved.cupti_problem = gmd_dump_text(proc->cupti_problem);
     saved.n_gaps_ns = 2 * proc->n_gaps;
     saved.gaps_ns = gaps_ns;
     return EMIT(dump, PROCESS, process, &saved);

@@ -73,8 +73,19 @@ void gmd_write_kernel_state(struct gmd_writer *writer, const struct gmd_proc *pr
         [GMD__KERNEL_STATE__KERNEL_STATE_ON] = "on",
         [GMD__KERNEL_STATE__KERNEL_STATE_PAUSED] = "paused",
     };
-    gmd_writer_text(writer, "kernel_state",
-                    proc->state.has_status ? names[proc->state.kernel_state] : NULL);
+    const Gmd__ProcessState *state = &proc->state;
+    bool is_sampled =
+        state->counts_launches && state->kernel_state != GMD__KERNEL_STATE__KERNEL_STATE_ON;
+    const char *name = is_sampled ? "sampled" : names[state->kernel_state];
+
+    gmd_writer_text(writer, "kernel_state", state->has_status ? name : NULL);
+    gmd_writer_text(writer, "cupti_problem", proc->cupti_problem);
+}
+
+void gmd_write_graph(struct gmd_writer *writer, bool is_graph, int64_t graph_kernels)
+{
+    gmd_writer_bool(writer, "is_graph", is_graph);
+    gmd_writer_figure(writer, "graph_kernels", graph_kernels);
 }
 
 void gmd_write_space(struct gmd_writer *writer, Gmd__Space space)

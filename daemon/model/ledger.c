@@ -127,7 +127,8 @@ static int apply_record(struct gmd_proc *proc, uint32_t id, uint32_t op, uint64_
         history->changes[history->n_changes - 1].flags |= GMD_CHANGE_CONTINUES;
     struct gmd_holding *holding = gmd_proc_gpu(proc, site->gpu);
     if (holding)
-        gmd_recent_note(&holding->recent_allocated, time_ns, gmd_holding_allocated_bytes(holding));
+        gmd_recent_note(&holding->recent_allocated, time_ns,
+                        gmd_holding_allocated_bytes(proc, holding));
     history->changes[history->n_changes++] = change;
     if (book->job_slot)
         gmd_job_note(proc, book, time_ns);

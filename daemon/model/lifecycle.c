@@ -114,6 +114,43 @@ static void note_kernel_status(struct gmd_proc *proc, const Gmd__Status *status,
     state->activity_records_dropped = status->activity_records_dropped;
 }
 
+static void note_suspension(struct gmd_proc *proc, bool is_suspended, uint64_t time_ns)
+{
+    /* Also when it stays suspended, as a Snapshot may have come in between. */
+    if (!is_suspended && !proc->state.is_suspended)
+        return;
+
+    if (is_suspended != proc->state.is_suspended)
+        proc->state.suspension_changed_ns = time_ns;
+    proc->state.is_suspended = is_suspended;
+    for (size_t i = 0; i < proc->holdings.n; i++) {
+        struct gmd_holding *holding = proc->holdings.items[i];
+        gmd_recent_note(&holding->recent_allocated, time_ns,
+                        gmd_holding_allocated_bytes(proc, holding));
+    }
+}
+
+static int note_hooks(struct gmd_proc *proc, const Gmd__Status *status, uint64_t time_ns)
+{
+    Gmd__ProcessState *state = &proc->state;
+
+    state->hooks = status->hooks;
+    state->has_cupti = status->has_cupti;
+    state->counts_launches = status->counts_launches;
+    if (!status->counts_launches)
+        state->launches_watched_since_ns = 0;
+    else if (!state->launches_watched_since_ns)
+        state->launches_watched_since_ns = time_ns;
+
+    int r = gmd_proc_set_label(&proc->hooks_reason, status->hooks_reason);
+    if (r == 0)
+        r = gmd_proc_set_label(&proc->cupti_problem, status->cupti_problem);
+    if (r == 0 && *status->launches_incomplete_reason)
+        r = gmd_proc_set_label(&proc->launches_incomplete_reason,
+                               status->launches_incomplete_reason);
+    return r;
+}
+
 int gmd_apply_status(struct gmd_proc *proc, const Gmd__Status *status, uint64_t time_ns,
                      struct gmd_error *error)
 {
@@ -123,6 +160,7 @@ int gmd_apply_status(struct gmd_proc *proc, const Gmd__Status *status, uint64_t 
         return GMD_BAD_EVENT(error, "a Status has the unknown kernel state %u",
                              (unsigned)status->kernel_state);
     note_kernel_status(proc, status, time_ns);
+    note_suspension(proc, status->is_suspended, time_ns);
 
     /* A drop may be counted just before or just after the Snapshot that mends it. */
     if (status->memory_records_dropped > state->memory_records_dropped &&
@@ -139,8 +177,8 @@ int gmd_apply_status(struct gmd_proc *proc, const Gmd__Status *status, uint64_t 
     state->n_ooms_unreported = GMD_MIN(status->ooms_unreported, UINT32_MAX);
     state->has_status = true;
 
-    int r = 0;
-    if (*status->ledger_incomplete_reason)
+    int r = note_hooks(proc, status, time_ns);
+    if (r == 0 && *status->ledger_incomplete_reason)
         r = gmd_proc_set_label(&proc->ledger_incomplete_reason, status->ledger_incomplete_reason);
     if (r == 0 && *status->kernels_incomplete_reason)
         r = gmd_proc_set_label(&proc->kernels_incomplete_reason, status->kernels_incomplete_reason);
@@ -153,8 +191,10 @@ int gmd_apply_disconnect(struct gmd_proc *proc, const Gmd__Disconnect *disconnec
         return 0;
 
     proc->state.disconnected = true;
-    if (!proc->state.goodbye_ns)
+    if (!proc->state.goodbye_ns) {
         lose_kernels(proc);
+        proc->state.launches_watched_since_ns = 0;
+    }
     if (!*disconnect->reason)
         return 0;
 

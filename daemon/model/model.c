@@ -103,6 +103,8 @@ static int apply_traced_report(struct gmd_proc *proc, const Gmd__Report *report,
         return gmd_apply_memory(proc, report->memory, error);
     case GMD__REPORT__BODY_ACTIVITY:
         return gmd_apply_activity(proc, report->activity, time_ns, error);
+    case GMD__REPORT__BODY_LAUNCHES:
+        return gmd_apply_launches(proc, report->launches, time_ns, error);
     case GMD__REPORT__BODY_SPANS:
         return gmd_apply_spans(proc, report->spans, error);
     case GMD__REPORT__BODY_COUNTERS:

@@ -102,6 +102,16 @@ bool gmd_model_is_unmatched(const struct gmd_model *model, uint32_t key);
 /* While a process is late in answering a Sync, its kernel totals are not called complete. */
 void gmd_model_set_late(struct gmd_model *model, uint32_t key, bool is_late);
 
+/* True while cuda-checkpoint has the process off its GPUs. It then has nothing new to tell. */
+bool gmd_model_is_suspended(const struct gmd_model *model, uint32_t key);
+
+/* True if a window would have to start CUPTI in the process. */
+bool gmd_model_lacks_cupti(const struct gmd_model *model, uint32_t key);
+/* True if it lacks CUPTI, and has not said that it cannot be started. */
+bool gmd_model_awaits_cupti(const struct gmd_model *model, uint32_t key);
+/* Returns 0, or -ENODATA with the cause if a window could learn nothing of the process. */
+int gmd_model_check_window(const struct gmd_model *model, uint32_t key, struct gmd_error *error);
+
 /* A process's kernel totals at one moment, to answer for the time since. */
 struct gmd_kernel_mark;
 int gmd_model_mark_kernels(const struct gmd_model *model, uint32_t key,

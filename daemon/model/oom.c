@@ -6,6 +6,7 @@
 #include "common/array.h"
 #include "common/clock.h"
 #include "daemon/model/apply.h"
+#include "daemon/model/breakdown.h"
 #include "daemon/model/jobs/job.h"
 #include "daemon/model/receipt.h"
 #include "daemon/model/registry.h"
@@ -135,6 +136,15 @@ static int larger_holder_first(const void *left, const void *right)
     return (a->pid > b->pid) - (a->pid < b->pid);
 }
 
+/* The reading may be from before the holder was suspended. */
+static int64_t held_bytes(const struct gmd_proc *holder, const struct gmd_node_gpu *gpu,
+                          const struct gmd_listing *listing)
+{
+    const struct gmd_holding *holding =
+        holder && gmd_proc_is_suspended(holder) ? gmd_proc_find_holding(holder, gpu->uuid) : NULL;
+    return holding ? gmd_holding_driver_bytes(holder, holding) : listing->bytes;
+}
+
 static void note_holders(struct gmd_oom *oom, const struct gmd_proc *proc,
                          const struct gmd_node_gpu *gpu)
 {
@@ -146,7 +156,7 @@ static void note_holders(struct gmd_oom *oom, const struct gmd_proc *proc,
 
         gmd__oom_holder__init(holder);
         holder->pid = listing->pid;
-        holder->bytes = listing->bytes;
+        holder->bytes = held_bytes(other, gpu, listing);
         const char *command = other && other->command ? other->command : listing->command;
         gmd_oom_name_holder(holder, command);
         holder->known = other || *listing->command;

@@ -98,6 +98,9 @@ void gmd_proc_free(struct gmd_proc *proc)
     free(proc->disconnect_reason);
     free(proc->ledger_incomplete_reason);
     free(proc->kernels_incomplete_reason);
+    free(proc->launches_incomplete_reason);
+    free(proc->hooks_reason);
+    free(proc->cupti_problem);
     free(proc->torch.reason);
     free(proc->torch.version);
     free(proc->torch.lines_reason);

@@ -110,8 +110,22 @@ struct gmd_span {
     uint32_t thread;
 };
 
+/* A row of LaunchTotals. */
+struct gmd_launch_totals {
+    uint64_t count;
+    uint64_t n_timed; /* At most count. With 0 the three times are 0 too. */
+    uint64_t estimated_ns;
+    uint64_t min_ns;
+    uint64_t max_ns;
+    uint32_t grid[3];
+    uint32_t block[3];
+};
+
 struct gmd_proc_work {
-    Gmd__WorkTotals totals;
+    Gmd__WorkTotals totals;            /* Of CUPTI's records. */
+    struct gmd_launch_totals launches; /* May count the same launches, so never added to those. */
+    int64_t graph_kernels;             /* GMD_UNKNOWN for what is no graph, too. */
+    bool is_graph;
     Gmd__WorkType type;
     uint32_t gpu;
     uint32_t name;
@@ -204,6 +218,9 @@ struct gmd_proc {
     char *disconnect_reason;
     char *ledger_incomplete_reason;
     char *kernels_incomplete_reason;
+    char *launches_incomplete_reason;
+    char *hooks_reason;
+    char *cupti_problem;
     /* These two only matter as differences, between a kernel mark and its answer. */
     uint64_t n_kernel_losses;
     uint64_t n_kernel_starts;
@@ -264,6 +281,7 @@ const struct gmd_proc_symbol *gmd_proc_symbol(const struct gmd_proc *proc, uint3
 
 /* Why the figures are not exact, or NULL if they are. */
 const char *gmd_proc_incomplete_reason(const struct gmd_proc *proc);
+/* Of the counted launches if the process counts them, else of CUPTI's records. */
 const char *gmd_proc_kernels_incomplete_reason(const struct gmd_proc *proc);
 /* Why reports may not be reaching the model, or NULL. */
 const char *gmd_proc_silence_reason(const struct gmd_proc *proc);
@@ -274,6 +292,17 @@ bool gmd_proc_timeline_is_complete(const struct gmd_proc *proc);
 static inline bool gmd_proc_has_ended(const struct gmd_proc *proc)
 {
     return proc->state.end_ns != 0;
+}
+
+static inline bool gmd_proc_is_suspended(const struct gmd_proc *proc)
+{
+    return proc->state.is_suspended && !gmd_proc_has_ended(proc);
+}
+
+/* False for an injector that does not say which hooks it uses: that one always has CUPTI. */
+static inline bool gmd_proc_lacks_cupti(const struct gmd_proc *proc)
+{
+    return proc->state.hooks == GMD__HOOKS__HOOKS_DIRECT && !proc->state.has_cupti;
 }
 
 /* False too for a process that came with a past and has yet to send its first snapshot. */
@@ -304,9 +333,25 @@ static inline bool gmd_id_is_defined(uint32_t id, size_t n_definitions)
     return id >= 1 && id <= n_definitions;
 }
 
-static inline uint64_t gmd_holding_allocated_bytes(const struct gmd_holding *holding)
+/* What is on the GPU now. The ledger of a suspended process stands for what will come back. */
+static inline uint64_t gmd_holding_bytes(const struct gmd_proc *proc,
+                                         const struct gmd_holding *holding, Gmd__Space space)
 {
-    return holding->books[GMD__SPACE__SPACE_DEVICE].account.bytes;
+    return gmd_proc_is_suspended(proc) ? 0 : holding->books[space].account.bytes;
+}
+
+static inline uint64_t gmd_holding_allocated_bytes(const struct gmd_proc *proc,
+                                                   const struct gmd_holding *holding)
+{
+    return gmd_holding_bytes(proc, holding, GMD__SPACE__SPACE_DEVICE);
+}
+
+/* True if NVML lists the process on this GPU, or it has a context or memory there. */
+static inline bool gmd_holding_is_present(const struct gmd_proc *proc,
+                                          const struct gmd_holding *holding)
+{
+    return !gmd_proc_is_suspended(proc) && (holding->state.listed || holding->n_contexts > 0 ||
+                                            gmd_holding_allocated_bytes(proc, holding) > 0);
 }
 
 /* False for a GPU that the injector defined and the program never touched. */

@@ -195,6 +195,13 @@ static int restore_process(struct gmd_proc *proc, const Gmd__ProcessCheckpoint *
         r = gmd_proc_set_label(&proc->ledger_incomplete_reason, saved->ledger_incomplete_reason);
     if (r == 0)
         r = gmd_proc_set_label(&proc->kernels_incomplete_reason, saved->kernels_incomplete_reason);
+    if (r == 0)
+        r = gmd_proc_set_label(&proc->launches_incomplete_reason,
+                               saved->launches_incomplete_reason);
+    if (r == 0)
+        r = gmd_proc_set_label(&proc->hooks_reason, saved->hooks_reason);
+    if (r == 0)
+        r = gmd_proc_set_label(&proc->cupti_problem, saved->cupti_problem);
     return r;
 }
 

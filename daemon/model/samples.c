@@ -84,6 +84,10 @@ int gmd_apply_sample(struct gmd_proc *proc, const Gmd__Sample *sample, struct gm
         by_id[id] = sample->gpus[i];
     }
 
+    /* It only answers a Sync. The last sample stands for what will come back. */
+    if (gmd_proc_is_suspended(proc))
+        return 0;
+
     int r = 0;
     for (uint32_t id = 1; r == 0 && id <= proc->gpus.n; id++)
         r = sample_gpu(proc, gmd_proc_gpu(proc, id), sample, by_id[id] ? by_id[id] : &nothing,

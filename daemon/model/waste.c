@@ -15,6 +15,7 @@ static uint64_t last_activity_ns(const struct gmd_proc *proc, const struct gmd_h
 {
     uint64_t last_ns = GMD_MAX(proc->state.start_ns, holding->state.last_work_ns);
 
+    last_ns = GMD_MAX(last_ns, proc->state.suspension_changed_ns);
     for (size_t i = 0; i < GMD_COUNT(holding->books); i++) {
         const struct gmd_history *history = &holding->books[i].history;
         if (history->n_changes > 0)
@@ -37,6 +38,17 @@ static uint64_t quiet_ns(const struct gmd_proc *proc, const struct gmd_holding *
         watched_ns = proc->state.kernels_watched_since_ns;
     if (gpu && gpu->idle_since_ns && !gmd_proc_has_ended(proc))
         watched_ns = GMD_MIN(watched_ns, gpu->idle_since_ns);
+    return gmd_elapsed_ns(GMD_MAX(watched_ns, last_activity_ns(proc, holding)), now_ns);
+}
+
+/* For how long no count of launches has risen. That says nothing of copies. */
+static uint64_t launchless_ns(const struct gmd_proc *proc, const struct gmd_holding *holding,
+                              uint64_t now_ns)
+{
+    uint64_t watched_ns = proc->state.launches_watched_since_ns;
+
+    if (!watched_ns || proc->launches_incomplete_reason || gmd_proc_silence_reason(proc))
+        return 0;
     return gmd_elapsed_ns(GMD_MAX(watched_ns, last_activity_ns(proc, holding)), now_ns);
 }
 
@@ -143,19 +155,30 @@ static bool write_quiet(const struct gmd_question *question, const struct gmd_pr
     struct gmd_writer *writer = question->writer;
     bool ended = gmd_proc_has_ended(proc);
     bool bare = is_bare_context(proc, holding);
-    uint64_t for_ns = quiet_ns(proc, holding, gmd_question_now_ns(question, proc));
+    uint64_t now_ns = gmd_question_now_ns(question, proc);
+    uint64_t least_ns = GMD_MAX(bare ? options->unused_after_ns : options->idle_after_ns, 1);
+    uint64_t for_ns = quiet_ns(proc, holding, now_ns);
+    bool is_by_counts = for_ns < least_ns;
 
-    if (for_ns == 0 || for_ns < (bare ? options->unused_after_ns : options->idle_after_ns) ||
-        (!bare && (!holds || ended)) || (!ended && may_run_long_kernel(holding)))
+    if (is_by_counts)
+        for_ns = launchless_ns(proc, holding, now_ns);
+    if (for_ns < least_ns || (!bare && (!holds || ended)) ||
+        (!ended && may_run_long_kernel(holding)))
         return false;
 
     char duration[32];
     char reason[REASON_BYTES];
     format_duration(duration, sizeof(duration), for_ns);
-    snprintf(reason, sizeof(reason), "%s for %s",
-             bare ? "a context has held nothing and run nothing"
-                  : "memory has been held with no GPU work",
-             duration);
+    if (is_by_counts)
+        snprintf(reason, sizeof(reason), "%s for %s; copies are not seen",
+                 bare ? "a context has held nothing and launched no kernel"
+                      : "memory has been held with no kernel launched",
+                 duration);
+    else
+        snprintf(reason, sizeof(reason), "%s for %s",
+                 bare ? "a context has held nothing and run nothing"
+                      : "memory has been held with no GPU work",
+                 duration);
     open_item(writer, bare ? "unused_context" : "idle", holding, bytes, reason);
     if (bare)
         write_context_stack(question, proc, holding);
@@ -182,14 +205,14 @@ static void write_orphaned(struct gmd_writer *writer, const struct gmd_proc *pro
 void gmd_write_waste(const struct gmd_question *question, const struct gmd_proc *proc)
 {
     const struct gmd_holding *holdings[GMD_HOLDINGS_MAX];
-    size_t n_holdings = gmd_proc_used_holdings(proc, holdings);
+    size_t n_holdings = gmd_proc_is_suspended(proc) ? 0 : gmd_proc_used_holdings(proc, holdings);
 
     gmd_writer_open(question->writer, "waste", '[');
     for (size_t i = 0; i < n_holdings; i++) {
         const struct gmd_holding *holding = holdings[i];
-        int64_t allocated_bytes = (int64_t)gmd_holding_allocated_bytes(holding);
+        int64_t allocated_bytes = (int64_t)gmd_holding_allocated_bytes(proc, holding);
         int64_t bytes = gmd_holding_driver_bytes(proc, holding);
-        bool holds = holding->state.listed || holding->n_contexts > 0 || allocated_bytes > 0;
+        bool holds = gmd_holding_is_present(proc, holding);
 
         if (bytes < 0 && allocated_bytes > 0)
             bytes = allocated_bytes;

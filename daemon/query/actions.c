@@ -4,17 +4,13 @@
 
 #include "common/array.h"
 #include "common/clock.h"
-#include "common/units.h"
 #include "daemon/daemon.h"
 #include "daemon/error.h"
 #include "daemon/history/steps.h"
 #include "daemon/query/steps.h"
 
-#define WINDOW_MAX_HOURS 24
 /* Under the shortest wait for a Sync, so that a wait which was given up always counts. */
 #define LATE_NS (400 * GMD_MS)
-/* About what the totals of the most kernels that a process may have take. */
-#define MARK_BYTES (2 * GMD_MIB)
 
 static const struct gmd_viewer *viewer_of(const struct gmd_query *query)
 {
@@ -109,47 +105,6 @@ const struct gmd_step gmd_step_resolve_own = {resolve_own, NULL, 0};
 const struct gmd_step gmd_step_select = {select_own, NULL, 0};
 const struct gmd_step gmd_step_select_recorded = {select_recorded, NULL, 0};
 const struct gmd_step gmd_step_select_members = {select_members, NULL, 0};
-
-static int open_window(struct gmd_query *query)
-{
-    Gmd__KernelWindow window = GMD__KERNEL_WINDOW__INIT;
-    window.duration_ns = query->request->query->window_ns;
-    if (window.duration_ns > GMD_SECOND * 3600 * WINDOW_MAX_HOURS)
-        return GMD_FAIL(&query->error, -EINVAL, "a window lasts at most %d hours",
-                        WINDOW_MAX_HOURS);
-    if (query->n_targets == 0)
-        return GMD_FAIL(&query->error, -EACCES,
-                        "only its owner, root and the admin group may see a process's kernels");
-
-    const struct gmd_process *process = gmd_processes_find(query->daemon, query->selector.key);
-    struct gmd_client *injector = process ? gmd_process_injector(process) : NULL;
-    if (!injector)
-        return GMD_FAIL(&query->error, -ENODATA, "cannot watch the process's kernels: %s",
-                        process ? "no injector traces it" : "it has ended");
-
-    int r = gmd_charge_set(&query->mark_charge, MARK_BYTES, &query->error);
-    if (r < 0)
-        return r;
-    if (gmd_model_mark_kernels(query->daemon->model, process->key, &query->mark) < 0)
-        return GMD_NO_MEMORY(&query->error);
-    gmd_kernel_mark_select_gpu(query->mark, query->selector.gpu);
-    gmd_kernel_mark_group(query->mark, query->request->query->by, query->request->query->depth);
-    gmd_kernel_mark_list_launches(query->mark, query->request->query->per_launch);
-
-    Gmd__Reply reply = GMD__REPLY__INIT;
-    reply.body_case = GMD__REPLY__BODY_KERNEL_WINDOW;
-    reply.kernel_window = &window;
-    gmd_client_reply(injector, &reply);
-    query->deadline_ns = query->began_ns + window.duration_ns;
-    return 0;
-}
-
-static bool has_target_ended(struct gmd_query *query)
-{
-    return !gmd_processes_find(query->daemon, query->selector.key);
-}
-
-const struct gmd_step gmd_step_window = {open_window, has_target_ended, 0};
 
 static void note_late_targets(const struct gmd_query *query)
 {

@@ -33,8 +33,9 @@ static plan show = PLAN(&gmd_step_settle, &gmd_step_recall, &gmd_step_resolve, &
 static plan kernels = PLAN(&gmd_step_settle, &gmd_step_recall, &gmd_step_resolve_own,
                            &gmd_step_sync_kernels, &gmd_step_await_turn, &gmd_step_answer);
 static plan kernel_window =
-    PLAN(&gmd_step_settle, &gmd_step_resolve_own, &gmd_step_sync_kernels, &gmd_step_window,
-         &gmd_step_sync_kernels, &gmd_step_await_turn, &gmd_step_answer);
+    PLAN(&gmd_step_settle, &gmd_step_resolve_own, &gmd_step_sync_kernels, &gmd_step_start_cupti,
+         &gmd_step_sync_after_start, &gmd_step_window, &gmd_step_sync_kernels, &gmd_step_await_turn,
+         &gmd_step_answer);
 static plan stacks = PLAN(&gmd_step_settle, &gmd_step_recall, &gmd_step_resolve_own, &gmd_step_sync,
                           &gmd_step_symbols, &gmd_step_await_turn, &gmd_step_answer);
 static plan known_stacks = PLAN(&gmd_step_recall, &gmd_step_resolve_own, &gmd_step_symbols,

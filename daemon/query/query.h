@@ -41,6 +41,7 @@ struct gmd_query {
     struct gmd_target *targets;
     size_t n_targets;
     size_t targets_capacity;
+    bool has_asked_for_cupti;
     struct gmd_kernel_mark *mark;
     struct gmd_charge mark_charge;
     struct gmd_recording *recording;

@@ -11,6 +11,8 @@ extern const struct gmd_step gmd_step_settle;
 /* Has the targets send what they have queued and a Sample; the second, finished kernels too. */
 extern const struct gmd_step gmd_step_sync;
 extern const struct gmd_step gmd_step_sync_kernels;
+/* The second again, only if gmd_step_start_cupti had something to start. */
+extern const struct gmd_step gmd_step_sync_after_start;
 /* Gets a Reading that begins after this step does, if a target is running. */
 extern const struct gmd_step gmd_step_fresh_reading;
 /* That, and a sync, only while the target's breakdown does not match the newest Reading. */
@@ -37,12 +39,17 @@ extern const struct gmd_step gmd_step_select_recorded;
 extern const struct gmd_step gmd_step_select_jobs;
 /* Targets the processes in the recording. */
 extern const struct gmd_step gmd_step_select_members;
-/* Marks the kernel totals and keeps the target's records on for the query's window. */
-extern const struct gmd_step gmd_step_window;
 extern const struct gmd_step gmd_step_answer;
 extern const struct gmd_step gmd_step_start_recording;
 /* Lasts until a StopRecord, or the end of a process that was selected by PID or key. */
 extern const struct gmd_step gmd_step_record;
 extern const struct gmd_step gmd_step_finish_recording;
+
+/* window.c */
+
+/* If the target lacks CUPTI, has it start that, so that none of the window goes to the start. */
+extern const struct gmd_step gmd_step_start_cupti;
+/* Marks the kernel totals and keeps the target's records on for the query's window. */
+extern const struct gmd_step gmd_step_window;
 
 #endif

@@ -66,13 +66,22 @@ static int begin_kernel_sync(struct gmd_query *query)
     return send_syncs(query, true);
 }
 
+static int begin_sync_after_start(struct gmd_query *query)
+{
+    if (query->has_asked_for_cupti)
+        return begin_kernel_sync(query);
+    query->deadline_ns = query->began_ns;
+    return 0;
+}
+
 static bool are_synced(struct gmd_query *query)
 {
     for (; query->n_ready < query->n_targets; query->n_ready++) {
         const struct gmd_target *target = &query->targets[query->n_ready];
         const struct gmd_process *process = gmd_processes_find(query->daemon, target->key);
         if (process && (process->ended_ns ||
-                        (gmd_process_injector(process) && process->answered_sync < target->sync)))
+                        (gmd_process_injector(process) && process->answered_sync < target->sync &&
+                         !gmd_model_is_suspended(query->daemon->model, target->key))))
             return false;
     }
     return true;
@@ -80,6 +89,8 @@ static bool are_synced(struct gmd_query *query)
 
 const struct gmd_step gmd_step_sync = {begin_sync, are_synced, SYNC_LIMIT_NS};
 const struct gmd_step gmd_step_sync_kernels = {begin_kernel_sync, are_synced, KERNEL_SYNC_LIMIT_NS};
+const struct gmd_step gmd_step_sync_after_start = {begin_sync_after_start, are_synced,
+                                                   KERNEL_SYNC_LIMIT_NS};
 
 static bool has_reading(struct gmd_query *query)
 {

@@ -70,8 +70,10 @@ uint64_t random_below(uint64_t *seed, uint64_t bound);
            .definition = MESSAGE(Definition, definition,                                           \
                                  .body_case = GMD__DEFINITION__BODY_##BODY, __VA_ARGS__))
 #define STATUS(...)                                                                                \
-    REPORT(STATUS, .status = MESSAGE(Status, status, .kernels_incomplete_reason = "",              \
-                                     .ledger_incomplete_reason = "", __VA_ARGS__))
+    REPORT(STATUS,                                                                                 \
+           .status = MESSAGE(Status, status, .kernels_incomplete_reason = "",                      \
+                             .ledger_incomplete_reason = "", .hooks_reason = "",                   \
+                             .launches_incomplete_reason = "", .cupti_problem = "", __VA_ARGS__))
 
 /* Each event takes a microsecond. */
 int try_event(Gmd__Event *event);

@@ -35,8 +35,8 @@ static void add_holding(struct gmd_job_figures *figures, const struct gmd_proc *
     if (gmd_proc_has_ended(proc) || !gmd_holding_is_used(holding))
         return;
 
-    figures->allocated_bytes =
-        gmd_add_figures(figures->allocated_bytes, (int64_t)gmd_holding_allocated_bytes(holding));
+    figures->allocated_bytes = gmd_add_figures(figures->allocated_bytes,
+                                               (int64_t)gmd_holding_allocated_bytes(proc, holding));
     bool has_let_go = !proc->traced && !holding->state.listed;
     if (!has_let_go)
         figures->driver_bytes =
@@ -72,6 +72,10 @@ static void add_member(struct gmd_job_view *view, const struct gmd_proc *proc)
         is_thinned(proc))
         snprintf(view->inexact_reason, sizeof(view->inexact_reason),
                  "PID %u: the capture has only a thinned history of the process", proc->pid);
+    else if (job->model->options.is_replay && job->members.n > 1 &&
+             proc->state.suspension_changed_ns)
+        snprintf(view->inexact_reason, sizeof(view->inexact_reason),
+                 "PID %u: in a capture, its memory counts while it was suspended too", proc->pid);
 }
 
 static void mark_traced_slots(bool *has_ledger, const struct gmd_proc *proc)
@@ -117,7 +121,7 @@ static void check_captures(struct gmd_job_view *view, const struct gmd_job *job)
 static bool holds_memory(const struct gmd_proc *proc)
 {
     for (size_t i = 0; i < proc->holdings.n; i++)
-        if (gmd_holding_allocated_bytes(proc->holdings.items[i]) > 0)
+        if (gmd_holding_allocated_bytes(proc, proc->holdings.items[i]) > 0)
             return true;
     return false;
 }

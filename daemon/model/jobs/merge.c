@@ -148,7 +148,7 @@ uint64_t gmd_member_heard_ns(const struct gmd_proc *proc)
 {
     uint64_t heard_ns = proc->state.last_record_ns;
 
-    if (!proc->runs_in_job || !proc->traced)
+    if (!proc->runs_in_job || !proc->traced || gmd_proc_is_suspended(proc))
         return UINT64_MAX;
     /* Its end will give back what it holds as of its Goodbye. */
     if (proc->state.goodbye_ns)
@@ -235,7 +235,7 @@ static bool is_one_book(const struct gmd_job *job)
 void gmd_job_note(struct gmd_proc *proc, struct gmd_book *book, uint64_t time_ns)
 {
     if (!is_one_book(proc->job))
-        set_share(proc, book, book->account.bytes, time_ns);
+        set_share(proc, book, gmd_proc_is_suspended(proc) ? 0 : book->account.bytes, time_ns);
 }
 
 void gmd_job_keep_peak(struct gmd_job *job, const struct gmd_book *book)
@@ -261,7 +261,8 @@ void gmd_job_catch_up(struct gmd_proc *proc, struct gmd_holding *holding)
         job->slots.items[0].level.recent = holding->recent_allocated;
         job->slots.items[1].level.recent = holding->recent_allocated;
     }
-    set_share(proc, book, book->account.bytes, proc->state.last_record_ns);
+    set_share(proc, book, gmd_holding_allocated_bytes(proc, holding),
+              GMD_MAX(proc->state.last_record_ns, proc->state.suspension_changed_ns));
 }
 
 /* The End is only when the daemon looked, and by then the job's next process may have begun. */

@@ -153,8 +153,14 @@ void gmd_write_torch_gpu(struct gmd_writer *writer, const struct gmd_proc *proc,
         gmd_writer_null(writer, "torch");
         return;
     }
+
+    Gmd__TorchGpu figures = holding->torch;
+    if (gmd_proc_is_suspended(proc)) {
+        figures.tensor_bytes = figures.cache_bytes = figures.fragment_bytes = 0;
+        figures.largest_free_bytes = 0;
+    }
     gmd_writer_open(writer, "torch", '{');
-    gmd_write_torch_figures(writer, &holding->torch);
+    gmd_write_torch_figures(writer, &figures);
     gmd_writer_close(writer, '}');
 }
 
