@@ -73,6 +73,15 @@ int64_t gmd_sum_field(json_object *list, const char *name)
     return sum;
 }
 
+int64_t gmd_sum_known(json_object *list, const char *name)
+{
+    int64_t sum = 0;
+    GMD_EACH (item, list)
+        if (gmd_field(item, name))
+            sum = gmd_add(sum, gmd_field_int(item, name));
+    return sum;
+}
+
 bool gmd_values_differ(json_object *list, const char *name)
 {
     GMD_EACH (item, list)

@@ -33,6 +33,8 @@ size_t gmd_length(json_object *list);
 /* A sum that is unknown when a term is, or when it would overflow. */
 int64_t gmd_add(int64_t a, int64_t b);
 int64_t gmd_sum_field(json_object *list, const char *name);
+/* As that, but what is unknown counts as 0. */
+int64_t gmd_sum_known(json_object *list, const char *name);
 
 /* Whether the items of a list disagree in a text field. */
 bool gmd_values_differ(json_object *list, const char *name);

@@ -66,6 +66,11 @@ static bool parse_switch(void *field, char *text)
     return strcmp(text, "on") == 0 || strcmp(text, "off") == 0;
 }
 
+static bool parse_kernel_mode(void *field, char *text)
+{
+    return parse_switch(field, text) || strcmp(text, "sampled") == 0;
+}
+
 static bool parse_size(void *field, char *text)
 {
     return gmd_parse_size(field, text) == 0;
@@ -173,6 +178,7 @@ static bool parse_space(void *field, char *text)
 static const struct value_type text_type = {parse_text, "a value"};
 static const struct value_type paths_type = {parse_paths, "a path"};
 static const struct value_type switch_type = {parse_switch, "on or off"};
+static const struct value_type kernel_mode_type = {parse_kernel_mode, "sampled, on or off"};
 static const struct value_type size_type = {parse_size, "a size such as 512M or 1.5G"};
 static const struct value_type memory_limit_type = {parse_memory_limit, GMD_MEMORY_LIMIT_EXPECTED};
 static const struct value_type sm_limit_type = {parse_sm_limit, GMD_SM_LIMIT_EXPECTED};
@@ -202,8 +208,8 @@ static const struct option_row rows[GMD_N_OPTIONS] = {
     [GMD_OPTION_OUTPUT] = {"output", "write it here (a capture: %h host, %p PID, %r rank)",
                            VALUE("FILE", text, output), .letter = 'o'},
     [GMD_OPTION_FORMAT] = {"format", "one of the formats above", VALUE("FORMAT", text, format)},
-    [GMD_OPTION_KERNELS] = {"kernels", "record kernels and copies (default on)",
-                            VALUE("on|off", switch, kernels)},
+    [GMD_OPTION_KERNELS] = {"kernels", "count kernels (env's default), or record each (run's)",
+                            VALUE("sampled|on|off", kernel_mode, kernels)},
     [GMD_OPTION_STACKS] = {"stacks", "record each allocation's call stack (default on)",
                            VALUE("on|off", switch, stacks)},
     [GMD_OPTION_TORCH] = {"torch", .help = "see the tensors inside PyTorch's cache"},

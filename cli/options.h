@@ -87,7 +87,7 @@ struct gmd_options {
     char *socket;
     char *output;
     char *format;
-    char *kernels; /* "on", "off" or NULL. */
+    char *kernels; /* "sampled", "on", "off" or NULL. */
     char *stacks;
     char *metrics, *kernel, *launch_skip, *launch_count; /* gmd_counters_check reads these. */
     char *chip, *passes;

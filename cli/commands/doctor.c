@@ -67,6 +67,28 @@ static json_object *job_variables(json_object *findings, const struct gmd_doctor
     return variables;
 }
 
+static void check_tracing(json_object *findings, const struct gmd_probe_facts *facts,
+                          const struct gmd_doctor_daemon *daemon)
+{
+    struct gmd_check trace = {findings, "trace"};
+    struct gmd_error absence = {""};
+    bool may_be_known =
+        daemon->options.socket && facts->stage == GMD_PROBE_DONE && !facts->injector_failure[0];
+    json_object *process = may_be_known ? gmd_doctor_await_process(daemon, &absence) : NULL;
+
+    gmd_doctor_check_hooks(findings, process);
+    if (!gmd_doctor_check_cupti(findings, facts, process))
+        gmd_check_skip(trace, "%s",
+                       facts->injector_failure[0]
+                           ? "the injector does not load"
+                           : "there are no direct hooks, and no CUPTI to trace with");
+    else if (!daemon->options.socket)
+        gmd_check_skip(trace, "there is no daemon to report to");
+    else
+        gmd_doctor_check_trace(findings, facts, daemon, process, &absence);
+    json_object_put(process);
+}
+
 static void check_with_a_job(json_object *findings, struct gmd_doctor_daemon *daemon, bool is_on)
 {
     struct gmd_label run = gmd_label("doctor/%d-%llu", getpid(), (unsigned long long)gmd_now_ns());
@@ -87,17 +109,13 @@ static void check_with_a_job(json_object *findings, struct gmd_doctor_daemon *da
 
     if (!gmd_doctor_check_driver(findings, &probe.facts))
         obstacle = "the driver does not work";
-    if (obstacle)
+    if (obstacle) {
+        gmd_check_skip((struct gmd_check){findings, "hooks"}, "%s", obstacle);
         gmd_check_skip((struct gmd_check){findings, "cupti"}, "%s", obstacle);
-    else if (!gmd_doctor_check_cupti(findings, &probe.facts))
-        obstacle = "there is no CUPTI to trace with";
-    else if (!daemon->options.socket)
-        obstacle = "there is no daemon to report to";
-
-    if (obstacle)
         gmd_check_skip((struct gmd_check){findings, "trace"}, "%s", obstacle);
-    else
-        gmd_doctor_check_trace(findings, &probe.facts, daemon);
+    } else {
+        check_tracing(findings, &probe.facts, daemon);
+    }
     gmd_probe_end(&probe);
     gmd__selector__init(&daemon->options.selector);
 }
@@ -127,10 +145,11 @@ const struct gmd_command gmd_command_doctor = {
     .name = "doctor",
     .summary = "check that tracing works here, and say how to mend what does not",
     .usage = "[OPTION...]",
-    .description = "Checks the environment, the socket and its permissions, the driver, CUPTI,\n"
-                   "NVML, the history and the right to read counters, and traces a small job.\n"
-                   "Run it where jobs run: as their user, in their shell or container.\n"
-                   "The exit status is 1 if a check fails, and 0 if there are only warnings.\n",
+    .description =
+        "Checks the environment, the socket and its permissions, the driver, the hooks,\n"
+        "CUPTI, NVML, the history and the right to read counters, and traces a job.\n"
+        "Run it where jobs run: as their user, in their shell or container.\n"
+        "The exit status is 1 if a check fails, and 0 if there are only warnings.\n",
     .examples = "  gpumemctl doctor\n"
                 "  srun --gpus 1 gpumemctl doctor --json\n",
     .main = doctor_main,

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "cli/command.h"
+#include "cli/cupti_notice.h"
 #include "cli/run/counters.h"
 #include "cli/run/environment.h"
 #include "cli/run/limits.h"
@@ -40,6 +41,8 @@ static int env_main(struct gmd_options *options)
         gmd_say("note: %s", absence.message);
     if (gmd_environment_is_off(r == 0 ? connection.path : socket, &error))
         gmd_say("note: %s", error.message);
+    else if (gmd_job_starts_cupti(options))
+        gmd_cupti_notice_say();
 
     json_object *answer = gmd_answer_new();
     gmd_set(answer, "environment", variables);
@@ -56,9 +59,11 @@ const struct gmd_command gmd_command_env = {
     .summary = "print the variables that attach this shell's jobs",
     .usage = "[OPTION...]",
     .description = "Prints export lines for a POSIX shell. Every CUDA program that is started\n"
-                   "with them reports to the daemon, now or as soon as one is there.\n",
+                   "with them reports to the daemon, now or as soon as one is there.\n"
+                   "Kernels are sampled: launches are counted exactly, and times estimated.\n"
+                   "--kernels on records every kernel and copy with CUPTI, which slows the job.\n",
     .examples = "  eval \"$(gpumemctl env)\"\n"
-                "  gpumemctl env --kernels off > /etc/profile.d/gpumem.sh\n",
+                "  gpumemctl env > /etc/profile.d/gpumem.sh\n",
     .options = GMD_OPTS_TRACING | GMD_OPTS_COUNTERS | GMD_OPTS_LIMITS | GMD_OPT(LIMIT_NVML),
     .main = env_main,
 };

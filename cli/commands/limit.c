@@ -1,4 +1,5 @@
 #include "cli/command.h"
+#include "cli/cupti_notice.h"
 #include "cli/render/label.h"
 #include "cli/render/present.h"
 #include "cli/render/table.h"
@@ -73,6 +74,33 @@ static void draw(struct gmd_screen *screen, json_object *answer, const struct gm
     gmd_table_finish(&table, screen);
 }
 
+static bool is_throttled(json_object *answer, json_object *process)
+{
+    GMD_EACH (budget, gmd_field(answer, "limits")) {
+        json_object *pids =
+            gmd_field(budget, "sm_limit_percent") ? gmd_field(budget, "pids") : NULL;
+        for (size_t i = 0; i < gmd_length(pids); i++)
+            if (json_object_equal(gmd_item(pids, i), gmd_field(process, "pid")))
+                return true;
+    }
+    return false;
+}
+
+/* Which processes share the budget is known only from the answer, and by then they have CUPTI. */
+static json_object *set_compute_limit(const struct gmd_options *options, const Gmd__Query *query)
+{
+    json_object *candidates = gmd_processes_without_cupti(options, NULL);
+    json_object *answer = gmd_ask_once(options, query);
+    bool starts_cupti = false;
+
+    GMD_EACH (process, candidates)
+        starts_cupti |= is_throttled(answer, process);
+    if (starts_cupti)
+        gmd_cupti_notice_say();
+    json_object_put(candidates);
+    return answer;
+}
+
 static int limit_main(struct gmd_options *options)
 {
     Gmd__Query query = gmd_query_from_options(GMD__TOPIC__TOPIC_LIMITS, options);
@@ -84,7 +112,9 @@ static int limit_main(struct gmd_options *options)
     change.sm_percent = options->sm_limit_percent;
     if (change.has_memory || change.has_sm)
         query.limit_change = &change;
-    return gmd_present(options, gmd_ask_once(options, &query), draw);
+    json_object *answer =
+        change.sm_percent ? set_compute_limit(options, &query) : gmd_ask_once(options, &query);
+    return gmd_present(options, answer, draw);
 }
 
 const struct gmd_command gmd_command_limit = {

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "cli/command.h"
+#include "cli/cupti_notice.h"
 #include "cli/run/checks.h"
 #include "cli/run/counters.h"
 #include "cli/run/environment.h"
@@ -85,6 +86,9 @@ static json_object *set_up_tracing(struct run *run)
     const char *other = getenv(GMD_INJECTION_VARIABLE);
     if (other && *other && strcmp(basename(other), "libgpumem.so") != 0)
         gmd_say("warning: " GMD_INJECTION_VARIABLE " named %s, which the job will not load", other);
+    /* With --json, stderr is for the summary. */
+    if (!GMD_GIVEN(options, JSON) && gmd_job_starts_cupti(options))
+        gmd_cupti_notice_say();
     gmd_set_text(variables, "GPUMEM_RUN", run->token);
     return variables;
 }
@@ -267,6 +271,9 @@ static int run_main(struct gmd_options *options)
     if (r < 0 || gmd_counters_check(options, &error) < 0)
         return gmd_usage_error(&gmd_command_run, "%s", error.message);
 
+    if (!options->kernels && !gmd_inherited_kernel_mode())
+        options->kernels = "on";
+
     struct run run = {.options = options, .is_limited = r > 0};
     make_id(&run);
     gmd_results_init(&run.results, options,
@@ -295,7 +302,9 @@ const struct gmd_command gmd_command_run = {
     .description = "Runs the program with tracing on, and starts a daemon if none is there.\n"
                    "Signals and the exit status pass through, and the summary goes to stderr.\n"
                    "If the job fails, a capture is kept. The checks of --fail-above and\n"
-                   "--error-exitcode also fail when the figures are unknown.\n",
+                   "--error-exitcode also fail when the figures are unknown.\n"
+                   "Every kernel and copy is recorded with CUPTI, which slows the job;\n"
+                   "--kernels sampled only counts launches and estimates their times.\n",
     .examples = "  gpumemctl run -- python train.py\n"
                 "  srun gpumemctl run -o captures/%h-%r.gpumem -- ./solver\n"
                 "  gpumemctl run --memory-limit 20G --sm-limit 50 -- python serve.py\n"

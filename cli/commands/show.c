@@ -3,6 +3,7 @@
 #include "cli/command.h"
 #include "cli/render/breakdown.h"
 #include "cli/render/groups.h"
+#include "cli/render/kernels.h"
 #include "cli/render/present.h"
 #include "cli/render/process.h"
 #include "cli/render/torch.h"
@@ -45,6 +46,19 @@ static void draw_placement(struct gmd_screen *screen, json_object *process)
                        gmd_process_pod(process).text);
 }
 
+static void draw_hooks(struct gmd_screen *screen, json_object *process)
+{
+    if (gmd_field_is(process, "hooks", "direct"))
+        gmd_screen_say(screen, GMD_PLAIN, INDENT, "traced by direct hooks, %s CUPTI; kernels %s",
+                       gmd_field_true(process, "has_cupti") ? "and has started" : "without",
+                       gmd_field_text(process, "kernel_state", "-"));
+    else if (gmd_field_is(process, "hooks", "cupti"))
+        gmd_screen_say(screen, GMD_PLAIN, INDENT, "traced by CUPTI's callbacks (%s); kernels %s",
+                       gmd_field_text(process, "hooks_reason", "no reason is known"),
+                       gmd_field_text(process, "kernel_state", "-"));
+    gmd_draw_cupti_problem(screen, process, INDENT);
+}
+
 static void draw_heading(struct gmd_screen *screen, json_object *process)
 {
     const char *host = gmd_field_text(process, "host", NULL);
@@ -65,6 +79,11 @@ static void draw_heading(struct gmd_screen *screen, json_object *process)
     if (inner_pid != GMD_UNKNOWN)
         gmd_screen_say(screen, GMD_PLAIN, INDENT, "PID %s in its own namespace",
                        gmd_label_id(inner_pid).text);
+    draw_hooks(screen, process);
+    if (gmd_field_true(process, "suspended"))
+        gmd_screen_say(screen, GMD_PLAIN, INDENT,
+                       "cuda-checkpoint has moved it off its GPUs; 'gpumemctl stacks' lists what "
+                       "a restore brings back");
 
     if (!gmd_field_true(process, "traced"))
         gmd_screen_say(screen, GMD_WARNING, INDENT, "untraced: %s",
@@ -170,7 +189,8 @@ static void draw(struct gmd_screen *screen, json_object *process, const struct g
     GMD_EACH (waste, gmd_field(process, "waste"))
         draw_waste(screen, process, waste, GMD_GIVEN(options, ALL_FRAMES));
     draw_losses(screen, gmd_field(process, "records"), "memory", "the timeline has gaps");
-    draw_losses(screen, gmd_field(process, "records"), "activity", "kernel totals are too low");
+    if (!gmd_field_true(process, "kernels_complete"))
+        draw_losses(screen, gmd_field(process, "records"), "activity", "kernel totals are too low");
 }
 
 static int show_main(struct gmd_options *options)

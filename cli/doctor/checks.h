@@ -37,12 +37,19 @@ json_object *gmd_doctor_ask(const struct gmd_doctor_daemon *daemon, const Gmd__Q
                             struct gmd_error *error);
 void gmd_doctor_daemon_deinit(struct gmd_doctor_daemon *daemon);
 
-/* cuda.c: these two return false if what depends on them cannot work. */
+/* cuda.c. A process is the test job's PROCESS, or NULL if no daemon knows of it. */
 
+/* Both return false if tracing cannot work. */
 bool gmd_doctor_check_driver(json_object *findings, const struct gmd_probe_facts *facts);
-bool gmd_doctor_check_cupti(json_object *findings, const struct gmd_probe_facts *facts);
-/* The probe is still running, and daemon's selector names it. */
+bool gmd_doctor_check_cupti(json_object *findings, const struct gmd_probe_facts *facts,
+                            json_object *process);
+void gmd_doctor_check_hooks(json_object *findings, json_object *process);
+/* The probe is still running, and daemon's selector names it. NULL comes with error filled in. */
+json_object *gmd_doctor_await_process(const struct gmd_doctor_daemon *daemon,
+                                      struct gmd_error *error);
+/* absence is why there is no process. */
 void gmd_doctor_check_trace(json_object *findings, const struct gmd_probe_facts *facts,
-                            const struct gmd_doctor_daemon *daemon);
+                            const struct gmd_doctor_daemon *daemon, json_object *process,
+                            const struct gmd_error *absence);
 
 #endif

@@ -92,11 +92,32 @@ static void check_named_cupti(struct gmd_check check, const char *taken)
                        "GPUMEM_CUPTI=%s holds no CUPTI that loads", named);
 }
 
-bool gmd_doctor_check_cupti(json_object *findings, const struct gmd_probe_facts *facts)
+#define INSTALL_CUPTI                                                                              \
+    "install the toolkit's cuda-cupti package, or set GPUMEM_CUPTI to a libcupti.so. Jobs that "   \
+    "bring their own, as PyTorch does, use that"
+
+/* Returns heap text, or NULL if the CUPTI that was found will do. */
+static char *find_cupti_fault(const struct gmd_probe_facts *facts, json_object *process)
+{
+    int release = cupti_release(facts);
+
+    if (!facts->cupti_path[0])
+        return gmd_sprintf("no CUPTI was found");
+    if (release == 0)
+        return gmd_sprintf("%s is too old", facts->cupti_path);
+    /* One that is newer by a minor release mostly works. */
+    if (release / 1000 > facts->driver_version / 1000)
+        return gmd_sprintf("%s is of CUDA %s, and the driver only of %s", facts->cupti_path,
+                           release_name(release).text, release_name(facts->driver_version).text);
+    if (gmd_field(process, "cupti_problem"))
+        return gmd_sprintf("it could not start: %s", gmd_field_text(process, "cupti_problem", "-"));
+    return NULL;
+}
+
+bool gmd_doctor_check_cupti(json_object *findings, const struct gmd_probe_facts *facts,
+                            json_object *process)
 {
     struct gmd_check check = {findings, "cupti"};
-    int release = cupti_release(facts);
-    bool is_usable = false;
 
     if (facts->injector_failure[0]) {
         gmd_check_fail((struct gmd_check){findings, "injector"},
@@ -104,26 +125,46 @@ bool gmd_doctor_check_cupti(json_object *findings, const struct gmd_probe_facts 
                        "on this system",
                        "it does not load: %s", facts->injector_failure);
         gmd_check_skip(check, "the injector, which looks for it, does not load");
-    } else if (!facts->cupti_path[0]) {
-        gmd_check_fail(check,
-                       "install the toolkit's cuda-cupti package, or set GPUMEM_CUPTI to a "
-                       "libcupti.so. Jobs that bring their own, as PyTorch does, are traced anyway",
-                       "no CUPTI was found");
-    } else if (release == 0) {
-        gmd_check_fail(check, OTHER_CUPTI, "%s is too old", facts->cupti_path);
-    } else if (release / 1000 > facts->driver_version / 1000) {
-        gmd_check_fail(check, OTHER_CUPTI, "%s is of CUDA %s, and the driver only of %s",
-                       facts->cupti_path, release_name(release).text,
-                       release_name(facts->driver_version).text);
-    } else {
-        /* One that is newer by a minor release mostly works, and the traced allocation tells. */
+        return false;
+    }
+
+    int release = cupti_release(facts);
+    char *fault = find_cupti_fault(facts, process);
+    const char *cure = facts->cupti_path[0] ? OTHER_CUPTI : INSTALL_CUPTI;
+    bool is_fatal = fault && process && !gmd_field_is(process, "hooks", "direct");
+
+    if (is_fatal)
+        gmd_check_fail(check, cure, "%s", fault);
+    else if (fault)
+        gmd_check_warn(check, cure,
+                       "%s. Memory and sampled kernels need none, but --kernels on, kernels --for, "
+                       "--metrics and compute limits will not work",
+                       fault);
+    else
         gmd_check_pass(check, "CUDA %s%s's, at %s", release == OLDEST_CUDA ? "12.0 or " : "",
                        release_name(release).text, facts->cupti_path);
-        is_usable = true;
-    }
-    if (!facts->injector_failure[0])
-        check_named_cupti(check, facts->cupti_path);
-    return is_usable;
+    free(fault);
+    check_named_cupti(check, facts->cupti_path);
+    return !is_fatal;
+}
+
+void gmd_doctor_check_hooks(json_object *findings, json_object *process)
+{
+    struct gmd_check check = {findings, "hooks"};
+
+    if (gmd_field_is(process, "hooks", "direct"))
+        gmd_check_pass(check, "direct hooks work with this driver, so jobs need no CUPTI");
+    else if (gmd_field_is(process, "hooks", "cupti"))
+        gmd_check_warn(check,
+                       "unset GPUMEM_HOOKS if it is set; else report it with the output of "
+                       "'GPUMEM_LOG=1 gpumemctl doctor'",
+                       "jobs are traced by CUPTI's callbacks, which slow CUDA graphs and rule out "
+                       "cuda-checkpoint: %s",
+                       gmd_field_text(process, "hooks_reason", "no reason is known"));
+    else if (gmd_field_true(process, "traced"))
+        gmd_check_skip(check, "the injector or the daemon is an older release, and does not say");
+    else
+        gmd_check_skip(check, "no daemon has the test job as traced");
 }
 
 static bool is_exact(json_object *process)
@@ -136,7 +177,8 @@ static bool is_exact(json_object *process)
 }
 
 /* The injector does not wait for the daemon, so its reports may still be on their way. */
-static json_object *await_process(const struct gmd_doctor_daemon *daemon, struct gmd_error *error)
+json_object *gmd_doctor_await_process(const struct gmd_doctor_daemon *daemon,
+                                      struct gmd_error *error)
 {
     Gmd__Query query = GMD__QUERY__INIT;
     query.topic = GMD__TOPIC__TOPIC_SHOW;
@@ -177,7 +219,8 @@ static void judge_process(struct gmd_check check, json_object *process, const ch
 }
 
 void gmd_doctor_check_trace(json_object *findings, const struct gmd_probe_facts *facts,
-                            const struct gmd_doctor_daemon *daemon)
+                            const struct gmd_doctor_daemon *daemon, json_object *process,
+                            const struct gmd_error *absence)
 {
     struct gmd_check check = {findings, "trace"};
     if (facts->stage != GMD_PROBE_DONE) {
@@ -185,12 +228,9 @@ void gmd_doctor_check_trace(json_object *findings, const struct gmd_probe_facts 
         return;
     }
 
-    struct gmd_error error;
-    json_object *process = await_process(daemon, &error);
     if (process)
         judge_process(check, process, gmd_doctor_daemon_name(daemon));
     else
         gmd_check_fail(check, "'GPUMEM_LOG=1 gpumemctl doctor' has the injector say why",
-                       "the daemon does not know of the test job: %s", error.message);
-    json_object_put(process);
+                       "the daemon does not know of the test job: %s", absence->message);
 }

@@ -15,6 +15,7 @@
 
 #include "cli/run/environment.h"
 #include "common/clock.h"
+#include "common/cupti_search.h"
 
 #define EXIT_LIMIT_NS (5 * GMD_SECOND)
 
@@ -73,6 +74,17 @@ static int note_cupti(struct dl_phdr_info *object, size_t size, void *unused)
     return is_cupti;
 }
 
+/* Loads the copy that the injector would, and starts nothing: the hooks stay a job's default. */
+static void load_cupti(const char *injector)
+{
+    char *folder = gmd_sprintf("%.*s", (int)(basename(injector) - injector), injector);
+
+    gmd_cupti_search(&(struct gmd_cupti_hints){.driver_version = facts.driver_version,
+                                               .own_folder = *folder ? folder : NULL});
+    free(folder);
+    dl_iterate_phdr(note_cupti, NULL);
+}
+
 static void look_at_libraries(void)
 {
     /* The driver says nothing of an injector that it could not load. */
@@ -80,7 +92,8 @@ static void look_at_libraries(void)
     if (injector && *injector && !dlopen(injector, RTLD_NOW | RTLD_LOCAL))
         SAY(facts.injector_failure, "%s", dlerror());
 
-    dl_iterate_phdr(note_cupti, NULL);
+    if (!dl_iterate_phdr(note_cupti, NULL) && injector && !facts.injector_failure[0])
+        load_cupti(injector);
     void *cupti = facts.cupti_path[0] ? dlopen(facts.cupti_path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
     int (*get_version)(uint32_t *) = cupti ? dlsym(cupti, "cuptiGetVersion") : NULL;
     if (get_version)

@@ -29,7 +29,7 @@ struct gmd_probe_facts {
     int n_gpus;
     char gpu_name[96];
     char injector_failure[256]; /* Empty if the injector loads. */
-    char cupti_path[1024];      /* Empty if none was loaded. */
+    char cupti_path[1024];      /* The one that the job has or would load; or empty. */
     uint32_t cupti_version;     /* As cuptiGetVersion gives it, or 0. */
 };
 

@@ -49,13 +49,24 @@ static void check_injection(struct gmd_check check)
 
 static void check_switches(struct gmd_check check)
 {
-    static const char *const names[] = {"GPUMEM_KERNELS", "GPUMEM_STACKS", "GPUMEM_TORCH"};
+    static const char *const names[] = {"GPUMEM_STACKS", "GPUMEM_TORCH"};
 
     for (size_t i = 0; i < GMD_COUNT(names); i++) {
         const char *value = variable(names[i]);
         if (value && gmd_text_switch(value) < 0)
             gmd_check_warn(check, "set it to on or off", "%s=%s is ignored", names[i], value);
     }
+
+    const char *kernels = variable("GPUMEM_KERNELS");
+    if (kernels && !gmd_inherited_kernel_mode())
+        gmd_check_warn(check, "set it to sampled, on or off", "GPUMEM_KERNELS=%s is ignored",
+                       kernels);
+
+    const char *hooks = variable("GPUMEM_HOOKS");
+    if (hooks && strcasecmp(hooks, "auto") != 0 && strcasecmp(hooks, "direct") != 0 &&
+        strcasecmp(hooks, "cupti") != 0)
+        gmd_check_warn(check, "set it to auto, direct or cupti", "GPUMEM_HOOKS=%s is ignored",
+                       hooks);
 }
 
 bool gmd_doctor_check_environment(json_object *findings, const struct gmd_options *options)

@@ -52,6 +52,7 @@ static void warn(const struct gmd_export *export, enum gmd_record_scope scope)
     bool is_thinned = false;
     bool lacks_kernels = false;
     bool lacks_spans = false;
+    bool is_sampled = false;
 
     for (size_t i = 0; i < export->reels.n; i++) {
         const struct gmd_reel *reel = export->reels.items[i];
@@ -63,6 +64,7 @@ static void warn(const struct gmd_export *export, enum gmd_record_scope scope)
             kernels_incomplete = gmd_proc_kernels_incomplete_reason(reel->proc);
         is_thinned |= reel->is_thinned;
         lacks_kernels |= reel->lacks_kernels;
+        is_sampled |= reel->proc->state.counts_launches;
         lacks_spans |= reel->lacks_spans;
     }
 
@@ -75,7 +77,10 @@ static void warn(const struct gmd_export *export, enum gmd_record_scope scope)
                 when);
     if (lacks_spans)
         gmd_say("warning: some of the times that regions were open are not known");
-    if (scope == GMD_EVERYTHING && lacks_kernels)
+    if (scope == GMD_EVERYTHING && is_sampled)
+        gmd_say("warning: sampled kernels are left out, as they are counted and not recorded one "
+                "by one; start the job with --kernels on to have each");
+    else if (scope == GMD_EVERYTHING && lacks_kernels)
         gmd_say("warning: kernels%s are left out, as the daemon keeps only their "
                 "totals; " RECORD_ADVICE,
                 when);

@@ -19,8 +19,8 @@ const char *gmd_breakdown_meaning(const char *part)
         {"graph", "reserved for CUDA graphs"},
         {"rounding", "unused ends of driver blocks"},
         {"local_memory", "stacks of the kernels' threads"},
-        {"modules", "loaded code and its globals"},
-        {"context", "the CUDA context itself"},
+        {"modules", "measured as code was loaded"},
+        {"context", "the context, streams and graphs"},
         {"unexplained", "the rest of the total"},
     };
     for (size_t i = 0; i < GMD_COUNT(meanings); i++)
@@ -37,10 +37,12 @@ static struct gmd_label note_local_memory(struct gmd_screen *screen, json_object
 
     char *name = gmd_printable(gmd_field_text(kernel, "name", "?"));
     gmd_fit_symbol(name, screen->width);
-    size_t number = gmd_screen_note(screen,
-                                    "The kernel %s needs %s a thread, and the driver reserves "
-                                    "that for every thread that the GPU can run at once.",
-                                    name, gmd_label_size_of(kernel, "bytes_per_thread").text);
+    size_t number =
+        gmd_screen_note(screen,
+                        "%s %s needs %s a thread, and the driver reserves "
+                        "that for every thread that the GPU can run at once.",
+                        gmd_field_true(kernel, "is_graph") ? "A kernel of" : "The kernel", name,
+                        gmd_label_size_of(kernel, "bytes_per_thread").text);
     free(name);
     return gmd_label("[%zu]", number);
 }

@@ -12,7 +12,7 @@ struct gmd_label gmd_process_pid(json_object *process)
 struct gmd_label gmd_process_state(json_object *process)
 {
     if (gmd_field_is(process, "state", "running"))
-        return gmd_label("running");
+        return gmd_label(gmd_field_true(process, "suspended") ? "suspended" : "running");
     if (gmd_field_is(process, "ending", "exit"))
         return gmd_label("exit %s", gmd_label_id(gmd_field_int(process, "exit_status")).text);
     return gmd_label("%s", gmd_field_text(process, "ending", "ended"));
@@ -85,6 +85,8 @@ void gmd_process_add_flags(struct gmd_table *table, struct gmd_screen *screen, j
                  gmd_field_text(process, "incomplete_reason", "figures with ~ are not exact"));
     }
 
+    if (gmd_field_true(process, "suspended"))
+        add_flag(&flags, screen, "suspended", "cuda-checkpoint has moved it off its GPUs");
     if (gmd_field_true(gpu, "mps_client"))
         add_flag(&flags, screen, "MPS", "a client of the MPS server, which has its own row");
 

@@ -1,5 +1,6 @@
 #include "cli/render/regions.h"
 
+#include "cli/render/kernels.h"
 #include "cli/render/table.h"
 #include "common/array.h"
 
@@ -86,8 +87,8 @@ static void add_work(struct gmd_table *table, enum gmd_style style, json_object 
     bool is_timed = gmd_field_int(work, "count") > gmd_field_int(work, "n_bad_times");
     int64_t total_ns = is_timed ? gmd_field_int(work, "total_ns") : GMD_UNKNOWN;
 
-    gmd_table_add(table, style, gmd_label_ns(total_ns).text);
-    gmd_table_add(table, style, gmd_label_percent(total_ns, all_ns).text);
+    gmd_table_add(table, style, gmd_label_work_ns(work, total_ns).text);
+    gmd_table_add(table, style, gmd_label_work_share(work, total_ns, all_ns).text);
     gmd_table_add(table, style, gmd_label_count(gmd_field_int(work, "count")).text);
     gmd_table_addf(table, style, "%s%s", indent, gmd_field_text(work, "name", "?"));
 }
@@ -104,7 +105,7 @@ void gmd_draw_kernel_places(struct gmd_screen *screen, json_object *answer, size
     json_object *groups = gmd_field(answer, "groups");
     size_t n_groups = gmd_length(groups);
     size_t max_kernels = top == SIZE_MAX ? top : KERNELS_PER_PLACE;
-    int64_t all_ns = gmd_sum_field(groups, "total_ns");
+    int64_t all_ns = gmd_sum_known(groups, "total_ns");
 
     for (size_t i = 0; i < GMD_MIN(n_groups, top); i++) {
         json_object *kernels = gmd_field(gmd_item(groups, i), "kernels");

@@ -75,7 +75,7 @@ static json_object *ask_about(struct gathering *gathering, Gmd__Topic topic)
 /* Moves the list's tail into "rest", as sums, so that the whole still adds up. */
 static json_object *limit(json_object *answer, const char *list_name, size_t n_kept)
 {
-    static const char *const sums[] = {"bytes", "count", "total_ns"};
+    static const char *const sums[] = {"bytes", "count", "total_ns", "n_bad_times", "n_timed"};
     json_object *list = gmd_field(answer, list_name);
     if (gmd_length(list) <= n_kept)
         return answer;

@@ -9,6 +9,7 @@
 #include "cli/run/kokkos.h"
 #include "cli/run/limits.h"
 #include "common/off_switch.h"
+#include "common/text.h"
 
 char *gmd_installed_path(const char *relative, struct gmd_error *error)
 {
@@ -40,6 +41,12 @@ const char *gmd_chosen_socket(const struct gmd_options *options)
 {
     const char *socket = options->socket ? options->socket : getenv("GPUMEM_SOCKET");
     return socket && *socket ? socket : NULL;
+}
+
+const char *gmd_inherited_kernel_mode(void)
+{
+    const char *mode = getenv("GPUMEM_KERNELS");
+    return mode && (gmd_text_switch(mode) >= 0 || strcasecmp(mode, "sampled") == 0) ? mode : NULL;
 }
 
 /* An empty value is the user's too: it says that they want no tool. */

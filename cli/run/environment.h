@@ -16,6 +16,9 @@ char *gmd_absolute_path(const char *path);
 /* Returns the socket that --socket or GPUMEM_SOCKET names, borrowed, or NULL. */
 const char *gmd_chosen_socket(const struct gmd_options *options);
 
+/* Returns GPUMEM_KERNELS, borrowed, if it has a value that the injector knows; else NULL. */
+const char *gmd_inherited_kernel_mode(void);
+
 /*
  * Returns an object of names and values, or NULL if a library is missing. With a NULL socket,
  * the job looks for the daemon by itself.

@@ -21,6 +21,19 @@ int gmd_limits_check(const struct gmd_options *options, struct gmd_error *error)
            settings.shared.n_rows;
 }
 
+bool gmd_limits_have_compute(const struct gmd_options *options)
+{
+    struct gmd_limit_settings settings;
+    char cause[GMD_LIMIT_ERROR_BYTES];
+    bool has_compute = options->sm_limit_percent != 0;
+
+    if (gmd_limit_settings_read(&settings, environ, !gmd_hami_is_loaded(), cause) < 0)
+        return has_compute;
+    for (size_t i = 0; i < GMD_TERMS_ROWS; i++)
+        has_compute |= settings.job.sm_percent[i] || settings.shared.sm_percent[i];
+    return has_compute;
+}
+
 static int preload_nvml(json_object *variables, struct gmd_error *error)
 {
     char *library = gmd_installed_path("../lib/libgpumem-nvml.so", error);

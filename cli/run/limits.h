@@ -11,6 +11,9 @@
  */
 int gmd_limits_check(const struct gmd_options *options, struct gmd_error *error);
 
+/* True if the options, or the variables that the job will inherit, ask for a compute limit. */
+bool gmd_limits_have_compute(const struct gmd_options *options);
+
 /* Adds the options' variables. Returns 0, or -ENOENT if a library is missing. */
 int gmd_limits_export(json_object *variables, const struct gmd_options *options,
                       struct gmd_error *error);

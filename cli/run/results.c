@@ -93,21 +93,26 @@ static int ask_about(struct gmd_answer_source *source, json_object *process, Gmd
 
 static void sum_kernel(json_object *sums, json_object *kernel, json_object *counters)
 {
-    static const char *const figures[] = {"count", "total_ns", "n_bad_times"};
+    static const char *const figures[] = {"count", "total_ns", "n_bad_times", "n_timed"};
     const char *name = gmd_field_text(kernel, "name", "?");
     json_object *sum = gmd_field(sums, name);
-    bool is_first = !sum;
 
-    if (is_first) {
+    if (!sum) {
         sum = gmd_object_new();
         gmd_share(sum, kernel, "name");
+        gmd_share(sum, kernel, "is_graph");
+        gmd_share(sum, kernel, "graph_kernels");
         gmd_set(sums, name, sum);
     }
     for (size_t i = 0; i < GMD_COUNT(figures); i++) {
-        int64_t before = is_first ? 0 : gmd_field_int(sum, figures[i]);
+        int64_t before = gmd_field(sum, figures[i]) ? gmd_field_int(sum, figures[i]) : 0;
         gmd_set_int(sum, figures[i],
                     gmd_add(before, GMD_MAX(gmd_field_int(kernel, figures[i]), 0)));
     }
+    bool is_estimated = gmd_field_true(sum, "estimated") || gmd_field_true(kernel, "estimated");
+    gmd_set_bool(sum, "estimated", is_estimated);
+    if (is_estimated && gmd_field_int(sum, "n_timed") == 0)
+        gmd_set(sum, "total_ns", NULL);
     gmd_sum_metrics(sum, kernel, counters);
 }
 
@@ -115,9 +120,16 @@ static void keep_kernels(struct gmd_results *results, json_object *process, json
 {
     json_object *kernels = gmd_field(answer, "kernels");
     bool is_known = kernels && (gmd_length(kernels) > 0 || gmd_field_true(answer, "complete"));
+    bool is_estimated = gmd_field_true(answer, "estimated");
+    bool has_time =
+        !is_estimated || gmd_length(kernels) == 0 || gmd_sum_known(kernels, "n_timed") > 0;
 
     gmd_set_int(process, "n_launches", is_known ? gmd_sum_field(kernels, "count") : GMD_UNKNOWN);
-    gmd_set_int(process, "kernel_ns", is_known ? gmd_sum_field(kernels, "total_ns") : GMD_UNKNOWN);
+    gmd_set_int(process, "kernel_ns",
+                is_known && has_time ? gmd_sum_known(kernels, "total_ns") : GMD_UNKNOWN);
+    gmd_set_int(process, "n_bad_times",
+                is_known ? gmd_sum_known(kernels, "n_bad_times") : GMD_UNKNOWN);
+    gmd_set_bool(process, "estimated", is_estimated);
     GMD_EACH (kernel, kernels)
         sum_kernel(results->kernels, kernel, gmd_field(answer, "counters"));
     gmd_sum_counters(&results->counters, gmd_field(answer, "counters"));

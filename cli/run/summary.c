@@ -55,11 +55,24 @@ static void draw_heading(struct gmd_screen *screen, json_object *summary)
                        gmd_field_text(summary, "incomplete_reason", "-"));
 }
 
+static struct gmd_label label_gpu_time(struct gmd_screen *screen, json_object *process)
+{
+    int64_t kernel_ns = gmd_field_int(process, "kernel_ns");
+    struct gmd_label time = gmd_label_work_ns(process, kernel_ns > 0 ? kernel_ns : GMD_UNKNOWN);
+
+    if (kernel_ns <= 0 || !gmd_field_true(process, "estimated"))
+        return time;
+    size_t note = gmd_screen_note(screen, "Times with ~ are estimates from a few timed launches.%s",
+                                  gmd_field_int(process, "n_bad_times") > 0
+                                      ? " Times and shares leave out kernels that were never timed."
+                                      : "");
+    return gmd_label("%s[%zu]", time.text, note);
+}
+
 static void add_work(struct gmd_table *table, struct gmd_screen *screen, json_object *process,
                      bool has_peers)
 {
     int64_t n_launches = gmd_field_int(process, "n_launches");
-    int64_t kernel_ns = gmd_field_int(process, "kernel_ns");
     json_object *top = gmd_item(gmd_field(process, "kernels"), 0);
     struct gmd_label launches = gmd_label_count(n_launches);
 
@@ -68,7 +81,7 @@ static void add_work(struct gmd_table *table, struct gmd_screen *screen, json_ob
                              gmd_screen_note(screen, "Some GPU work went unrecorded; "
                                                      "'gpumemctl kernels PID' says why."));
     gmd_table_add(table, GMD_PLAIN, launches.text);
-    gmd_table_add(table, GMD_PLAIN, gmd_label_ns(kernel_ns > 0 ? kernel_ns : GMD_UNKNOWN).text);
+    gmd_table_add(table, GMD_PLAIN, label_gpu_time(screen, process).text);
     gmd_table_add(table, gmd_field_int(process, "exit_status") == 0 ? GMD_PLAIN : GMD_WARNING,
                   gmd_process_state(process).text);
     gmd_table_add(table, GMD_PLAIN, has_peers ? gmd_field_text(top, "name", "-") : "");
@@ -135,6 +148,17 @@ static void draw_together(struct gmd_screen *screen, json_object *job)
                        reason ? ", inexact: " : "", reason ? reason : "");
 }
 
+/* Once for the job: its processes mostly fail for one reason. */
+static void draw_cupti_problem(struct gmd_screen *screen, json_object *processes)
+{
+    GMD_EACH (process, processes) {
+        if (gmd_field(process, "cupti_problem")) {
+            gmd_draw_cupti_problem(screen, process, 0);
+            return;
+        }
+    }
+}
+
 static void draw_processes(struct gmd_screen *screen, json_object *summary)
 {
     json_object *processes = gmd_field(summary, "processes");
@@ -158,6 +182,7 @@ static void draw_processes(struct gmd_screen *screen, json_object *summary)
         gmd_draw_kernels(screen, gmd_field(summary, "kernels"), all_ns, SIZE_MAX);
     }
     gmd_screen_print_notes(screen);
+    draw_cupti_problem(screen, processes);
 }
 
 static void draw_ooms(struct gmd_screen *screen, json_object *summary)

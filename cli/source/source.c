@@ -83,9 +83,21 @@ int gmd_ask_text(struct gmd_answer_source *source, const Gmd__Query *query, char
     return 0;
 }
 
+static char *graph_name(json_object *graph)
+{
+    const char *name = gmd_field_text(graph, "name", "graph");
+    long long n_kernels = gmd_field_int(graph, "graph_kernels");
+
+    if (n_kernels < 0)
+        return gmd_sprintf("%s (unknown number of kernels)", name);
+    return gmd_sprintf("%s (%lld kernel%s)", name, n_kernels, n_kernels == 1 ? "" : "s");
+}
+
 static void demangle_name(json_object *object)
 {
-    char *name = gmd_demangle(gmd_field_text(object, "name", ""));
+    char *name = gmd_field_true(object, "is_graph")
+                     ? graph_name(object)
+                     : gmd_demangle(gmd_field_text(object, "name", ""));
     if (name)
         gmd_set_text(object, "name", name);
     free(name);

@@ -15,7 +15,8 @@ void gmd_answer_source_free(struct gmd_answer_source *source);
 /* The query that the options describe. It borrows from them. */
 Gmd__Query gmd_query_from_options(Gmd__Topic topic, const struct gmd_options *options);
 
-/* Gives the answer with its kernel names demangled. The caller puts it. */
+/* Gives the answer with its kernel names demangled, and its graphs' sizes in theirs. The caller
+ * puts it. */
 int gmd_ask(struct gmd_answer_source *source, const Gmd__Query *query, json_object **out,
             struct gmd_error *error);
 

@@ -11,6 +11,16 @@
 #define FIRST_NAMESPACE "         0          0 4294967295\n"
 #define RESTRICTED "ResmanDebugLevel: 4294967295\nRmProfilingAdminOnly: 1\n"
 
+static bool check_cupti(json_object *findings, const struct gmd_probe_facts *facts,
+                        const char *hooks)
+{
+    json_object *process = gmd_object_new();
+    gmd_set_text(process, "hooks", hooks);
+    bool can_trace = gmd_doctor_check_cupti(findings, facts, process);
+    json_object_put(process);
+    return can_trace;
+}
+
 /* Puts the findings. words is in the first one's message or cure. */
 static void assert_finding(json_object *findings, const char *result, const char *words)
 {
@@ -26,7 +36,7 @@ static void assert_cupti(int driver, uint32_t cupti, const char *result, const c
     struct gmd_probe_facts facts = {
         .driver_version = driver, .cupti_version = cupti, .cupti_path = "/lib/libcupti.so"};
     json_object *findings = gmd_list_new();
-    assert_int_equal(gmd_doctor_check_cupti(findings, &facts), strcmp(result, "ok") == 0);
+    assert_int_equal(check_cupti(findings, &facts, "cupti"), strcmp(result, "ok") == 0);
     assert_finding(findings, result, words);
 }
 
@@ -47,15 +57,40 @@ TEST(test_the_cupti_of_cuda_12_1_is_told_from_that_of_11_8)
     struct gmd_probe_facts facts = {
         .driver_version = 12010, .cupti_version = 18, .cupti_path = "/lib/libcupti.so.11.8"};
     json_object *findings = gmd_list_new();
-    assert_false(gmd_doctor_check_cupti(findings, &facts));
+    assert_false(check_cupti(findings, &facts, NULL));
     assert_finding(findings, "failed", "too old");
 }
 
 TEST(test_a_missing_cupti_has_a_cure)
 {
     json_object *findings = gmd_list_new();
-    assert_false(gmd_doctor_check_cupti(findings, &(struct gmd_probe_facts){0}));
+    assert_false(check_cupti(findings, &(struct gmd_probe_facts){0}, NULL));
     assert_finding(findings, "failed", "cuda-cupti");
+}
+
+TEST(test_under_direct_hooks_a_missing_cupti_only_takes_features_away)
+{
+    json_object *findings = gmd_list_new();
+    assert_true(check_cupti(findings, &(struct gmd_probe_facts){0}, "direct"));
+    assert_finding(findings, "warning", "kernels --for");
+}
+
+static void assert_hooks(const char *json, const char *result, const char *words)
+{
+    json_object *process = json_tokener_parse(json);
+    json_object *findings = gmd_list_new();
+    gmd_doctor_check_hooks(findings, process);
+    json_object_put(process);
+    assert_finding(findings, result, words);
+}
+
+TEST(test_the_hooks_are_named_with_their_reason)
+{
+    assert_hooks("{'traced': true, 'hooks': 'direct'}", "ok", "need no CUPTI");
+    assert_hooks("{'traced': true, 'hooks': 'cupti', 'hooks_reason': 'no slot'}", "warning",
+                 "no slot");
+    assert_hooks("{'traced': true, 'hooks': null}", "skipped", "older release");
+    assert_hooks("null", "skipped", "no daemon");
 }
 
 TEST(test_an_old_driver_is_named)
@@ -116,6 +151,8 @@ int main(void)
         cmocka_unit_test(test_cuptis_version_is_held_against_the_drivers),
         cmocka_unit_test(test_the_cupti_of_cuda_12_1_is_told_from_that_of_11_8),
         cmocka_unit_test(test_a_missing_cupti_has_a_cure),
+        cmocka_unit_test(test_under_direct_hooks_a_missing_cupti_only_takes_features_away),
+        cmocka_unit_test(test_the_hooks_are_named_with_their_reason),
         cmocka_unit_test(test_an_old_driver_is_named),
         cmocka_unit_test(test_counters_need_the_drivers_leave_or_a_capability_that_counts),
     };

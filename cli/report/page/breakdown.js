@@ -48,7 +48,7 @@ function drawBreakdown(holder, { isExact = true, isBrief = false }) {
     kernel &&
       say(
         "note faint",
-        "The kernel ",
+        kernel.is_graph ? "A kernel of " : "The kernel ",
         html("code", {}, kernel.name),
         ` needs ${size(kernel.bytes_per_thread)} a thread, and the driver reserves that `,
         "for every thread that the GPU can run at once.",

@@ -78,7 +78,7 @@ function processTitle(process) {
 }
 
 function processState(process) {
-  if (process.state === "running") return "running";
+  if (process.state === "running") return process.suspended ? "suspended" : "running";
   return process.ending === "exit"
     ? `exit ${process.exit_status ?? UNKNOWN}`
     : (process.ending ?? "ended");

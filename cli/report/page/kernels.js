@@ -11,13 +11,40 @@ function totalNs(work) {
 
 function kernelTotals(answer) {
   const all = [...answer.kernels, ...(answer.rest ? [answer.rest] : [])];
+  const timed = all.filter((kernel) => totalNs(kernel) != null);
   return {
     count: sum(all, "count"),
-    ns: sum(
-      all.filter((kernel) => kernel.total_ns != null),
-      "total_ns",
-    ),
+    ns: timed.length > 0 ? sum(timed, "total_ns") : null,
+    nTimed: sum(all, "n_timed"),
+    nUntimed: sum(all, "n_bad_times"),
   };
+}
+
+// Puts ~ in front of a figure that is known, if the answer's times are estimates.
+function estimated(answer, format) {
+  return (value) => {
+    const text = format(value);
+    return answer.estimated && text !== UNKNOWN ? `~${text}` : text;
+  };
+}
+
+function untimedRemark(answer, totals) {
+  if (answer.estimated)
+    return say(
+      "faint",
+      `Times with ~ are estimates from ${plural(totals.nTimed, "timed launch", "timed launches")}.`,
+      totals.nUntimed > 0 &&
+        ` Times and shares leave out ${plural(totals.nUntimed, "launch", "launches")}` +
+          " with no estimate.",
+    );
+  return (
+    answer.kernels.some((kernel) => kernel.n_bad_times > 0) &&
+    warn(
+      (answer.counters
+        ? "Launches are not timed while counters are read."
+        : "Some launches came with no usable time.") + " They count, but add to no time.",
+    )
+  );
 }
 
 function shape(dimensions) {
@@ -48,18 +75,20 @@ function kernelColumn() {
 
 function drawKernelTable(answer) {
   const totals = kernelTotals(answer);
+  const time = estimated(answer, nanoseconds);
+  const share = estimated(answer, (ns) => percent(ns, totals.ns));
   const kernels = new Table(
     [
-      figureColumn("Time", totalNs, nanoseconds),
-      figureColumn("Share", totalNs, (ns) => percent(ns, totals.ns)),
+      figureColumn("Time", totalNs, time),
+      figureColumn("Share", totalNs, share),
       figureColumn("Count", (kernel) => kernel.count, count),
       figureColumn(
         "Mean",
         (kernel) => (totalNs(kernel) == null ? null : kernel.total_ns / timedCount(kernel)),
-        nanoseconds,
+        time,
       ),
-      figureColumn("Min", (kernel) => kernel.min_ns, nanoseconds),
-      figureColumn("Max", (kernel) => kernel.max_ns, nanoseconds),
+      figureColumn("Min", (kernel) => kernel.min_ns, time),
+      figureColumn("Max", (kernel) => kernel.max_ns, time),
       ...shapeColumns(),
       kernelColumn(),
     ],
@@ -80,20 +109,16 @@ function drawKernelTable(answer) {
     answer.rest &&
       say(
         "faint",
-        `... and ${nanoseconds(answer.rest.total_ns)} in ${plural(answer.rest.n, "more kernel")}.`,
+        `... and ${time(totalNs(answer.rest))} in ${plural(answer.rest.n, "more kernel")}.`,
       ),
-    answer.kernels.some((kernel) => kernel.n_bad_times > 0) &&
-      warn(
-        (answer.counters
-          ? "Launches are not timed while counters are read."
-          : "Some launches came with no usable time.") + " They count, but add to no time.",
-      ),
+    untimedRemark(answer, totals),
   ];
 }
 
 function drawKernels(kernels) {
   return unlessRefused(kernels, (answer) => {
-    const isEmpty = answer.kernels.length + answer.copies.length === 0 && !answer.counters;
+    const copies = answer.copies ?? [];
+    const isEmpty = answer.kernels.length + copies.length === 0 && !answer.counters;
     if (answer.kernel_state === "off" && isEmpty)
       return say(
         "faint",
@@ -101,9 +126,12 @@ function drawKernels(kernels) {
       );
     return [
       doubts(answer),
+      answer.cupti_problem && warn(`CUPTI could not start: ${answer.cupti_problem}`),
       answer.kernels.length > 0 ? drawKernelTable(answer) : say("faint", "No kernel was recorded."),
       drawCounters(answer),
-      answer.copies.length > 0 && [
+      answer.estimated &&
+        say("faint", "Copies and memsets are not seen. Start the job with --kernels on for them."),
+      copies.length > 0 && [
         html("h3", {}, "Copies"),
         table(
           [
@@ -116,7 +144,7 @@ function drawKernels(kernels) {
             ),
             textColumn("Copy", (copy) => copy.name, { style: "wide" }),
           ],
-          answer.copies,
+          copies,
           { sortedBy: "Time" },
         ),
       ],

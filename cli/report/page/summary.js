@@ -55,7 +55,8 @@ function drawFindings(process, detail) {
     ),
     detail?.torch_remark && finding("faint", null, detail.torch_remark),
     lossFinding(process.records?.memory, "memory", "the timeline has gaps"),
-    lossFinding(process.records?.activity, "activity", "kernel totals are too low"),
+    !process.kernels_complete &&
+      lossFinding(process.records?.activity, "activity", "kernel totals are too low"),
     process.traced &&
       !detail &&
       finding(
@@ -81,6 +82,10 @@ function drawTiles(process, detail) {
   const isRunning = process.state === "running";
   const kernels = detail?.kernels.kernels?.length > 0 && kernelTotals(detail.kernels);
   const mark = detail?.kernels.complete ? "" : "~";
+  const untimed =
+    kernels && detail.kernels.estimated && kernels.nUntimed > 0
+      ? `, ${count(kernels.nUntimed)} with no estimate`
+      : "";
   const sinceStart = (gpu) =>
     gpu.peak_time != null &&
     `${duration(between(process.start_time, gpu.peak_time))} after the start`;
@@ -108,8 +113,8 @@ function drawTiles(process, detail) {
     [isRunning ? "Allocated" : "Allocated at the end", size(allocated, process.complete)],
     kernels && [
       "Kernel time",
-      mark + nanoseconds(kernels.ns),
-      mark + plural(kernels.count, "launch", "launches"),
+      (kernels.ns != null && detail.kernels.estimated ? "~" : mark) + nanoseconds(kernels.ns),
+      mark + plural(kernels.count, "launch", "launches") + untimed,
     ],
     ["State", processState(process), isRunning ? lastSeen : runTime && `after ${runTime}`],
   ]);
