@@ -35,4 +35,10 @@ static inline bool gmd_is_readable(uintptr_t address)
            errno == EINVAL;
 }
 
+/*
+ * Reads at most a page of memory that may be unmapped, even at this moment. Where a sandbox forbids
+ * the system call, the memory is tested first and then read in place. Changes errno.
+ */
+bool gmd_copy(void *out, uintptr_t address, size_t size_bytes);
+
 #endif

@@ -17,11 +17,10 @@ static bool exports(const struct gmd_image *image, const char *name)
     return gmd_image_symbol(image, name).start != 0;
 }
 
-/* Debug, free-threaded and (up to 3.12) reference-tracing builds lay their objects out otherwise.
- */
+/* Debug and (up to 3.12) reference-tracing builds lay their objects out otherwise. */
 static bool is_usual_build(const struct gmd_image *image, unsigned long minor)
 {
-    return !exports(image, "_Py_NegativeRefcount") && !exports(image, "_Py_DecRefShared") &&
+    return !exports(image, "_Py_NegativeRefcount") &&
            (minor > 12 || !exports(image, "_Py_ForgetReference"));
 }
 
@@ -66,7 +65,7 @@ void gmd_python_recognize(struct gmd_python *out, const struct gmd_image *image)
 
     find_function(&python.is_initialized, image, "Py_IsInitialized");
     find_function(&python.this_thread, image, "PyGILState_GetThisThreadState");
-    python.layout = gmd_python_layout(minor_version(image));
+    python.layout = gmd_python_layout(minor_version(image), exports(image, "_Py_DecRefShared"));
     if (python.layout && python.is_initialized && python.this_thread &&
         is_usual_build(image, python.layout->minor))
         *out = python;
@@ -131,7 +130,12 @@ static void add_frame(struct walk *walk, uintptr_t frame)
 
     int32_t instruction = int_at(frame + layout->frame_instruction);
     if (layout->minor > 10) {
-        uintptr_t first = code.address + layout->code_instructions;
+        uint32_t copy = layout->frame_copy ? (uint32_t)int_at(frame + layout->frame_copy) : 0;
+        uintptr_t first = gmd_python_code_start(code, copy);
+        if (first == 0) {
+            stack->truncated = true;
+            return;
+        }
         instruction =
             (int32_t)(gmd_peek(frame + layout->frame_instruction) - first) / INSTRUCTION_BYTES;
         /* As in a traceback: a frame that is still being set up, or a shim, is not shown. */

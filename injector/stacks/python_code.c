@@ -30,7 +30,9 @@ struct run {
 static struct run str_at(struct gmd_python_code code, size_t field)
 {
     uintptr_t str = gmd_peek(code.address + field);
-    uint8_t state = *(const uint8_t *)gmd_pointer(str + GMD_PYTHON_STR_STATE);
+    uintptr_t shifted = str + code.layout->object_shift;
+    unsigned state = *(const uint16_t *)gmd_pointer(shifted + GMD_PYTHON_STR_STATE) >>
+                     code.layout->str_state_shift;
     size_t width_bytes = (state >> STR_WIDTH_SHIFT) & STR_WIDTH_MASK;
 
     uintptr_t data = str + code.layout->str_data;
@@ -38,13 +40,14 @@ static struct run str_at(struct gmd_python_code code, size_t field)
         data = gmd_peek(data);
     else if (state & STR_ASCII)
         data = str + code.layout->str_ascii_data;
-    size_t length = data ? gmd_peek(str + GMD_PYTHON_OBJECT_LENGTH) : 0;
+    size_t length = data ? gmd_peek(shifted + GMD_PYTHON_OBJECT_LENGTH) : 0;
     return (struct run){gmd_pointer(data), length * width_bytes, width_bytes};
 }
 
 static struct run line_table(struct gmd_python_code code)
 {
-    uintptr_t bytes = gmd_peek(code.address + code.layout->code_line_table);
+    uintptr_t bytes =
+        gmd_peek(code.address + code.layout->code_line_table) + code.layout->object_shift;
     return (struct run){gmd_pointer(bytes + GMD_PYTHON_BYTES_DATA),
                         gmd_peek(bytes + GMD_PYTHON_OBJECT_LENGTH), 1};
 }
@@ -58,8 +61,26 @@ bool gmd_python_is_code(struct gmd_python_code code)
 {
     if (code.address == 0)
         return false;
-    uintptr_t type = gmd_peek(code.address + GMD_PYTHON_OBJECT_TYPE);
-    return strcmp(gmd_pointer(gmd_peek(type + GMD_PYTHON_TYPE_NAME)), "code") == 0;
+    size_t shift = code.layout->object_shift;
+    uintptr_t type = gmd_peek(code.address + shift + GMD_PYTHON_OBJECT_TYPE);
+    return strcmp(gmd_pointer(gmd_peek(type + shift + GMD_PYTHON_TYPE_NAME)), "code") == 0;
+}
+
+uintptr_t gmd_python_code_start(struct gmd_python_code code, uint32_t copy)
+{
+    if (copy == 0)
+        return code.address + code.layout->code_instructions;
+
+    /* Another thread may replace the array with a longer one, and free it. The copies stay. */
+    for (;;) {
+        uintptr_t array = gmd_peek(code.address + code.layout->code_copies);
+        uintptr_t start = 0;
+        bool is_read = gmd_copy(&start, array + GMD_PYTHON_COPIES_ENTRIES + copy * sizeof(start),
+                                sizeof(start));
+        atomic_thread_fence(memory_order_acquire);
+        if (array == gmd_peek(code.address + code.layout->code_copies))
+            return is_read ? start : 0;
+    }
 }
 
 static uint64_t word_at(const uint8_t *data)

@@ -15,6 +15,9 @@ struct gmd_python_code {
 /* False if the object is of another type. */
 bool gmd_python_is_code(struct gmd_python_code code);
 
+/* The address of the first instruction in that copy of the bytecode, or 0. */
+uintptr_t gmd_python_code_start(struct gmd_python_code code, uint32_t copy);
+
 /* Covers all that the functions below read, and not the address: that may be used again. */
 uint64_t gmd_python_code_hash(struct gmd_python_code code);
 

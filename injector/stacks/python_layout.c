@@ -72,6 +72,7 @@ static const struct gmd_python_layout layouts[] = {
     },
     {
         .minor = 14,
+        .last_minor = 15,
         .thread_frame = 72,
         .frame_previous = 8,
         .frame_code = 0,
@@ -86,12 +87,53 @@ static const struct gmd_python_layout layouts[] = {
         .str_ascii_data = 40,
         .str_data = 56,
     },
+    {
+        .minor = 13,
+        .object_shift = 16,
+        .thread_frame = 72,
+        .frame_previous = 8,
+        .frame_code = 0,
+        .frame_instruction = 56,
+        .frame_owner = 70,
+        .code_file = 128,
+        .code_name = 136,
+        .code_first_line = 84,
+        .code_line_table = 152,
+        .code_first_traceable = 200,
+        .code_instructions = 216,
+        .str_ascii_data = 56,
+        .str_data = 72,
+    },
+    {
+        .minor = 14,
+        .last_minor = 15,
+        .object_shift = 16,
+        .thread_frame = 72,
+        .frame_previous = 8,
+        .frame_code = 0,
+        .frame_instruction = 56,
+        .frame_owner = 78,
+        .frame_copy = 72,
+        .code_file = 128,
+        .code_name = 136,
+        .code_first_line = 84,
+        .code_line_table = 152,
+        .code_first_traceable = 208,
+        .code_instructions = 232,
+        .code_copies = 224,
+        .str_state_shift = 6,
+        .str_ascii_data = 56,
+        .str_data = 72,
+    },
 };
 
-const struct gmd_python_layout *gmd_python_layout(unsigned long minor)
+const struct gmd_python_layout *gmd_python_layout(unsigned long minor, bool is_free_threaded)
 {
-    for (size_t i = 0; i < GMD_COUNT(layouts); i++)
-        if (layouts[i].minor == minor)
-            return &layouts[i];
+    for (size_t i = 0; i < GMD_COUNT(layouts); i++) {
+        const struct gmd_python_layout *layout = &layouts[i];
+        if (minor >= layout->minor && minor <= GMD_MAX(layout->minor, layout->last_minor) &&
+            (layout->object_shift > 0) == is_free_threaded)
+            return layout;
+    }
     return NULL;
 }

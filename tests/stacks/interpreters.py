@@ -12,9 +12,9 @@ DEPS = HERE.parents[1] / ".deps"
 
 def _find():
     listed = os.environ.get("GMD_TEST_PYTHONS")
-    paths = listed.split(":") if listed else sorted(DEPS.glob("python-3.1?/bin/python3"))
+    paths = listed.split(":") if listed else sorted(DEPS.glob("python-3.1*/bin/python3"))
     found = [pytest.param(str(path), id=Path(path).parents[1].name) for path in paths]
-    if sys.version_info < (3, 15):
+    if sys.version_info < (3, 16):
         found.append(pytest.param(sys.executable, id="running"))
     return found
 

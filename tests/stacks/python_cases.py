@@ -83,6 +83,26 @@ def kinds_of_call_in_a_thread():
     in_thread(kinds_of_call)
 
 
+def threads_that_share_code():
+    """With no GIL each runs its own copy of the bytecode, and new threads grow the list of those."""
+    n_threads, stacks = 40, []
+    all_alive = threading.Barrier(n_threads)
+
+    def work():
+        for _ in range(50):
+            stack, expected = probe.probe_capture(), own_frames()
+            stacks.append((stack, expected))
+        all_alive.wait()
+
+    threads = [threading.Thread(target=work) for _ in range(n_threads)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert len(stacks) == 50 * n_threads
+    assert all(python_frames(stack) == expected for stack, expected in stacks)
+
+
 def every_line_of_real_code():
     n_checks = 0
 
@@ -199,12 +219,6 @@ def exit_while_threads_capture():
     sys.late = Late()
     ctypes.pythonapi.Py_AtExit(probe.probe_capture)
     in_thread(functools.partial(recurse, 10, check))
-
-
-def native_frames_only():
-    stack = probe.probe_capture()
-    assert describe(stack)
-    assert python_frames(stack) == []
 
 
 globals()[sys.argv[2]]()

@@ -16,6 +16,13 @@
     if ((size_t)(ours) != (size_t)(theirs))                                                        \
     printf("%s is %zu, not %zu\n", #theirs, (size_t)(theirs), (size_t)(ours))
 #define FIELD(ours, type, member) SAME(layout->ours, offsetof(type, member))
+#define SHIFTED(ours, type, member) SAME((ours) + layout->object_shift, offsetof(type, member))
+
+#ifdef Py_GIL_DISABLED
+#define IS_FREE_THREADED 1
+#else
+#define IS_FREE_THREADED 0
+#endif
 
 static void check_frames(const struct gmd_python_layout *layout)
 {
@@ -48,11 +55,16 @@ static void check_frames(const struct gmd_python_layout *layout)
     FIELD(frame_code, _PyInterpreterFrame, f_executable);
     FIELD(frame_instruction, _PyInterpreterFrame, instr_ptr);
 #endif
+#if IS_FREE_THREADED && PY_MINOR_VERSION >= 14
+    FIELD(frame_copy, _PyInterpreterFrame, tlbc_index);
+    FIELD(code_copies, PyCodeObject, co_tlbc);
+    SAME(GMD_PYTHON_COPIES_ENTRIES, offsetof(_PyCodeArray, entries));
+#endif
 }
 
 int main(void)
 {
-    const struct gmd_python_layout *layout = gmd_python_layout(PY_MINOR_VERSION);
+    const struct gmd_python_layout *layout = gmd_python_layout(PY_MINOR_VERSION, IS_FREE_THREADED);
 
     check_frames(layout);
     FIELD(code_file, PyCodeObject, co_filename);
@@ -62,12 +74,17 @@ int main(void)
     FIELD(str_data, PyUnicodeObject, data);
     SAME(layout->str_data, sizeof(PyCompactUnicodeObject));
     SAME(layout->str_ascii_data, sizeof(PyASCIIObject));
-    SAME(GMD_PYTHON_OBJECT_TYPE, offsetof(PyObject, ob_type));
-    SAME(GMD_PYTHON_OBJECT_LENGTH, offsetof(PyVarObject, ob_size));
-    SAME(GMD_PYTHON_OBJECT_LENGTH, offsetof(PyASCIIObject, length));
-    SAME(GMD_PYTHON_TYPE_NAME, offsetof(PyTypeObject, tp_name));
-    SAME(GMD_PYTHON_BYTES_DATA, offsetof(PyBytesObject, ob_sval));
-    SAME(GMD_PYTHON_STR_STATE, offsetof(PyASCIIObject, state));
+    SHIFTED(GMD_PYTHON_OBJECT_TYPE, PyObject, ob_type);
+    SHIFTED(GMD_PYTHON_OBJECT_LENGTH, PyVarObject, ob_size);
+    SHIFTED(GMD_PYTHON_OBJECT_LENGTH, PyASCIIObject, length);
+    SHIFTED(GMD_PYTHON_TYPE_NAME, PyTypeObject, tp_name);
+    SHIFTED(GMD_PYTHON_BYTES_DATA, PyBytesObject, ob_sval);
+    SHIFTED(GMD_PYTHON_STR_STATE, PyASCIIObject, state);
+
+    PyASCIIObject str = {.state = {.kind = 1, .compact = 1, .ascii = 1}};
+    uint16_t state;
+    memcpy(&state, &str.state, sizeof(state));
+    SAME(0x64 << layout->str_state_shift, state);
     return 0;
 }
 #endif

@@ -5,11 +5,12 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from interpreters import DEPS, HERE, every_python, skip_if_sanitized
+from interpreters import HERE, every_python, skip_if_sanitized
 
 CASES = [
     "kinds_of_call",
     "kinds_of_call_in_a_thread",
+    "threads_that_share_code",
     "every_line_of_real_code",
     "unusual_names",
     "code_at_a_used_address",
@@ -45,7 +46,7 @@ def test_frames_match_the_interpreters_own(probe, python, case):
 
 @every_python
 def test_a_shared_libpython_loaded_late(build, probe, python):
-    version = setting(python, "VERSION")
+    version = setting(python, "LDVERSION")
     library = Path(setting(python, "LIBDIR")) / f"libpython{version}.so.1.0"
     if not library.exists():
         pytest.skip("this Python has no shared library")
@@ -54,20 +55,16 @@ def test_a_shared_libpython_loaded_late(build, probe, python):
         assert output(*host, HERE / "python_cases.py", probe, case) == "passed"
 
 
-def test_a_free_threaded_python_gets_native_frames_only(probe):
-    python = DEPS / "python-3.14t/bin/python3"
-    if not python.exists():
-        pytest.skip(f"needs {python}")
-    assert output(python, HERE / "python_cases.py", probe, "native_frames_only") == "passed"
-
-
 @pytest.mark.sim_only
 @every_python
-def test_offsets_match_the_real_headers(python, tmp_path):
+@pytest.mark.parametrize("flags", [[], ["-DPy_GIL_DISABLED=1"]], ids=["as-built", "free-threaded"])
+def test_offsets_match_the_real_headers(python, flags, tmp_path):
+    if flags and int(setting(python, "VERSION").split(".")[1]) < 13:
+        pytest.skip("this version has no free-threaded build")
     include = Path(setting(python, "INCLUDEPY"))
     if not (include / "Python.h").exists() or not shutil.which("cc"):
         pytest.skip("needs this Python's headers and a compiler")
     root = HERE.parents[1]
     sources = [HERE / "python_layout_check.c", root / "injector/stacks/python_layout.c"]
-    output("cc", f"-I{include}", f"-I{root}", *sources, "-o", tmp_path / "check")
+    output("cc", *flags, f"-I{include}", f"-I{root}", *sources, "-o", tmp_path / "check")
     assert output(tmp_path / "check") == ""
