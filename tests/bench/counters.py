@@ -11,7 +11,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from compare import clean_environment, new_parser
+from compare import new_parser
+from session import clean_environment
 
 STEPS = Path(__file__).resolve().parents[1] / "gpu/workloads/counter_steps.py"
 OPERATIONS = ("fadd", "fmul", "ffma")
@@ -64,7 +65,6 @@ class Runner:
         self.options = options
         self.folder = folder
         self.env = clean_environment(options, folder)
-        self.env = {k: v for k, v in self.env.items() if not k.startswith("GPUMEM_METRICS")}
         self.env |= {"GPUMEM_SOCKET": str(folder / "socket"), "XDG_STATE_HOME": str(folder)}
         self.client = options.build / "bin/gpumemctl"
         self.passes = None

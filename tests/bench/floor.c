@@ -1,7 +1,6 @@
 /*
- * The floor: what any CUPTI tracer of memory costs before it does anything. It takes the
- * callbacks that the injector takes and ignores them. With BENCH_FLOOR_KERNELS set it also turns
- * on the same activity kinds, and throws their records away.
+ * The floor: what CUPTI's record of every launch costs any tracer. It turns on the activity kinds
+ * that GPUMEM_KERNELS=on does, and throws their records away.
  */
 #include <cupti.h>
 #include <dlfcn.h>
@@ -15,31 +14,6 @@
 #define CALL(name, ...) check(((__typeof__(name) *)dlsym(cupti, #name))(__VA_ARGS__), #name)
 
 __attribute__((visibility("default"))) int InitializeInjection(void);
-
-/* Of the injector's calls, those that the benchmarks make. The rest cost nothing until called. */
-static const CUpti_CallbackId driver_calls[] = {
-    CUPTI_DRIVER_TRACE_CBID_cuMemAlloc_v2,
-    CUPTI_DRIVER_TRACE_CBID_cuMemFree_v2,
-    CUPTI_DRIVER_TRACE_CBID_cuMemAllocAsync,
-    CUPTI_DRIVER_TRACE_CBID_cuMemAllocAsync_ptsz,
-    CUPTI_DRIVER_TRACE_CBID_cuMemAllocFromPoolAsync,
-    CUPTI_DRIVER_TRACE_CBID_cuMemAllocFromPoolAsync_ptsz,
-    CUPTI_DRIVER_TRACE_CBID_cuMemFreeAsync,
-    CUPTI_DRIVER_TRACE_CBID_cuMemFreeAsync_ptsz,
-    CUPTI_DRIVER_TRACE_CBID_cuMemHostAlloc,
-    CUPTI_DRIVER_TRACE_CBID_cuMemFreeHost,
-    CUPTI_DRIVER_TRACE_CBID_cuMemCreate,
-    CUPTI_DRIVER_TRACE_CBID_cuMemRelease,
-    CUPTI_DRIVER_TRACE_CBID_cuMemMap,
-    CUPTI_DRIVER_TRACE_CBID_cuMemUnmap,
-};
-
-static const CUpti_CallbackId resource_events[] = {
-    CUPTI_CBID_RESOURCE_CONTEXT_CREATED,
-    CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
-    CUPTI_CBID_RESOURCE_MODULE_LOADED,
-    CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING,
-};
 
 /* A floor that quietly did not attach would pass for a very cheap one. */
 static void check(CUptiResult result, const char *call)
@@ -92,16 +66,9 @@ int InitializeInjection(void)
     CUpti_SubscriberHandle subscriber;
 
     CALL(cuptiSubscribe, &subscriber, on_callback, NULL);
-    for (size_t i = 0; i < GMD_COUNT(driver_calls); i++)
-        CALL(cuptiEnableCallback, 1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, driver_calls[i]);
-    for (size_t i = 0; i < GMD_COUNT(resource_events); i++)
-        CALL(cuptiEnableCallback, 1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, resource_events[i]);
-
-    if (getenv("BENCH_FLOOR_KERNELS")) {
-        CALL(cuptiActivityRegisterCallbacks, on_buffer_wanted, on_buffer_full);
-        CALL(cuptiActivityEnable, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
-        CALL(cuptiActivityEnable, CUPTI_ACTIVITY_KIND_MEMCPY);
-        CALL(cuptiActivityEnable, CUPTI_ACTIVITY_KIND_MEMSET);
-    }
+    CALL(cuptiActivityRegisterCallbacks, on_buffer_wanted, on_buffer_full);
+    CALL(cuptiActivityEnable, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+    CALL(cuptiActivityEnable, CUPTI_ACTIVITY_KIND_MEMCPY);
+    CALL(cuptiActivityEnable, CUPTI_ACTIVITY_KIND_MEMSET);
     return 1;
 }

@@ -5,46 +5,41 @@ import statistics
 from collections import defaultdict
 from dataclasses import dataclass
 
+# Student's t for a 95% interval, by degrees of freedom. One that is not listed takes the one below.
+T_95 = {1: 12.71, 2: 4.31, 3: 3.19, 4: 2.78, 5: 2.58, 6: 2.45, 7: 2.37, 9: 2.27, 11: 2.21, 15: 2.14}
+T_95 |= {20: 2.09, 30: 2.05}
+MET, MISSED, UNDECIDED = "met", "MISSED", "error too wide to tell"
+
 
 @dataclass(frozen=True)
 class Target:
     figure: str
     variant: str
-    baseline: str | None  # None: the limit is on the figure itself.
+    baseline: str | None  # None: the limit is on the figure itself, which is taken once.
     limit: float | None  # None: reported only.
     is_ratio: bool = False
 
 
-TARGETS = [
-    Target("launch", "gpumem-stacks", "floor", 1.02, is_ratio=True),
-    Target("launch", "gpumem", "floor-kernels", 1.03, is_ratio=True),
-    Target("launch", "gpumem", "nsys", None, is_ratio=True),
-    Target("graph", "gpumem", "floor-kernels", None, is_ratio=True),
-    Target("async", "gpumem-bare", "floor", 0.3),
-    Target("async", "gpumem-stacks", "floor", 0.8),
-    Target("async", "gpumem-stacks", "nsys", 1.0, is_ratio=True),
-    Target("async-threads", "gpumem-bare", "floor", None),
-    Target("async-threads", "gpumem-stacks", "floor", None),
-    Target("malloc-large", "gpumem-limit", "none", 1.10, is_ratio=True),
-    Target("train-gpu-bound", "gpumem-stacks", "none", 1.005, is_ratio=True),
-    Target("train-gpu-bound", "gpumem", "none", 1.005, is_ratio=True),
-    Target("train-gpu-bound", "gpumem", "floor-kernels", None, is_ratio=True),
-    Target("train-gpu-bound", "torch", "none", 1.01, is_ratio=True),
-    Target("train-gpu-bound", "torch-kernels", "gpumem", 1.01, is_ratio=True),
-    Target("train-gpu-bound", "torch-kernels", "none", 1.01, is_ratio=True),
-    Target("train-launch-bound", "torch", "gpumem-stacks", None, is_ratio=True),
-    Target("torch-tensor", "torch", "gpumem-stacks", None),
-    Target("torch-stack", "gpumem-stacks", "gpumem-bare", 5),
-    Target("start-up", "gpumem", "none", 25),
-    Target("start-up", "gpumem", "floor-kernels", None),
-    Target("host-memory", "gpumem", "none", 32),
-    Target("gpu-memory", "gpumem-stacks", "floor", 0),
-    Target("gpu-memory", "gpumem", "floor-kernels", 0),
-    # CUPTI holds one activity buffer more or fewer at any moment; that is not growth.
-    Target("soak-host-growth", "gpumem", None, 4),
-    Target("soak-gpu-growth", "gpumem", None, 0),
-    Target("soak-exit", "gpumem", None, 1),
-]
+def estimate(values):
+    """The mean without the highest and lowest fifths, and half of its 95% interval or None.
+
+    The interval is Tukey and McLaughlin's: it counts the values left out as the nearest one kept.
+    """
+    n_cut = len(values) // 5
+    kept = sorted(values)[n_cut : len(values) - n_cut]
+    if len(kept) < 2:
+        return kept[0], None
+    spread = statistics.stdev(kept[:1] * n_cut + kept + kept[-1:] * n_cut)
+    t = T_95[max(degrees for degrees in T_95 if degrees < len(kept))]
+    return statistics.fmean(kept), t * spread * math.sqrt(len(values)) / len(kept)
+
+
+def verdict(value, error, limit):
+    if error is None:
+        return UNDECIDED
+    if value + error <= limit:
+        return MET
+    return MISSED if value - error > limit else UNDECIDED
 
 
 def print_table(rows):
@@ -56,71 +51,69 @@ def print_table(rows):
 
 
 class Results:
-    def __init__(self):
-        self.samples = defaultdict(lambda: defaultdict(list))  # By figure, then by variant.
+    """A round is one process of each variant. Errors come from how much the rounds disagree."""
+
+    def __init__(self, targets):
+        self.targets = targets
+        self.samples = defaultdict(lambda: defaultdict(dict))  # By figure, variant and round.
         self.units = {}
-        self.samples_per_round = defaultdict(lambda: 1)
 
-    def add(self, figure, unit, variant, value):
+    def add(self, figure, unit, variant, round_index, values):
         self.units[figure] = unit
-        self.samples[figure][variant].append(value)
+        self.samples[figure][variant][round_index] = values
 
-    def compare(self, target):
-        """The median over pairs of samples taken side by side, which cancels slow drift."""
-        values = self._pairs(target)
-        return statistics.median(values) if values else None
-
-    def error(self, target):
-        """Two standard errors of that median, from how much the rounds disagree; or None."""
-        values, size = self._pairs(target), self.samples_per_round[target.figure]
-        rounds = [statistics.median(values[i : i + size]) for i in range(0, len(values), size)]
-        if len(rounds) < 3:
-            return None
-        return 2 * math.sqrt(math.pi / 2) * statistics.stdev(rounds) / math.sqrt(len(rounds))
-
-    def _pairs(self, target):
+    def by_round(self, target):
+        """Each round's median over pairs of bursts taken side by side, which cancels slow drift."""
         by_variant = self.samples.get(target.figure, {})
-        values = by_variant.get(target.variant, [])
+        rounds = by_variant.get(target.variant, {})
         if not target.baseline:
-            return values
-        pairs = zip(values, by_variant.get(target.baseline, []), strict=False)
-        return [a / b if target.is_ratio else a - b for a, b in pairs]
-
-    def print_medians(self, variant_names):
-        names = [n for n in variant_names if any(n in row for row in self.samples.values())]
-        rows = [["median (ratio to none)", *names]]
-        for figure in self.samples:
-            rows.append(
-                [f"{figure}, {self.units[figure]}", *(self._cell(figure, n) for n in names)]
+            return [statistics.median(values) for values in rounds.values()]
+        baseline = by_variant.get(target.baseline, {})
+        return [
+            statistics.median(
+                a / b if target.is_ratio else a - b
+                for a, b in zip(rounds[i], baseline[i], strict=True)
             )
-        print_table(rows)
+            for i in rounds.keys() & baseline.keys()
+        ]
 
-    def print_targets(self):
-        rows = [["comparison", "measured", "+/-", "at most", ""]]
-        for target in TARGETS:
-            if (value := self.compare(target)) is not None:
-                rows.append(self._target_row(target, value))
+    def print_figure(self, figure):
+        if figure not in self.samples:
+            return
+        unit = self.units[figure]
+        rows = [[figure, "processes", unit, "minus none", "times none"]]
+        for variant, rounds in self.samples[figure].items():
+            value, _ = estimate(self.by_round(Target(figure, variant, None, None)))
+            against = [self._against_none(figure, variant, is_ratio) for is_ratio in (False, True)]
+            rows.append([f"  {variant}", str(len(rounds)), f"{value:.3f}", *against])
+        print_table(rows)
+        self.print_targets(figure)
+
+    def print_targets(self, figure=None):
+        rows = [["comparison", "measured", "+/-", "at most", "verdict"]]
+        for target in self.targets:
+            if figure in (None, target.figure) and (values := self.by_round(target)):
+                rows.append(self._target_row(target, *estimate(values)))
         if len(rows) > 1:
             print_table(rows)
 
-    def _cell(self, figure, variant):
-        values = self.samples[figure].get(variant)
-        if not values:
+    def _against_none(self, figure, variant, is_ratio):
+        baseline = self.samples[figure].get("none", {})
+        if variant == "none" or (is_ratio and any(0 in values for values in baseline.values())):
             return "-"
-        text = f"{statistics.median(values):.2f}"
-        baseline = self.samples[figure].get("none")
-        if variant != "none" and baseline and min(baseline) > 0:
-            text += f" ({self.compare(Target(figure, variant, 'none', None, is_ratio=True)):.3f})"
-        return text
+        if not (values := self.by_round(Target(figure, variant, "none", None, is_ratio))):
+            return "-"
+        value, error = estimate(values)
+        digits = 4 if is_ratio else 3
+        return f"{value:.{digits}f} +/- {'?' if error is None else f'{error:.{digits}f}'}"
 
-    def _target_row(self, target, value):
+    def _target_row(self, target, value, error):
         unit = "x" if target.is_ratio else self.units[target.figure]
         title = f"{target.figure}: {target.variant}"
         if target.baseline:
             title += f" {'/' if target.is_ratio else '-'} {target.baseline}"
-        error = self.error(target)
-        row = [title, f"{value:.3f} {unit}", "-" if error is None else f"{error:.3f}"]
+        row = [title, f"{value:.4f} {unit}", "-" if error is None else f"{error:.4f}"]
         if target.limit is None:
             return [*row, "-", ""]
-        verdict = "met" if value <= target.limit else "MISSED"
-        return [*row, f"{target.limit:g} {unit}", verdict]
+        judged = verdict(value, error if target.baseline else 0, target.limit)
+        return [*row, f"{target.limit:g} {unit}", judged]

@@ -10,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from compare import clean_environment, new_parser, tool
+from compare import new_parser, tool
+from session import clean_environment
 from workers import TIMEOUT_SECONDS, BenchError, Daemon, Variant, Worker
 
 WORKER = Path(__file__).resolve().with_name("share_worker.py")

@@ -72,8 +72,9 @@ class Daemon:
 class Worker:
     """A socket carries the requests, because some tools take over their program's stdio."""
 
-    def __init__(self, variant, command, folder, env, cpus):
+    def __init__(self, variant, command, folder, env, cpus, fork_server=None):
         self.variant = variant
+        self.timeout_seconds = TIMEOUT_SECONDS
         self.pid = None
         self.connection = None
         self.answers = None
@@ -83,6 +84,9 @@ class Worker:
         self.listener.listen()
         self.listener.settimeout(0.1)
         with self.log_path.open("w") as log:
+            if fork_server:
+                self.process = fork_server.fork(folder, variant.env)
+                return
             self.process = subprocess.Popen(
                 ["env", *variant.prefix, *command, folder / "requests"],
                 env=env | variant.env,
@@ -103,7 +107,7 @@ class Worker:
             except TimeoutError:
                 if self.process.poll() is not None or time.monotonic() > deadline:
                     raise self._failure("did not start") from None
-        self.connection.settimeout(TIMEOUT_SECONDS)
+        self.connection.settimeout(self.timeout_seconds)
         self.answers = self.connection.makefile()
         figures = self._exchange("")
         self.pid = figures["pid"]
@@ -132,7 +136,7 @@ class Worker:
         end(self.process, 10)
 
     def _exchange(self, request):
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, ValueError):
             if request:
                 self.connection.sendall(request.encode())
             if line := self.answers.readline():
