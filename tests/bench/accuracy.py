@@ -78,7 +78,8 @@ def long_kernels(sampled, recorded):
         )
         if count > n_bad and (mean_ns := total_ns / (count - n_bad)) >= LONG_NS:
             ours = sampled.after.get(name, Counter())
-            estimate = ours["total_ns"] / ours["count"] if ours["n_timed"] else None
+            n_estimated = ours["count"] - ours["n_bad_times"]
+            estimate = ours["total_ns"] / n_estimated if ours["n_timed"] else None
             rows.append(Row(name, ours["count"], ours["n_timed"], estimate, mean_ns))
     return sorted(rows, key=lambda row: -row.count * row.recorded_ns)
 
