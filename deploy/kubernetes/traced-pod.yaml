@@ -13,7 +13,6 @@ spec:
         limits: {nvidia.com/gpu: 1}
       env:
         - {name: CUDA_INJECTION64_PATH, value: /opt/gpumemd/lib/libgpumem.so}
-        - {name: GPUMEM_KERNELS, value: "off"}
         - name: POD_NAME
           valueFrom: {fieldRef: {fieldPath: metadata.name}}
         - name: POD_NAMESPACE

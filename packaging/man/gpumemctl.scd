@@ -8,8 +8,17 @@
 	In a job: the path of _libgpumem.so_. It is all that a job needs to be traced.
 	*gpumemctl run* and *gpumemctl env* set it.
 
-*GPUMEM_KERNELS*, *GPUMEM_STACKS*
-	In a job: *off* leaves out the records of kernels, or the call stacks.
+*GPUMEM_KERNELS*
+	In a job: *sampled*, the default, counts launches and estimates their times.
+	*on* records every kernel and copy with CUPTI, which slows the job;
+	*gpumemctl run* sets that unless the variable is set. *off* does neither.
+
+*GPUMEM_HOOKS*
+	In a job: *direct* or *cupti* chooses how the driver's calls are seen. The
+	default, *auto*, uses CUPTI only where direct hooks do not work.
+
+*GPUMEM_STACKS*
+	In a job: *off* leaves out the call stacks.
 
 *GPUMEM_TORCH*
 	In a job: *on* shows the tensors inside PyTorch's cache, as *run --torch* does.

@@ -31,7 +31,7 @@ def test_attaching_twice_and_detaching_leaves_all_as_it_was(attach, etc, install
     for _ in range(2):
         assert attach("logins", "services").returncode == 0
     assert (etc / "environment").read_text().splitlines().count(variable) == 1
-    assert f"DefaultEnvironment={variable} GPUMEM_KERNELS=off" in drop_in.read_text()
+    assert f"DefaultEnvironment={variable}\n" in drop_in.read_text()
 
     assert attach("none").returncode == 0
     assert (etc / "environment").read_text() == THEIRS
@@ -44,6 +44,15 @@ def test_lines_after_a_block_that_lost_its_end_are_kept(attach, etc):
     path.write_text(path.read_text().replace("# gpumemd: to here", "TZ=UTC\nGPUMEM_KERNELS=on"))
     attach("none")
     assert path.read_text() == THEIRS + "TZ=UTC\nGPUMEM_KERNELS=on\n"
+
+
+def test_attaching_again_drops_the_earlier_default_for_kernels(attach, etc):
+    attach("logins")
+    path = etc / "environment"
+    block = path.read_text()
+    path.write_text(block.replace("# gpumemd: to here", "GPUMEM_KERNELS=off\n# gpumemd: to here"))
+    attach("logins")
+    assert path.read_text() == block and "GPUMEM_KERNELS" not in block
 
 
 def test_the_administrators_own_settings_stand(attach, etc):

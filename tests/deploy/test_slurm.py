@@ -153,7 +153,7 @@ def test_users_keep_their_own_tool_and_may_opt_out(cluster, sandbox):
 
     assert cluster.srun(*job, env={"CUDA_INJECTION64_PATH": "/x.so"}) == ("/x.so unset\n", [])
     assert cluster.srun(*job, env={"GPUMEM_DISABLE": "1"}) == ("unset unset\n", [])
-    assert cluster.srun("sh", "-c", report) == (f"{PREFIX}/lib/libgpumem.so off\n", [])
+    assert cluster.srun("sh", "-c", report) == (f"{PREFIX}/lib/libgpumem.so unset\n", [])
     sandbox.switch_off()
     assert cluster.srun(*job) == ("unset unset\n", [])
     assert sandbox.peaks() == []

@@ -31,8 +31,8 @@ def hook(prefix, name):
 @pytest.mark.parametrize(
     ("env", "names"),
     [
-        ({}, ["CUDA_INJECTION64_PATH", "GPUMEM_KERNELS"]),
-        ({"PATH": "/nowhere", "GPUMEM_DISABLE": "No"}, ["CUDA_INJECTION64_PATH", "GPUMEM_KERNELS"]),
+        ({}, ["CUDA_INJECTION64_PATH"]),
+        ({"PATH": "/nowhere", "GPUMEM_DISABLE": "No"}, ["CUDA_INJECTION64_PATH"]),
         ({"GPUMEM_KERNELS": "on"}, ["CUDA_INJECTION64_PATH"]),
         ({"GPUMEM_DISABLE": "please"}, []),
         ({"CUDA_INJECTION64_PATH": ""}, []),
@@ -41,7 +41,7 @@ def hook(prefix, name):
 def test_the_prolog_sets_only_what_the_user_has_not(bare_node, prefix, env, names):
     link = bare_node.folder / "task-prolog"
     link.symlink_to(hook(prefix, "task-prolog"))
-    values = {"CUDA_INJECTION64_PATH": prefix / "lib/libgpumem.so", "GPUMEM_KERNELS": "off"}
+    values = {"CUDA_INJECTION64_PATH": prefix / "lib/libgpumem.so"}
     result = bare_node.run([link], env=env)
     assert (result.returncode, result.stderr) == (0, "")
     assert result.stdout.splitlines() == [f"export {name}={values[name]}" for name in names]
@@ -50,7 +50,7 @@ def test_the_prolog_sets_only_what_the_user_has_not(bare_node, prefix, env, name
 def test_the_users_shell_options_do_not_fail_the_prolog(bare_node, prefix):
     argv = ["bash", "--posix", hook(prefix, "task-prolog")]
     result = bare_node.run(argv, env={"SHELLOPTS": "errexit:nounset"})
-    assert (result.returncode, result.stdout.count("export")) == (0, 2)
+    assert (result.returncode, result.stdout.count("export")) == (0, 1)
 
 
 def test_the_prolog_names_no_library_that_is_missing(bare_node, prefix):

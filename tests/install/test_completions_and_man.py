@@ -41,6 +41,7 @@ COMPLETED = {
     "gpumemctl stacks --at pe": "gpumemctl stacks --at peak",
     "gpumemctl stacks --by=lib": "gpumemctl stacks --by=library",
     "gpumemctl env --kernels of": "gpumemctl env --kernels off",
+    "gpumemctl run --kernels sa": "gpumemctl run --kernels sampled",
     "gpumemctl export --format perf": "gpumemctl export --format perfetto",
     "gpumemctl show -f my": "gpumemctl show -f my\\ job.gpumem",
     "gpumemctl diff my": "gpumemctl diff my\\ job.gpumem",
