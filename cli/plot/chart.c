@@ -225,7 +225,7 @@ static void add_notes(struct gmd_chart *chart, bool are_exact)
                         "spikes.");
     if (!gmd_field_true(answer, "exact_sum"))
         add_note(chart, "~ The total is an estimate: it adds up histories that are thinned, have "
-                        "gaps or follow different clocks.");
+                        "gaps, follow different clocks or were suspended.");
     if (n_hidden > 0)
         add_note(chart, "Not shown: %s of other users.",
                  gmd_label_plural(n_hidden, "process", "processes").text);

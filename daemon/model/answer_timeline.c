@@ -44,6 +44,9 @@ static void write_heading(struct chart *chart)
         chart->is_thinned |= timeline->tracks.items[i].book->history.shift != 0;
     chart->has_all_records = !reason && !is_sampled;
     chart->is_exact = chart->has_all_records && !chart->is_thinned && !timeline->spans_clocks;
+    /* What a suspended process will get back was not held together with the others' memory. */
+    for (size_t i = 0; timeline->members.n > 1 && i < timeline->members.n; i++)
+        chart->is_exact &= !timeline->members.items[i].proc->state.suspension_changed_ns;
 
     if (timeline->members.n == 1) {
         gmd_write_heading(writer, timeline->members.items->proc, reason);

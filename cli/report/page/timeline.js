@@ -225,8 +225,8 @@ function timelineNotes(timeline) {
     doubts(timeline),
     !timeline.exact_sum &&
       warn(
-        "This adds up histories that are thinned, have gaps or follow ",
-        "different hosts' clocks, so the total at a point is an estimate.",
+        "This adds up histories that are thinned, have gaps, follow different hosts' clocks ",
+        "or were suspended, so the total at a point is an estimate.",
       ),
     timeline.n_hidden > 0 &&
       warn(`Not in the sum: ${plural(timeline.n_hidden, "process", "processes")} of other users.`),
