@@ -276,6 +276,7 @@ def test_checks(node, options, commands, status, words):
 
 def test_a_check_does_not_pass_on_an_untraced_job(node):
     node.fault("cupti-taken")
+    node.env["GPUMEM_HOOKS"] = "cupti"
     result = run(node, "--fail-above", "1G", node.build.gpujob, "use 0")
     assert result.returncode == 1
     assert "was not traced" in result.stderr

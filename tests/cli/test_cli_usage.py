@@ -82,6 +82,32 @@ def test_env_survives_the_shell(bare_node):
     assert result.stdout.splitlines() == expected
 
 
+@pytest.mark.parametrize(
+    ("arguments", "env", "mode", "starts_cupti"),
+    [
+        ("run", {}, "on", True),
+        ("run --kernels sampled", {}, "sampled", False),
+        ("run --kernels off --sm-limit 50", {}, "off", True),
+        ("run --json", {}, "on", False),
+        ("run", {"GPUMEM_KERNELS": "off"}, "off", False),
+        ("run", {"GPUMEM_KERNELS": "of"}, "on", True),
+        ("env", {}, None, False),
+        ("env --kernels sampled --memory-limit 1G", {}, "sampled", False),
+        ("env --kernels on", {}, "on", True),
+        ("env --metrics flop_count_sp", {}, None, True),
+        ("env", {"GPUMEM_SM_LIMIT": "50"}, None, True),
+    ],
+)
+def test_what_starts_cupti_says_so_once(node, arguments, env, mode, starts_cupti):
+    words = arguments.split()
+    program = ["--", "sh", "-c", "echo GPUMEM_KERNELS=$GPUMEM_KERNELS"] if "run" in words else []
+    result = node.ctl(*words, *program, env={"GPUMEM_KERNELS": "", **env})
+    modes = [line.split("=")[1] for line in result.stdout.splitlines() if "GPUMEM_KERNELS" in line]
+    assert modes == ([mode] if mode else [])
+    assert result.stderr.count("this starts CUPTI") == starts_cupti
+    assert "CUPTI" not in result.stdout
+
+
 @pytest.mark.parametrize("content", [b"", b"just some text, and long enough"])
 def test_a_file_that_is_no_capture_is_refused(bare_node, content):
     (bare_node.folder / "x.gpumem").write_bytes(content)

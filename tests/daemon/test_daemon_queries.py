@@ -5,7 +5,7 @@ import time
 
 import pytest
 from puppets import Puppet, allocated, client
-from wire import Refused, capture_events, memory, request
+from wire import Refused, capture_events, launches, memory, request
 
 from harness import wait_until
 
@@ -23,12 +23,6 @@ def node(bare_node):
 @pytest.fixture
 def puppet(node):
     return Puppet(node)
-
-
-def launches(n):
-    columns = ["start_delta_ns", "duration_ns", "work", "stream", "bytes"]
-    columns += [f"{shape}_{axis}" for shape in ("grid", "block") for axis in "xyz"]
-    return {"base_ns": time.monotonic_ns(), **{column: [1] * n for column in columns}}
 
 
 def start_recording(node, **selector):

@@ -118,6 +118,20 @@ def memory(*sizes):
     }
 
 
+def launches(n):
+    columns = ["start_delta_ns", "duration_ns", "work", "stream", "bytes"]
+    columns += [f"{shape}_{axis}" for shape in ("grid", "block") for axis in "xyz"]
+    return {"base_ns": time.monotonic_ns(), **{column: [1] * n for column in columns}}
+
+
+def launch_totals(work, count, n_timed=0, estimated_ns=0):
+    """One row, in which every timed launch took the mean."""
+    row = {"work": work, "count": count, "n_timed": n_timed, "estimated_ns": estimated_ns}
+    row |= dict.fromkeys(("min_ns", "max_ns"), estimated_ns // count)
+    row |= {f"{shape}_{axis}": 1 for shape in ("grid", "block") for axis in "xyz"}
+    return {column: [value] for column, value in row.items()}
+
+
 class Refused(Exception):
     def __init__(self, refusal, data=b""):
         super().__init__(refusal["message"])

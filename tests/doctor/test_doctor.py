@@ -9,6 +9,7 @@ import pytest
 from harness import MIB, wait_until
 
 CHECKS = ["environment", "socket", "driver", "cupti", "trace", "nvml", "history", "counters"]
+BY_CUPTI = {"GPUMEM_HOOKS": "cupti"}
 
 
 def doctor(node, *arguments, traced=True, **options):
@@ -18,7 +19,7 @@ def doctor(node, *arguments, traced=True, **options):
     results = [finding["result"] for finding in answer["checks"]]
     assert answer["healthy"] == ("failed" not in results)
     assert node.processes[-1].status == (0 if answer["healthy"] else 1)
-    assert {finding["name"] for finding in answer["checks"]} >= set(CHECKS)
+    assert {finding["name"] for finding in answer["checks"]} >= {"hooks", *CHECKS}
     for finding in answer["checks"]:
         assert bool(finding["cure"]) == (finding["result"] in ("failed", "warning"))
     return answer["checks"]
@@ -99,11 +100,18 @@ class TestFaults:
     def test_a_bad_variable(self, node, name, value, words):
         assert words in having("failed", doctor(node, env={name: value}))["environment"]
 
-    @pytest.mark.parametrize("name", ["GPUMEM_KERNELS", "GPUMEM_STACKS", "GPUMEM_METRICS"])
+    @pytest.mark.parametrize(
+        "name", ["GPUMEM_KERNELS", "GPUMEM_HOOKS", "GPUMEM_STACKS", "GPUMEM_METRICS"]
+    )
     def test_a_variable_that_jobs_would_ignore(self, node, name):
         findings = doctor(node, env={name: "of"})
         assert name in having("warning", findings)["environment"]
         assert "trace" in having("ok", findings)
+
+    def test_every_mode_of_kernels_is_known(self, node):
+        assert "environment" not in having(
+            "warning", doctor(node, env={"GPUMEM_KERNELS": "sampled"})
+        )
 
     def test_a_named_cupti_that_the_injector_passes_over(self, node):
         assert "cupti" not in having("warning", doctor(node))
@@ -143,11 +151,11 @@ class TestFaults:
 
     def test_a_cupti_newer_than_the_driver(self, node):
         node.fault("cupti-too-new")
-        assert "GPUMEM_CUPTI" in the_failure("cupti", doctor(node))
+        assert "GPUMEM_CUPTI" in the_failure("cupti", doctor(node, env=BY_CUPTI))
 
     def test_cupti_taken_by_another_tool(self, node):
         node.fault("cupti-taken")
-        assert "other profilers" in the_failure("trace", doctor(node))
+        assert "other profilers" in the_failure("trace", doctor(node, env=BY_CUPTI))
 
     def test_a_full_gpu(self, node):
         assert "GPU is full" in the_failure("trace", doctor(node, env={"GMD_SIM_GPU_MIB": 100}))

@@ -21,6 +21,9 @@ SNAPSHOT = {
 COUNTERS = {column: [1, 1] for column in ["work", "launch", "time_ns", *ACTIVITY[5:]]}
 COUNTERS |= {"amount": [3, 0.5, float("nan"), 0], "weight": [1, 2, 1, 0]}
 COUNTER_TOTALS = {"work": 1, "n_measured": 5, "amount": [9, 1], "weight": [5, 4]}
+LAUNCHES = {column: [1, 2] for column in ["work", "count", "estimated_ns", "min_ns", "max_ns"]}
+LAUNCHES |= {"n_timed": [1, 0], **{column: [1, 0] for column in ACTIVITY[5:]}}
+SAMPLING = {"hooks": "HOOKS_DIRECT", "counts_launches": True, "cupti_problem": "none found"}
 TORCH_GPU = {"gpu": 1, "tensor_bytes": 4, "fragment_bytes": 3, "peak_tensor_bytes": 5}
 REPORTS = [
     {"hello": {"instance": 1, "started_ns": 1, "run": "r", "arguments": ["train", "-v"]}},
@@ -47,6 +50,10 @@ REPORTS = [
     {"counters": COUNTERS},
     {"counter_status": {"n_passes": 2, "n_measured": 3, "n_failed": 1, "problem": "busy"}},
     {"status": {"memory_records_made": 20, "kernel_state": "KERNEL_STATE_ON"}},
+    {"definition": {"id": 2, "work": {"gpu": 1, "name": 1, "is_graph": True, "graph_kernels": 3}}},
+    {"launches": LAUNCHES},
+    {"status": {"memory_records_made": 20, "is_suspended": True, **SAMPLING}},
+    {"status": {"memory_records_made": 20, **SAMPLING}},
     {"sample": {"time_ns": 8, "steady_since_ns": 3, "gpus": [SAMPLE]}},
     {"oom": {"time_ns": 8, "site": 1, "requested_bytes": 7, "n_failures": 1, "sample": SAMPLE}},
     {"definition": {"id": 3, "site": {"gpu": 1, "kind": "KIND_TENSOR", "stack": 1}}},

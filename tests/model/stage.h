@@ -124,6 +124,8 @@ int try_ask(const Gmd__Query *query);
 void ask(const Gmd__Query *query);
 /* Parses stage.text, strictly. */
 void take_answer(void);
+/* As try_ask, for the time since the mark. After success the answer is parsed. */
+int try_ask_since(const struct gmd_kernel_mark *mark);
 
 /* Values of the last answer by JSON pointer. They must exist and have the right type. */
 json_object *at(const char *pointer);

@@ -11,6 +11,15 @@ Gmd__Selector *by_pid(uint32_t pid)
     return &selector;
 }
 
+int try_ask_since(const struct gmd_kernel_mark *mark)
+{
+    stage.text.size_bytes = 0;
+    int r = gmd_model_answer_kernels_since(stage.model, mark, &stage.text, &stage.error);
+    if (r == 0)
+        take_answer();
+    return r;
+}
+
 void take_answer(void)
 {
     json_tokener *tokener = json_tokener_new();

@@ -63,10 +63,7 @@ static void test_kernel_records_take_no_memory(void **state UNUSED)
 
 static void answer_since(const struct gmd_kernel_mark *mark)
 {
-    stage.text.size_bytes = 0;
-    assert_int_equal(gmd_model_answer_kernels_since(stage.model, mark, &stage.text, &stage.error),
-                     0);
-    take_answer();
+    assert_int_equal(try_ask_since(mark), 0);
 }
 
 static void test_a_window_counts_only_its_own_launches(void **state UNUSED)

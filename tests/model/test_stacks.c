@@ -25,6 +25,22 @@ static void test_the_users_line_comes_first_past_a_static_runtime(void **state U
     assert_int_equal(length("/groups/0/frames"), 11);
 }
 
+static void test_folding_needs_no_frame_of_cuptis(void **state UNUSED)
+{
+    start(1);
+    allocate_at(STACK("/lib/libcuda.so.580.1|cuMemAlloc_v2", "/app", "/app|cudaMalloc",
+                      "/app|main|/src/a.cu|12"),
+                30);
+    allocate_at(STACK("/app", "/app|cudaMalloc", "/app|main|/src/a.cu|12"), 20);
+    allocate_at(STACK("/lib/libcuda.so.580.1|cuMemAlloc_v2", "/app|direct|/src/a.cu|3"), 10);
+    ask(QUERY(STACKS));
+    assert_int_equal(length("/groups"), 2);
+    assert_string_equal(text("/groups/0/name"), "main (a.cu:12)");
+    assert_int_equal(number("/groups/0/bytes"), 50);
+    assert_string_equal(text("/groups/1/name"), "direct (a.cu:3)");
+    assert_string_equal(text("/groups/1/library"), "app");
+}
+
 static void test_with_no_symbols_a_frame_is_library_and_offset(void **state UNUSED)
 {
     start(1);
@@ -193,6 +209,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         STAGED(test_the_users_line_comes_first_past_a_static_runtime),
+        STAGED(test_folding_needs_no_frame_of_cuptis),
         STAGED(test_with_no_symbols_a_frame_is_library_and_offset),
         STAGED(test_a_python_job_is_named_by_the_users_line),
         STAGED(test_a_backward_pass_is_named_by_its_step),

@@ -8,8 +8,10 @@ from pathlib import Path
 import pytest
 from report_page import Page, start_browser
 
+from daemon.wire import launch_totals
 from harness import MIB, eventually
 from metrics.counted_captures import counted_capture
+from plots.plot_captures import Capture
 
 pytestmark = pytest.mark.sim_only
 
@@ -87,6 +89,23 @@ def test_kernels_sort_and_filter(page, node):
     assert counts() == ["100", "4", "30"]
     page.one("#kernels input").send_keys("SCALE<")
     assert [row[-1] for row in page.rows("#kernels")] == ["void scale<float>(int)"]
+
+
+def test_sampled_times_are_marked_as_estimates(page, node):
+    capture = Capture()
+    process = capture.process()
+    graph = {"is_graph": True, "graph_kernels": 412}
+    for name, extra, totals in [("graph 3", graph, (5, 2, 10**6)), ("rare", {}, (7,))]:
+        work = process.define("work", {"gpu": 1, "name": process.define("text", name), **extra})
+        process.report(1, launches=launch_totals(work, *totals))
+    process.report(1, status={"hooks": "HOOKS_DIRECT", "counts_launches": True})
+    page.open("--file", capture.save(node.folder / "sampled.gpumem"))
+
+    rows = {row[-1]: row[:3] for row in page.rows("#kernels")}
+    assert rows == {"graph 3 (412 kernels)": ["~1.0 ms", "~100.0%", "5"], "rare": ["-", "-", "7"]}
+    assert "leave out 7 launches" in page.text("#kernels")
+    assert "Copies and memsets are not seen" in page.text("#kernels")
+    assert "~1.0 ms" in page.text(".tiles") and "7 with no estimate" in page.text(".tiles")
 
 
 def test_the_timeline_zooms_by_mouse_and_keyboard(page, node):
