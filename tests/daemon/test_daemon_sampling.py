@@ -1,8 +1,11 @@
 """Counted launches, starting CUPTI late and suspension, with a puppet for the injector."""
 
+import json
 import re
+import sys
 import threading
 import time
+from pathlib import Path
 
 import pytest
 from puppets import Puppet, client
@@ -100,6 +103,22 @@ def test_the_table_marks_estimates_and_says_what_it_lacks(node):
         row[:3] for row in rows(node.ctl("kernels", "--by", "region").stdout)
     ]
     assert "direct hooks, without CUPTI; kernels sampled" in node.ctl("show").stdout
+
+
+def test_the_summary_of_a_run_marks_estimates_and_tells_why_cupti_is_missing(node):
+    here = Path(__file__).parent
+    twice = ["--", "sh", "-c", '"$0" "$1" && "$0" "$1"', sys.executable, here / "sampled_job.py"]
+    env = {"PYTHONPATH": here.parent}
+    text = node.ctl("run", *twice, env=env).stderr
+    table = {row[-1]: row[:3] for row in rows(text)}
+    assert table["rare"][:2] == ["-", "-"]
+    assert ["~4.0 ms", "~100.0%", "200"] in table.values()
+    assert "~2.0 ms[1]" in text and "leave out kernels that were never timed" in text
+    assert text.count("kernels are only sampled: none was found") == 1
+
+    summary = json.loads(node.ctl("run", "--json", *twice, env=env).stderr)
+    figures = [(k["count"], k["total_ns"], k["estimated"]) for k in summary["kernels"]]
+    assert figures == [(200, 4_000_000, True), (14, None, True)]
 
 
 def test_counts_pass_through_a_capture_a_restart_and_the_history(bare_node):
