@@ -1,10 +1,13 @@
-/* CUPTI's callback API, which has room for one subscriber. */
-#include <signal.h>
+/* CUPTI's subscribers and their callbacks. There is room for one, unless all allow others. */
+#include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
+#include <unistd.h>
 
 #include "cupti_sim.h"
 
 #define N_IDS 1024
+#define UNSAID 2
 
 static struct CUpti_Subscriber_st {
     atomic_bool taken;
@@ -12,32 +15,50 @@ static struct CUpti_Subscriber_st {
     void *_Atomic user_data;
     atomic_bool enabled[CUPTI_CB_DOMAIN_SIZE][N_IDS];
     atomic_bool silenced[CUPTI_CB_DOMAIN_SIZE];
-} only;
+    char name[64];
+} subscribers[SIM_N_SUBSCRIBERS];
+static const struct CUpti_Subscriber_st *const end = subscribers + SIM_N_SUBSCRIBERS;
 
-static _Thread_local CUptiResult last_error;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic uint8_t allows_others = UNSAID;
+static _Atomic int version_in_use;
 
-CUptiResult sim_cupti_fail(CUptiResult error)
+static CUpti_SubscriberHandle first_subscriber(void)
 {
-    last_error = error;
-    return error;
+    for (CUpti_SubscriberHandle each = subscribers; each < end; each++) {
+        if (each->taken)
+            return each;
+    }
+    return NULL;
 }
 
 static bool is_subscribed(void)
 {
-    return only.taken;
+    return first_subscriber() != NULL;
+}
+
+static bool wants(CUpti_SubscriberHandle one, CUpti_CallbackDomain domain, CUpti_CallbackId id)
+{
+    return atomic_load_explicit(&one->enabled[domain][id], memory_order_acquire) &&
+           !atomic_load_explicit(&one->silenced[domain], memory_order_relaxed);
 }
 
 static bool wants_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id)
 {
-    return atomic_load_explicit(&only.enabled[domain][id], memory_order_acquire) &&
-           !atomic_load_explicit(&only.silenced[domain], memory_order_relaxed);
+    for (CUpti_SubscriberHandle each = subscribers; each < end; each++) {
+        if (wants(each, domain, id))
+            return true;
+    }
+    return false;
 }
 
 static void raise_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data)
 {
-    CUpti_CallbackFunc callback = only.callback;
-    if (callback)
-        callback(only.user_data, domain, id, data);
+    for (CUpti_SubscriberHandle each = subscribers; each < end; each++) {
+        CUpti_CallbackFunc callback = each->callback;
+        if (callback && (allows_others != 1 || wants(each, domain, id)))
+            callback(each->user_data, domain, id, data);
+    }
 }
 
 __attribute__((constructor)) static void attach(void)
@@ -47,74 +68,127 @@ __attribute__((constructor)) static void attach(void)
     sim_driver_attach(&tool);
 }
 
-static CUptiResult subscribe(CUpti_SubscriberHandle *out, CUpti_CallbackFunc callback, void *data)
+int sim_subscriber_find(CUpti_SubscriberHandle handle)
+{
+    for (CUpti_SubscriberHandle each = subscribers; each < end; each++) {
+        if (each == handle && each->taken)
+            return (int)(each - subscribers);
+    }
+    return -1;
+}
+
+uint8_t sim_allows_others(void)
+{
+    return allows_others;
+}
+
+CUptiResult sim_use_version(int version)
+{
+    int before = 0;
+    if (atomic_compare_exchange_strong(&version_in_use, &before, version) || before == version)
+        return CUPTI_SUCCESS;
+    return sim_cupti_fail(CUPTI_ERROR_NOT_COMPATIBLE);
+}
+
+static CUptiResult subscribe(CUpti_SubscriberHandle *out, CUpti_CallbackFunc callback, void *data,
+                             int first_place, const struct gmd_subscriber_params *params)
 {
     if (!out)
         return sim_cupti_fail(CUPTI_ERROR_INVALID_PARAMETER);
     if (sim_fault("cupti-too-new"))
         return sim_cupti_fail(CUPTI_ERROR_NOT_INITIALIZED);
-    if (sim_fault("cupti-taken") || atomic_exchange(&only.taken, true))
-        return sim_cupti_fail(CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED);
-    only.user_data = data;
-    only.callback = callback;
-    *out = &only;
-    return CUPTI_SUCCESS;
+    if (sim_fault("cupti-slow-subscribe"))
+        usleep(2000);
+
+    pthread_mutex_lock(&lock);
+    int place = first_place;
+    while (place < SIM_N_SUBSCRIBERS && subscribers[place].taken)
+        place++;
+    CUpti_SubscriberHandle first = first_subscriber();
+    bool shares = gmd_subscriber_allows_others(params);
+    bool is_refused = sim_fault("cupti-taken") || place == SIM_N_SUBSCRIBERS ||
+                      (first && !(shares && allows_others == 1)) || (shares && version_in_use == 1);
+    if (params && params->holder)
+        snprintf(params->holder, params->holder_bytes, "%s",
+                 is_refused && first ? first->name : "");
+    if (!is_refused) {
+        CUpti_SubscriberHandle added = *out = &subscribers[place];
+        snprintf(added->name, sizeof(added->name), "CUPTI for %s",
+                 params && params->name ? params->name : "<not provided>");
+        allows_others = shares;
+        added->user_data = data;
+        added->callback = callback;
+        added->taken = true;
+    }
+    pthread_mutex_unlock(&lock);
+    return is_refused ? sim_cupti_fail(CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED)
+                      : CUPTI_SUCCESS;
 }
 
 SIM_EXPORT CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *out, CUpti_CallbackFunc callback,
                                       void *user_data)
 {
-    return subscribe(out, callback, user_data);
+    return subscribe(out, callback, user_data, SIM_V1_SUBSCRIBER, NULL);
 }
 
-#if CUPTI_API_VERSION >= 130000
-SIM_EXPORT CUptiResult cuptiSubscribe_v2(CUpti_SubscriberHandle *out, CUpti_CallbackFunc callback,
-                                         void *user_data, CUpti_SubscriberParams *params)
+CUptiResult sim_subscribe_v2(CUpti_SubscriberHandle *out, CUpti_CallbackFunc callback, void *data,
+                             struct gmd_subscriber_params *params)
 {
-    (void)params;
-    return subscribe(out, callback, user_data);
+    return subscribe(out, callback, data, SIM_V1_SUBSCRIBER + 1, params);
 }
-#endif
 
 static bool is_valid(CUpti_SubscriberHandle subscriber, CUpti_CallbackDomain domain,
                      CUpti_CallbackId id)
 {
-    return subscriber == &only && only.taken && domain > CUPTI_CB_DOMAIN_INVALID &&
+    return sim_subscriber_find(subscriber) >= 0 && domain > CUPTI_CB_DOMAIN_INVALID &&
            domain < CUPTI_CB_DOMAIN_SIZE && id < N_IDS;
 }
 
-static void enable_domain(bool enable, int domain)
+static void enable_domain(CUpti_SubscriberHandle subscriber, bool enable, int domain)
 {
-    only.silenced[domain] = false;
+    subscriber->silenced[domain] = false;
     for (size_t id = 1; id < N_IDS; id++)
-        only.enabled[domain][id] = enable;
+        subscriber->enabled[domain][id] = enable;
 }
 
-static void enable_all(bool enable)
+static void enable_all(CUpti_SubscriberHandle subscriber, bool enable)
 {
     for (int domain = 0; domain < CUPTI_CB_DOMAIN_SIZE; domain++)
-        enable_domain(enable, domain);
+        enable_domain(subscriber, enable, domain);
 }
 
-static void unsubscribe(void)
+static void unsubscribe(CUpti_SubscriberHandle subscriber)
 {
-    enable_all(false);
-    only.callback = NULL;
-    only.taken = false;
+    enable_all(subscriber, false);
+    pthread_mutex_lock(&lock);
+    subscriber->callback = NULL;
+    subscriber->taken = false;
+    if (!is_subscribed()) {
+        allows_others = UNSAID;
+        version_in_use = 0;
+    }
+    pthread_mutex_unlock(&lock);
 }
 
 SIM_EXPORT CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle subscriber)
 {
-    if (!is_valid(subscriber, CUPTI_CB_DOMAIN_DRIVER_API, 0))
+    int number = sim_subscriber_find(subscriber);
+    if (number < 0)
         return sim_cupti_fail(CUPTI_ERROR_INVALID_PARAMETER);
-    unsubscribe();
+    if (number != SIM_V1_SUBSCRIBER)
+        sim_activity_reset(number);
+    unsubscribe(subscriber);
     return CUPTI_SUCCESS;
 }
 
 SIM_EXPORT CUptiResult cuptiFinalize(void)
 {
-    unsubscribe();
-    sim_activity_reset();
+    for (int number = 0; number < SIM_N_SUBSCRIBERS; number++)
+        sim_activity_reset(number);
+    for (CUpti_SubscriberHandle each = subscribers; each < end; each++) {
+        unsubscribe(each);
+    }
+    sim_activity_set_clock(NULL);
     return CUPTI_SUCCESS;
 }
 
@@ -124,8 +198,8 @@ SIM_EXPORT CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHand
     if (!is_valid(subscriber, domain, id))
         return sim_cupti_fail(CUPTI_ERROR_INVALID_PARAMETER);
     /* Id 0 switches the domain in the driver, while CUPTI believes the other ids to be on. */
-    if (atomic_exchange(&only.enabled[domain][id], enable) != (enable != 0) && id == 0)
-        only.silenced[domain] = !enable;
+    if (atomic_exchange(&subscriber->enabled[domain][id], enable) != (enable != 0) && id == 0)
+        subscriber->silenced[domain] = !enable;
     return CUPTI_SUCCESS;
 }
 
@@ -134,7 +208,7 @@ SIM_EXPORT CUptiResult cuptiEnableDomain(uint32_t enable, CUpti_SubscriberHandle
 {
     if (!is_valid(subscriber, domain, 0))
         return sim_cupti_fail(CUPTI_ERROR_INVALID_PARAMETER);
-    enable_domain(enable, domain);
+    enable_domain(subscriber, enable, domain);
     return CUPTI_SUCCESS;
 }
 
@@ -142,7 +216,7 @@ SIM_EXPORT CUptiResult cuptiEnableAllDomains(uint32_t enable, CUpti_SubscriberHa
 {
     if (!is_valid(subscriber, CUPTI_CB_DOMAIN_DRIVER_API, 0))
         return sim_cupti_fail(CUPTI_ERROR_INVALID_PARAMETER);
-    enable_all(enable);
+    enable_all(subscriber, enable);
     return CUPTI_SUCCESS;
 }
 
@@ -151,89 +225,6 @@ SIM_EXPORT CUptiResult cuptiGetCallbackState(uint32_t *out, CUpti_SubscriberHand
 {
     if (!out || !is_valid(subscriber, domain, id))
         return sim_cupti_fail(CUPTI_ERROR_INVALID_PARAMETER);
-    *out = only.enabled[domain][id];
+    *out = subscriber->enabled[domain][id];
     return CUPTI_SUCCESS;
-}
-
-/* It names only the simulator's calls that a tool looks for by name. */
-SIM_EXPORT CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id,
-                                            const char **out)
-{
-#define CALL(name) [CUPTI_DRIVER_TRACE_CBID_##name] = #name
-    static const char *const names[N_IDS] = {
-        CALL(cuMemcpyHtoD_v2),
-        CALL(cuMemcpyDtoH_v2),
-        CALL(cuMemcpyDtoDAsync_v2),
-        CALL(cuMemsetD8_v2),
-        CALL(cuMemsetD8Async),
-        CALL(cuStreamBeginCapture_v2),
-        CALL(cuStreamEndCapture),
-        CALL(cuStreamBeginCapture_v2_ptsz),
-        CALL(cuStreamEndCapture_ptsz),
-        CALL(cuMemAlloc_v2),
-        CALL(cuMemFree_v2),
-        CALL(cuMemGetInfo_v2),
-    };
-    if (!out || domain != CUPTI_CB_DOMAIN_DRIVER_API || id >= N_IDS || !names[id])
-        return sim_cupti_fail(CUPTI_ERROR_INVALID_PARAMETER);
-    *out = names[id];
-    return CUPTI_SUCCESS;
-}
-
-SIM_EXPORT CUptiResult cuptiGetVersion(uint32_t *out)
-{
-    if (!out)
-        return sim_cupti_fail(CUPTI_ERROR_INVALID_PARAMETER);
-    if (sim_fault("cupti-needs-driver"))
-        raise(SIGKILL);
-    *out = CUPTI_API_VERSION + (sim_fault("cupti-too-new") ? 10000 : 0);
-    return CUPTI_SUCCESS;
-}
-
-SIM_EXPORT CUptiResult cuptiGetDeviceId(CUcontext context, uint32_t *out)
-{
-    uint32_t id;
-    bool found = out && sim_driver_identify(context, &id, out);
-    return found ? CUPTI_SUCCESS : sim_cupti_fail(CUPTI_ERROR_INVALID_CONTEXT);
-}
-
-SIM_EXPORT CUptiResult cuptiGetContextId(CUcontext context, uint32_t *out)
-{
-    uint32_t device;
-    bool found = out && sim_driver_identify(context, out, &device);
-    return found ? CUPTI_SUCCESS : sim_cupti_fail(CUPTI_ERROR_INVALID_CONTEXT);
-}
-
-SIM_EXPORT CUptiResult cuptiGetLastError(void)
-{
-    CUptiResult error = last_error;
-    last_error = CUPTI_SUCCESS;
-    return error;
-}
-
-SIM_EXPORT CUptiResult cuptiGetResultString(CUptiResult result, const char **out)
-{
-#define NAME(code) [code] = #code
-    static const char *const names[] = {
-        NAME(CUPTI_SUCCESS),
-        NAME(CUPTI_ERROR_INVALID_PARAMETER),
-        NAME(CUPTI_ERROR_INVALID_CONTEXT),
-        NAME(CUPTI_ERROR_INVALID_OPERATION),
-        NAME(CUPTI_ERROR_MAX_LIMIT_REACHED),
-        NAME(CUPTI_ERROR_NOT_COMPATIBLE),
-        NAME(CUPTI_ERROR_NOT_INITIALIZED),
-        NAME(CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED),
-    };
-    if (!out || (size_t)result >= sizeof(names) / sizeof(names[0]) || !names[result])
-        return sim_cupti_fail(CUPTI_ERROR_INVALID_PARAMETER);
-    *out = names[result];
-    return CUPTI_SUCCESS;
-}
-
-/* It takes a library's NVTX calls, and does nothing with them. */
-SIM_EXPORT int InitializeInjectionNvtx2(void *get_table);
-
-int InitializeInjectionNvtx2(void *get_table)
-{
-    return get_table != NULL;
 }

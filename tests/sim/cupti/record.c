@@ -54,8 +54,7 @@ size_t sim_records_finish(union sim_record *records, size_t n_records)
     return sim_fault("cupti-drop") ? n_records / 2 : n_records;
 }
 
-SIM_EXPORT CUptiResult cuptiActivityGetNextRecord(uint8_t *buffer, size_t valid_bytes,
-                                                  CUpti_Activity **record)
+CUptiResult sim_records_next(uint8_t *buffer, size_t valid_bytes, CUpti_Activity **record)
 {
     if (!buffer || !record)
         return sim_cupti_fail(CUPTI_ERROR_INVALID_PARAMETER);

@@ -17,4 +17,6 @@ void sim_record_fill(union sim_record *record, const struct sim_work *work, uint
 /* Disorders the records and applies the faults that are on. Returns how many are left. */
 size_t sim_records_finish(union sim_record *records, size_t n_records);
 
+CUptiResult sim_records_next(uint8_t *buffer, size_t valid_bytes, CUpti_Activity **record);
+
 #endif
