@@ -154,21 +154,24 @@ static void *open_on_system(struct search *search)
     return library ? library : open_under(search, search->hints.own_folder, "");
 }
 
+static struct search current; /* Too big for a stack that may be small. */
+
+void *gmd_cupti_search_loaded(void)
+{
+    memset(&current, 0, sizeof(current));
+    dl_iterate_phdr(note_object, &current);
+    return current.loaded_cupti[0] ? dlopen(current.loaded_cupti, OPEN_FLAGS | RTLD_NOLOAD) : NULL;
+}
+
 void *gmd_cupti_search(const struct gmd_cupti_hints *hints)
 {
-    static struct search search; /* Too big for a stack that may be small. */
+    void *library = gmd_cupti_search_loaded();
 
-    memset(&search, 0, sizeof(search));
-    search.hints = *hints;
-    dl_iterate_phdr(note_object, &search);
-    choose_majors(&search);
-
-    void *library = NULL;
-    if (search.loaded_cupti[0])
-        library = dlopen(search.loaded_cupti, OPEN_FLAGS | RTLD_NOLOAD);
+    current.hints = *hints;
+    choose_majors(&current);
     if (!library)
-        library = open_named(&search);
+        library = open_named(&current);
     if (!library)
-        library = open_in_environment(&search);
-    return library ? library : open_on_system(&search);
+        library = open_in_environment(&current);
+    return library ? library : open_on_system(&current);
 }

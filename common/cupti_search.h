@@ -16,4 +16,7 @@ struct gmd_cupti_hints {
 /* Returns a dlopen handle, or NULL. One thread at a time. */
 void *gmd_cupti_search(const struct gmd_cupti_hints *hints);
 
+/* The same, but only if the process has loaded CUPTI already. */
+void *gmd_cupti_search_loaded(void);
+
 #endif

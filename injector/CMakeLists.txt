@@ -19,8 +19,9 @@ add_library(gpumem SHARED
     calls/arrays.c calls/async.c calls/call.c calls/churn.c calls/lifetime.c calls/linear.c
     calls/modules.c calls/pulse.c calls/streams.c calls/table.c calls/virtual.c
     counters/counting.c counters/queue.c
-    cupti/activity.c cupti/activity_buffers.c cupti/activity_queue.c cupti/launch.c
-    cupti/library.c cupti/proton.c cupti/redirect.c cupti/share.c cupti/start.c
+    cupti/activity.c cupti/activity_buffers.c cupti/activity_queue.c cupti/activity_v2.c
+    cupti/clock.c cupti/launch.c cupti/library.c cupti/open_calls.c cupti/proton.c
+    cupti/redirect.c cupti/share.c cupti/start.c cupti/subscription.c
     calls/admit.c limits/check.c limits/compute.c limits/grant.c limits/terms.c limits/use.c
     regions/kokkos.c regions/launches.c regions/nvtx.c regions/strings.c
     stream/hello.c stream/link.c stream/mailbox.c stream/sender.c throttle/throttle.c

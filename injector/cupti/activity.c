@@ -1,12 +1,12 @@
 #include "injector/cupti/activity.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include "common/array.h"
 #include "injector/cupti/activity_buffers.h"
 #include "injector/cupti/activity_queue.h"
-#include "injector/cupti/share.h"
+#include "injector/cupti/clock.h"
+#include "injector/cupti/subscription.h"
 #include "injector/host.h"
 #include "injector/regions/launches.h"
 
@@ -21,33 +21,28 @@ static const CUpti_ActivityKind our_kinds[] = {
     CUPTI_ACTIVITY_KIND_MEMSET,
 };
 
-/* Recursive, as CUPTI may call a guest back during a change of hands. */
-static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+/* All but the atomics are under the subscription's lock. */
 static _Atomic bool is_on;
 static _Atomic bool is_held;
 static _Atomic bool is_released;
 static bool is_wanted;
-static bool is_unusable = true; /* Until gmd_activity_init has looked. */
+static _Atomic bool is_started;
+static bool is_unusable;
 
 static struct {
-    bool has_api;
-    bool has_unseen_buffers;
+    _Atomic bool has_api;
+    _Atomic bool has_unseen_buffers;
     uint64_t last_call_ns;
     _Atomic bool kinds[N_KINDS];
     CUpti_TimestampCallbackFunc clock;
 } guest;
 
-/* The clock that CUPTI has by default. There is no call to go back to that. */
-static uint64_t wall_clock_ns(void)
-{
-    return gmd_clock_ns(CLOCK_REALTIME);
-}
-
 static void publish_state(void)
 {
     Gmd__KernelState idle = is_wanted && guest.has_api ? GMD__KERNEL_STATE__KERNEL_STATE_PAUSED
                                                        : GMD__KERNEL_STATE__KERNEL_STATE_OFF;
-    gmd_activity_queue_set_state(is_on || is_held ? GMD__KERNEL_STATE__KERNEL_STATE_ON : idle);
+    if (is_started)
+        gmd_activity_queue_set_state(is_on || is_held ? GMD__KERNEL_STATE__KERNEL_STATE_ON : idle);
 }
 
 static void switch_off(uint32_t flush_flags)
@@ -61,6 +56,12 @@ static void switch_off(uint32_t flush_flags)
 
 static void switch_on(void)
 {
+    if (!gmd_cupti_clock_restore()) {
+        gmd_activity_queue_mark_incomplete("CUPTI keeps another profiler's clock");
+        is_unusable = true;
+        return;
+    }
+
     gmd_launches_set_recording(true);
     CUptiResult result = gmd_activity_buffers_register();
     for (size_t i = 0; result == CUPTI_SUCCESS && i < GMD_COUNT(our_kinds); i++)
@@ -84,16 +85,13 @@ static bool guest_is_done(void)
            gmd_now_ns() - guest.last_call_ns >= GUEST_QUIET_NS;
 }
 
-void gmd_activity_steer(bool wanted)
+static void steer(bool wanted)
 {
-    pthread_mutex_lock(&lock);
     is_wanted = wanted;
-    if (wanted && !is_unusable && guest.has_api && guest_is_done()) {
+    if (wanted && !is_unusable && guest.has_api && guest_is_done() && gmd_subscription_allow_v1()) {
         gmd_log("the job's profiler is done; kernel records resume");
         guest.has_api = false;
         gmd_activity_buffers_serve_guest(false);
-        if (guest.clock)
-            gmd_cupti.cuptiActivityRegisterTimestampCallback(wall_clock_ns);
     }
 
     bool is_free = !is_held || is_released;
@@ -107,7 +105,16 @@ void gmd_activity_steer(bool wanted)
     if (wanted && guest.has_api)
         gmd_activity_queue_mark_incomplete("kernel records paused while another profiler ran");
     publish_state();
-    pthread_mutex_unlock(&lock);
+}
+
+void gmd_activity_steer(bool wanted)
+{
+    if (!is_started)
+        return;
+
+    gmd_subscription_lock();
+    steer(wanted);
+    gmd_subscription_unlock();
 }
 
 void gmd_activity_hold(void)
@@ -138,41 +145,40 @@ void gmd_activity_expect_guest(void)
 
 void gmd_activity_init(bool wanted)
 {
-    pthread_mutex_lock(&lock);
-    is_unusable = false;
+    is_started = true;
     gmd_activity_steer(wanted);
-    pthread_mutex_unlock(&lock);
     gmd_cupti.cuptiGetLastError();
+}
+
+static void flush(uint32_t flags)
+{
+    if (!gmd_activity_buffers_need_flush(is_on))
+        return;
+
+    gmd_cupti.cuptiActivityFlushAll(flags);
+    /* Locked, since one V1 call just after a guest has come would shut out its V2 calls. */
+    gmd_subscription_lock();
+    gmd_activity_buffers_count_dropped();
+    gmd_subscription_unlock();
 }
 
 void gmd_activity_flush(void)
 {
-    if (gmd_activity_buffers_need_flush(is_on)) {
-        gmd_cupti.cuptiActivityFlushAll(0);
-        gmd_activity_buffers_count_dropped();
-    }
+    flush(0);
 }
 
 void gmd_activity_finish(void)
 {
-    if (gmd_activity_buffers_need_flush(is_on)) {
-        gmd_cupti.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
-        gmd_activity_buffers_count_dropped();
-    }
+    flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
     gmd_activity_buffers_close();
 }
 
-/* Returns false if the guest's call is only to be passed on. Else end_guest_call must follow. */
-static bool begin_guest_call(void)
+void gmd_activity_yield(void)
 {
-    if (!gmd_share_is_active())
-        return false;
+    guest.last_call_ns = gmd_now_ns();
+    if (atomic_exchange(&guest.has_api, true))
+        return;
 
-    pthread_mutex_lock(&lock);
-    if (guest.has_api)
-        return true;
-
-    guest.has_api = true;
     if (is_on) {
         gmd_log("the job's profiler takes the activity API; kernel records pause");
         gmd_activity_queue_mark_incomplete("kernel records paused while another profiler ran");
@@ -181,9 +187,22 @@ static bool begin_guest_call(void)
     if (gmd_activity_buffers_need_flush(is_on))
         switch_off(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
     gmd_activity_buffers_serve_guest(true);
-    if (guest.clock)
+    if (guest.clock) {
+        gmd_cupti_clock_will_change(NULL);
         gmd_cupti.cuptiActivityRegisterTimestampCallback(guest.clock);
+    }
     publish_state();
+}
+
+/* Returns false if the guest's call is only to be passed on. Else end_guest_call must follow. */
+static bool begin_guest_call(void)
+{
+    if (!gmd_share_is_active())
+        return false;
+
+    gmd_subscription_lock();
+    gmd_activity_yield();
+    gmd_subscription_expect_v1();
     return true;
 }
 
@@ -191,17 +210,22 @@ static CUptiResult end_guest_call(bool has_begun, CUptiResult result)
 {
     if (has_begun) {
         guest.last_call_ns = gmd_now_ns();
-        pthread_mutex_unlock(&lock);
+        gmd_subscription_unlock();
     }
+    return result;
+}
+
+CUptiResult gmd_activity_note_switch(CUptiResult result, CUpti_ActivityKind kind, bool is_enabled)
+{
+    if (result == CUPTI_SUCCESS && kind < N_KINDS && gmd_share_is_active())
+        guest.kinds[kind] = is_enabled;
     return result;
 }
 
 static CUptiResult end_guest_switch(bool has_begun, CUptiResult result, CUpti_ActivityKind kind,
                                     bool is_enabled)
 {
-    if (has_begun && result == CUPTI_SUCCESS && kind < N_KINDS)
-        guest.kinds[kind] = is_enabled;
-    return end_guest_call(has_begun, result);
+    return end_guest_call(has_begun, gmd_activity_note_switch(result, kind, is_enabled));
 }
 
 CUptiResult gmd_guest_register_callbacks(CUpti_BuffersCallbackRequestFunc on_request,
@@ -218,6 +242,8 @@ CUptiResult gmd_guest_register_callbacks(CUpti_BuffersCallbackRequestFunc on_req
 CUptiResult gmd_guest_register_clock(CUpti_TimestampCallbackFunc clock)
 {
     bool has_begun = begin_guest_call();
+    if (has_begun && clock)
+        gmd_cupti_clock_will_change(NULL);
     CUptiResult result = gmd_cupti.cuptiActivityRegisterTimestampCallback(clock);
     if (has_begun && result == CUPTI_SUCCESS)
         guest.clock = clock;
@@ -272,20 +298,31 @@ bool gmd_activity_guest_records(CUpti_ActivityKind kind)
     return guest.kinds[kind];
 }
 
-void gmd_activity_dismiss_guest(void)
+void gmd_activity_forget_guest_kinds(void)
 {
-    pthread_mutex_lock(&lock);
-    for (unsigned kind = 0; kind < N_KINDS; kind++) {
-        if (guest.kinds[kind])
-            gmd_cupti.cuptiActivityDisable((CUpti_ActivityKind)kind);
+    for (unsigned kind = 0; kind < N_KINDS; kind++)
         guest.kinds[kind] = false;
-    }
-    if (gmd_activity_buffers_guest_has_any())
-        gmd_cupti.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+}
 
-    /* The next profiler expects CUPTI's own clock. */
-    if (guest.clock)
-        gmd_cupti.cuptiActivityRegisterTimestampCallback(wall_clock_ns);
+void gmd_activity_forget_guest(void)
+{
+    gmd_activity_forget_guest_kinds();
+    gmd_activity_buffers_forget_guest();
+    guest.has_unseen_buffers = false;
     guest.clock = NULL;
-    pthread_mutex_unlock(&lock);
+}
+
+void gmd_activity_end_guest_records(bool is_v2)
+{
+    for (CUpti_ActivityKind kind = 0; kind < N_KINDS; kind++) {
+        if (!atomic_exchange(&guest.kinds[kind], false))
+            continue;
+        if (is_v2)
+            gmd_cupti.cuptiActivityDisable_v2(gmd_share_subscriber(), kind, NULL);
+        else
+            gmd_cupti.cuptiActivityDisable(kind);
+    }
+    if (is_v2 || gmd_activity_buffers_guest_has_any())
+        gmd_cupti.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    guest.clock = NULL;
 }

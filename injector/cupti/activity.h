@@ -13,10 +13,10 @@
 /* A profiler may have the API already. It keeps it until it registers its buffers through us. */
 void gmd_activity_expect_guest(void);
 
-/* Once, after subscribing. */
+/* Once, after gmd_cupti_start. */
 void gmd_activity_init(bool is_wanted);
 
-/* These three are the prober's. Any of them may hang in CUPTI. */
+/* These three are the prober's. They do nothing before that, and may hang in CUPTI after. */
 void gmd_activity_steer(bool is_wanted);
 void gmd_activity_flush(void);
 void gmd_activity_finish(void);
@@ -34,8 +34,17 @@ bool gmd_activity_claim_launch(uint32_t correlation_id);
 bool gmd_activity_is_on(void);
 bool gmd_activity_guest_records(CUpti_ActivityKind kind);
 
+/* A guest has switched a kind on or off, with that result, which is returned. Takes no lock. */
+CUptiResult gmd_activity_note_switch(CUptiResult result, CUpti_ActivityKind kind, bool is_enabled);
+
+/* These four need the subscription's lock. This one pauses our records for a guest. */
+void gmd_activity_yield(void);
 /* The guest has finalised CUPTI, as it believes. */
-void gmd_activity_dismiss_guest(void);
+void gmd_activity_end_guest_records(bool is_v2);
+/* The guest has really finalised CUPTI. */
+void gmd_activity_forget_guest(void);
+/* The last V2 guest has unsubscribed, which switched its kinds off. */
+void gmd_activity_forget_guest_kinds(void);
 
 /* What the guest's calls are redirected to. */
 CUptiResult gmd_guest_register_callbacks(CUpti_BuffersCallbackRequestFunc on_request,

@@ -112,6 +112,12 @@ bool gmd_activity_buffers_guest_has_any(void)
     return n_lent_by_guest > 0;
 }
 
+void gmd_activity_buffers_forget_guest(void)
+{
+    gmd_activity_buffers_set_guest(NULL, NULL);
+    n_lent_by_guest = 0;
+}
+
 bool gmd_activity_buffers_need_flush(bool is_recording)
 {
     return !serving_guest && (is_recording || n_lent > 0);

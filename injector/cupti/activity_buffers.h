@@ -15,6 +15,7 @@ void gmd_activity_buffers_set_guest(CUpti_BuffersCallbackRequestFunc on_request,
                                     CUpti_BuffersCallbackCompleteFunc on_complete);
 void gmd_activity_buffers_serve_guest(bool serves_guest);
 bool gmd_activity_buffers_guest_has_any(void);
+void gmd_activity_buffers_forget_guest(void);
 
 /* True if CUPTI may hold records of ours, and a flush would not disturb a guest. */
 bool gmd_activity_buffers_need_flush(bool is_recording);

@@ -7,7 +7,7 @@
 #include "common/array.h"
 #include "common/map.h"
 #include "common/units.h"
-#include "injector/cupti/library.h"
+#include "injector/cupti/clock.h"
 #include "injector/dictionary.h"
 #include "injector/gpus.h"
 #include "injector/host.h"
@@ -31,7 +31,7 @@ struct record {
     uint32_t launch;
     bool is_transfer;
     bool is_plain_launch;
-    uint64_t start_ns;
+    uint64_t start_ns; /* On gmd_now_ns's clock once converted; both 0 if it was not timed. */
     uint64_t end_ns;
     uint64_t bytes;
     int32_t shape[6]; /* Grid, then block. */
@@ -163,8 +163,7 @@ static void queue_batch(void)
     size_t n = batch.n_records;
     Gmd__ActivityBatch message = GMD__ACTIVITY_BATCH__INIT;
 
-    /* CUPTI's times are the wall clock's. */
-    message.base_ns = batch.base_ns - (gmd_clock_ns(CLOCK_REALTIME) - gmd_host_now_ns());
+    message.base_ns = batch.base_ns - (uint64_t)gmd_host.clock_offset_ns;
     message.start_delta_ns = batch.start_delta_ns;
     message.duration_ns = batch.duration_ns;
     message.work = batch.work;
@@ -186,10 +185,13 @@ static void queue_batch(void)
     batch.n_records = 0;
 }
 
-static bool is_timed(const struct record *record)
+static void convert_times(struct record *record, uint64_t offset_ns)
 {
-    return record->start_ns != 0 && record->end_ns > record->start_ns &&
-           record->end_ns - record->start_ns < LONGEST_NS;
+    bool is_timed = record->start_ns != 0 && record->end_ns > record->start_ns &&
+                    record->end_ns - record->start_ns < LONGEST_NS;
+
+    record->start_ns = is_timed ? record->start_ns + offset_ns : 0;
+    record->end_ns = is_timed ? record->end_ns + offset_ns : 0;
 }
 
 static void tell_throttle(const struct record *record)
@@ -199,8 +201,8 @@ static void tell_throttle(const struct record *record)
     struct gmd_work work = {.launch = record->launch,
                             .stream = record->stream,
                             .kind = gmd_hash(record->shape, sizeof(record->shape), seed),
-                            .start_ns = is_timed(record) ? record->start_ns : 0,
-                            .end_ns = is_timed(record) ? record->end_ns : 0,
+                            .start_ns = record->start_ns,
+                            .end_ns = record->end_ns,
                             .is_transfer = record->is_transfer};
     gmd_throttle_add(gmd_gpus_known_id((int)record->ordinal), &work);
 }
@@ -209,13 +211,12 @@ static void add_to_batch(const struct record *record, uint32_t work)
 {
     size_t i = batch.n_records++;
     if (i == 0)
-        batch.last_start_ns = batch.base_ns = gmd_clock_ns(CLOCK_REALTIME);
+        batch.last_start_ns = batch.base_ns = gmd_now_ns();
 
-    bool has_times = is_timed(record);
-    uint64_t start_ns = has_times ? record->start_ns : batch.last_start_ns;
+    uint64_t start_ns = record->end_ns ? record->start_ns : batch.last_start_ns;
     batch.start_delta_ns[i] = (int64_t)(start_ns - batch.last_start_ns);
     batch.last_start_ns = start_ns;
-    batch.duration_ns[i] = has_times ? record->end_ns - record->start_ns : 0;
+    batch.duration_ns[i] = record->end_ns - record->start_ns;
     batch.work[i] = work;
     batch.stream[i] = record->stream;
     batch.bytes[i] = record->bytes;
@@ -250,6 +251,7 @@ void gmd_activity_queue_add(uint8_t *buffer, size_t valid_bytes)
 {
     CUpti_Activity *activity = NULL;
     CUptiResult result = CUPTI_ERROR_MAX_LIMIT_REACHED;
+    uint64_t offset_ns = valid_bytes > 0 ? gmd_cupti_clock_offset_ns() : 0;
 
     pthread_mutex_lock(&lock);
     while (valid_bytes > 0) {
@@ -260,6 +262,7 @@ void gmd_activity_queue_add(uint8_t *buffer, size_t valid_bytes)
         if (!read_record(&record, activity))
             continue;
 
+        convert_times(&record, offset_ns);
         if (gmd_throttle_is_on())
             tell_throttle(&record);
         if (!has_claims || !was_claimed(&record))

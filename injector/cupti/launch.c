@@ -79,12 +79,23 @@ void gmd_launch_listen(enum gmd_listener who, gmd_launch_fn *listener)
     pthread_mutex_unlock(&lock);
 }
 
-void gmd_launch_dispatch(CUpti_CallbackId id, const CUpti_CallbackData *data)
+static const struct row *find_row(CUpti_CallbackId id)
 {
     const struct row *row = rows;
     while (row->read && row->id != id)
         row++;
-    if (row->id != id)
+    return row->id == id ? row : NULL;
+}
+
+bool gmd_launch_has_id(CUpti_CallbackId id)
+{
+    return find_row(id) != NULL;
+}
+
+void gmd_launch_dispatch(CUpti_CallbackId id, const CUpti_CallbackData *data)
+{
+    const struct row *row = find_row(id);
+    if (!row)
         return;
 
     struct gmd_launch launch = row->read ? row->read(data->functionParams) : (struct gmd_launch){0};

@@ -28,8 +28,10 @@ enum gmd_listener {
 /* Runs on the job's thread with no lock held. One that has just begun may hear an exit alone. */
 typedef void gmd_launch_fn(const struct gmd_launch *launch);
 
-/* NULL stops listening. Only after subscribing. Calls CUPTI; any thread. */
+/* NULL stops listening. A listener hears nothing until CUPTI is started. Any thread. */
 void gmd_launch_listen(enum gmd_listener who, gmd_launch_fn *listener);
+
+bool gmd_launch_has_id(CUpti_CallbackId id);
 
 /* For each driver callback that is not in the table of memory calls. It ignores all but launches.
  */

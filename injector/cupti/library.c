@@ -29,8 +29,10 @@ const char *gmd_cupti_init(void)
     if (!gmd_cupti.name)                                                                           \
         return "CUPTI lacks " #name "; version 12.1 or later is needed";
     GMD_CUPTI_FUNCTIONS(FIND)
-    gmd_cupti.cuptiSubscribe_v2 = dlsym(library, "cuptiSubscribe_v2");
-    gmd_cupti.cuptiActivityEnableAndDump = dlsym(library, "cuptiActivityEnableAndDump");
+#define FIND_IF_THERE(name, ...) gmd_cupti.name = dlsym(library, #name);
+    FIND_IF_THERE(cuptiSubscribe_v2, )
+    FIND_IF_THERE(cuptiActivityEnableAndDump, )
+    GMD_CUPTI_V2_FUNCTIONS(FIND_IF_THERE)
     gmd_cupti.library = library;
     return NULL;
 }

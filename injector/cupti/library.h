@@ -4,12 +4,14 @@
 
 #include <cupti.h>
 
+#include "injector/cupti/v2_abi.h"
 #include "injector/driver.h"
 
 #define GMD_CUPTI_FUNCTIONS(X)                                                                     \
     X(cuptiGetResultString)                                                                        \
     X(cuptiGetLastError)                                                                           \
     X(cuptiGetDeviceId)                                                                            \
+    X(cuptiGetTimestamp)                                                                           \
     X(cuptiSubscribe)                                                                              \
     X(cuptiUnsubscribe)                                                                            \
     X(cuptiEnableCallback)                                                                         \
@@ -32,14 +34,20 @@ struct gmd_cupti {
     void *library;
     GMD_CUPTI_FUNCTIONS(GMD_FUNCTION_POINTER)
     /* NULL where CUPTI is older than they are. */
-    CUptiResult (*cuptiSubscribe_v2)(CUpti_SubscriberHandle *, CUpti_CallbackFunc, void *, void *);
+    gmd_subscribe_v2_fn *cuptiSubscribe_v2;
     CUptiResult (*cuptiActivityEnableAndDump)(CUpti_ActivityKind);
+    GMD_CUPTI_V2_FUNCTIONS(GMD_CUPTI_V2_POINTER)
 };
 
 extern struct gmd_cupti gmd_cupti;
 
-/* Returns NULL, or why there is no CUPTI to use. */
+/* Loads CUPTI if need be, and calls nothing in it. Returns NULL, or why there is none to use. */
 const char *gmd_cupti_init(void);
+
+static inline bool gmd_cupti_has_v2(void)
+{
+    return gmd_cupti.cuptiActivityEnable_v2 != NULL;
+}
 
 const char *gmd_cupti_describe(CUptiResult result);
 

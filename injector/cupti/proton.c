@@ -16,18 +16,19 @@
 static bool add_to_environment(char *entry)
 {
     static char **grown; /* Reachable for good, whatever the job does to environ next. */
+    char **old = __atomic_load_n(&environ, __ATOMIC_ACQUIRE);
     size_t n_entries = 0;
 
-    while (environ && environ[n_entries])
+    while (old && old[n_entries])
         n_entries++;
     grown = calloc(n_entries + 2, sizeof(*grown));
     if (!grown)
         return false;
     for (size_t i = 0; i < n_entries; i++)
-        grown[i] = environ[i];
+        grown[i] = old[i];
     grown[n_entries] = entry;
-    __atomic_store_n(&environ, grown, __ATOMIC_RELEASE);
-    return true;
+    return __atomic_compare_exchange_n(&environ, &old, grown, false, __ATOMIC_RELEASE,
+                                       __ATOMIC_RELAXED);
 }
 
 static const char *loaded_soname(void)

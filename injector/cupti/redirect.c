@@ -9,6 +9,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "common/array.h"
+
 #if defined(__x86_64__)
 #define IS_FUNCTION_SLOT(type)                                                                     \
     ((type) == R_X86_64_JUMP_SLOT || (type) == R_X86_64_GLOB_DAT || (type) == R_X86_64_64)
@@ -23,7 +25,8 @@ struct work {
     const struct gmd_redirect *rows;
     size_t n_rows;
     gmd_bound_fn *on_bound;
-    uintptr_t *symbol_value; /* For write_symbol. */
+    uintptr_t lowest, highest; /* Of the real functions. */
+    uintptr_t *symbol_value;   /* For write_symbol. */
     uintptr_t target;
 };
 
@@ -100,6 +103,8 @@ static int redirect_slots(const struct dl_phdr_info *object, const struct work *
             continue;
 
         uintptr_t bound = __atomic_load_n(slot, __ATOMIC_RELAXED);
+        if (bound < work->lowest || bound > work->highest)
+            continue;
         for (const struct gmd_redirect *row = work->rows; row < work->rows + work->n_rows; row++) {
             if (!row->real || bound != (uintptr_t)row->real)
                 continue;
@@ -121,10 +126,9 @@ static const ElfW(Dyn) * find_dynamic(const struct dl_phdr_info *object)
 }
 
 /* glibc adds the load bias to these entries, unless they are in a read-only segment. */
-static const ElfW(Rela) * table_at(const struct dl_phdr_info *object, uintptr_t address)
+static const void *table_at(const struct dl_phdr_info *object, uintptr_t address)
 {
-    return (const ElfW(Rela) *)(address < object->dlpi_addr ? address + object->dlpi_addr
-                                                            : address);
+    return (const void *)(address < object->dlpi_addr ? address + object->dlpi_addr : address);
 }
 
 static int redirect_object(struct dl_phdr_info *object, size_t size, void *context)
@@ -148,7 +152,8 @@ static int redirect_object(struct dl_phdr_info *object, size_t size, void *conte
     /* Relative entries come first, name no symbol, and are most of a big library's. */
     size_t n_entries = tags[DT_RELASZ] / sizeof(ElfW(Rela));
     if (r == 0 && tags[DT_RELA] && n_relative < n_entries)
-        r = redirect_slots(object, context, table_at(object, tags[DT_RELA]) + n_relative,
+        r = redirect_slots(object, context,
+                           (const ElfW(Rela) *)table_at(object, tags[DT_RELA]) + n_relative,
                            n_entries - n_relative);
     return r;
 }
@@ -167,6 +172,34 @@ int gmd_redirect(const struct gmd_redirect *rows, size_t n_rows, gmd_bound_fn *o
     Dl_info unused;
     dladdr(rows, &unused);
 
-    struct work work = {.rows = rows, .n_rows = n_rows, .on_bound = on_bound};
+    struct work work = {
+        .rows = rows, .n_rows = n_rows, .on_bound = on_bound, .lowest = UINTPTR_MAX};
+    for (size_t i = 0; i < n_rows; i++) {
+        if (rows[i].real) {
+            work.lowest = GMD_MIN(work.lowest, (uintptr_t)rows[i].real);
+            work.highest = GMD_MAX(work.highest, (uintptr_t)rows[i].real);
+        }
+    }
     return dl_iterate_phdr(redirect_object, &work);
+}
+
+static int needs_library(struct dl_phdr_info *object, size_t size, void *prefix)
+{
+    const ElfW(Dyn) *first = find_dynamic(object);
+    const char *names = NULL;
+    (void)size;
+
+    for (const ElfW(Dyn) *entry = first; entry && entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == DT_STRTAB)
+            names = table_at(object, entry->d_un.d_ptr);
+    for (const ElfW(Dyn) *entry = first; names && entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == DT_NEEDED &&
+            strncmp(names + entry->d_un.d_val, prefix, strlen(prefix)) == 0)
+            return 1;
+    return 0;
+}
+
+bool gmd_redirect_is_linked(const char *name_prefix)
+{
+    return dl_iterate_phdr(needs_library, (void *)name_prefix) != 0;
 }

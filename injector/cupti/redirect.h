@@ -6,6 +6,7 @@
 #ifndef GMD_REDIRECT_H
 #define GMD_REDIRECT_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 struct gmd_redirect {
@@ -22,5 +23,8 @@ typedef void gmd_bound_fn(const struct gmd_redirect *row, const char *object_pat
  * ours must then behave exactly as the real ones.
  */
 int gmd_redirect(const struct gmd_redirect *rows, size_t n_rows, gmd_bound_fn *on_bound);
+
+/* True if a loaded object is linked against such a library, as opposed to opening it by hand. */
+bool gmd_redirect_is_linked(const char *name_prefix);
 
 #endif

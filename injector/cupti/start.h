@@ -6,7 +6,10 @@
 
 #include "injector/cupti/share.h"
 
-/* Once, at cuInit. ours hears the callbacks that we ask for, if CUPTI is ever started. */
+/*
+ * Once, at cuInit. ours hears the callbacks that we ask for, if CUPTI is ever started. It neither
+ * loads CUPTI nor calls it, but redirects the calls to a copy that the job has loaded.
+ */
 void gmd_cupti_prepare(gmd_callback_fn *ours);
 
 /*

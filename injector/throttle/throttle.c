@@ -239,15 +239,9 @@ void gmd_throttle_commit(void)
 
     pthread_mutex_lock(&lock);
     uint64_t now_ns = gmd_now_ns();
-    uint64_t offset_ns = gmd_clock_ns(CLOCK_REALTIME) - now_ns; /* CUPTI's is the wall clock. */
-    for (struct record *record = batch; record < batch + n_batched; record++) {
-        if (record->work.end_ns != 0) {
-            record->work.start_ns -= offset_ns;
-            record->work.end_ns -= offset_ns;
-        }
+    for (struct record *record = batch; record < batch + n_batched; record++)
         if (lanes[record->gpu])
             gmd_pace_record(&lanes[record->gpu]->pace, &record->work, now_ns);
-    }
     pthread_mutex_unlock(&lock);
     n_batched = 0;
 }

@@ -14,8 +14,8 @@ void gmd_throttle_release(void);
 bool gmd_throttle_is_on(void);
 
 /*
- * The records of one buffer, with CUPTI's times, and then its end. One thread at a time. They call
- * neither CUDA nor CUPTI.
+ * The records of one buffer, on gmd_now_ns's clock, and then its end. One thread at a time. They
+ * call neither CUDA nor CUPTI.
  */
 void gmd_throttle_add(uint32_t gpu, const struct gmd_work *work);
 void gmd_throttle_commit(void);
