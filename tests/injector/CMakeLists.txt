@@ -1,11 +1,19 @@
 # Bound at start-up and sealed, so that the injector has to rewrite a read-only page.
 foreach(name guest_profiler early_profiler)
-    add_executable(${name} guest.c)
+    add_executable(${name} guest.c guest_v2.c)
     target_link_libraries(${name} PRIVATE gmd_sim_cuda gmd_sim_cupti gmd_cuda_headers
-                          ${CMAKE_DL_LIBS})
+                          Threads::Threads ${CMAKE_DL_LIBS})
     target_link_options(${name} PRIVATE "LINKER:-z,now,-z,relro")
     set_target_properties(${name} PROPERTIES SKIP_BUILD_RPATH ON)
 endforeach()
 target_compile_definitions(early_profiler PRIVATE BOUND_EARLY)
 
 add_library(sealed_pages MODULE sealed_pages.c)
+
+# The injector's CUPTI code alone, started when a test says so.
+set(cupti activity.c activity_buffers.c activity_v2.c clock.c launch.c library.c open_calls.c
+    proton.c redirect.c share.c start.c subscription.c)
+list(TRANSFORM cupti PREPEND "${PROJECT_SOURCE_DIR}/injector/cupti/")
+add_library(late_injector MODULE late_injector.c ${cupti} "${PROJECT_SOURCE_DIR}/injector/driver.c")
+target_link_libraries(late_injector PRIVATE gmd_ledger gmd_cuda_headers)
+target_link_options(late_injector PRIVATE "LINKER:--exclude-libs,ALL,-z,nodelete")

@@ -4,35 +4,46 @@
  */
 #include <cupti.h>
 #include <dlfcn.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-#include "common/array.h"
 #include "common/clock.h"
 #include "common/units.h"
+#include "tests/injector/guest.h"
 #include "tests/scenarios/burn.h"
 
 #define CUPTI(name) ((__typeof__(name) *)(uses_dlsym ? dlsym(RTLD_DEFAULT, #name) : (void *)(name)))
 #define CLOCK_SHIFT_NS (1000000 * GMD_SECOND)
 
+CUpti_SubscriberHandle subscriber;
+bool has_own_clock;
+
 static bool uses_dlsym;
-static CUpti_SubscriberHandle subscriber;
 static __typeof__(cuptiFinalize) *early_finalize;
+static __typeof__(cuptiSubscribe) *early_subscribe;
+static __typeof__(cuptiUnsubscribe) *early_unsubscribe;
 static CUfunction tick;
-static bool has_own_clock;
+static clockid_t default_clock = CLOCK_REALTIME;
+static _Atomic bool is_churning;
 static _Atomic long n_callbacks;
 static _Atomic long n_kernels;
 
-static uint64_t read_clock(void)
+uint64_t read_clock(void)
 {
-    return gmd_clock_ns(CLOCK_REALTIME) + (has_own_clock ? CLOCK_SHIFT_NS : 0);
+    return gmd_clock_ns(default_clock) + (has_own_clock ? CLOCK_SHIFT_NS : 0);
 }
 
-static void on_callback(void *data, CUpti_CallbackDomain domain, CUpti_CallbackId id,
-                        const void *details)
+bool is_recent(uint64_t time_ns)
+{
+    return llabs((long long)(read_clock() - time_ns)) < 60 * (long long)GMD_SECOND;
+}
+
+void on_callback(void *data, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *details)
 {
     (void)details;
     if (data == &subscriber && domain == CUPTI_CB_DOMAIN_DRIVER_API &&
@@ -40,30 +51,38 @@ static void on_callback(void *data, CUpti_CallbackDomain domain, CUpti_CallbackI
         n_callbacks++;
 }
 
-static void on_request(uint8_t **buffer, size_t *size_bytes, size_t *max_records)
+void on_request(uint8_t **buffer, size_t *size_bytes, size_t *max_records)
 {
     *buffer = calloc(1, GMD_MIB);
     *size_bytes = GMD_MIB;
     *max_records = 0;
 }
 
-/* Counts the kernels whose times are on the clock that this profiler asked for. */
+void count_kernel(void)
+{
+    n_kernels++;
+}
+
+void count_record(const CUpti_Activity *record)
+{
+    const CUpti_ActivityKernel9 *kernel = (const void *)record;
+
+    if (record->kind != CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
+        return;
+    if (is_recent(kernel->end) && kernel->end - kernel->start < GMD_MS)
+        count_kernel();
+    else
+        fprintf(stderr, "a kernel ran from %lu to %lu, and it is now %lu\n", kernel->start,
+                kernel->end, read_clock());
+}
+
 static void on_complete(CUcontext context, uint32_t stream, uint8_t *buffer, size_t size_bytes,
                         size_t valid_bytes)
 {
     (void)context, (void)stream, (void)size_bytes;
     for (CUpti_Activity *record = NULL;
-         cuptiActivityGetNextRecord(buffer, valid_bytes, &record) == CUPTI_SUCCESS;) {
-        const CUpti_ActivityKernel9 *kernel = (const void *)record;
-        if (record->kind != CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
-            continue;
-        if (llabs((long long)(read_clock() - kernel->end)) < 60 * (long long)GMD_SECOND &&
-            kernel->end - kernel->start < GMD_MS)
-            n_kernels++;
-        else
-            fprintf(stderr, "a kernel ran from %lu to %lu, and it is now %lu\n", kernel->start,
-                    kernel->end, read_clock());
-    }
+         cuptiActivityGetNextRecord(buffer, valid_bytes, &record) == CUPTI_SUCCESS;)
+        count_record(record);
     free(buffer);
 }
 
@@ -82,6 +101,33 @@ static long allocate(void)
 {
     CUdeviceptr address;
     return cuMemAlloc(&address, 2 * GMD_MIB);
+}
+
+static void *churn(void *context)
+{
+    CUdeviceptr address;
+
+    cuCtxSetCurrent(context);
+    while (is_churning && cuMemAlloc(&address, 2 * GMD_MIB) == CUDA_SUCCESS)
+        cuMemFree(address);
+    return NULL;
+}
+
+/* Starts or stops a thread that allocates and frees. */
+static long toggle_churn(void)
+{
+    static pthread_t thread;
+    CUcontext context;
+
+    is_churning = !is_churning;
+    if (!is_churning)
+        return pthread_join(thread, NULL);
+    return cuCtxGetCurrent(&context) || pthread_create(&thread, NULL, churn, context);
+}
+
+static long get_pid(void)
+{
+    return getpid();
 }
 
 static long launch_ten(void)
@@ -172,6 +218,34 @@ static long use_own_clock(void)
     return CUPTI(cuptiActivityRegisterTimestampCallback)(read_clock);
 }
 
+/* As after a real cuptiFinalize. */
+static long expect_default_clock(void)
+{
+    has_own_clock = false;
+    return 0;
+}
+
+static long expect_raw_clock(void)
+{
+    default_clock = CLOCK_MONOTONIC_RAW;
+    return 0;
+}
+
+static long check_time(void)
+{
+    uint64_t time_ns;
+    CUptiResult result = cuptiGetTimestamp(&time_ns);
+    return result ? (long)result : -!is_recent(time_ns);
+}
+
+/* Past any redirect, so that it shows whether somebody really holds the subscription. */
+static long subscribe_directly(void)
+{
+    CUpti_SubscriberHandle handle;
+    CUptiResult result = early_subscribe(&handle, on_callback, NULL);
+    return result ? result : early_unsubscribe(handle);
+}
+
 static long register_buffers(void)
 {
     /* Being bound to this one from the start is what marks a profiler that may have come first. */
@@ -205,12 +279,11 @@ static long take_kernels(void)
     return atomic_exchange(&n_kernels, 0);
 }
 
-static const struct {
-    const char *name;
-    long (*run)(void);
-} commands[] = {
+static const struct command commands[] = {
     {"init", init},
     {"alloc", allocate},
+    {"churn", toggle_churn},
+    {"pid", get_pid},
     {"launch", launch_ten},
     {"burn", burn},
     {"subscribe", subscribe},
@@ -224,27 +297,39 @@ static const struct {
     {"finalize-directly", finalize_directly},
     {"launch-at-exit", launch_at_exit},
     {"own-clock", use_own_clock},
+    {"default-clock", expect_default_clock},
+    {"raw-clock", expect_raw_clock},
+    {"time", check_time},
+    {"subscribe-directly", subscribe_directly},
     {"buffers", register_buffers},
     {"start", start},
     {"stop", stop},
     {"callbacks", take_callbacks},
     {"kernels", take_kernels},
+    {0},
 };
+
+static const struct command *find(const struct command *command, const char *name)
+{
+    while (command->name && strcmp(command->name, name) != 0)
+        command++;
+    return command->name ? command : NULL;
+}
 
 int main(int argc, char **argv)
 {
     char line[64];
 
     early_finalize = dlsym(RTLD_DEFAULT, "cuptiFinalize");
+    early_subscribe = dlsym(RTLD_DEFAULT, "cuptiSubscribe");
+    early_unsubscribe = dlsym(RTLD_DEFAULT, "cuptiUnsubscribe");
     uses_dlsym = argc > 1 && strcmp(argv[1], "--dlsym") == 0;
     while (fgets(line, sizeof(line), stdin)) {
-        size_t i = 0;
         line[strcspn(line, "\n")] = '\0';
-        while (i < GMD_COUNT(commands) && strcmp(commands[i].name, line) != 0)
-            i++;
-        if (i == GMD_COUNT(commands))
+        const struct command *command = find(commands, line);
+        if (!command && !(command = find(v2_commands, line)))
             return 2;
-        printf("ok %ld\n", commands[i].run());
+        printf("ok %ld\n", command->run());
         fflush(stdout);
     }
     return 0;

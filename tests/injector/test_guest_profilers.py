@@ -3,29 +3,15 @@
 from pathlib import Path
 
 import pytest
+from guests import TAKEN, start_guest, succeed, wait_for_state
 
 from harness import MIB, wait_until
-
-TAKEN = 39
-
-
-def start_guest(node, *arguments, **options):
-    return node.spawn([node.build.testbin / "guest_profiler", *arguments], **options)
-
-
-def succeed(job, *commands):
-    for command in commands:
-        assert job.call(command) == 0, command
 
 
 def allocated(node, job):
     process = node.query("show", job.pid)
     assert process["complete"]
     return process["gpus"][0]["allocated_bytes"]
-
-
-def wait_for_state(node, job, state):
-    wait_until(lambda: node.query("show", job.pid)["kernel_state"] == state, f"kernels {state}")
 
 
 @pytest.mark.parametrize("binding", [(), ("--dlsym",)], ids=["linked", "dlsym"])
@@ -99,7 +85,7 @@ def test_a_guest_that_subscribed_before_cuda_started_keeps_its_callbacks(node):
 
 
 def test_a_guest_that_recorded_before_cuda_started_keeps_its_records(node):
-    job = node.spawn([node.build.testbin / "early_profiler"])
+    job = start_guest(node, program="early_profiler")
     succeed(job, "buffers", "start", "init", "alloc", "launch", "stop")
     assert job.call("kernels") == 10
     assert not node.query("show", job.pid)["kernels_complete"]

@@ -1,6 +1,7 @@
 """What the injector cannot record is marked, and never left looking complete."""
 
 import pytest
+from guests import start_guest
 
 from harness import GIB, wait_until
 
@@ -8,7 +9,7 @@ pytestmark = pytest.mark.sim_only
 
 
 def test_callbacks_that_another_tool_switched_off_are_missed(node):
-    job = node.spawn([node.build.testbin / "guest_profiler"])
+    job = start_guest(node, env={"GPUMEM_HOOKS": "cupti"})
     assert job.call("init") == 0
     assert node.query("show", job.pid)["complete"]
     assert job.call("finalize-directly") == 0
@@ -17,7 +18,7 @@ def test_callbacks_that_another_tool_switched_off_are_missed(node):
 
 
 def test_kernels_launched_after_the_last_flush_are_missed(node):
-    job = node.spawn([node.build.testbin / "guest_profiler"])
+    job = start_guest(node)
     for command in ("launch-at-exit", "init", "launch"):
         assert job.call(command) == 0
     job.finish()
