@@ -18,8 +18,6 @@ GLIBC = re.compile(r"ld-linux.*|lib(c|m|dl|rt|pthread|util)\.so\.\d+")
 FROM_THE_JOB = re.compile(r"libcupti\.so\.\d+")
 # A folder of their own keeps them from the system's programs, and from jobs.
 PRIVATE = "lib/gpumemd/programs"
-# The injector opens it at run time, if the system has none.
-UNWINDER = "lib/gpumemd/libunwind.so.8"
 
 NOTICE = """\
 gpumemd is packaged with the libraries below. Each folder here has one's licence.
@@ -73,10 +71,8 @@ def bundle(prefix: Path, conda: Path) -> set[str]:
         if extra := [name for name in needs_beyond_glibc(path) if not FROM_THE_JOB.fullmatch(name)]:
             sys.exit(f"{path.name} is loaded into jobs, so it may not need {', '.join(extra)}")
 
-    unwinder = prefix / UNWINDER
-    copy_library(conda / "lib" / unwinder.name, unwinder, conda)
-    copied = {unwinder.name}
-    waiting = [*elf_files(prefix / "bin"), *elf_files(prefix / "libexec"), unwinder]
+    copied: set[str] = set()
+    waiting = [*elf_files(prefix / "bin"), *elf_files(prefix / "libexec")]
     while waiting:
         path = waiting.pop()
         names = needs_beyond_glibc(path)

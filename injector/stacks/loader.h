@@ -1,7 +1,7 @@
 /*
- * Asks the dynamic loader what is at an address. From glibc 2.35 on this takes no lock, which
- * matters: another thread may be inside dl_iterate_phdr, waiting for a lock that the allocating
- * thread holds, such as Python's GIL.
+ * Says which library is at an address, and never takes the dynamic loader's lock to do so: another
+ * thread may be inside dl_iterate_phdr, waiting for a lock that the allocating thread holds, such
+ * as Python's GIL.
  */
 #ifndef GMD_STACKS_LOADER_H
 #define GMD_STACKS_LOADER_H
@@ -15,18 +15,14 @@ struct gmd_placement {
     uintptr_t dynamic;
 };
 
-void gmd_loader_init(void);
-
-bool gmd_loader_main_program(struct gmd_image *out);
+/* This alone takes the lock, as loading the injector has just done. */
+void gmd_loader_init(struct gmd_image *main_program);
 
 /* For both, the address must be one that cannot be unloaded meanwhile: a caller's, for example. */
 bool gmd_loader_place(struct gmd_placement *out, uintptr_t address);
 bool gmd_loader_image(struct gmd_image *out, uintptr_t address);
 
-/*
- * Where gmd_loader_place is slow, a number that changes whenever a library is opened or closed,
- * so that its answers can be kept. Else 0.
- */
-uint64_t gmd_loader_epoch(void);
+/* True before glibc 2.35, where an answer takes a system call for each library that is loaded. */
+bool gmd_loader_is_slow(void);
 
 #endif

@@ -11,7 +11,9 @@
 
 #define GMD_MEMO_BITS 16
 #define GMD_MEMO_SLOTS (1U << GMD_MEMO_BITS)
-#define GMD_MEMO_PROBES 32
+#define GMD_MEMO_PROBES 36
+#define GMD_MEMO_NEAR_BITS 12
+#define GMD_MEMO_NEAR_PROBES 4
 
 struct gmd_memo {
     struct {
@@ -27,9 +29,11 @@ static inline uint64_t gmd_memo_mix(uint64_t hash, uint64_t word)
     return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
+/* The first probes stay in the first pages, so that a table with few keys takes little memory. */
 static inline size_t gmd_memo_slot(uint64_t key, size_t probe)
 {
-    return ((key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - GMD_MEMO_BITS)) + probe) % GMD_MEMO_SLOTS;
+    unsigned n_bits = probe < GMD_MEMO_NEAR_PROBES ? GMD_MEMO_NEAR_BITS : GMD_MEMO_BITS;
+    return ((key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - n_bits)) + probe) % GMD_MEMO_SLOTS;
 }
 
 /* Returns the key's value, or 0. */

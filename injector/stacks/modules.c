@@ -8,6 +8,7 @@
 #include "common/array.h"
 #include "common/text.h"
 #include "injector/dictionary.h"
+#include "injector/stacks/epoch.h"
 #include "injector/stacks/module_file.h"
 #include "injector/stacks/peek.h"
 #include "injector/stacks/stacks.h"
@@ -27,9 +28,8 @@ static const struct gmd_module *_Atomic main_module;
 
 void gmd_modules_init(void)
 {
-    gmd_loader_init();
-    if (gmd_loader_main_program(&main_image))
-        main_placement = (struct gmd_placement){gmd_image_extent(&main_image), "", 0};
+    gmd_loader_init(&main_image);
+    main_placement = (struct gmd_placement){gmd_image_extent(&main_image), "", 0};
 }
 
 uint32_t gmd_stacks_n_modules(void)
@@ -75,6 +75,14 @@ static bool is_placed_at(const struct gmd_module *module, const struct gmd_place
            own->extent.size_bytes == placement->extent.size_bytes &&
            own->dynamic == placement->dynamic && strcmp(own->name, placement->name) == 0 &&
            can_read_signature(module) && is_unchanged(module->signature, module->signature_copy);
+}
+
+bool gmd_module_is_loaded(const struct gmd_module *module)
+{
+    uint8_t signature[BUILD_ID_MAX_BYTES];
+    size_t size_bytes = GMD_MIN(module->signature.size_bytes, sizeof(signature));
+    return !gmd_loader_is_slow() || (gmd_copy(signature, module->signature.start, size_bytes) &&
+                                     memcmp(signature, module->signature_copy, size_bytes) == 0);
 }
 
 static struct gmd_module *search(const struct gmd_placement *placement)
@@ -196,52 +204,77 @@ static struct gmd_module *add(const struct gmd_image *image, const struct gmd_pl
     return module;
 }
 
-static const struct gmd_module *find_main(void)
+static const struct gmd_module *find_main(struct gmd_module_finder *finder)
 {
     const struct gmd_module *module = main_module;
     if (!module)
         main_module = module = add(&main_image, &main_placement);
+    finder->has_failed |= !module;
     return module;
 }
 
-static const struct gmd_module *find_library(uintptr_t address, uint64_t epoch)
+static bool was_seen_at(const struct gmd_module *module, uintptr_t address, uint64_t epoch)
 {
-    struct gmd_module *_Atomic *hint = &hints[(address >> 14) % N_HINTS];
-    struct gmd_module *module = atomic_load_explicit(hint, memory_order_acquire);
-    if (epoch && module && module->seen_epoch == epoch && gmd_span_holds(module->extent, address))
-        return module;
+    return module && module->seen_epoch == epoch && gmd_span_holds(module->extent, address);
+}
 
+static struct gmd_module *recall(struct gmd_module *hinted, uintptr_t address, uint64_t epoch)
+{
+    if (was_seen_at(hinted, address, epoch))
+        return hinted;
+    for (uint32_t i = gmd_stacks_n_modules(); i-- > 0;)
+        if (was_seen_at(modules[i], address, epoch))
+            return modules[i];
+    return NULL;
+}
+
+static struct gmd_module *ask_loader(struct gmd_module_finder *finder, struct gmd_module *hinted,
+                                     uintptr_t address)
+{
     struct gmd_placement placement;
+    struct gmd_image image;
     if (!gmd_loader_place(&placement, address))
         return NULL;
-    if (!module || !is_placed_at(module, &placement)) {
-        struct gmd_image image;
-        module = search(&placement);
-        if (!module && gmd_stacks_n_modules() < GMD_MODULES_MAX &&
-            gmd_loader_image(&image, address))
-            module = add(&image, &placement);
+
+    struct gmd_module *module =
+        hinted && is_placed_at(hinted, &placement) ? hinted : search(&placement);
+    if (!module && gmd_stacks_n_modules() < GMD_MODULES_MAX && gmd_loader_image(&image, address))
+        module = add(&image, &placement);
+    if (module && finder->epoch)
+        module->seen_epoch = finder->epoch;
+    finder->has_failed |= !module;
+    return module;
+}
+
+static const struct gmd_module *find_library(struct gmd_module_finder *finder, uintptr_t address)
+{
+    struct gmd_module *_Atomic *hint = &hints[(address >> 14) % N_HINTS];
+    struct gmd_module *hinted = atomic_load_explicit(hint, memory_order_acquire);
+    struct gmd_module *module = finder->epoch ? recall(hinted, address, finder->epoch) : NULL;
+
+    if (!module)
+        module = ask_loader(finder, hinted, address);
+    if (module && module != hinted)
         atomic_store_explicit(hint, module, memory_order_release);
-    }
-    if (epoch && module)
-        module->seen_epoch = epoch;
     return module;
 }
 
 void gmd_module_finder_init(struct gmd_module_finder *finder)
 {
     finder->n_found = 0;
-    finder->epoch = gmd_loader_epoch();
+    finder->epoch = gmd_loader_is_slow() ? gmd_epoch() : 0;
+    finder->has_failed = false;
 }
 
 const struct gmd_module *gmd_module_find(struct gmd_module_finder *finder, uintptr_t address)
 {
     if (gmd_span_holds(main_placement.extent, address))
-        return find_main();
+        return find_main(finder);
     for (size_t i = GMD_MIN(finder->n_found, GMD_MODULES_RECENT); i-- > 0;)
         if (gmd_span_holds(finder->recent[i]->extent, address))
             return finder->recent[i];
 
-    const struct gmd_module *module = find_library(address, finder->epoch);
+    const struct gmd_module *module = find_library(finder, address);
     if (module)
         finder->recent[finder->n_found++ % GMD_MODULES_RECENT] = module;
     return module;

@@ -32,7 +32,7 @@ struct gmd_module {
 
     struct gmd_placement placement; /* With a copy of the name. */
     const char *path;               /* Absolute, if that could be found out. */
-    _Atomic uint64_t seen_epoch;    /* The last gmd_loader_epoch in which it was loaded. */
+    _Atomic uint64_t seen_epoch;    /* The last gmd_epoch in which it was loaded. */
 };
 
 #define GMD_MODULES_RECENT 8U
@@ -41,7 +41,8 @@ struct gmd_module {
 struct gmd_module_finder {
     const struct gmd_module *recent[GMD_MODULES_RECENT];
     size_t n_found;
-    uint64_t epoch;
+    uint64_t epoch;  /* 0 unless the loader's answers are to be kept. */
+    bool has_failed; /* A library could not be given a module. */
 };
 
 void gmd_modules_init(void);
@@ -53,6 +54,12 @@ void gmd_module_finder_init(struct gmd_module_finder *finder);
  * and defines it at first sight. NULL for generated code, and when there is no room.
  */
 const struct gmd_module *gmd_module_find(struct gmd_module_finder *finder, uintptr_t address);
+
+/*
+ * Before reading the memory of a module that was just found. An answer that was kept can be out of
+ * date while another thread is inside dlclose.
+ */
+bool gmd_module_is_loaded(const struct gmd_module *module);
 
 /* NULL if there is no such module. */
 const struct gmd_module *gmd_module_by_id(uint32_t id);

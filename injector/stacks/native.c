@@ -1,19 +1,8 @@
 #include "injector/stacks/native.h"
 
 #include "common/array.h"
-#include "common/units.h"
+#include "injector/stacks/epoch.h"
 #include "injector/stacks/memo.h"
-#include "injector/stacks/peek.h"
-#include "injector/stacks/step.h"
-#include "injector/stacks/unwinder.h"
-
-#define FRAME_MAX_BYTES (16 * GMD_MIB)
-
-#ifdef __x86_64__
-#define CAN_WALK true
-#else
-#define CAN_WALK false
-#endif
 
 /* By module and offset, so that no step outlives the code that it describes. */
 static struct gmd_memo steps;
@@ -24,7 +13,6 @@ static struct gmd_module injector;
 void gmd_native_init(void)
 {
     gmd_modules_init();
-    gmd_unwinder_init();
 
     struct gmd_image image;
     if (gmd_loader_image(&image, (uintptr_t)gmd_native_init) && image.name[0]) {
@@ -41,147 +29,103 @@ static uint64_t key_of(const struct gmd_module *module, uintptr_t pc)
     return module ? (uint64_t)module->id << 48 | (pc - module->bias) : pc;
 }
 
-/* A call can be a module's last instruction, so the return address itself may lie outside. */
-static const struct gmd_module *module_of(struct gmd_module_finder *finder, uintptr_t pc)
+static const struct gmd_module *module_of(struct gmd_module_finder *finder, uintptr_t address)
 {
-    return gmd_span_holds(injector.extent, pc - 1) ? &injector : gmd_module_find(finder, pc - 1);
+    return gmd_span_holds(injector.extent, address) ? &injector : gmd_module_find(finder, address);
 }
 
-static struct gmd_step step_of(const struct gmd_module *module, uintptr_t pc)
+static struct gmd_step step_of(const struct gmd_module *module, uintptr_t address)
 {
+    const struct gmd_step unknown = {.kind = GMD_STEP_UNKNOWN};
+    if (!module)
+        return unknown;
+
     union {
         uint64_t word;
         struct gmd_step step;
-    } known = {gmd_memo_find(&steps, key_of(module, pc))};
+    } known = {gmd_memo_find(&steps, key_of(module, address))};
+    if (known.word != 0)
+        return known.step;
+    if (module != &injector && !gmd_module_is_loaded(module))
+        return unknown;
 
-    if (known.word == 0) {
-        known.step = gmd_step_at(pc - 1, module->unwind_index, module->unwind_segment);
-        gmd_memo_put(&steps, key_of(module, pc), known.word);
-    }
+    known.step = gmd_step_at(address, module->unwind_index, module->unwind_segment);
+    gmd_memo_put(&steps, key_of(module, address), known.word);
     return known.step;
 }
 
-static void clear(struct gmd_native_stack *stack)
-{
-    stack->n_frames = 0;
-    stack->truncated = false;
-    stack->hash = 0;
-    stack->python = NULL;
-}
-
-/* Returns false when the stack is full. */
-static inline bool push(struct gmd_native_stack *stack, struct gmd_native_frame frame)
-{
-    if (frame.module == &injector)
-        return true;
-    if (stack->n_frames == GMD_COUNT(stack->frames)) {
-        stack->truncated = true;
-        return false;
-    }
-    stack->frames[stack->n_frames++] = frame;
-    stack->hash = gmd_memo_mix(stack->hash, key_of(frame.module, frame.pc));
-    if (!stack->python && frame.module && frame.module->python.layout)
-        stack->python = &frame.module->python;
-    return true;
-}
-
-/* Wrong frame information must not lead outside the stack. Each page is tested once. */
-static bool reach(struct gmd_span *readable, uintptr_t end)
-{
-    while (end > readable->start + readable->size_bytes) {
-        if (!gmd_is_readable(readable->start + readable->size_bytes))
-            return false;
-        readable->size_bytes += GMD_PAGE_BYTES;
-    }
-    return true;
-}
-
-/* Reads a word that must lie in the frame at sp, or above it. */
-static inline bool read_slot(uintptr_t *out, uintptr_t address, uintptr_t sp,
-                             struct gmd_span *readable)
-{
-    if (address - sp > FRAME_MAX_BYTES || !reach(readable, address + sizeof(*out)))
-        return false;
-    *out = gmd_peek(address);
-    return true;
-}
-
-static bool move_to_caller(struct gmd_caller *at, struct gmd_step step, struct gmd_span *readable)
-{
-    uintptr_t sp = at->sp;
-    uintptr_t top = (step.kind == GMD_STEP_FROM_SP ? sp : at->fp) + (uintptr_t)step.offset;
-
-    if (step.kind == GMD_STEP_UNKNOWN)
-        return false;
-    if (step.kind == GMD_STEP_REALIGNED &&
-        !(read_slot(&top, top, sp, readable) && read_slot(&at->fp, at->fp, sp, readable)))
-        return false;
-    if (step.fp_slot != 0 && !read_slot(&at->fp, top + (uintptr_t)step.fp_slot, sp, readable))
-        return false;
-    at->sp = top;
-    return read_slot(&at->pc, top - sizeof(at->pc), sp, readable);
-}
-
-/* Returns false at a frame that needs the general unwinder. */
+/* Returns whether it came to the outermost frame. */
 static bool walk(struct gmd_native_stack *stack, struct gmd_module_finder *finder,
-                 struct gmd_caller at)
+                 struct gmd_cursor *cursor)
 {
     const struct gmd_module *module = NULL;
+    size_t n_frames = 0;
+    /* Frames that were guessed count only once they have led to code with frame information. */
+    bool is_sure = true;
+    bool has_moved = true;
 
-    if (!gmd_span_holds(stack->readable, at.sp))
-        stack->readable = (struct gmd_span){at.sp & ~(GMD_PAGE_BYTES - 1), GMD_PAGE_BYTES};
+    stack->n_frames = 0;
+    while (has_moved && cursor->pc != 0 && n_frames < GMD_COUNT(stack->frames)) {
+        /* A call can be a function's last instruction, so its return address may lie outside. */
+        uintptr_t pc = cursor->pc;
+        uintptr_t address = pc - !cursor->is_interrupted;
+        if (!module || !gmd_span_holds(module->extent, address))
+            module = module_of(finder, address);
 
-    while (at.pc != 0) {
-        uintptr_t pc = at.pc;
-        if (!module || !gmd_span_holds(module->extent, pc - 1))
-            module = module_of(finder, pc);
-        if (!module)
-            return false;
-
-        struct gmd_step step = step_of(module, pc);
-        if (step.kind == GMD_STEP_OUTERMOST)
-            at.pc = 0;
-        else if (!move_to_caller(&at, step, &stack->readable))
-            return false;
-        if (!push(stack, (struct gmd_native_frame){module, pc, at.sp}))
-            break;
+        bool is_known =
+            gmd_cursor_step(cursor, step_of(module, address)) || gmd_cursor_leave_signal(cursor);
+        has_moved = is_known || gmd_cursor_guess(cursor);
+        if (module != &injector) {
+            uintptr_t top = has_moved && cursor->has_exact_sp ? cursor->sp : 0;
+            stack->frames[n_frames++] = (struct gmd_native_frame){module, pc, top};
+        }
+        if (is_sure || is_known)
+            stack->n_frames = n_frames;
+        is_sure = is_known;
     }
-    return true;
+    return is_sure && cursor->pc == 0;
 }
 
-static void unwind(struct gmd_native_stack *stack, struct gmd_module_finder *finder,
-                   uintptr_t first_pc)
+static void summarize(struct gmd_native_stack *stack, bool is_whole)
 {
-    size_t n_addresses = gmd_unwinder_trace(stack->addresses, GMD_COUNT(stack->addresses));
-    size_t n_walked = stack->n_frames;
-    size_t i = 0;
-    while (i < n_addresses && (uintptr_t)stack->addresses[i] != first_pc)
-        i++;
-    if (i == n_addresses) {
-        stack->truncated = true;
-        return;
-    }
+    struct gmd_walk_result result = {.truncated = !is_whole};
 
-    /* The frames that were walked come with their place on the stack, so those are kept. */
-    bool is_whole = false;
-    for (; i < n_addresses && stack->addresses[i]; i++) {
-        uintptr_t pc = (uintptr_t)stack->addresses[i];
-        const struct gmd_module *module = module_of(finder, pc);
-        is_whole = module && (!CAN_WALK || step_of(module, pc).kind == GMD_STEP_OUTERMOST);
-        if (n_walked > 0)
-            n_walked -= module != &injector;
-        else if (!push(stack, (struct gmd_native_frame){module, pc, 0}))
-            break;
+    for (size_t i = 0; i < stack->n_frames; i++) {
+        const struct gmd_module *module = stack->frames[i].module;
+        result.hash = gmd_memo_mix(result.hash, key_of(module, stack->frames[i].pc));
+        if (!result.python && module && module->python.layout)
+            result.python = &module->python;
     }
-    stack->truncated |= !is_whole || n_addresses == GMD_COUNT(stack->addresses);
+    stack->result = result;
 }
 
-void gmd_native_read(struct gmd_native_stack *stack, struct gmd_caller caller)
+__attribute__((noinline)) static void read_afresh(struct gmd_native_stack *stack,
+                                                  const struct gmd_registers *registers)
 {
+    struct gmd_walk *record = gmd_recent_begin(&stack->recent, registers->sp, gmd_epoch());
     struct gmd_module_finder finder;
-    gmd_module_finder_init(&finder);
+    struct gmd_cursor cursor;
 
-    clear(stack);
-    if (!CAN_WALK || !walk(stack, &finder, caller))
-        unwind(stack, &finder, caller.pc);
+    gmd_module_finder_init(&finder);
+    gmd_cursor_init(&cursor, registers, &stack->bounds, record);
+    summarize(stack, walk(stack, &finder, &cursor));
+    stack->has_frames = true;
+    record->result = stack->result;
+    record->can_repeat &= !finder.has_failed;
+}
+
+void gmd_native_read(struct gmd_native_stack *stack, const struct gmd_registers *registers)
+{
+    const struct gmd_walk *same = gmd_recent_find(&stack->recent, registers->sp, gmd_epoch());
+    stack->has_frames = false;
+    if (same)
+        stack->result = same->result;
+    else
+        read_afresh(stack, registers);
+}
+
+void gmd_native_list(struct gmd_native_stack *stack, const struct gmd_registers *registers)
+{
+    if (!stack->has_frames)
+        read_afresh(stack, registers);
 }

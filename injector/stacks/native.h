@@ -2,6 +2,7 @@
 #ifndef GMD_STACKS_NATIVE_H
 #define GMD_STACKS_NATIVE_H
 
+#include "injector/stacks/cursor.h"
 #include "injector/stacks/modules.h"
 #include "proto/limits.h"
 
@@ -13,31 +14,23 @@ struct gmd_native_frame {
 
 /* One for each thread, zero at first. */
 struct gmd_native_stack {
+    struct gmd_walk_result result;
+    struct gmd_stack_bounds bounds;
+    bool has_frames;
     size_t n_frames;
-    bool truncated;
-    uint64_t hash;
-    const struct gmd_python *python; /* The innermost interpreter among the frames, or NULL. */
-    struct gmd_span readable;        /* Of the thread's stack; kept from walk to walk. */
+    struct gmd_recent recent;
     struct gmd_native_frame frames[GMD_STACK_MAX_FRAMES]; /* Innermost first. */
-    void *addresses[GMD_STACK_MAX_FRAMES + 16];           /* Room for the general unwinder. */
 };
-
-/* The registers of the innermost frame of interest. */
-struct gmd_caller {
-    uintptr_t pc;
-    uintptr_t sp;
-    uintptr_t fp;
-};
-
-/* Describes the caller of the function that it is used in. */
-#define GMD_CALLER()                                                                               \
-    ((struct gmd_caller){(uintptr_t)__builtin_return_address(0),                                   \
-                         (uintptr_t)__builtin_frame_address(0) + 2 * sizeof(void *),               \
-                         *(uintptr_t *)__builtin_frame_address(0)})
 
 void gmd_native_init(void);
 
-/* Leaves out the injector's own frames. */
-void gmd_native_read(struct gmd_native_stack *stack, struct gmd_caller caller);
+/*
+ * Fills in the result, which leaves out the injector's own frames. Every call must have its
+ * registers from the same GMD_READ_REGISTERS, in a function that has not returned.
+ */
+void gmd_native_read(struct gmd_native_stack *stack, const struct gmd_registers *registers);
+
+/* After that, fills in the frames too. */
+void gmd_native_list(struct gmd_native_stack *stack, const struct gmd_registers *registers);
 
 #endif

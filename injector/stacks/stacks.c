@@ -71,8 +71,8 @@ static struct scratch *thread_scratch(void)
 
 static const struct gmd_python *find_python(const struct gmd_native_stack *native)
 {
-    if (native->python || !native->truncated || !global_python_address)
-        return native->python;
+    if (native->result.python || !native->result.truncated || !global_python_address)
+        return native->result.python;
 
     /* The interpreter's frames may be among those that were cut. */
     struct gmd_module_finder finder;
@@ -124,7 +124,7 @@ static bool merge(struct columns *columns, const struct gmd_native_stack *native
     }
     while (next < end)
         add_python(columns, next++);
-    return n_native < native->n_frames || native->truncated || python->truncated;
+    return n_native < native->n_frames || native->result.truncated || python->truncated;
 }
 
 static uint64_t hash_stack(const Gmd__Stack *stack)
@@ -156,7 +156,7 @@ static uint32_t define_once(Gmd__Stack *stack)
     return id;
 }
 
-static uint32_t define(const struct scratch *scratch)
+__attribute__((noinline)) static uint32_t define(const struct scratch *scratch)
 {
     struct columns *columns = calloc(1, sizeof(*columns));
     if (!columns)
@@ -177,14 +177,15 @@ static uint32_t define(const struct scratch *scratch)
     return id;
 }
 
-static uint32_t identify(struct scratch *scratch, struct gmd_caller caller)
+static uint32_t identify(struct scratch *scratch, const struct gmd_registers *registers)
 {
     struct gmd_native_stack *native = &scratch->native;
-    gmd_native_read(native, caller);
-    gmd_python_read(&scratch->python, find_python(native), native->readable);
+    gmd_native_read(native, registers);
+    gmd_python_read(&scratch->python, find_python(native), native->bounds.readable);
 
-    uint64_t cuts = 1 + 2 * (uint64_t)native->truncated + 4 * (uint64_t)scratch->python.truncated;
-    uint64_t hash = gmd_memo_mix(gmd_memo_mix(native->hash, cuts), scratch->python.hash);
+    uint64_t cuts =
+        1 + 2 * (uint64_t)native->result.truncated + 4 * (uint64_t)scratch->python.truncated;
+    uint64_t hash = gmd_memo_mix(gmd_memo_mix(native->result.hash, cuts), scratch->python.hash);
     uint32_t id = (uint32_t)gmd_memo_find(&ids, hash);
     if (id != 0)
         return id;
@@ -192,6 +193,7 @@ static uint32_t identify(struct scratch *scratch, struct gmd_caller caller)
     unsigned n_tries = n_failures++;
     if (n_tries > PATIENCE && n_tries % PATIENCE != 0)
         return 0;
+    gmd_native_list(native, registers);
     id = define(scratch);
     if (id != 0) {
         n_failures = 0;
@@ -210,7 +212,9 @@ __attribute__((noinline)) uint32_t gmd_stacks_capture(void)
     struct scratch *scratch = thread_scratch();
     if (scratch && !scratch->in_use) {
         scratch->in_use = true;
-        id = identify(scratch, GMD_CALLER());
+        struct gmd_registers registers;
+        GMD_READ_REGISTERS(&registers);
+        id = identify(scratch, &registers);
         scratch->in_use = false;
     }
     errno = saved_errno;

@@ -4,7 +4,8 @@
 
 #include <stdint.h>
 
-/* Loads the unwinder. Call once, from cuInit or later, and never in a forked child. */
+/* Takes the loader's lock, which nothing else here does. Call once, from cuInit or later, and never
+ * in a forked child. */
 void gmd_stacks_init(void);
 
 /* Any thread. Returns 0 before gmd_stacks_init, and when there is no room for a new stack. */

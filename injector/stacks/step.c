@@ -2,17 +2,15 @@
 #include "injector/stacks/step.h"
 
 #include "common/array.h"
-#include "injector/stacks/peek.h"
+#include "injector/stacks/cpu.h"
+#include "injector/stacks/dwarf_reader.h"
 
 enum {
-    REGISTER_FP = 6,
-    REGISTER_SP = 7,
-    REGISTER_PC = 16,
     REGISTER_STORED = 254,
     REGISTER_NONE = 255
 };
 enum {
-    EXPRESSION_FP_PLUS = 0x76,
+    EXPRESSION_FP_PLUS = 0x70 + GMD_DWARF_FP,
     EXPRESSION_LOAD = 0x06
 };
 enum {
@@ -20,6 +18,8 @@ enum {
     ENCODING_PC_S32 = 0x1b,
     ENCODING_DATA_S32 = 0x3b
 };
+
+#define OFFSET_MAX (INT64_C(8) << 21) /* What a step has room for. */
 
 /* Version 1, with the encodings of the section's address, the count and the table. */
 #define INDEX_FORMAT (1U | ENCODING_PC_S32 << 8 | ENCODING_U32 << 16 | ENCODING_DATA_S32 << 24)
@@ -44,6 +44,7 @@ enum {
     OP_CFA_EXPRESSION = 0x0f,
     OP_EXPRESSION = 0x10,
     OP_OFFSET_SIGNED = 0x11,
+    OP_TOGGLE_SIGNED_RETURN = 0x2d,
     OP_ARGUMENTS_SIZE = 0x2e,
     /* These three hold an operand in their low six bits. */
     OP_ADVANCE = 0x40,
@@ -59,66 +60,24 @@ enum {
     RULE_OTHER = 3
 };
 
-struct reader {
-    uintptr_t at;
-    uintptr_t end;
-    bool failed; /* From then on every read gives 0. */
-};
-
 struct row {
     uint64_t cfa_register;
     uint64_t cfa_offset;
     int64_t fp;
+    int64_t base;
     int64_t pc;
+    bool switches_stack;
 };
 
 struct machine {
     uintptr_t location;
+    uint64_t code_unit;
+    int64_t data_unit;
     struct row row;
     struct row initial;
     struct row remembered[4];
     size_t n_remembered;
 };
-
-static bool skip(struct reader *reader, uint64_t size_bytes)
-{
-    reader->failed |= size_bytes > reader->end - reader->at;
-    if (!reader->failed)
-        reader->at += size_bytes;
-    return !reader->failed;
-}
-
-static uint64_t read_fixed(struct reader *reader, size_t size_bytes)
-{
-    uint64_t value = 0;
-    if (skip(reader, size_bytes))
-        memcpy(&value, gmd_pointer(reader->at - size_bytes), size_bytes);
-    return value;
-}
-
-static uint64_t read_leb128(struct reader *reader, bool is_signed)
-{
-    uint64_t value = 0;
-
-    for (unsigned shift = 0; shift < 56; shift += 7) {
-        uint64_t byte = read_fixed(reader, 1);
-        value |= (byte & 0x7f) << shift;
-        if (!(byte & 0x80))
-            return is_signed && (byte & 0x40) ? value | UINT64_MAX << (shift + 7) : value;
-    }
-    reader->failed = true;
-    return 0;
-}
-
-static uint64_t read_unsigned(struct reader *reader)
-{
-    return read_leb128(reader, false);
-}
-
-static uintptr_t read_relative(struct reader *reader, uintptr_t base)
-{
-    return base + (uintptr_t)(int32_t)read_fixed(reader, 4);
-}
 
 /* A reader for the body of the length-prefixed record at the address. */
 static struct reader open_record(uintptr_t address, struct gmd_span segment)
@@ -157,23 +116,28 @@ static uintptr_t search_index(uintptr_t pc, struct gmd_span index)
     return record;
 }
 
-/* Checks that a common record is of the usual x86-64 kind, and moves on to its instructions. */
-static bool read_common_header(struct reader *reader)
+/* Checks that a common record is of the usual kind, and moves on to its instructions. */
+static bool read_common_header(struct machine *machine, struct reader *reader)
 {
     if (read_fixed(reader, 4) != 0 || read_fixed(reader, 2) != COMMON_FORMAT)
         return false;
 
-    /* "R" comes last, unless this is a signal frame, and so does the encoding that it announces. */
+    /*
+     * "R" comes last, unless this is a signal frame, and so does the encoding that it announces.
+     * aarch64's "B" and "G" have no data, and do not change the frame.
+     */
     uint64_t last = 0;
     for (uint64_t letter; (letter = read_fixed(reader, 1)) != 0;)
-        last = letter;
-    if (last != 'R' || read_unsigned(reader) != 1 || (int64_t)read_leb128(reader, true) != -8 ||
-        read_fixed(reader, 1) != REGISTER_PC)
+        last = letter == 'B' || letter == 'G' ? last : letter;
+    machine->code_unit = read_unsigned(reader);
+    machine->data_unit = (int64_t)read_leb128(reader, true);
+    if (last != 'R' || (machine->data_unit != -8 && machine->data_unit != -4) ||
+        read_fixed(reader, 1) != GMD_DWARF_RETURN)
         return false;
     return skip(reader, read_unsigned(reader) - 1) && read_fixed(reader, 1) == ENCODING_PC_S32;
 }
 
-/* Passes over an expression. True if it is rbp + *out_offset, and then a load if so wanted. */
+/* Passes over an expression. True if it is fp + *out_offset, and then a load if so wanted. */
 static bool read_fp_expression(struct reader *reader, bool has_load, uint64_t *out_offset)
 {
     uint64_t size_bytes = read_unsigned(reader);
@@ -185,26 +149,27 @@ static bool read_fp_expression(struct reader *reader, bool has_load, uint64_t *o
            body.at == body.end;
 }
 
-static void set_rule(struct row *row, uint64_t number, int64_t rule)
+/* NULL for a register that does not matter. */
+static int64_t *rule_in(struct row *row, uint64_t number)
 {
-    if (number == REGISTER_FP)
-        row->fp = rule;
-    else if (number == REGISTER_PC)
-        row->pc = rule;
-    else if (number == REGISTER_SP)
-        row->pc = RULE_OTHER; /* The frame switches stacks. */
+    if (number == GMD_DWARF_FP)
+        return &row->fp;
+    if (number == GMD_DWARF_BASE)
+        return &row->base;
+    return number == GMD_DWARF_RETURN ? &row->pc : NULL;
 }
 
 static bool apply_to_register(struct machine *machine, struct reader *reader, uint64_t op,
                               uint64_t number)
 {
     int64_t rule = RULE_OTHER;
+    int64_t *kept = rule_in(&machine->row, number);
     uint64_t offset;
 
     if (op == OP_OFFSET_EXTENDED || op == OP_OFFSET_SIGNED)
-        rule = -8 * (int64_t)read_leb128(reader, op == OP_OFFSET_SIGNED);
+        rule = machine->data_unit * (int64_t)read_leb128(reader, op == OP_OFFSET_SIGNED);
     else if (op == OP_RESTORE_EXTENDED)
-        rule = number == REGISTER_FP ? machine->initial.fp : machine->initial.pc;
+        rule = kept ? *rule_in(&machine->initial, number) : RULE_OTHER;
     else if (op == OP_UNDEFINED)
         rule = RULE_UNDEFINED;
     else if (op == OP_SAME_VALUE)
@@ -215,7 +180,9 @@ static bool apply_to_register(struct machine *machine, struct reader *reader, ui
         rule = read_fp_expression(reader, false, &offset) && offset == 0 ? RULE_AT_FP : RULE_OTHER;
     else
         return false;
-    set_rule(&machine->row, number, rule);
+    if (kept)
+        *kept = rule;
+    machine->row.switches_stack |= number == GMD_DWARF_SP;
     return true;
 }
 
@@ -228,17 +195,19 @@ static bool apply(struct machine *machine, struct reader *reader, uint64_t op)
     if (op >= OP_OFFSET)
         return apply_to_register(machine, reader, OP_OFFSET_EXTENDED, op - OP_OFFSET);
     if (op >= OP_ADVANCE) {
-        machine->location += op - OP_ADVANCE;
+        machine->location += (op - OP_ADVANCE) * machine->code_unit;
         return true;
     }
 
     switch (op) {
     case OP_NOP:
+    case OP_TOGGLE_SIGNED_RETURN:
         return true;
     case OP_ADVANCE_1:
     case OP_ADVANCE_2:
     case OP_ADVANCE_4:
-        machine->location += read_fixed(reader, (size_t)1 << (op - OP_ADVANCE_1));
+        machine->location +=
+            read_fixed(reader, (size_t)1 << (op - OP_ADVANCE_1)) * machine->code_unit;
         return true;
     case OP_REMEMBER:
         if (machine->n_remembered == GMD_COUNT(machine->remembered))
@@ -289,10 +258,38 @@ static bool find_row(struct machine *machine, uintptr_t pc, struct reader *funct
     struct gmd_span code = {machine->location, read_fixed(function, 4)};
 
     if (!gmd_span_holds(code, pc) || !skip(function, read_unsigned(function)) ||
-        !read_common_header(&common) || !run(machine, &common, pc))
+        !read_common_header(machine, &common) || !run(machine, &common, pc))
         return false;
     machine->initial = machine->row;
     return run(machine, function, pc);
+}
+
+static unsigned slot_of(int64_t rule)
+{
+    return rule <= 0 && rule % 8 == 0 && rule / 8 > -GMD_SLOT_LOST ? (unsigned)(rule / -8)
+                                                                   : GMD_SLOT_LOST;
+}
+
+static enum gmd_step_kind kind_of(const struct row *row)
+{
+    int64_t offset = (int64_t)row->cfa_offset;
+
+    if (row->pc == RULE_UNDEFINED)
+        return GMD_STEP_OUTERMOST;
+    if (row->switches_stack || offset % 8 != 0 || offset <= -OFFSET_MAX || offset >= OFFSET_MAX)
+        return GMD_STEP_UNKNOWN;
+    switch (row->cfa_register) {
+    case GMD_DWARF_SP:
+        return GMD_STEP_FROM_SP;
+    case GMD_DWARF_FP:
+        return GMD_STEP_FROM_FP;
+    case GMD_DWARF_BASE:
+        return GMD_STEP_FROM_BASE;
+    case REGISTER_STORED:
+        return row->fp == RULE_AT_FP ? GMD_STEP_REALIGNED : GMD_STEP_UNKNOWN;
+    default:
+        return GMD_STEP_UNKNOWN;
+    }
 }
 
 struct gmd_step gmd_step_at(uintptr_t pc, struct gmd_span index, struct gmd_span segment)
@@ -307,15 +304,6 @@ struct gmd_step gmd_step_at(uintptr_t pc, struct gmd_span index, struct gmd_span
         return unknown;
 
     const struct row *row = &machine.row;
-    if (row->pc == RULE_UNDEFINED)
-        return (struct gmd_step){.kind = GMD_STEP_OUTERMOST};
-    if (row->pc == -8 && row->cfa_register == REGISTER_STORED && row->fp == RULE_AT_FP &&
-        -row->cfa_offset <= INT16_MAX)
-        return (struct gmd_step){(int32_t)row->cfa_offset, 0, GMD_STEP_REALIGNED};
-    if (row->pc != -8 || row->fp > 0 || row->fp < INT16_MIN || row->cfa_offset > INT32_MAX ||
-        (row->cfa_register != REGISTER_SP && row->cfa_register != REGISTER_FP))
-        return unknown;
-    return (struct gmd_step){(int32_t)row->cfa_offset, (int16_t)row->fp,
-                             row->cfa_register == REGISTER_SP ? GMD_STEP_FROM_SP
-                                                              : GMD_STEP_FROM_FP};
+    return (struct gmd_step){kind_of(row), slot_of(row->pc), slot_of(row->fp), slot_of(row->base),
+                             (int64_t)row->cfa_offset / 8};
 }

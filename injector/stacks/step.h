@@ -1,6 +1,6 @@
 /*
- * How to get from one x86-64 frame to its caller's, read from the module's call frame information.
- * Only the plain forms that compilers emit are understood; the rest is left to unwinder.h.
+ * How to get from one frame to its caller's, read from the module's call frame information. Only
+ * the plain forms that compilers emit are understood.
  */
 #ifndef GMD_STACKS_STEP_H
 #define GMD_STACKS_STEP_H
@@ -10,17 +10,26 @@
 enum gmd_step_kind {
     GMD_STEP_UNKNOWN = 1,
     GMD_STEP_OUTERMOST,
-    GMD_STEP_FROM_SP, /* The caller's stack pointer is rsp + offset, */
-    GMD_STEP_FROM_FP, /* or rbp + offset. The return address lies just below it. */
-    /* A frame that GCC realigned: that pointer is stored at rbp + offset, and rbp at rbp. */
+    GMD_STEP_FROM_SP, /* The caller's stack pointer is that register of cpu.h plus the offset. */
+    GMD_STEP_FROM_FP,
+    GMD_STEP_FROM_BASE,
+    /* A frame that GCC realigned: that pointer is stored at fp plus the offset, and fp at fp. */
     GMD_STEP_REALIGNED,
+};
+
+/* Any other slot is the number of words below the caller's stack pointer. */
+enum {
+    GMD_SLOT_UNCHANGED = 0,
+    GMD_SLOT_LOST = (1 << 13) - 1,
 };
 
 /* Fits one word, and is never all zero. */
 struct gmd_step {
-    int32_t offset;
-    int16_t fp_slot; /* Where the caller's rbp is, from its stack pointer; 0 if still in rbp. */
-    uint16_t kind;
+    uint64_t kind : 3;
+    uint64_t return_slot : 13;
+    uint64_t fp_slot : 13;
+    uint64_t base_slot : 13;
+    int64_t offset_words : 22;
 };
 
 /* index is the module's .eh_frame_hdr. Nothing outside segment is read. */

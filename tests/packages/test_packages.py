@@ -106,7 +106,7 @@ def test_every_bundled_library_has_its_licence(tree):
     folder = tree / "share/doc/gpumemd/third-party"
     rows = re.findall(r"^(\S+) .*\): (lib.*)", (folder / "README").read_text(), re.MULTILINE)
     bundled = {path.name for path in (tree / "lib/gpumemd/programs").iterdir()}
-    assert {name for _, names in rows for name in names.split()} == {*bundled, "libunwind.so.8"}
+    assert {name for _, names in rows for name in names.split()} == bundled
     assert {name for name, _ in rows if not files_under(folder / name)} <= {"libsqlite"}
 
 
@@ -119,11 +119,11 @@ def test_the_tarball_runs_the_main_job_with_nothing_but_glibc_2_28(build, tree, 
     assert "version 2.28" in root.run("/lib64/libc.so.6").stdout
     root.check_the_main_job("/any where/bin/gpumemctl")
 
-    # Of all that is bundled, only the unwinder enters a job.
+    # Nothing that is bundled enters a job.
     env = {**SIMULATOR, "CUDA_INJECTION64_PATH": "/any where/lib/libgpumem.so", "LD_DEBUG": "files"}
     log = root.run("/job/example-train", env=env).stderr
     loaded = set(re.findall(r"opening file=/any where/lib/(\S+)", log))
-    assert loaded == {"libgpumem.so", "gpumemd/libunwind.so.8"}
+    assert loaded == {"libgpumem.so"}
     assert "programs/" not in log
 
 

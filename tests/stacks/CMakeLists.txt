@@ -1,7 +1,8 @@
-add_library(stacks_probe SHARED probe.c probe_faults.c "${PROJECT_SOURCE_DIR}/injector/dictionary.c")
+add_library(stacks_probe SHARED probe.c old_glibc.c probe_faults.c
+            "${PROJECT_SOURCE_DIR}/injector/dictionary.c")
 target_link_libraries(stacks_probe PRIVATE gmd_stacks)
 target_link_options(stacks_probe PRIVATE LINKER:--exclude-libs,ALL
-                    LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=dlopen,--wrap=dlvsym)
+                    LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=dlvsym)
 
 # The tests know these libraries' frames, so they are built alike in every configuration.
 function(stacks_sample name)
@@ -23,18 +24,23 @@ add_dependencies(stacks_support stacks_probe)
 
 gmd_unit_test(stacks_native SOURCES test_native.c
               LIBRARIES stacks_support stacks_probe Threads::Threads)
-add_test(NAME stacks_native_bare_system COMMAND stacks_native)
-set_tests_properties(stacks_native_bare_system PROPERTIES ENVIRONMENT PROBE_BARE_SYSTEM=1)
+add_test(NAME stacks_native_old_glibc COMMAND stacks_native)
+set_tests_properties(stacks_native_old_glibc PROPERTIES ENVIRONMENT PROBE_OLD_GLIBC=1)
 gmd_unit_test(stacks_symbolizer SOURCES test_symbolizer.c LIBRARIES stacks_support gmd_symbols)
-set_tests_properties(stacks_native stacks_native_bare_system stacks_symbolizer
+set_tests_properties(stacks_native stacks_native_old_glibc stacks_symbolizer
                      PROPERTIES TIMEOUT 120)
+
+add_executable(stacks_walk_cases walk_cases.c old_glibc.c)
+target_link_libraries(stacks_walk_cases PRIVATE gmd_stacks)
+target_link_options(stacks_walk_cases PRIVATE LINKER:--wrap=dlvsym)
 
 add_executable(stacks_python_host python_host.c)
 target_link_libraries(stacks_python_host PRIVATE ${CMAKE_DL_LIBS})
 
 add_executable(stacks_job job.c)
 target_compile_options(stacks_job PRIVATE -g)
-target_link_libraries(stacks_job PRIVATE gmd_sim_cuda gmd_cuda_headers ${CMAKE_DL_LIBS})
+target_link_libraries(stacks_job PRIVATE gmd_sim_cuda gmd_cuda_headers Threads::Threads
+                      ${CMAKE_DL_LIBS})
 set_target_properties(stacks_job PROPERTIES SKIP_BUILD_RPATH ON)
 
 # pytest builds this for each Python. Here it only gives clang-tidy a command to follow.

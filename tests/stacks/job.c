@@ -1,6 +1,7 @@
 /*
  * stacks_job LIBRARY FUNCTION: allocates 2 MiB through a function of sample.h in a library that it
  * opens late, prints the lines of the calls, and holds the memory until its input ends.
+ * Another thread holds the loader's lock during the allocation.
  */
 #include <cuda.h>
 #include <dlfcn.h>
@@ -9,6 +10,7 @@
 #include <unistd.h>
 
 #include "common/units.h"
+#include "tests/stacks/hold_loader.h"
 #include "tests/stacks/sample.h"
 
 static int allocation_line;
@@ -34,8 +36,10 @@ int main(int n_arguments, char **arguments)
     sample_fn *function;
     *(void **)&function = dlsym(library, arguments[2]);
     const uint32_t *lines = dlsym(library, "sample_lines");
+    hold_loader();
     if (!function || !lines || chdir("/") < 0 || function(allocate) != CUDA_SUCCESS)
         errx(1, "no allocation");
+    release_loader();
 
     printf("%d %u %u %u\n", allocation_line, lines[0], lines[1], lines[2]);
     (void)fflush(stdout);

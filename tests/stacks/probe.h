@@ -8,7 +8,7 @@
 
 #pragma GCC visibility push(default)
 
-/* With PROBE_BARE_SYSTEM set, there is no libunwind and glibc is older than 2.35. */
+/* With PROBE_OLD_GLIBC set, glibc seems older than 2.35. */
 void probe_init(void);
 uint32_t probe_capture(void);
 int probe_open_module(uint32_t module);

@@ -1,6 +1,5 @@
 /* Stands between the stack code and glibc, through the linker's --wrap. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "tests/stacks/probe.h"
 
@@ -41,14 +40,4 @@ WRAP(calloc, size_t n_items, size_t item_bytes)
 WRAP(realloc, void *old, size_t size_bytes)
 {
     return fails() ? NULL : real_realloc(old, size_bytes);
-}
-
-WRAP(dlopen, const char *path, int flags)
-{
-    return getenv("PROBE_BARE_SYSTEM") && strstr(path, "unwind") ? NULL : real_dlopen(path, flags);
-}
-
-WRAP(dlvsym, void *library, const char *name, const char *version)
-{
-    return getenv("PROBE_BARE_SYSTEM") ? NULL : real_dlvsym(library, name, version);
 }

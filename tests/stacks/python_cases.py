@@ -163,8 +163,7 @@ def order_among_native_frames():
             for part in ("_ctypes", "inner", "libstacks_sample", "outer", "<module>")
         }
         assert list(first.values()) == sorted(first.values()), names
-        if entry is sample.sample_run:
-            assert any("libc" in name for name in names[first["<module>"] :]), names
+        assert any("libc" in name for name in names[first["<module>"] :]), names
 
 
 def deep_stacks():

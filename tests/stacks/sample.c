@@ -74,13 +74,29 @@ __asm__(".pushsection .text\n"
         ".size sample_run_blindly, . - sample_run_blindly\n"
         ".popsection\n");
 #else
-uint32_t sample_run_oddly(sample_callback *callback)
-{
-    return sample_recurse(callback, 1);
-}
-
-uint32_t sample_run_blindly(sample_callback *callback)
-{
-    return sample_recurse(callback, 1);
-}
+__asm__(".pushsection .text\n"
+        ".globl sample_run_oddly\n"
+        ".type sample_run_oddly, %function\n"
+        "sample_run_oddly:\n"
+        "    .cfi_startproc\n"
+        "    stp x19, x30, [sp, -16]!\n"
+        "    .cfi_offset x19, -16\n"
+        "    .cfi_offset x30, -8\n"
+        "    mov x19, sp\n"
+        "    .cfi_def_cfa x19, 16\n"
+        "    blr x0\n"
+        "    ldp x19, x30, [sp], 16\n"
+        "    ret\n"
+        "    .cfi_endproc\n"
+        ".size sample_run_oddly, . - sample_run_oddly\n"
+        ".globl sample_run_blindly\n"
+        ".type sample_run_blindly, %function\n"
+        "sample_run_blindly:\n"
+        "    stp x29, x30, [sp, -16]!\n"
+        "    mov x29, 0x100000000000\n"
+        "    blr x0\n"
+        "    ldp x29, x30, [sp], 16\n"
+        "    ret\n"
+        ".size sample_run_blindly, . - sample_run_blindly\n"
+        ".popsection\n");
 #endif

@@ -15,7 +15,7 @@ sample_fn sample_run;
 /* Through a frame of variable size whose stack pointer is realigned. */
 sample_fn sample_run_aligned;
 
-/* Through a frame that only the general unwinder understands. */
+/* Through a frame that is found by neither the stack pointer nor the frame pointer. */
 sample_fn sample_run_oddly;
 
 /* Through a frame with no unwind information and a frame pointer that points nowhere. */

@@ -21,7 +21,6 @@ struct sample sample_open(const char *path)
     *(void **)&sample.run = dlsym(sample.library, "sample_run");
     *(void **)&sample.run_aligned = dlsym(sample.library, "sample_run_aligned");
     *(void **)&sample.run_oddly = dlsym(sample.library, "sample_run_oddly");
-    *(void **)&sample.run_blindly = dlsym(sample.library, "sample_run_blindly");
     *(void **)&sample.recurse = dlsym(sample.library, "sample_recurse");
     sample.lines = dlsym(sample.library, "sample_lines");
     return sample;

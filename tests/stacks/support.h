@@ -20,7 +20,6 @@ struct sample {
     sample_fn *run;
     sample_fn *run_aligned;
     sample_fn *run_oddly;
-    sample_fn *run_blindly;
     uint32_t (*recurse)(sample_callback *callback, int depth);
     const uint32_t *lines;
 };

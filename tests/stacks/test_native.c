@@ -6,7 +6,6 @@
 #include <link.h>
 #include <pthread.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -76,25 +75,6 @@ TEST(test_init_comes_first_and_leaves_no_trace)
     assert_int_not_equal(probe_capture(), 0);
     assert_int_equal(errno, EDOM);
     assert_null(dlerror());
-    assert_null(dlsym(RTLD_DEFAULT, "unw_backtrace"));
-}
-
-/* Second, since libunwind is used only until a library is unloaded. */
-TEST(test_reused_descriptors_are_left_alone)
-{
-    struct sample sample = sample_open(SAMPLE);
-    write_file("data", "0123456789", 10);
-    int fd = open("data", O_RDWR);
-    for (int other = 3; other < 64; other++)
-        dup2(fd, other);
-
-    assert_agrees_with_glibc(sample.run_oddly(capture));
-    const Gmd__Stack *stack = probe_stack(sample.run_blindly(probe_capture));
-    assert_string_equal(probe_module(stack->module[0])->path, SAMPLE);
-
-    assert_int_equal(lseek(fd, 0, SEEK_CUR), 0);
-    for (int other = 3; other < 64; other++)
-        assert_int_equal(close(other), 0);
 }
 
 TEST(test_a_stack_keeps_its_id)
@@ -110,21 +90,6 @@ TEST(test_a_stack_keeps_its_id)
     assert_agrees_with_glibc(sample.run_aligned(capture));
     assert_string_equal(probe_module(sample_module(ids[0]))->path, SAMPLE);
     assert_int_equal(probe_module(sample_module(ids[0]))->build_id.len, 20);
-}
-
-static volatile uint32_t handler_id;
-
-static void on_signal(int number)
-{
-    (void)number;
-    handler_id = capture();
-}
-
-TEST(test_signal_frames_are_crossed)
-{
-    assert_int_equal(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_signal}, NULL), 0);
-    assert_int_equal(raise(SIGUSR1), 0);
-    assert_agrees_with_glibc(handler_id);
 }
 
 TEST(test_a_deep_stack_is_cut_and_marked)
@@ -175,41 +140,6 @@ TEST(test_any_allocation_may_fail)
             return;
         }
     }
-}
-
-static sem_t loader_is_held;
-static sem_t loader_may_go;
-
-static int hold_loader(struct dl_phdr_info *info, size_t info_bytes, void *context)
-{
-    (void)info, (void)info_bytes, (void)context;
-    sem_post(&loader_is_held);
-    sem_wait(&loader_may_go);
-    return 1;
-}
-
-static void *iterate_slowly(void *context)
-{
-    dl_iterate_phdr(hold_loader, context);
-    return NULL;
-}
-
-TEST(test_a_thread_inside_the_loader_does_not_block_us)
-{
-    if (getenv("PROBE_BARE_SYSTEM") || !dlsym(RTLD_DEFAULT, "_dl_find_object"))
-        skip();
-    copy_file(SAMPLE, "unseen.so");
-    struct sample sample = sample_open("./unseen.so");
-    pthread_t thread;
-    sem_init(&loader_is_held, 0, 0);
-    sem_init(&loader_may_go, 0, 0);
-    pthread_create(&thread, NULL, iterate_slowly, NULL);
-
-    sem_wait(&loader_is_held);
-    uint32_t id = sample.run(probe_capture);
-    sem_post(&loader_may_go);
-    pthread_join(thread, NULL);
-    assert_false(probe_stack(id)->truncated);
 }
 
 TEST(test_a_library_replaced_in_place_is_another_module)
@@ -285,13 +215,10 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_init_comes_first_and_leaves_no_trace),
-        cmocka_unit_test(test_reused_descriptors_are_left_alone),
         cmocka_unit_test(test_a_stack_keeps_its_id),
-        cmocka_unit_test(test_signal_frames_are_crossed),
         cmocka_unit_test(test_a_deep_stack_is_cut_and_marked),
         cmocka_unit_test(test_threads_with_little_stack_share_ids),
         cmocka_unit_test(test_any_allocation_may_fail),
-        cmocka_unit_test(test_a_thread_inside_the_loader_does_not_block_us),
         cmocka_unit_test(test_a_library_replaced_in_place_is_another_module),
         cmocka_unit_test(test_the_loaded_file_is_opened_wherever_it_went),
         cmocka_unit_test(test_other_threads_may_open_and_close_libraries),

@@ -92,18 +92,18 @@ def test_a_stripped_library_shows_as_library_and_offset(node):
     assert f"{frame['library']}+{frame['offset']:#x}" in node.ctl("stacks", job.pid).stdout
 
 
-@pytest.mark.parametrize("unwinder", ["libunwind", "glibc"])
-def test_an_unusual_frame_is_crossed(node, unwinder):
-    if unwinder == "glibc":
-        if "(RPATH)" in node.run(["readelf", "--dynamic", node.build.injector]).stdout:
-            pytest.skip("the injector's RPATH outranks the path that would hide libunwind")
-        (node.folder / "libunwind.so.8").write_text("not a library")
-        node.env["LD_LIBRARY_PATH"] = f"{node.folder}:{node.env.get('LD_LIBRARY_PATH', '')}"
+def test_an_unusual_frame_is_crossed(node):
     job, calls = start(node, function="sample_run_oddly")
-    if unwinder == "glibc" and not (node.build.injector.parent / "libunwind.so.8").exists():
-        assert "libunwind" not in Path(f"/proc/{job.pid}/maps").read_text()
     assert_calls(node, calls[:1], job.pid)
     wait_for_function(node, job, "main")
+
+
+def test_a_frame_that_cannot_be_crossed_leaves_a_short_stack(node):
+    job, calls = start(node, function="sample_run_blindly")
+    assert [frame["library"] for frame in assert_calls(node, calls[:1], job.pid)[1:]] == [
+        "libstacks_sample.so"
+    ]
+    assert node.query("stacks", job.pid)["groups"][0]["truncated"]
 
 
 def test_after_the_job_has_ended_and_its_files_are_gone(node):
