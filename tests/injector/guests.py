@@ -53,7 +53,8 @@ class LateJob:
         """Returns "started", or why not."""
         return self._ask("s")
 
-    def open_cupti(self):
+    def open_library(self):
+        """Makes the job load what GMD_TEST_OPEN names."""
         assert self._ask("o") == "opened"
 
     def turn(self):

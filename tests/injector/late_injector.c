@@ -113,8 +113,9 @@ static void serve(void)
             take_turn();
         else if (letter == 'f')
             dprintf(control, "%ld %ld\n", atomic_exchange(&n_frees, 0), (long)n_unpaired);
-        else /* As a profiler that is not linked against CUPTI does. */
-            dprintf(control, "%s\n", dlopen("libcupti.so.13", RTLD_LAZY) ? "opened" : "not found");
+        else
+            dprintf(control, "%s\n",
+                    dlopen(getenv("GMD_TEST_OPEN"), RTLD_LAZY) ? "opened" : "not found");
     }
 }
 

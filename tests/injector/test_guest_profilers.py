@@ -16,7 +16,7 @@ def allocated(node, job):
 
 @pytest.mark.parametrize("binding", [(), ("--dlsym",)], ids=["linked", "dlsym"])
 def test_a_guest_gets_its_callbacks_and_cannot_switch_ours_off(node, binding):
-    job = start_guest(node, *binding)
+    job = start_guest(node, *binding, env={"GPUMEM_HOOKS": "cupti"})
     succeed(job, "init", "subscribe", "alloc")
     assert job.call("subscribe") == TAKEN
     assert job.call("callbacks") == 0
@@ -31,7 +31,7 @@ def test_a_guest_gets_its_callbacks_and_cannot_switch_ours_off(node, binding):
 
 
 def test_a_guest_that_switches_id_zero_off_does_not_end_tracing(node):
-    job = start_guest(node)
+    job = start_guest(node, env={"GPUMEM_HOOKS": "cupti"})
     succeed(job, "init", "subscribe", "toggle-id-zero", "unsubscribe", "alloc")
     assert allocated(node, job) == 2 * MIB
 
@@ -74,7 +74,7 @@ def test_a_guest_that_finalizes_while_recording_gets_its_records(node):
 
 
 def test_a_guest_that_subscribed_before_cuda_started_keeps_its_callbacks(node):
-    job = start_guest(node)
+    job = start_guest(node, env={"GPUMEM_HOOKS": "cupti"})
     succeed(job, "subscribe", "listen", "init", "alloc")
     assert job.call("callbacks") == 2
 
@@ -113,12 +113,13 @@ def test_page_protections_are_as_they_were(node):
 
 
 @pytest.mark.sim_only
-@pytest.mark.parametrize("n_granted", [0, 5, 18], ids=["none", "some symbols", "some slots"])
+@pytest.mark.parametrize("n_granted", [0, 5, 31], ids=["none", "some symbols", "some slots"])
 def test_if_the_redirect_is_refused_the_guest_has_cupti_to_itself(node, n_granted):
     if node.build.sanitizers:
         pytest.skip("a sanitizer's library must be the first that is loaded")
     preload = node.build.testbin / "libsealed_pages.so"
-    job = start_guest(node, env={"LD_PRELOAD": preload, "GMD_TEST_UNSEALS": n_granted})
+    env = {"LD_PRELOAD": preload, "GMD_TEST_UNSEALS": n_granted, "GPUMEM_HOOKS": "cupti"}
+    job = start_guest(node, env=env)
     succeed(job, "init", "subscribe", "listen", "buffers", "start", "alloc", "launch", "stop")
     assert (job.call("callbacks"), job.call("kernels")) == (2, 10)
 

@@ -113,10 +113,21 @@ def test_a_failed_start_does_no_damage_and_can_be_repeated(bare_node, late, faul
 
 @pytest.mark.sim_only
 def test_a_cupti_that_the_job_opened_after_cuda_started_is_left_to_it(bare_node):
-    with LateJob(bare_node, "gpujob") as late:
+    with LateJob(bare_node, "gpujob", env={"GMD_TEST_OPEN": "libcupti.so.13"}) as late:
         late.job.call("use", 0)
-        late.open_cupti()
+        late.open_library()
         for _ in range(2):
             assert "after CUDA had started" in late.start()
         late.job.call("launch", 10)
         assert late.turn() == (0, 0, 0)
+
+
+@pytest.mark.sim_only
+def test_a_cupti_that_came_with_a_library_after_cuda_started_is_shared(bare_node, build):
+    linked = build.root / "lib/gpumemd/cupti-13/libcupti.so"
+    with LateJob(bare_node, "gpujob", env={"GMD_TEST_OPEN": linked}) as late:
+        late.job.call("use", 0)
+        late.open_library()
+        assert late.start() == "started"
+        late.job.call("launch", 10)
+        assert late.turn() == (1, 10, 10)
