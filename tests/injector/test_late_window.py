@@ -3,8 +3,8 @@
 import json
 
 import pytest
-
 from guests import start_guest, succeed
+
 from harness import wait_until
 
 SESSION = ("own-clock", "buffers", "start", "alloc", "launch")
