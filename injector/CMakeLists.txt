@@ -14,24 +14,35 @@ add_library(gmd_collector OBJECT counters/collector.c counters/filter.c counters
             counters/nvidia.c counters/session.c counters/watch.c)
 target_link_libraries(gmd_collector PUBLIC gmd_metrics gmd_cuda_headers Threads::Threads)
 
+# The direct hooks, which a test also tries on real drivers with nothing behind them.
+add_library(gmd_direct_hooks OBJECT hooks/direct.c hooks/slots.c hooks/thunks.c)
+target_link_libraries(gmd_direct_hooks PUBLIC gmd_proto gmd_cuda_headers ${CMAKE_DL_LIBS})
+
 add_library(gpumem SHARED
-    driver.c gpus.c inject.c oom.c prober.c sample.c
-    calls/arrays.c calls/async.c calls/call.c calls/churn.c calls/lifetime.c calls/linear.c
-    calls/modules.c calls/pulse.c calls/streams.c calls/table.c calls/virtual.c
+    driver.c gpus.c inject.c oom.c prober.c sample.c suspension.c
+    calls/arrays.c calls/async.c calls/call.c calls/churn.c calls/code.c calls/contexts.c
+    calls/dispatch.c calls/launches.c calls/linear.c calls/overhead.c calls/owner.c calls/seen.c
+    calls/streams.c calls/virtual.c hooks/callbacks.c hooks/hooks.c
+    kernels/functions.c kernels/graphs.c kernels/recording.c kernels/rows.c kernels/sampling.c
+    kernels/timer.c kernels/totals.c
     counters/counting.c counters/queue.c
     cupti/activity.c cupti/activity_buffers.c cupti/activity_queue.c cupti/activity_v2.c
     cupti/clock.c cupti/launch.c cupti/library.c cupti/open_calls.c cupti/proton.c
     cupti/redirect.c cupti/share.c cupti/start.c cupti/subscription.c
-    calls/admit.c limits/check.c limits/compute.c limits/grant.c limits/terms.c limits/use.c
+    calls/admit.c limits/compute.c limits/grant.c limits/terms.c limits/use.c
     regions/kokkos.c regions/launches.c regions/nvtx.c regions/strings.c
-    stream/hello.c stream/link.c stream/mailbox.c stream/sender.c throttle/throttle.c
+    stream/hello.c stream/link.c stream/mailbox.c stream/sender.c stream/status.c
+    throttle/throttle.c
     torch/bridge.c torch/figures.c torch/interpreter.c torch/python_api.c torch/tensors.c
     torch/torch.c "${CMAKE_CURRENT_BINARY_DIR}/torch_watcher.c")
 add_custom_command(OUTPUT torch_watcher.c
                    COMMAND "${CMAKE_COMMAND}" "-DOUTPUT=${CMAKE_CURRENT_BINARY_DIR}/torch_watcher.c"
                            -P "${CMAKE_CURRENT_SOURCE_DIR}/torch/embed.cmake"
                    DEPENDS torch/embed.cmake torch/watcher.py VERBATIM)
-target_link_libraries(gpumem PRIVATE gmd_collector gmd_stacks gmd_ledger gmd_pace gmd_cuda_headers)
+target_link_libraries(gpumem PRIVATE gmd_collector gmd_direct_hooks gmd_stacks gmd_ledger gmd_pace)
+# A thunk's struct of arguments is read as CUDA's struct of the same layout.
+target_compile_options(gpumem PRIVATE -fno-strict-aliasing)
+target_compile_options(gmd_direct_hooks PRIVATE -fno-strict-aliasing)
 # Never unloaded: its threads run, and other libraries' calls lead into it.
 target_link_options(gpumem PRIVATE
     "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map,-z,nodelete,-z,now")
@@ -43,7 +54,7 @@ install(TARGETS gpumem LIBRARY DESTINATION lib)
 include(CheckIPOSupported)
 check_ipo_supported(RESULT has_ipo)
 if(has_ipo AND CMAKE_C_COMPILER_ID STREQUAL "GNU" AND NOT GMD_SANITIZE)
-    set_target_properties(gpumem gmd_ledger PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+    set_target_properties(gpumem gmd_direct_hooks gmd_ledger PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
 endif()
 
 # See cupti/proton.h. Each stand-in is linked against only to record CUPTI's soname.

@@ -34,6 +34,33 @@ static bool read_switch(const char *name, bool if_unset, bool if_other)
     return if_other;
 }
 
+static enum gmd_kernel_mode read_kernel_mode(void)
+{
+    const char *value = secure_getenv("GPUMEM_KERNELS");
+    const char *metrics = secure_getenv("GPUMEM_METRICS");
+    int is_on = value ? gmd_text_switch(value) : -1;
+
+    if (is_on >= 0)
+        return is_on ? GMD_KERNELS_ON : GMD_KERNELS_OFF;
+    if (value && *value && strcasecmp(value, "sampled") != 0)
+        gmd_log("GPUMEM_KERNELS=%s is not sampled, on or off; taking it as sampled", value);
+    /* Counters bring CUPTI anyway, and events would time their replays. */
+    return metrics && *metrics ? GMD_KERNELS_ON : GMD_KERNELS_SAMPLED;
+}
+
+static enum gmd_hooks_choice read_hooks_choice(void)
+{
+    const char *value = secure_getenv("GPUMEM_HOOKS");
+
+    if (value && strcasecmp(value, "direct") == 0)
+        return GMD_HOOKS_DIRECT;
+    if (value && strcasecmp(value, "cupti") == 0)
+        return GMD_HOOKS_CUPTI;
+    if (value && *value && strcasecmp(value, "auto") != 0)
+        gmd_log("GPUMEM_HOOKS=%s is not auto, direct or cupti; taking it as auto", value);
+    return GMD_HOOKS_AUTO;
+}
+
 static int64_t read_clock_offset_ns(void)
 {
     static const char name[] = "monotonic";
@@ -96,7 +123,8 @@ void gmd_host_init(void)
     gmd_host.disabled = gmd_host_is_disabled();
     if (is_switched_off)
         gmd_log("not tracing: %s is there", off_switch.path);
-    gmd_host.kernels = read_switch("GPUMEM_KERNELS", true, true);
+    gmd_host.hooks = read_hooks_choice();
+    gmd_host.kernels = read_kernel_mode();
     gmd_host.stacks = read_switch("GPUMEM_STACKS", true, true);
     gmd_host.torch = read_switch("GPUMEM_TORCH", false, false);
     gmd_host.clock_offset_ns = read_clock_offset_ns();

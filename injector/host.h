@@ -9,11 +9,25 @@
 
 #include "common/clock.h"
 
+enum gmd_kernel_mode {
+    GMD_KERNELS_OFF,
+    GMD_KERNELS_ON,
+    GMD_KERNELS_SAMPLED,
+};
+
+enum gmd_hooks_choice {
+    GMD_HOOKS_AUTO,
+    GMD_HOOKS_DIRECT,
+    GMD_HOOKS_CUPTI,
+};
+
 /* Written once by gmd_host_init. The environment is never read later, as the job may change it. */
 struct gmd_host {
     bool disabled;
-    _Atomic bool log; /* LIBCUDA_LOG_LEVEL may switch it on later. */
-    bool kernels;
+    _Atomic bool log;        /* LIBCUDA_LOG_LEVEL may switch it on later. */
+    _Atomic bool is_exiting; /* Set when the job calls exit. */
+    enum gmd_hooks_choice hooks;
+    enum gmd_kernel_mode kernels;
     bool stacks;
     bool torch;
     int64_t clock_offset_ns; /* Of the process's time namespace. */

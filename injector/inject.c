@@ -10,15 +10,15 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "injector/calls/handlers.h"
-#include "injector/calls/table.h"
 #include "injector/counters/counting.h"
-#include "injector/cupti/activity.h"
 #include "injector/cupti/activity_queue.h"
-#include "injector/cupti/share.h"
 #include "injector/cupti/start.h"
+#include "injector/hooks/callbacks.h"
+#include "injector/hooks/hooks.h"
 #include "injector/host.h"
-#include "injector/limits/compute.h"
+#include "injector/kernels/recording.h"
+#include "injector/kernels/rows.h"
+#include "injector/ledger/ledger.h"
 #include "injector/limits/terms.h"
 #include "injector/prober.h"
 #include "injector/regions/scopes.h"
@@ -69,7 +69,7 @@ static void on_exit_begun(int status, void *unused)
     int saved_errno = errno;
     uint64_t start_ns = gmd_now_ns();
     gmd_torch_stop(EXIT_TORCH_BUDGET_MS);
-    gmd_on_exit_begun();
+    gmd_host.is_exiting = true;
     if (!gmd_prober_stop(start_ns + EXIT_CUPTI_BUDGET_NS))
         gmd_activity_queue_mark_incomplete("CUPTI did not hand over its last records in time");
     gmd_sender_say_goodbye(status & 0xff);
@@ -143,25 +143,20 @@ static const char *attach(void)
                  missing);
         return reason;
     }
-    gmd_cupti_prepare(gmd_counting_choose_callback(gmd_calls_dispatch));
-    const char *refusal = gmd_cupti_start();
+    gmd_cupti_prepare(gmd_counting_choose_callback(gmd_callbacks_hear));
+    const char *refusal = gmd_hooks_start();
     if (refusal)
         return refusal;
 
-    CUptiResult result = gmd_calls_enable();
-    int r = result == CUPTI_SUCCESS ? gmd_prober_start() : 0;
-    if (result != CUPTI_SUCCESS || r < 0) {
-        snprintf(reason, sizeof(reason), "tracing could not start (%s)",
-                 r < 0 ? strerror(-r) : gmd_cupti_describe(result));
-        gmd_share_unsubscribe();
-        return reason;
-    }
-
     if (gmd_host.stacks)
         gmd_stacks_init();
-    gmd_counting_start();
-    gmd_activity_init(gmd_host.kernels || gmd_limits_has_compute());
+    gmd_recording_init();
     gmd_throttle_steer();
+    int r = gmd_prober_start();
+    if (r < 0) {
+        snprintf(reason, sizeof(reason), "tracing could not start (%s)", strerror(-r));
+        return reason;
+    }
     return NULL;
 }
 
@@ -210,6 +205,7 @@ static void start_with_cuda(enum stage before)
         gmd_log("not tracing: %s", untraced_reason);
         gmd_terms_give_up(untraced_reason);
         gmd_counting_give_up(untraced_reason);
+        gmd_rows_keep(false);
     }
     if (untraced_reason && before == WITHOUT_CUDA)
         gmd_ledger_mark_incomplete(untraced_reason);
@@ -237,7 +233,8 @@ static void start_without_cuda(void)
             "CUDA_INJECTION64_PATH is not set, so only host Views are counted");
 
     /* No kernel can run before CUDA starts, so none goes unrecorded. */
-    if (gmd_host.kernels && is_set)
+    gmd_rows_keep(gmd_host.kernels == GMD_KERNELS_SAMPLED && is_set);
+    if (gmd_host.kernels == GMD_KERNELS_ON && is_set)
         gmd_activity_queue_set_state(GMD__KERNEL_STATE__KERNEL_STATE_ON);
     start_reporting(NULL);
     on_exit(on_exit_begun, NULL);

@@ -2,15 +2,18 @@
 
 #include "common/array.h"
 #include "common/map.h"
-#include "injector/calls/pulse.h"
 #include "injector/cupti/activity.h"
+#include "injector/hooks/hooks.h"
 #include "injector/host.h"
-#include "injector/limits/check.h"
+#include "injector/kernels/recording.h"
+#include "injector/kernels/sampling.h"
+#include "injector/kernels/timer.h"
 #include "injector/limits/compute.h"
 #include "injector/limits/grant.h"
 #include "injector/limits/terms.h"
 #include "injector/sample.h"
 #include "injector/stream/mailbox.h"
+#include "injector/suspension.h"
 #include "injector/throttle/throttle.h"
 #include "injector/torch/torch.h"
 
@@ -47,6 +50,14 @@ static uint64_t hash_parts(const Gmd__Sample *sample)
     return hash;
 }
 
+static bool has_context(const Gmd__Sample *sample)
+{
+    for (size_t i = 0; i < sample->n_gpus; i++)
+        if (sample->gpus[i]->n_contexts > 0)
+            return true;
+    return false;
+}
+
 /* Returns false if the sample was wanted and could not be sent. */
 static bool sample_driver(uint64_t sync, bool is_wanted)
 {
@@ -55,10 +66,12 @@ static bool sample_driver(uint64_t sync, bool is_wanted)
     static uint64_t sent_hash;
     struct gmd_sample sample;
 
-    if (gmd_sample_take(&sample) < 0)
+    int r = gmd_sample_take(&sample);
+    gmd_suspension_note_round(r == 0 && !must_stop && has_context(&sample.message));
+    if (r < 0)
         return !is_wanted;
     if (sample.message.n_gpus > 0 && !must_stop)
-        gmd_pulse_check();
+        gmd_hooks_check();
 
     if (sample.state != 0 && sample.state == state) {
         sample.message.steady_since_ns = state_since_ns;
@@ -80,7 +93,6 @@ static bool sample_driver(uint64_t sync, bool is_wanted)
 
 static void watch_limits(void)
 {
-    gmd_check_refusal();
     if (gmd_terms_has_memory_limit() || gmd_limits_has_compute())
         gmd_grant_review();
 }
@@ -103,7 +115,9 @@ static void run(void)
             gmd_activity_flush();
             flush_ns = now_ns + FLUSH_PERIOD_NS;
         }
-        gmd_activity_steer(gmd_host.kernels || now_ns < window_end_ns || gmd_limits_has_compute());
+        gmd_recording_steer(now_ns < window_end_ns);
+        gmd_timers_collect();
+        gmd_sampling_plan(now_ns);
         gmd_throttle_steer();
         if (is_wanted)
             gmd_torch_sync();
@@ -111,7 +125,9 @@ static void run(void)
             must_send = true;
     }
 
+    gmd_suspension_note_round(false);
     gmd_activity_finish();
+    gmd_timers_collect();
     watch_limits();
     sample_driver(sync_id, false);
     gmd_bell_ring(&stopped_bell);
@@ -135,10 +151,10 @@ void gmd_prober_wake(void)
     gmd_bell_ring(&bell);
 }
 
-void gmd_prober_sync(uint64_t id, bool with_kernels)
+void gmd_prober_sync(uint64_t id, bool with_kernels, bool is_held_up)
 {
     /* Before CUDA starts there is nothing to sample, but the daemon waits for an answer. */
-    if (!is_running) {
+    if (!is_running || is_held_up) {
         Gmd__Sample nothing = GMD__SAMPLE__INIT;
         nothing.time_ns = gmd_host_now_ns();
         nothing.sync = id;

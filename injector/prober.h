@@ -1,7 +1,7 @@
 /*
- * The thread that asks CUDA things: it samples what the driver holds, and has CUPTI hand over its
- * records. It may get stuck in the driver, so nothing waits for it without a deadline. All of
- * these take no lock, and are safe when the thread was never started.
+ * The thread that asks CUDA things: it samples what the driver holds, reads the timers of launches,
+ * and has CUPTI hand over its records. It may get stuck in the driver, so nothing waits for it
+ * without a deadline. All of these take no lock, and are safe when the thread was never started.
  */
 #ifndef GMD_PROBER_H
 #define GMD_PROBER_H
@@ -17,7 +17,8 @@ void gmd_prober_greet(void);
 /* Has it do its round now. Under a compute limit, CUPTI then hands over its finished records. */
 void gmd_prober_wake(void);
 
-void gmd_prober_sync(uint64_t id, bool with_kernels);
+/* If it is held up in the driver for good reason, the daemon gets an empty answer at once. */
+void gmd_prober_sync(uint64_t id, bool with_kernels, bool is_held_up);
 
 /* Keeps kernel records on for at least this long. */
 void gmd_prober_open_window(uint64_t duration_ns);

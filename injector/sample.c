@@ -43,13 +43,23 @@ static uint32_t round_of(uint64_t word)
     return (uint32_t)(word >> 32);
 }
 
-static bool is_overtaken(const struct tables *tables)
+bool gmd_sample_begin_queries(uint32_t *out_round)
 {
-    return round_of(queries) != tables->round;
+    *out_round = round_of(queries++);
+    return n_destroying == 0;
 }
 
-/* Returns false if they were overtaken. */
-static bool end_queries(uint32_t round)
+bool gmd_sample_may_query(uint32_t round)
+{
+    return round_of(queries) == round;
+}
+
+static bool is_overtaken(const struct tables *tables)
+{
+    return !gmd_sample_may_query(tables->round);
+}
+
+bool gmd_sample_end_queries(uint32_t round)
 {
     uint64_t seen = queries;
     while (round_of(seen) == round)
@@ -156,12 +166,17 @@ static int64_t query_stack_limit_bytes(CUcontext context)
 static void add_context(struct gmd_sample *sample, Gmd__GpuSample *gpu, size_t index,
                         const struct gmd_context *context)
 {
+    /* Code that was missed shows as unexplained, but "none" would be wrong. */
+    bool is_code_unknown = context->has_unmeasured_code && context->modules_bytes == 0;
+
     add_part(&gpu->context_bytes, context->own_bytes);
-    add_part(&gpu->modules_bytes, (int64_t)context->modules_bytes);
+    add_part(&gpu->context_bytes, context->streams_bytes);
+    add_part(&gpu->modules_bytes, is_code_unknown ? -1 : context->modules_bytes);
     if (context->type == GMD_CONTEXT_GREEN)
         return;
 
-    int64_t limit_bytes = context->is_ready ? query_stack_limit_bytes(context->handle) : -1;
+    int64_t limit_bytes =
+        context->type == GMD_CONTEXT_UNSEEN ? -1 : query_stack_limit_bytes(context->handle);
     int64_t n_threads = (int64_t)gmd_gpus_get(gpu->gpu)->n_resident_threads;
     add_part(&gpu->local_memory_bytes,
              limit_bytes < 0 || !n_threads ? -1 : limit_bytes * n_threads);
@@ -235,21 +250,14 @@ static void query_driver(struct gmd_sample *sample, const struct tables *tables)
     }
 }
 
-/* In any other mode a query would invalidate a graph capture, on whichever thread. */
-static bool relax(CUstreamCaptureMode *out_previous)
-{
-    *out_previous = CU_STREAM_CAPTURE_MODE_RELAXED;
-    return gmd_driver.cuThreadExchangeStreamCaptureMode(out_previous) == CUDA_SUCCESS;
-}
-
 static int query_relaxed(struct gmd_sample *sample, const struct tables *tables)
 {
     CUstreamCaptureMode mode;
 
-    if (!relax(&mode))
+    if (!gmd_driver_relax(&mode))
         return -EBUSY;
     query_driver(sample, tables);
-    gmd_driver.cuThreadExchangeStreamCaptureMode(&mode);
+    gmd_driver_unrelax(mode);
     return 0;
 }
 
@@ -257,10 +265,10 @@ int64_t gmd_sample_stack_limit_bytes(void *context)
 {
     CUstreamCaptureMode mode;
 
-    if (!relax(&mode))
+    if (!gmd_driver_relax(&mode))
         return -1;
     int64_t bytes = query_stack_limit_bytes(context);
-    gmd_driver.cuThreadExchangeStreamCaptureMode(&mode);
+    gmd_driver_unrelax(mode);
     return bytes;
 }
 
@@ -269,11 +277,11 @@ int64_t gmd_sample_pool_reserved_bytes(void *pool)
     CUstreamCaptureMode mode;
     cuuint64_t bytes;
 
-    if (!relax(&mode))
+    if (!gmd_driver_relax(&mode))
         return -1;
     CUresult result =
         gmd_driver.cuMemPoolGetAttribute(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &bytes);
-    gmd_driver.cuThreadExchangeStreamCaptureMode(&mode);
+    gmd_driver_unrelax(mode);
     return result == CUDA_SUCCESS ? (int64_t)bytes : -1;
 }
 
@@ -282,29 +290,30 @@ static bool trim_pool(const struct tables *tables, const struct gmd_pool *pool)
 {
     CUstreamCaptureMode mode;
     int64_t before_bytes = gmd_sample_pool_reserved_bytes(pool->handle);
-    if (before_bytes <= (int64_t)pool->used_bytes || is_overtaken(tables) || !relax(&mode))
+    if (before_bytes <= (int64_t)pool->used_bytes || is_overtaken(tables) ||
+        !gmd_driver_relax(&mode))
         return false;
 
     gmd_sample_begin_change();
     gmd_driver.cuMemPoolTrimTo(pool->handle, 0);
     gmd_sample_end_change();
-    gmd_driver.cuThreadExchangeStreamCaptureMode(&mode);
+    gmd_driver_unrelax(mode);
     return !is_overtaken(tables) && gmd_sample_pool_reserved_bytes(pool->handle) < before_bytes;
 }
 
 bool gmd_sample_trim_pools(uint32_t gpu)
 {
     struct gmd_sample sample = {0};
-    struct tables tables = {.round = round_of(queries++)};
+    struct tables tables = {0};
     bool has_shrunk = false;
 
-    bool has_tables = n_destroying == 0 && copy_tables(&sample, &tables) == 0;
+    bool has_tables = gmd_sample_begin_queries(&tables.round) && copy_tables(&sample, &tables) == 0;
     for (size_t i = 0; has_tables && i < tables.n_pools && !is_overtaken(&tables); i++) {
         const struct gmd_pool *pool = &tables.pools[i];
         if (pool->handle && pool->where.gpu == gpu && pool->where.kind == GMD__KIND__KIND_POOL)
             has_shrunk |= trim_pool(&tables, pool);
     }
-    end_queries(tables.round);
+    gmd_sample_end_queries(tables.round);
     free(tables.contexts);
     free(tables.pools);
     gmd_sample_deinit(&sample);
@@ -320,11 +329,10 @@ int gmd_sample_take(struct gmd_sample *out)
     uint64_t n_ended = n_changes_ended;
     add_state(&sample, n_ended);
 
-    tables.round = round_of(queries++);
-    int r = n_destroying > 0 ? -EBUSY : copy_tables(&sample, &tables);
+    int r = gmd_sample_begin_queries(&tables.round) ? copy_tables(&sample, &tables) : -EBUSY;
     if (r == 0 && sample.message.n_gpus > 0)
         r = query_relaxed(&sample, &tables);
-    if (!end_queries(tables.round))
+    if (!gmd_sample_end_queries(tables.round))
         r = -EBUSY;
 
     free(tables.contexts);

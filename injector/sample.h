@@ -50,4 +50,13 @@ bool gmd_sample_is_changing(void);
 void gmd_sample_begin_destruction(void);
 void gmd_sample_end_destruction(void);
 
+/*
+ * Around other uses of handles that the job may destroy. The first returns false if none may be
+ * used now, the second must be asked before each use, and the third must follow in any case. It
+ * returns false if a destruction has tired of waiting.
+ */
+bool gmd_sample_begin_queries(uint32_t *out_round);
+bool gmd_sample_may_query(uint32_t round);
+bool gmd_sample_end_queries(uint32_t round);
+
 #endif

@@ -8,6 +8,10 @@ pytest.register_assert_rewrite("harness")
 
 from harness import Build, Node  # noqa: E402
 
+BACK_ENDS = ("direct", "cupti")
+# Their tests run once for each back end. The others leave the choice to the injector.
+ON_EACH_BACK_END = ("e2e", "limits", "regions", "throttle")
+
 
 def pytest_addoption(parser):
     parser.addoption(
@@ -16,6 +20,12 @@ def pytest_addoption(parser):
         default="sim",
         help="run jobs on the simulated driver (default) or on the real one",
     )
+    parser.addoption(
+        "--hooks",
+        choices=(*BACK_ENDS, "both"),
+        default="both",
+        help="the back end for the suites that run on each (default: both)",
+    )
 
 
 def pytest_configure(config):
@@ -23,6 +33,17 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "gpu_only: needs a real GPU")
     config.addinivalue_line("markers", "exclusive: fills the GPU, so it must run alone")
     config.addinivalue_line("markers", "needs_root: is skipped for other users")
+    config.addinivalue_line("markers", "hooks(name): runs on that back end alone")
+
+
+def pytest_generate_tests(metafunc):
+    if "hooks" not in metafunc.fixturenames:
+        return
+    chosen = metafunc.config.getoption("--hooks")
+    if marker := metafunc.definition.get_closest_marker("hooks"):
+        metafunc.parametrize("hooks", marker.args)
+    elif metafunc.definition.path.parent.name in ON_EACH_BACK_END:
+        metafunc.parametrize("hooks", BACK_ENDS if chosen == "both" else [chosen])
 
 
 def pytest_collection_modifyitems(config, items):
@@ -65,9 +86,17 @@ def readable_counters(build, driver):
 
 
 @pytest.fixture
-def bare_node(build, driver):
+def hooks():
+    """The value of GPUMEM_HOOKS for the test's jobs."""
+    return "auto"
+
+
+@pytest.fixture
+def bare_node(build, driver, hooks):
     """A node on which nothing runs yet."""
     node = Node(build, driver)
+    if hooks != "auto":
+        node.env["GPUMEM_HOOKS"] = hooks
     yield node
     node.close()
 

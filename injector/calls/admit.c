@@ -1,11 +1,9 @@
 #include "injector/calls/admit.h"
 
-#include <string.h>
-
 #include "common/array.h"
 #include "common/limit_settings.h"
 #include "common/units.h"
-#include "injector/calls/handlers.h"
+#include "injector/calls/owner.h"
 #include "injector/calls/streams.h"
 #include "injector/gpus.h"
 #include "injector/host.h"
@@ -40,27 +38,19 @@ static uint64_t limit_bytes_of(int ordinal)
     return bytes;
 }
 
-static void refuse(struct gmd_call *call, const void *result_field, uint32_t gpu)
+static void refuse(struct gmd_call *call, uint32_t gpu)
 {
-    struct gmd_admission *admission = &call->admission;
-
-    *admission = (struct gmd_admission){.is_open = true, .result_field = (void *)result_field};
-    memcpy(&admission->result_pointer, result_field, sizeof(void *));
-    memset(admission->result_field, 0, sizeof(void *));
+    call->admission = (struct gmd_admission){.is_open = true, .is_refused = true};
     call->cause = (struct gmd_oom_cause){true, limit_bytes_of(gmd_gpus_get(gpu)->ordinal)};
 }
 
 /* Returns true if the request has to be weighed against a limit. */
-static bool is_bounded(struct gmd_call *call, const void *result_field, uint32_t gpu,
-                       uint64_t bytes)
+static bool is_bounded(struct gmd_call *call, uint32_t gpu, uint64_t bytes)
 {
-    void *result_pointer;
-
-    memcpy(&result_pointer, result_field, sizeof(result_pointer));
-    if (gpu == 0 || bytes == 0 || !result_pointer)
+    if (gpu == 0 || bytes == 0 || !gmd_call_first_pointer(call))
         return false;
-    if (gmd_terms_are_broken() || gmd_host_on_own_thread()) {
-        refuse(call, result_field, gpu);
+    if (gmd_terms_are_broken()) {
+        refuse(call, gpu);
         return false;
     }
     return limit_bytes_of(gmd_gpus_get(gpu)->ordinal) != 0;
@@ -76,11 +66,10 @@ static bool reserve(struct gmd_call *call, uint32_t gpu, uint64_t bytes)
     return fits;
 }
 
-void gmd_admit(struct gmd_call *call, const void *result_field, uint32_t gpu, uint64_t bytes)
+void gmd_admit(struct gmd_call *call, uint32_t gpu, uint64_t bytes)
 {
-    if (is_bounded(call, result_field, gpu, bytes) &&
-        !reserve(call, gpu, round_up(bytes, GMD_BLOCK_BYTES)))
-        refuse(call, result_field, gpu);
+    if (is_bounded(call, gpu, bytes) && !reserve(call, gpu, round_up(bytes, GMD_BLOCK_BYTES)))
+        refuse(call, gpu);
 }
 
 static bool take_cached(struct gmd_call *call, CUmemoryPool handle, uint32_t gpu, uint64_t bytes)
@@ -118,8 +107,8 @@ static bool awaits_frees(CUmemoryPool handle, CUstream stream, uint32_t gpu, uin
     return would_fit && gmd_stream_drain(stream, gmd_now_ns() + FREES_WAIT_NS);
 }
 
-void gmd_admit_from_pool(struct gmd_call *call, const void *result_field, CUmemoryPool pool,
-                         CUstream stream, uint32_t gpu, uint64_t bytes)
+void gmd_admit_from_pool(struct gmd_call *call, CUmemoryPool pool, CUstream stream, uint32_t gpu,
+                         uint64_t bytes)
 {
     gmd_ledger_lock();
     const struct gmd_pool *known = gmd_pools_find(pool);
@@ -127,10 +116,10 @@ void gmd_admit_from_pool(struct gmd_call *call, const void *result_field, CUmemo
     gmd_ledger_unlock();
 
     if (where.kind != GMD__KIND__KIND_POOL) {
-        gmd_admit(call, result_field, where.gpu, bytes);
+        gmd_admit(call, where.gpu, bytes);
         return;
     }
-    if (!is_bounded(call, result_field, where.gpu, bytes) ||
+    if (!is_bounded(call, where.gpu, bytes) ||
         (known && take_cached(call, pool, where.gpu, GMD_MIN(bytes, REQUEST_MAX_BYTES))))
         return;
 
@@ -139,7 +128,7 @@ void gmd_admit_from_pool(struct gmd_call *call, const void *result_field, CUmemo
         (known && awaits_frees(pool, stream, where.gpu, bytes) && reserve(call, where.gpu, bytes)))
         call->admission.grows_pool = true;
     else
-        refuse(call, result_field, where.gpu);
+        refuse(call, where.gpu);
 }
 
 void gmd_admit_free(struct gmd_call *call, const struct gmd_allocation *allocation)
@@ -152,19 +141,6 @@ void gmd_admit_free(struct gmd_call *call, const struct gmd_allocation *allocati
     gmd_grant_hold(where.gpu, allocation->bytes);
     call->admission =
         (struct gmd_admission){.is_open = true, .gpu = where.gpu, .bytes = allocation->bytes};
-}
-
-void gmd_admit_overrule(struct gmd_call *call, CUresult *result)
-{
-    const struct gmd_admission *admission = &call->admission;
-    if (!admission->result_field)
-        return;
-
-    memcpy(admission->result_field, &admission->result_pointer, sizeof(void *));
-    if (*result == CUDA_SUCCESS)
-        gmd_terms_note_refusal_failed();
-    else if (*result == CUDA_ERROR_INVALID_VALUE)
-        *result = CUDA_ERROR_OUT_OF_MEMORY;
 }
 
 static void settle_hit(const struct gmd_admission *admission)
@@ -191,17 +167,15 @@ void gmd_admit_settle(struct gmd_call *call)
             gmd_use_note_pool_growth(admission->gpu, admission->bytes);
         gmd_grant_release(admission->gpu, admission->bytes);
     }
-    call->admission.is_open = false;
-    call->cause = (struct gmd_oom_cause){0};
 }
 
-void gmd_after_memory_info(struct gmd_call *call)
+static void after_memory_info(struct gmd_call *call)
 {
     const cuMemGetInfo_v2_params *params = call->params;
     if (!gmd_terms_has_memory_limit() || call->result != CUDA_SUCCESS)
         return;
 
-    uint32_t gpu = gmd_call_owner(call->context).gpu;
+    uint32_t gpu = gmd_current_owner().gpu;
     uint64_t limit_bytes = gpu ? limit_bytes_of(gmd_gpus_get(gpu)->ordinal) : 0;
     if (params->free && gmd_terms_are_broken())
         *params->free = 0;
@@ -222,7 +196,7 @@ void gmd_after_memory_info(struct gmd_call *call)
         *params->total = GMD_MIN(*params->total, limit_bytes);
 }
 
-void gmd_after_total_memory(struct gmd_call *call)
+static void after_total_memory(struct gmd_call *call)
 {
     const cuDeviceTotalMem_v2_params *params = call->params;
 
@@ -234,3 +208,6 @@ void gmd_after_total_memory(struct gmd_call *call)
     if (gmd_terms_has_memory_limit() && call->result == CUDA_SUCCESS)
         *params->bytes = gmd_lower_limit(*params->bytes, limit_bytes_of(params->dev));
 }
+
+const struct gmd_handler gmd_handler_memory_info = {.after = after_memory_info};
+const struct gmd_handler gmd_handler_total_memory = {.after = after_total_memory};

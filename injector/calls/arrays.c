@@ -1,7 +1,8 @@
 /* Arrays and mipmaps. The driver tells no size, so it is worked out from the descriptor. */
 #include "common/array.h"
 #include "injector/calls/admit.h"
-#include "injector/calls/handlers.h"
+#include "injector/calls/call.h"
+#include "injector/calls/owner.h"
 
 /* Ranges of CUarray_format, by number, as older headers lack the newer names. */
 static const struct format {
@@ -71,35 +72,33 @@ static CUDA_ARRAY3D_DESCRIPTOR deepen(const CUDA_ARRAY_DESCRIPTOR *flat)
                                      .NumChannels = flat->NumChannels};
 }
 
-static void admit(struct gmd_call *call, const void *result_field,
-                  const CUDA_ARRAY3D_DESCRIPTOR *array, unsigned n_levels)
+static void admit(struct gmd_call *call, const CUDA_ARRAY3D_DESCRIPTOR *array, unsigned n_levels)
 {
     const struct format *format = array ? find_format(array->Format) : NULL;
     if (format && !has_no_memory(array))
-        gmd_admit(call, result_field, gmd_call_owner(call->context).gpu,
-                  count_bytes(array, format, n_levels));
+        gmd_admit(call, gmd_current_owner().gpu, count_bytes(array, format, n_levels));
 }
 
-void gmd_admit_array(struct gmd_call *call)
+static void admit_array(struct gmd_call *call)
 {
     const cuArrayCreate_v2_params *params = call->params;
     if (!params->pAllocateArray)
         return;
 
     CUDA_ARRAY3D_DESCRIPTOR array = deepen(params->pAllocateArray);
-    admit(call, &params->pHandle, &array, 1);
+    admit(call, &array, 1);
 }
 
-void gmd_admit_array_3d(struct gmd_call *call)
+static void admit_array_3d(struct gmd_call *call)
 {
     const cuArray3DCreate_v2_params *params = call->params;
-    admit(call, &params->pHandle, params->pAllocateArray, 1);
+    admit(call, params->pAllocateArray, 1);
 }
 
-void gmd_admit_mipmap(struct gmd_call *call)
+static void admit_mipmap(struct gmd_call *call)
 {
     const cuMipmappedArrayCreate_params *params = call->params;
-    admit(call, &params->pHandle, params->pMipmappedArrayDesc, params->numMipmapLevels);
+    admit(call, params->pMipmappedArrayDesc, params->numMipmapLevels);
 }
 
 static void allocate(const struct gmd_call *call, const void *handle,
@@ -116,7 +115,7 @@ static void allocate(const struct gmd_call *call, const void *handle,
         gmd_ledger_mark_incomplete("an array has a format whose size is not known");
 }
 
-void gmd_after_array_create(struct gmd_call *call)
+static void after_array_create(struct gmd_call *call)
 {
     const cuArrayCreate_v2_params *params = call->params;
     if (!gmd_call_asked_for_memory(call))
@@ -126,17 +125,24 @@ void gmd_after_array_create(struct gmd_call *call)
     allocate(call, call->result ? NULL : *params->pHandle, &array, 1);
 }
 
-void gmd_after_array_3d_create(struct gmd_call *call)
+static void after_array_3d_create(struct gmd_call *call)
 {
     const cuArray3DCreate_v2_params *params = call->params;
     if (gmd_call_asked_for_memory(call))
         allocate(call, call->result ? NULL : *params->pHandle, params->pAllocateArray, 1);
 }
 
-void gmd_after_mipmap_create(struct gmd_call *call)
+static void after_mipmap_create(struct gmd_call *call)
 {
     const cuMipmappedArrayCreate_params *params = call->params;
     if (gmd_call_asked_for_memory(call))
         allocate(call, call->result ? NULL : *params->pHandle, params->pMipmappedArrayDesc,
                  params->numMipmapLevels);
 }
+
+const struct gmd_handler gmd_handler_array_create = {
+    .flags = GMD_ALLOCATES, .admit = admit_array, .after = after_array_create};
+const struct gmd_handler gmd_handler_array_3d_create = {
+    .flags = GMD_ALLOCATES, .admit = admit_array_3d, .after = after_array_3d_create};
+const struct gmd_handler gmd_handler_mipmap_create = {
+    .flags = GMD_ALLOCATES, .admit = admit_mipmap, .after = after_mipmap_create};

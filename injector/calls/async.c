@@ -5,7 +5,8 @@
 #include <stdatomic.h>
 
 #include "injector/calls/admit.h"
-#include "injector/calls/handlers.h"
+#include "injector/calls/call.h"
+#include "injector/calls/owner.h"
 #include "injector/calls/streams.h"
 #include "injector/gpus.h"
 #include "injector/ledger/pools.h"
@@ -16,33 +17,35 @@
 /* CU_MEM_ALLOCATION_TYPE_MANAGED, which headers have from CUDA 13. */
 #define ALLOCATION_TYPE_MANAGED 2
 
-static _Atomic CUmemoryPool current_pools[GMD_GPUS_MAX + 1];
-
-static CUstream real_stream(const struct gmd_call *call, CUstream stream)
-{
-    return !stream && call->variant == GMD_PER_THREAD_STREAM ? CU_STREAM_PER_THREAD : stream;
-}
+/* A GPU's current pool; or, if that is not known, 0 or an odd number that is never used again. */
+static _Atomic uintptr_t current_pools[GMD_GPUS_MAX + 1];
+static _Atomic uintptr_t n_pool_choices;
 
 /* A captured allocation is only a node. Its memory comes with the graph's, which is queried. */
 static bool is_captured(const struct gmd_call *call, CUstream stream)
 {
-    return gmd_stream_is_captured(real_stream(call, stream));
+    return gmd_stream_is_captured(gmd_call_stream(call, stream));
 }
 
 static CUmemoryPool current_pool(uint32_t gpu)
 {
-    CUmemoryPool pool = current_pools[gpu];
+    uintptr_t known = current_pools[gpu];
+    CUmemoryPool pool = known % 2 ? NULL : (CUmemoryPool)known;
+
+    /* The answer is not kept if another pool was chosen while the driver gave it. */
     if (!pool && gpu &&
         gmd_driver.cuDeviceGetMemPool(&pool, gmd_gpus_get(gpu)->ordinal) == CUDA_SUCCESS)
-        current_pools[gpu] = pool;
+        atomic_compare_exchange_strong(&current_pools[gpu], &known, (uintptr_t)pool);
     return pool;
 }
 
-void gmd_after_pool_choice(struct gmd_call *call)
+static void after_pool_choice(struct gmd_call *call)
 {
+    uintptr_t unknown = 2 * ++n_pool_choices + 1;
+
     (void)call;
     for (uint32_t gpu = 1; gpu <= gmd_gpus_count(); gpu++)
-        current_pools[gpu] = NULL;
+        current_pools[gpu] = unknown;
 }
 
 static uint32_t pointer_attribute(CUpointer_attribute which, CUdeviceptr address, uint32_t unknown)
@@ -75,7 +78,7 @@ struct request {
 static void report_failure(const struct gmd_call *call, const struct request *request,
                            uint32_t stack)
 {
-    struct gmd_site where = {gmd_stream_gpu(call->context, request->stream), GMD__KIND__KIND_POOL};
+    struct gmd_site where = {gmd_stream_gpu(NULL, request->stream), GMD__KIND__KIND_POOL};
 
     gmd_ledger_lock();
     const struct gmd_pool *pool = gmd_pools_find(request->pool);
@@ -98,7 +101,7 @@ static void allocate(const struct gmd_call *call, const struct request *request)
     if (!pool) {
         gmd_ledger_unlock();
         struct gmd_site where =
-            locate_pointer(*request->address, gmd_stream_gpu(call->context, request->stream));
+            locate_pointer(*request->address, gmd_stream_gpu(NULL, request->stream));
         gmd_ledger_lock();
         pool = request->pool ? gmd_pools_add(request->pool, where) : NULL;
     }
@@ -119,35 +122,34 @@ static bool is_request(const struct gmd_call *call, CUstream stream, size_t byte
     return gmd_call_asked_for_memory(call) && bytes > 0 && !is_captured(call, stream);
 }
 
-void gmd_admit_alloc_async(struct gmd_call *call)
+static void admit_alloc_async(struct gmd_call *call)
 {
     const cuMemAllocAsync_params *params = call->params;
     if (is_captured(call, params->hStream))
         return;
 
-    uint32_t gpu = gmd_stream_gpu(call->context, params->hStream);
-    gmd_admit_from_pool(call, &params->dptr, current_pool(gpu), real_stream(call, params->hStream),
-                        gpu, params->bytesize);
+    uint32_t gpu = gmd_stream_gpu(NULL, params->hStream);
+    gmd_admit_from_pool(call, current_pool(gpu), gmd_call_stream(call, params->hStream), gpu,
+                        params->bytesize);
 }
 
-void gmd_admit_alloc_from_pool(struct gmd_call *call)
+static void admit_alloc_from_pool(struct gmd_call *call)
 {
     const cuMemAllocFromPoolAsync_params *params = call->params;
     if (!is_captured(call, params->hStream))
-        gmd_admit_from_pool(call, &params->dptr, params->pool, real_stream(call, params->hStream),
-                            gmd_stream_gpu(call->context, params->hStream), params->bytesize);
+        gmd_admit_from_pool(call, params->pool, gmd_call_stream(call, params->hStream),
+                            gmd_stream_gpu(NULL, params->hStream), params->bytesize);
 }
 
-void gmd_after_alloc_async(struct gmd_call *call)
+static void after_alloc_async(struct gmd_call *call)
 {
     const cuMemAllocAsync_params *params = call->params;
     if (is_request(call, params->hStream, params->bytesize))
-        allocate(call,
-                 &(struct request){current_pool(gmd_stream_gpu(call->context, params->hStream)),
-                                   params->hStream, params->dptr, params->bytesize});
+        allocate(call, &(struct request){current_pool(gmd_stream_gpu(NULL, params->hStream)),
+                                         params->hStream, params->dptr, params->bytesize});
 }
 
-void gmd_after_alloc_from_pool(struct gmd_call *call)
+static void after_alloc_from_pool(struct gmd_call *call)
 {
     const cuMemAllocFromPoolAsync_params *params = call->params;
     if (is_request(call, params->hStream, params->bytesize))
@@ -155,7 +157,7 @@ void gmd_after_alloc_from_pool(struct gmd_call *call)
                  &(struct request){params->pool, params->hStream, params->dptr, params->bytesize});
 }
 
-void gmd_after_pool_create(struct gmd_call *call)
+static void after_pool_create(struct gmd_call *call)
 {
     const cuMemPoolCreate_params *params = call->params;
     if (call->result != CUDA_SUCCESS)
@@ -173,7 +175,7 @@ void gmd_after_pool_create(struct gmd_call *call)
     gmd_ledger_unlock();
 }
 
-void gmd_before_pool_destroy(struct gmd_call *call)
+static void before_pool_destroy(struct gmd_call *call)
 {
     const cuMemPoolDestroy_params *params = call->params;
 
@@ -185,11 +187,11 @@ void gmd_before_pool_destroy(struct gmd_call *call)
     gmd_ledger_unlock();
 }
 
-void gmd_after_pool_destroy(struct gmd_call *call)
+static void after_pool_destroy(struct gmd_call *call)
 {
     const cuMemPoolDestroy_params *params = call->params;
 
-    gmd_after_pool_choice(call);
+    after_pool_choice(call);
     gmd_ledger_lock();
     struct gmd_pool *pool = gmd_pools_find_id(call->destroyed_pool);
     if (pool && call->result != CUDA_SUCCESS)
@@ -197,7 +199,7 @@ void gmd_after_pool_destroy(struct gmd_call *call)
     gmd_ledger_unlock();
 }
 
-void gmd_after_pool_import(struct gmd_call *call)
+static void after_pool_import(struct gmd_call *call)
 {
     const cuMemPoolImportPointer_params *params = call->params;
     size_t bytes;
@@ -210,7 +212,7 @@ void gmd_after_pool_import(struct gmd_call *call)
         return;
     }
 
-    uint32_t gpu = gmd_call_owner(call->context).gpu;
+    uint32_t gpu = gmd_current_owner().gpu;
     if (gpu == 0)
         gpu = locate_pointer(*params->ptr_out, 0).gpu;
     uint32_t stack = gmd_stacks_capture();
@@ -222,3 +224,15 @@ void gmd_after_pool_import(struct gmd_call *call)
                         });
     gmd_ledger_unlock();
 }
+
+const struct gmd_handler gmd_handler_alloc_async = {.admit = admit_alloc_async,
+                                                    .after = after_alloc_async};
+const struct gmd_handler gmd_handler_alloc_from_pool = {.admit = admit_alloc_from_pool,
+                                                        .after = after_alloc_from_pool};
+const struct gmd_handler gmd_handler_pool_create = {.after = after_pool_create};
+const struct gmd_handler gmd_handler_pool_destroy = {.flags = GMD_CHANGES | GMD_DESTROYS,
+                                                     .before = before_pool_destroy,
+                                                     .after = after_pool_destroy};
+const struct gmd_handler gmd_handler_pool_choice = {.after = after_pool_choice};
+const struct gmd_handler gmd_handler_pool_import = {.after = after_pool_import};
+const struct gmd_handler gmd_handler_trim = {.flags = GMD_FREES};

@@ -1,19 +1,35 @@
 #include "injector/calls/call.h"
 
+#include <string.h>
+
+#include "injector/calls/owner.h"
+#include "injector/calls/seen.h"
 #include "injector/gpus.h"
 #include "injector/oom.h"
 #include "injector/stacks/stacks.h"
 
-struct gmd_owner gmd_call_owner(CUcontext context)
-{
-    struct gmd_owner owner = {0};
+/* CUmemLocationType by number, as older headers lack most of its names. */
+enum {
+    LOCATION_DEVICE = 1,
+    LOCATION_HOST = 2,
+    LOCATION_HOST_NUMA = 3,
+    LOCATION_HOST_NUMA_CURRENT = 4,
+    LOCATION_LOCALITY_DOMAIN = 6, /* Part of a GPU, whose ordinal is the low byte of the id. */
+};
 
-    gmd_ledger_lock();
-    const struct gmd_context *known = gmd_contexts_find(context);
-    if (known)
-        owner = (struct gmd_owner){known->gpu, gmd_contexts_owner(known)};
-    gmd_ledger_unlock();
-    return owner;
+void *gmd_call_first_pointer(const struct gmd_call *call)
+{
+    void *pointer;
+    memcpy(&pointer, call->params, sizeof(pointer));
+    return pointer;
+}
+
+void gmd_call_measure_first_use(struct gmd_call *call, uint64_t key, bool is_code)
+{
+    if (gmd_seen_find(key))
+        return;
+    call->first_use = key;
+    gmd_load_begin(&call->load, is_code);
 }
 
 void gmd_call_allocate(const struct gmd_call *call, enum gmd_table table, Gmd__Kind kind,
@@ -22,7 +38,7 @@ void gmd_call_allocate(const struct gmd_call *call, enum gmd_table table, Gmd__K
     if (!gmd_call_asked_for_memory(call) || bytes == 0)
         return;
 
-    struct gmd_owner owner = gmd_call_owner(call->context);
+    struct gmd_owner owner = gmd_current_owner();
     uint32_t stack = gmd_stacks_capture();
     if (call->result != CUDA_SUCCESS) {
         gmd_oom_report(owner.gpu, kind, stack, bytes, call->cause);
@@ -39,7 +55,16 @@ void gmd_call_allocate(const struct gmd_call *call, enum gmd_table table, Gmd__K
 
 struct gmd_site gmd_call_locate(const CUmemLocation *location, Gmd__Kind kind_on_device)
 {
-    if (location->type != CU_MEM_LOCATION_TYPE_DEVICE)
+    switch ((unsigned)location->type) {
+    case LOCATION_DEVICE:
+        return (struct gmd_site){gmd_gpus_id(location->id), kind_on_device};
+    case LOCATION_LOCALITY_DOMAIN:
+        return (struct gmd_site){gmd_gpus_id(location->id & 0xff), kind_on_device};
+    case LOCATION_HOST:
+    case LOCATION_HOST_NUMA:
+    case LOCATION_HOST_NUMA_CURRENT:
         return (struct gmd_site){0, GMD__KIND__KIND_PINNED};
-    return (struct gmd_site){gmd_gpus_id(location->id), kind_on_device};
+    default:
+        return (struct gmd_site){0, kind_on_device};
+    }
 }

@@ -1,34 +1,49 @@
-/* One traced driver call, as its handlers see it. They run on the job's thread with no lock held.
+/* One traced driver call, as its handler sees it. That runs on the job's thread with no lock held.
  */
 #ifndef GMD_CALL_H
 #define GMD_CALL_H
 
-#include "injector/cupti/library.h"
+#include <cupti.h> /* Only for its struct of each call's arguments. */
+
+#include "injector/calls/overhead.h"
+#include "injector/driver.h"
+#include "injector/kernels/timer.h"
 #include "injector/ledger/allocations.h"
 #include "injector/ledger/contexts.h"
 #include "injector/oom.h"
 
+enum gmd_call_id {
+#define CALL(name, ...) GMD_CALL_##name,
+#include "injector/calls/list.h"
+#undef CALL
+    GMD_N_CALLS
+};
+
 /* What a call has been given or denied under a memory limit; see admit.h. */
 struct gmd_admission {
     bool is_open; /* The rest means something. */
+    bool is_refused;
     uint32_t gpu;
     uint64_t bytes; /* Set aside for it. */
     bool grows_pool;
     CUmemoryPool hit_pool; /* Not NULL if the bytes are of this pool's cache, */
     int64_t pool_bytes;    /* when it held this much. */
-    void *result_field;    /* Not NULL if it was refused: what was cleared, */
-    void *result_pointer;  /* and what was there. */
 };
 
 struct gmd_call {
-    const void *params; /* CUPTI's struct of the call's arguments. */
-    CUcontext context;  /* The current one, or NULL. */
+    const struct gmd_handler *handler; /* NULL if the call is passed over. */
+    const void *params;                /* The arguments in order, as the fields of a struct. */
+    enum gmd_call_id id;
     CUresult result;    /* At the exit only. */
-    unsigned variant;   /* From the call's row, for a handler that serves several. */
+    bool is_per_thread; /* A NULL stream is the thread's own. */
+    bool *is_in_handler;
+    uint32_t churned_gpu;
     struct gmd_admission admission;
     struct gmd_oom_cause cause; /* Of an out-of-memory error. */
+    struct gmd_load load;
+    uint64_t first_use; /* The key of a handle that is used for the first time, or 0. */
 
-    /* What the entry handler leaves for the exit handler. */
+    /* What the entry leaves for the exit. */
     union {
         struct {
             uint64_t key;
@@ -38,26 +53,61 @@ struct gmd_call {
         struct gmd_vmm_block *releasing;
         uint32_t destroyed_pool;
         struct {
-            uint32_t gpu;
+            int ordinal;
+            bool holds_primary_lock;
+            uint32_t ending; /* The id of the context that may end, or 0. */
+            bool may_create;
             uint64_t begun_ns;
-            int64_t other_bytes; /* Held by contexts and unexplained before; -1 if unknown. */
-            struct gmd_overlap *counted_in; /* NULL if the call only retains. */
-            uint32_t n_begun_if_alone;
-            uint32_t n_made;
-            CUcontext made[2]; /* A green context may bring the primary one with it. */
-        } creation;
+            uint64_t state;         /* Of the GPU's overhead, if nothing else changes that. */
+            int64_t overhead_bytes; /* Before the call; -1 if unknown. */
+        } context;
+        struct {
+            bool is_captured;
+            uint64_t key;
+            struct gmd_kernel_row *row; /* NULL unless it was known at the entry. */
+            struct gmd_timer *timer;    /* NULL unless it is timed. */
+        } launch;
     };
 };
 
 typedef void gmd_handler_fn(struct gmd_call *call);
 
-/* Who an allocation made under a context belongs to. */
-struct gmd_owner {
-    uint32_t gpu;
-    uint32_t context;
+enum {
+    GMD_CHANGES = 1,  /* What the driver holds, other than through a pool. */
+    GMD_CHURNS = 2,   /* By allocating or freeing; see churn.h. */
+    GMD_LOCAL = 4,    /* On the current context's GPU and no other. */
+    GMD_DESTROYS = 8, /* Perhaps a context or a pool. */
+    GMD_ALLOCATES = GMD_CHANGES | GMD_CHURNS | GMD_LOCAL,
+    GMD_FREES = GMD_CHANGES | GMD_CHURNS,
 };
 
-struct gmd_owner gmd_call_owner(CUcontext context);
+/* What is done around a call. Any of the functions may be NULL. */
+struct gmd_handler {
+    unsigned flags;
+    unsigned variant;      /* For functions that serve several handlers. */
+    gmd_handler_fn *admit; /* First, and only under a memory limit. */
+    gmd_handler_fn *before;
+    gmd_handler_fn *after;
+};
+
+#define CALL(name, cupti_id, handler, ...) extern const struct gmd_handler gmd_handler_##handler;
+#include "injector/calls/list.h"
+#undef CALL
+
+/* The argument of a call that takes a pointer or handle first. */
+void *gmd_call_first_pointer(const struct gmd_call *call);
+
+/*
+ * At the entry of a call that can load something only if it is the first to succeed with this key
+ * of seen.h. Threads that come at once are each measured, as any of them may be that one.
+ */
+void gmd_call_measure_first_use(struct gmd_call *call, uint64_t key, bool is_code);
+
+/* The stream that an argument stands for, where NULL is the legacy stream. */
+static inline CUstream gmd_call_stream(const struct gmd_call *call, CUstream stream)
+{
+    return !stream && call->is_per_thread ? CU_STREAM_PER_THREAD : stream;
+}
 
 /* True if the call got its memory, or failed for lack of it. */
 static inline bool gmd_call_asked_for_memory(const struct gmd_call *call)
@@ -69,7 +119,10 @@ static inline bool gmd_call_asked_for_memory(const struct gmd_call *call)
 void gmd_call_allocate(const struct gmd_call *call, enum gmd_table table, Gmd__Kind kind,
                        uint64_t key, uint64_t bytes);
 
-/* The site of memory at a location that the program names. gpu is 0 for the host. */
+/*
+ * The site of memory at a location that the program names. gpu is 0 for the host, and for a kind of
+ * location that is not known, which marks the figures once something is allocated there.
+ */
 struct gmd_site gmd_call_locate(const CUmemLocation *location, Gmd__Kind kind_on_device);
 
 #endif

@@ -2,19 +2,20 @@
 #include <string.h>
 
 #include "injector/calls/admit.h"
-#include "injector/calls/handlers.h"
+#include "injector/calls/call.h"
+#include "injector/calls/owner.h"
 #include "injector/limits/terms.h"
 
 #define PITCH_ALIGNMENT_BYTES 512U
 
 /* cuMemAllocManaged's arguments start the same way. */
-void gmd_admit_alloc(struct gmd_call *call)
+static void admit_alloc(struct gmd_call *call)
 {
     const cuMemAlloc_v2_params *params = call->params;
-    gmd_admit(call, &params->dptr, gmd_call_owner(call->context).gpu, params->bytesize);
+    gmd_admit(call, gmd_current_owner().gpu, params->bytesize);
 }
 
-void gmd_admit_alloc_pitch(struct gmd_call *call)
+static void admit_alloc_pitch(struct gmd_call *call)
 {
     const cuMemAllocPitch_v2_params *params = call->params;
     uint64_t row_bytes = params->WidthInBytes + (0 - params->WidthInBytes) % PITCH_ALIGNMENT_BYTES;
@@ -22,17 +23,17 @@ void gmd_admit_alloc_pitch(struct gmd_call *call)
 
     if (__builtin_mul_overflow(row_bytes, params->Height, &bytes))
         bytes = UINT64_MAX;
-    gmd_admit(call, &params->dptr, gmd_call_owner(call->context).gpu, bytes);
+    gmd_admit(call, gmd_current_owner().gpu, bytes);
 }
 
-void gmd_after_alloc(struct gmd_call *call)
+static void after_alloc(struct gmd_call *call)
 {
     const cuMemAlloc_v2_params *params = call->params;
     gmd_call_allocate(call, GMD_TABLE_DEVICE, GMD__KIND__KIND_ALLOCATION,
                       call->result ? 0 : *params->dptr, params->bytesize);
 }
 
-void gmd_after_alloc_pitch(struct gmd_call *call)
+static void after_alloc_pitch(struct gmd_call *call)
 {
     const cuMemAllocPitch_v2_params *params = call->params;
     size_t row_bytes = call->result ? params->WidthInBytes : *params->pPitch;
@@ -40,7 +41,7 @@ void gmd_after_alloc_pitch(struct gmd_call *call)
                       call->result ? 0 : *params->dptr, row_bytes * params->Height);
 }
 
-void gmd_after_alloc_managed(struct gmd_call *call)
+static void after_alloc_managed(struct gmd_call *call)
 {
     const cuMemAllocManaged_params *params = call->params;
     gmd_call_allocate(call, GMD_TABLE_DEVICE, GMD__KIND__KIND_MANAGED,
@@ -48,21 +49,21 @@ void gmd_after_alloc_managed(struct gmd_call *call)
 }
 
 /* cuMemHostAlloc's arguments start the same way. */
-void gmd_after_alloc_host(struct gmd_call *call)
+static void after_alloc_host(struct gmd_call *call)
 {
     const cuMemAllocHost_v2_params *params = call->params;
     gmd_call_allocate(call, GMD_TABLE_HOST, GMD__KIND__KIND_PINNED,
                       call->result ? 0 : (uintptr_t)*params->pp, params->bytesize);
 }
 
-void gmd_after_host_register(struct gmd_call *call)
+static void after_host_register(struct gmd_call *call)
 {
     const cuMemHostRegister_v2_params *params = call->params;
     gmd_call_allocate(call, GMD_TABLE_HOST, GMD__KIND__KIND_PINNED, (uintptr_t)params->p,
                       params->bytesize);
 }
 
-void gmd_after_ipc_open(struct gmd_call *call)
+static void after_ipc_open(struct gmd_call *call)
 {
     const cuIpcOpenMemHandle_v2_params *params = call->params;
     size_t bytes;
@@ -75,7 +76,7 @@ void gmd_after_ipc_open(struct gmd_call *call)
         gmd_ledger_mark_incomplete("the size of imported memory could not be read");
 }
 
-void gmd_after_import_external(struct gmd_call *call)
+static void after_import_external(struct gmd_call *call)
 {
     const cuImportExternalMemory_params *params = call->params;
     if (call->result == CUDA_SUCCESS)
@@ -84,25 +85,44 @@ void gmd_after_import_external(struct gmd_call *call)
 }
 
 /* At the entry, because another thread can be given the address before this call returns. */
-void gmd_before_free(struct gmd_call *call)
+static void before_free(struct gmd_call *call)
 {
     /* Every call that frees takes the address or handle first. */
     memcpy(&call->free.key, call->params, sizeof(call->free.key));
 
     gmd_ledger_lock();
     call->free.was_known =
-        gmd_allocations_remove(call->variant, call->free.key, &call->free.allocation);
+        gmd_allocations_remove(call->handler->variant, call->free.key, &call->free.allocation);
     if (call->free.was_known && gmd_terms_has_memory_limit())
         gmd_admit_free(call, &call->free.allocation);
     gmd_ledger_unlock();
 }
 
-void gmd_after_free(struct gmd_call *call)
+static void after_free(struct gmd_call *call)
 {
     if (call->result == CUDA_SUCCESS || !call->free.was_known)
         return;
 
     gmd_ledger_lock();
-    gmd_allocations_add(call->variant, call->free.key, &call->free.allocation);
+    gmd_allocations_add(call->handler->variant, call->free.key, &call->free.allocation);
     gmd_ledger_unlock();
 }
+
+const struct gmd_handler gmd_handler_alloc = {
+    .flags = GMD_ALLOCATES, .admit = admit_alloc, .after = after_alloc};
+const struct gmd_handler gmd_handler_alloc_pitch = {
+    .flags = GMD_ALLOCATES, .admit = admit_alloc_pitch, .after = after_alloc_pitch};
+const struct gmd_handler gmd_handler_alloc_managed = {.admit = admit_alloc,
+                                                      .after = after_alloc_managed};
+const struct gmd_handler gmd_handler_alloc_host = {.after = after_alloc_host};
+const struct gmd_handler gmd_handler_host_register = {.after = after_host_register};
+const struct gmd_handler gmd_handler_ipc_open = {.after = after_ipc_open};
+const struct gmd_handler gmd_handler_external_import = {.after = after_import_external};
+
+#define FREES(table) .variant = GMD_TABLE_##table, .before = before_free, .after = after_free
+const struct gmd_handler gmd_handler_free = {.flags = GMD_FREES, FREES(DEVICE)};
+const struct gmd_handler gmd_handler_free_async = {FREES(DEVICE)};
+const struct gmd_handler gmd_handler_free_host = {FREES(HOST)};
+const struct gmd_handler gmd_handler_array_destroy = {.flags = GMD_FREES, FREES(OBJECT)};
+const struct gmd_handler gmd_handler_ipc_close = {FREES(IPC)};
+const struct gmd_handler gmd_handler_external_destroy = {FREES(OBJECT)};

@@ -3,28 +3,43 @@
 #include <stdatomic.h>
 
 #include "injector/bell.h"
-#include "injector/calls/handlers.h"
+#include "injector/calls/call.h"
+#include "injector/calls/owner.h"
 #include "injector/gpus.h"
 
-/* Never too low. A capture that ends in an error is not taken off. */
+/* Never too low. */
 static _Atomic uint64_t n_captures;
 
-void gmd_before_capture(struct gmd_call *call)
+static void before_capture(struct gmd_call *call)
 {
     (void)call;
     n_captures++;
 }
 
-void gmd_after_begin_capture(struct gmd_call *call)
+static void count_capture_end(void)
 {
-    if (call->result != CUDA_SUCCESS)
-        n_captures--;
+    uint64_t n = n_captures;
+    while (n > 0 && !atomic_compare_exchange_weak(&n_captures, &n, n - 1))
+        continue;
+    if (n == 0)
+        gmd_ledger_mark_incomplete("a graph capture was begun by a call that is not traced");
 }
 
-void gmd_after_end_capture(struct gmd_call *call)
+static void after_begin_capture(struct gmd_call *call)
 {
-    if (call->result == CUDA_SUCCESS)
-        n_captures--;
+    if (call->result != CUDA_SUCCESS)
+        count_capture_end();
+}
+
+static void after_end_capture(struct gmd_call *call)
+{
+    if (call->result == CUDA_SUCCESS || call->result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED)
+        count_capture_end();
+}
+
+static void before_stream_memory(struct gmd_call *call)
+{
+    gmd_load_begin(&call->load, false);
 }
 
 bool gmd_streams_may_be_captured(void)
@@ -57,10 +72,10 @@ static CUresult query_unless_captured(CUstream stream)
 
 bool gmd_stream_drain(CUstream stream, uint64_t deadline_ns)
 {
-    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    CUstreamCaptureMode mode;
     CUresult result;
 
-    if (gmd_driver.cuThreadExchangeStreamCaptureMode(&mode) != CUDA_SUCCESS)
+    if (!gmd_driver_relax(&mode))
         return false;
     /* A synchronize alone could wait for ever, on work that waits for this thread. */
     while ((result = query_unless_captured(stream)) == CUDA_ERROR_NOT_READY &&
@@ -68,17 +83,35 @@ bool gmd_stream_drain(CUstream stream, uint64_t deadline_ns)
         gmd_sleep_ns(GMD_MS);
     if (result == CUDA_SUCCESS)
         result = gmd_driver.cuStreamSynchronize(stream);
-    gmd_driver.cuThreadExchangeStreamCaptureMode(&mode);
+    gmd_driver_unrelax(mode);
     return result == CUDA_SUCCESS;
+}
+
+static bool is_default(CUstream stream)
+{
+    return !stream || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
+}
+
+CUcontext gmd_stream_context(CUstream stream)
+{
+    CUcontext context = NULL;
+
+    if (is_default(stream))
+        return gmd_current_context();
+    gmd_driver.cuStreamGetCtx(stream, &context);
+    return context;
 }
 
 uint32_t gmd_stream_gpu(CUcontext current, CUstream stream)
 {
     if (gmd_gpus_count() == 1)
         return 1;
-
-    CUcontext context = current;
-    if (stream && stream != CU_STREAM_LEGACY && stream != CU_STREAM_PER_THREAD)
-        gmd_driver.cuStreamGetCtx(stream, &context);
-    return gmd_call_owner(context).gpu;
+    if (!is_default(stream))
+        return gmd_owner_of(gmd_stream_context(stream)).gpu;
+    return (current ? gmd_owner_of(current) : gmd_current_owner()).gpu;
 }
+
+const struct gmd_handler gmd_handler_capture_begin = {.before = before_capture,
+                                                      .after = after_begin_capture};
+const struct gmd_handler gmd_handler_capture_end = {.after = after_end_capture};
+const struct gmd_handler gmd_handler_stream_memory = {.before = before_stream_memory};

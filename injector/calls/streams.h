@@ -18,7 +18,10 @@ bool gmd_stream_is_captured(CUstream stream);
  */
 bool gmd_stream_drain(CUstream stream, uint64_t deadline_ns);
 
-/* The stream's GPU, which need not be that of the current context. 0 if unknown. */
+/* It need not be the current one. NULL if there is none. */
+CUcontext gmd_stream_context(CUstream stream);
+
+/* That context's GPU, or 0. current is the thread's context, or NULL to have it looked up. */
 uint32_t gmd_stream_gpu(CUcontext current, CUstream stream);
 
 #endif

@@ -1,7 +1,7 @@
 /* Virtual memory, as in PyTorch's expandable segments. These calls need no current context. */
 #include "injector/calls/admit.h"
-#include "injector/calls/handlers.h"
-#include "injector/host.h"
+#include "injector/calls/call.h"
+#include "injector/calls/owner.h"
 #include "injector/ledger/vmm.h"
 #include "injector/oom.h"
 #include "injector/stacks/stacks.h"
@@ -15,18 +15,18 @@ static void add_block(CUmemGenericAllocationHandle handle, struct gmd_site where
     gmd_ledger_unlock();
 }
 
-void gmd_admit_create(struct gmd_call *call)
+static void admit_create(struct gmd_call *call)
 {
     const cuMemCreate_params *params = call->params;
     if (params->prop)
-        gmd_admit(call, &params->handle,
-                  gmd_call_locate(&params->prop->location, GMD__KIND__KIND_VMM).gpu, params->size);
+        gmd_admit(call, gmd_call_locate(&params->prop->location, GMD__KIND__KIND_VMM).gpu,
+                  params->size);
 }
 
-void gmd_after_create(struct gmd_call *call)
+static void after_create(struct gmd_call *call)
 {
     const cuMemCreate_params *params = call->params;
-    if (!gmd_call_asked_for_memory(call) || gmd_host_on_own_thread())
+    if (!gmd_call_asked_for_memory(call))
         return;
 
     struct gmd_site where = gmd_call_locate(&params->prop->location, GMD__KIND__KIND_VMM);
@@ -36,14 +36,14 @@ void gmd_after_create(struct gmd_call *call)
         gmd_oom_report(where.gpu, where.kind, gmd_stacks_capture(), params->size, call->cause);
 }
 
-void gmd_after_import_handle(struct gmd_call *call)
+static void after_import_handle(struct gmd_call *call)
 {
     const cuMemImportFromShareableHandle_params *params = call->params;
     if (call->result != CUDA_SUCCESS)
         return;
 
     /* Like the other imports it goes under the GPU that uses it; failing that, the one it is on. */
-    struct gmd_site where = {gmd_call_owner(call->context).gpu, GMD__KIND__KIND_IMPORTED};
+    struct gmd_site where = {gmd_current_owner().gpu, GMD__KIND__KIND_IMPORTED};
     CUmemAllocationProp properties = {0};
     if (gmd_driver.cuMemGetAllocationPropertiesFromHandle(&properties, *params->handle) !=
         CUDA_SUCCESS)
@@ -54,7 +54,7 @@ void gmd_after_import_handle(struct gmd_call *call)
         add_block(*params->handle, where, 0);
 }
 
-void gmd_after_retain_handle(struct gmd_call *call)
+static void after_retain_handle(struct gmd_call *call)
 {
     const cuMemRetainAllocationHandle_params *params = call->params;
     if (call->result != CUDA_SUCCESS)
@@ -65,7 +65,7 @@ void gmd_after_retain_handle(struct gmd_call *call)
     gmd_ledger_unlock();
 }
 
-void gmd_before_release(struct gmd_call *call)
+static void before_release(struct gmd_call *call)
 {
     const cuMemRelease_params *params = call->params;
 
@@ -74,7 +74,7 @@ void gmd_before_release(struct gmd_call *call)
     gmd_ledger_unlock();
 }
 
-void gmd_after_release(struct gmd_call *call)
+static void after_release(struct gmd_call *call)
 {
     if (!call->releasing)
         return;
@@ -84,7 +84,7 @@ void gmd_after_release(struct gmd_call *call)
     gmd_ledger_unlock();
 }
 
-void gmd_after_map(struct gmd_call *call)
+static void after_map(struct gmd_call *call)
 {
     const cuMemMap_params *params = call->params;
     if (call->result != CUDA_SUCCESS)
@@ -96,7 +96,7 @@ void gmd_after_map(struct gmd_call *call)
 }
 
 /* At the exit: the addresses are the program's own, so nobody gets them before this returns. */
-void gmd_after_unmap(struct gmd_call *call)
+static void after_unmap(struct gmd_call *call)
 {
     const cuMemUnmap_params *params = call->params;
     if (call->result != CUDA_SUCCESS)
@@ -107,7 +107,7 @@ void gmd_after_unmap(struct gmd_call *call)
     gmd_ledger_unlock();
 }
 
-void gmd_after_map_array(struct gmd_call *call)
+static void after_map_array(struct gmd_call *call)
 {
     const cuMemMapArrayAsync_params *params = call->params;
     if (call->result != CUDA_SUCCESS)
@@ -119,3 +119,13 @@ void gmd_after_map_array(struct gmd_call *call)
             gmd_vmm_map_to_array(params->mapInfoList[i].memHandle.memHandle);
     gmd_ledger_unlock();
 }
+
+const struct gmd_handler gmd_handler_vmm_create = {
+    .flags = GMD_CHANGES | GMD_CHURNS, .admit = admit_create, .after = after_create};
+const struct gmd_handler gmd_handler_vmm_import = {.after = after_import_handle};
+const struct gmd_handler gmd_handler_vmm_retain = {.after = after_retain_handle};
+const struct gmd_handler gmd_handler_vmm_release = {
+    .flags = GMD_FREES, .before = before_release, .after = after_release};
+const struct gmd_handler gmd_handler_vmm_map = {.after = after_map};
+const struct gmd_handler gmd_handler_vmm_unmap = {.flags = GMD_FREES, .after = after_unmap};
+const struct gmd_handler gmd_handler_vmm_map_array = {.after = after_map_array};

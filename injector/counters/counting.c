@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "injector/calls/handlers.h"
+#include "injector/calls/overhead.h"
 #include "injector/calls/streams.h"
 #include "injector/counters/queue.h"
 #include "injector/cupti/activity.h"
@@ -58,11 +58,13 @@ static const char *find_obstacle(void)
 /* A replay keeps a copy of the job's memory, which no NVML reading may take for the job's own. */
 static void on_busy(uint32_t device, bool is_busy)
 {
-    if (is_busy)
+    if (is_busy) {
         gmd_sample_begin_change();
-    else
+        gmd_overhead_begin_change((int)device);
+    } else {
+        gmd_overhead_end_change((int)device);
         gmd_sample_end_change();
-    gmd_on_unseen_change((int)device, is_busy);
+    }
 }
 
 static void on_over(void)

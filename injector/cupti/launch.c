@@ -58,12 +58,18 @@ static const struct row {
 };
 
 static gmd_launch_fn *_Atomic listeners[GMD_N_LISTENERS];
+static _Atomic bool are_kept_on;
+
+void gmd_launch_keep_callbacks(void)
+{
+    are_kept_on = true;
+}
 
 void gmd_launch_listen(enum gmd_listener who, gmd_launch_fn *listener)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static bool is_on;
-    bool is_wanted = false;
+    bool is_wanted = are_kept_on;
 
     pthread_mutex_lock(&lock);
     listeners[who] = listener;

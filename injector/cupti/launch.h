@@ -33,6 +33,9 @@ void gmd_launch_listen(enum gmd_listener who, gmd_launch_fn *listener);
 
 bool gmd_launch_has_id(CUpti_CallbackId id);
 
+/* The callbacks serve the hooks too, so the last listener must not switch them off. */
+void gmd_launch_keep_callbacks(void);
+
 /* For each driver callback that is not in the table of memory calls. It ignores all but launches.
  */
 void gmd_launch_dispatch(CUpti_CallbackId id, const CUpti_CallbackData *data);

@@ -151,3 +151,10 @@ bool gmd_cupti_is_started(void)
 {
     return gmd_share_is_joined();
 }
+
+void *gmd_cupti_find_unshared(void)
+{
+    bool may_be = gmd_host_is_claimed() && gmd_driver.library && !gmd_share_is_active();
+    void *library = may_be ? gmd_cupti_search_loaded() : NULL;
+    return library && !gmd_redirect_is_linked("libcupti") ? library : NULL;
+}

@@ -20,4 +20,7 @@ const char *gmd_cupti_start(void);
 
 bool gmd_cupti_is_started(void);
 
+/* The copy of CUPTI that a profiler has opened since cuInit, whose calls we do not see; or NULL. */
+void *gmd_cupti_find_unshared(void);
+
 #endif

@@ -1,6 +1,7 @@
 #include "injector/ledger/allocations.h"
 
 #include "common/map.h"
+#include "injector/ledger/contexts.h"
 #include "injector/ledger/pools.h"
 #include "proto/limits.h"
 
@@ -63,6 +64,17 @@ static void post(Gmd__Op op, uint64_t key, const struct gmd_allocation *allocati
         count_rounding(key, allocation, is_added);
 }
 
+/* The driver has given out again an address that the table still holds. */
+static void retire_stale(uint64_t key, const struct gmd_allocation *entry)
+{
+    const struct gmd_context *owner = gmd_contexts_find_id(entry->context);
+    bool is_reclaimed = owner && owner->is_ending;
+
+    if (!is_reclaimed)
+        gmd_ledger_mark_incomplete("memory was freed by a call that is not traced");
+    post(is_reclaimed ? GMD__OP__OP_RECLAIM : GMD__OP__OP_FREE, key, entry);
+}
+
 void gmd_allocations_add(enum gmd_table table, uint64_t key,
                          const struct gmd_allocation *allocation)
 {
@@ -82,10 +94,8 @@ void gmd_allocations_add(enum gmd_table table, uint64_t key,
         entry->n_extra_opens++;
         return;
     }
-    if (entry->site) {
-        gmd_ledger_mark_incomplete("memory was freed by a call that is not traced");
-        post(GMD__OP__OP_FREE, key, entry);
-    }
+    if (entry->site)
+        retire_stale(key, entry);
     *entry = *allocation;
     if (table != GMD_TABLE_IPC)
         entry->epoch = gmd_ledger_epoch(entry->site);
@@ -127,8 +137,10 @@ void gmd_allocations_label(uint64_t address, uint64_t bytes, const char *label)
     }
 }
 
-void gmd_allocations_reclaim(uint32_t context)
+bool gmd_allocations_reclaim(uint32_t context)
 {
+    size_t n_before = n_allocations;
+
     for (struct gmd_map *table = tables; table < tables + GMD_N_TABLES; table++) {
         size_t cursor = 0;
         for (struct gmd_allocation *entry; (entry = gmd_map_next(table, &cursor));) {
@@ -139,6 +151,7 @@ void gmd_allocations_reclaim(uint32_t context)
             cursor--;
         }
     }
+    return n_allocations < n_before;
 }
 
 uint64_t gmd_allocations_rounding_bytes(uint32_t gpu)

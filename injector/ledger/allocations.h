@@ -41,7 +41,8 @@ bool gmd_allocations_remove(enum gmd_table table, uint64_t key, struct gmd_alloc
 /* Gives the label to the allocation that holds these bytes and, but for a header, nothing else. */
 void gmd_allocations_label(uint64_t address, uint64_t bytes, const char *label);
 
-void gmd_allocations_reclaim(uint32_t context);
+/* Returns true if the context had any. */
+bool gmd_allocations_reclaim(uint32_t context);
 
 /* What the driver holds on the GPU beyond the bytes that allocations and arrays asked for. */
 uint64_t gmd_allocations_rounding_bytes(uint32_t gpu);

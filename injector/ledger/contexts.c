@@ -1,37 +1,59 @@
 #include "injector/ledger/contexts.h"
 
+#include <stdatomic.h>
+
 #include "common/array.h"
-#include "common/map.h"
 #include "injector/host.h"
 
 static struct gmd_context *contexts;
 static size_t n_contexts;
 static size_t capacity;
 static uint32_t last_id;
+static void *_Atomic sole;
 
-/* Bytes, by the context's id in the high half and CUPTI's module id in the low. */
-static struct gmd_map modules = GMD_MAP_INIT(uint64_t);
-
-struct gmd_context *gmd_contexts_add(void *handle, uint32_t gpu)
+static void publish_sole(void)
 {
+    sole = n_contexts == 1 ? contexts[0].handle : NULL;
+}
+
+struct gmd_context *gmd_contexts_add(void *handle, uint32_t gpu, enum gmd_context_type type)
+{
+    struct gmd_context *earlier = gmd_contexts_find(handle);
+    if (earlier && !earlier->is_ending) {
+        earlier->type = type;
+        return earlier;
+    }
+    if (earlier)
+        earlier->handle = NULL;
+
     if (gmd_array_reserve(&contexts, &capacity, n_contexts + 1, sizeof(*contexts)) < 0) {
         gmd_ledger_mark_no_memory();
         return NULL;
     }
-    contexts[n_contexts] = (struct gmd_context){
+    contexts[n_contexts++] = (struct gmd_context){
         .handle = handle,
         .id = ++last_id,
         .gpu = gpu,
+        .type = type,
         .created_ns = gmd_host_now_ns(),
         .own_bytes = -1,
     };
-    return &contexts[n_contexts++];
+    publish_sole();
+    return &contexts[n_contexts - 1];
 }
 
 struct gmd_context *gmd_contexts_find(const void *handle)
 {
-    for (size_t i = 0; i < n_contexts; i++)
+    for (size_t i = 0; handle && i < n_contexts; i++)
         if (contexts[i].handle == handle)
+            return &contexts[i];
+    return NULL;
+}
+
+struct gmd_context *gmd_contexts_find_id(uint32_t id)
+{
+    for (size_t i = 0; i < n_contexts; i++)
+        if (contexts[i].id == id)
             return &contexts[i];
     return NULL;
 }
@@ -44,6 +66,11 @@ struct gmd_context *gmd_contexts_find_primary(uint32_t gpu)
     return NULL;
 }
 
+void *gmd_contexts_sole(void)
+{
+    return sole;
+}
+
 uint32_t gmd_contexts_owner(const struct gmd_context *context)
 {
     if (context->type == GMD_CONTEXT_GREEN)
@@ -53,14 +80,14 @@ uint32_t gmd_contexts_owner(const struct gmd_context *context)
 
 void gmd_contexts_remove(struct gmd_context *context)
 {
-    size_t cursor = 0;
-    for (uint64_t *bytes; (bytes = gmd_map_next(&modules, &cursor));) {
-        if (gmd_map_key(bytes) >> 32 == context->id) {
-            gmd_map_erase(&modules, bytes);
-            cursor--;
-        }
-    }
-    *context = contexts[--n_contexts];
+    const struct gmd_context gone = *context;
+
+    for (size_t i = n_contexts; i-- > 0;)
+        if (contexts[i].id == gone.id ||
+            (gone.type == GMD_CONTEXT_PRIMARY && contexts[i].type == GMD_CONTEXT_GREEN &&
+             contexts[i].gpu == gone.gpu))
+            contexts[i] = contexts[--n_contexts];
+    publish_sole();
 }
 
 const struct gmd_context *gmd_contexts_list(size_t *out_n_contexts)
@@ -69,20 +96,29 @@ const struct gmd_context *gmd_contexts_list(size_t *out_n_contexts)
     return contexts;
 }
 
-void gmd_contexts_load_module(struct gmd_context *context, uint32_t module, uint64_t bytes)
+/* Takes up to *excess_bytes from a part. */
+static void take_back(int64_t *part_bytes, int64_t *excess_bytes)
 {
-    uint64_t *known = gmd_map_put(&modules, (uint64_t)context->id << 32 | module);
-    if (!known)
-        return; /* Its bytes show as unexplained. */
-    context->modules_bytes += bytes - *known;
-    *known = bytes;
+    int64_t bytes = GMD_MIN(*part_bytes, GMD_MAX(*excess_bytes, 0));
+    *part_bytes -= bytes;
+    *excess_bytes -= bytes;
 }
 
-void gmd_contexts_unload_module(struct gmd_context *context, uint32_t module)
+void gmd_contexts_add_overhead(uint32_t id, bool is_code, int64_t bytes, int64_t total_bytes)
 {
-    uint64_t *bytes = gmd_map_find(&modules, (uint64_t)context->id << 32 | module);
-    if (!bytes)
+    struct gmd_context *context = gmd_contexts_find_id(id);
+    if (!context)
         return;
-    context->modules_bytes -= *bytes;
-    gmd_map_erase(&modules, bytes);
+
+    int64_t *part_bytes = is_code ? &context->modules_bytes : &context->streams_bytes;
+    *part_bytes = GMD_MAX(*part_bytes + bytes, 0);
+
+    /* A graph that is destroyed while it runs gives its memory back later, in no call. */
+    int64_t excess_bytes = -total_bytes;
+    for (const struct gmd_context *other = contexts; other < contexts + n_contexts; other++)
+        if (other->gpu == context->gpu)
+            excess_bytes +=
+                GMD_MAX(other->own_bytes, 0) + other->streams_bytes + other->modules_bytes;
+    take_back(&context->streams_bytes, &excess_bytes);
+    take_back(&context->modules_bytes, &excess_bytes);
 }

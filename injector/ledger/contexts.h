@@ -1,4 +1,4 @@
-/* The live contexts, and the modules loaded in them. */
+/* The live contexts, and what the driver holds for them. */
 #ifndef GMD_CONTEXTS_H
 #define GMD_CONTEXTS_H
 
@@ -7,36 +7,45 @@
 enum gmd_context_type {
     GMD_CONTEXT_PLAIN,
     GMD_CONTEXT_PRIMARY,
-    GMD_CONTEXT_GREEN, /* A share of the primary context, which owns what is made under it. */
+    GMD_CONTEXT_GREEN,  /* A share of the primary context, which owns what is made under it. */
+    GMD_CONTEXT_UNSEEN, /* No traced call made it. It may end unseen too, so it is never queried. */
 };
 
 struct gmd_context {
-    void *handle;
-    uint32_t id; /* Never used again, unlike the handle. */
+    void *handle; /* NULL once the driver has given it to another context. */
+    uint32_t id;  /* Never used again, unlike the handle. */
     uint32_t gpu;
     enum gmd_context_type type;
-    bool is_ready; /* The call that makes it has returned, so it may be queried. */
     uint32_t stack;
     uint32_t initial_stack_limit_bytes;
+    uint32_t n_attached;
+    bool is_ending;   /* A call that may destroy it is under way, */
+    bool was_emptied; /* and has taken its allocations off the ledger already. */
     uint64_t created_ns;
-    int64_t own_bytes; /* What making it cost, without local memory; -1 if not measured. */
-    uint64_t modules_bytes;
+    int64_t own_bytes;     /* What making it cost, without local memory; -1 if not measured. */
+    int64_t streams_bytes; /* With graphs. */
+    int64_t modules_bytes;
+    bool has_unmeasured_code;
 };
 
-/* These three return a pointer that is good while the lock is held, or NULL. */
-struct gmd_context *gmd_contexts_add(void *handle, uint32_t gpu);
+/* These four return a pointer that is good while the lock is held, or NULL. */
+struct gmd_context *gmd_contexts_add(void *handle, uint32_t gpu, enum gmd_context_type type);
 struct gmd_context *gmd_contexts_find(const void *handle);
+struct gmd_context *gmd_contexts_find_id(uint32_t id);
 struct gmd_context *gmd_contexts_find_primary(uint32_t gpu);
+
+/* The handle of the process's only context, or NULL. Needs no lock. */
+void *gmd_contexts_sole(void);
 
 /* The id of the context whose destruction frees what is allocated under this one. */
 uint32_t gmd_contexts_owner(const struct gmd_context *context);
 
-/* Forgets the context and its modules, but not its allocations. */
+/* Forgets the context, and a primary one's green contexts, but not its allocations. */
 void gmd_contexts_remove(struct gmd_context *context);
 
 const struct gmd_context *gmd_contexts_list(size_t *out_n_contexts);
 
-void gmd_contexts_load_module(struct gmd_context *context, uint32_t module, uint64_t bytes);
-void gmd_contexts_unload_module(struct gmd_context *context, uint32_t module);
+/* Books what a call has loaded or unloaded, after which the GPU's overhead is total_bytes. */
+void gmd_contexts_add_overhead(uint32_t id, bool is_code, int64_t bytes, int64_t total_bytes);
 
 #endif

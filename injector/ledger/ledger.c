@@ -106,6 +106,9 @@ static uint32_t add_site(uint64_t key, const struct site *wanted)
     return *id;
 }
 
+_Static_assert(GMD_N_KINDS <= 1 << 4 && GMD_GPUS_MAX < 1 << 12 && GMD_STACKS_MAX < 1 << 16,
+               "the parts of a site's key must not overlap");
+
 static uint32_t try_site(struct gmd_site where, uint32_t stack, struct gmd_place place,
                          bool may_add)
 {

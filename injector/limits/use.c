@@ -69,8 +69,9 @@ static void keep(const Gmd__GpuSample *sample)
         use->graph_bytes = (uint64_t)sample->graph_bytes;
     if (sample->local_memory_bytes >= 0)
         use->local_memory_bytes = (uint64_t)sample->local_memory_bytes;
-    use->contexts_bytes = (uint64_t)(GMD_MAX(sample->context_bytes, 0) + sample->modules_bytes) +
-                          guess_contexts_bytes(sample);
+    use->contexts_bytes =
+        (uint64_t)(GMD_MAX(sample->context_bytes, 0) + GMD_MAX(sample->modules_bytes, 0)) +
+        guess_contexts_bytes(sample);
 
     for (size_t i = 0; i < sample->n_contexts; i++)
         newest_ns = GMD_MAX(newest_ns, sample->contexts[i]->created_ns);

@@ -12,7 +12,7 @@
 #include "common/names.h"
 #include "common/text.h"
 #include "injector/cupti/activity.h"
-#include "injector/cupti/share.h"
+#include "injector/cupti/start.h"
 #include "injector/host.h"
 #include "injector/regions/launches.h"
 #include "injector/regions/nvtx_abi.h"
@@ -219,8 +219,8 @@ static int install_hooks(gmd_nvtx_get_table_fn *get_table)
 
 /*
  * NVTX serves one tool, and with the variable set it looks for no other. So a library goes to the
- * tool that would have had it without us: one that is preloaded, or a profiler that is listening
- * through CUPTI and left the variable alone because it was set.
+ * tool that would have had it without us: one that is preloaded, or a profiler that may be
+ * listening through CUPTI and left the variable alone because it was set.
  */
 static gmd_nvtx_initialize_fn *find_other_tool(void)
 {
@@ -230,6 +230,9 @@ static gmd_nvtx_initialize_fn *find_other_tool(void)
         (gmd_share_guest_listens_to(CUPTI_CB_DOMAIN_NVTX) ||
          gmd_activity_guest_records(CUPTI_ACTIVITY_KIND_MARKER)))
         other = dlsym(gmd_cupti.library, "InitializeInjectionNvtx2");
+    void *unshared = other ? NULL : gmd_cupti_find_unshared();
+    if (unshared)
+        other = dlsym(unshared, "InitializeInjectionNvtx2");
     if (!other)
         dlerror(); /* Our failed look-ups are not the job's. */
     return (gmd_nvtx_initialize_fn *)other;

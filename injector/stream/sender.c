@@ -8,6 +8,7 @@
 #include "injector/cupti/activity_queue.h"
 #include "injector/dictionary.h"
 #include "injector/host.h"
+#include "injector/kernels/totals.h"
 #include "injector/limits/grant.h"
 #include "injector/limits/terms.h"
 #include "injector/oom.h"
@@ -16,8 +17,11 @@
 #include "injector/stream/hello.h"
 #include "injector/stream/link.h"
 #include "injector/stream/mailbox.h"
+#include "injector/stream/status.h"
+#include "injector/suspension.h"
 
 #define TICK_NS (10 * GMD_MS)
+#define LAUNCHES_PERIOD_NS (500 * GMD_MS)
 #define RETRY_NS (500 * GMD_MS)
 #define RETRY_AFTER_REFUSAL_NS (10 * GMD_SECOND)
 
@@ -26,6 +30,7 @@ static struct gmd_socket_paths paths;
 static struct gmd_link daemon_link = {.fd = -1};
 static uint64_t retry_ns;
 static bool has_records;
+static bool is_suspended;
 static _Atomic bool is_running;
 
 /* What this connection has been given. */
@@ -35,6 +40,7 @@ static struct progress {
     uint32_t n_module_files;
     Gmd__Status status;
     uint64_t counter_status_hash;
+    uint64_t launches_ns;
     bool has_goodbye;
 } given;
 
@@ -98,7 +104,7 @@ static int on_reply(const Gmd__Reply *reply)
         gmd_log("the daemon refuses this process: %s", reply->refusal->message);
         return -ECONNREFUSED;
     case GMD__REPLY__BODY_SYNC:
-        gmd_prober_sync(reply->sync->id, reply->sync->kernels);
+        gmd_prober_sync(reply->sync->id, reply->sync->kernels, is_suspended);
         return 0;
     case GMD__REPLY__BODY_KERNEL_WINDOW:
         gmd_prober_open_window(reply->kernel_window->duration_ns);
@@ -114,31 +120,24 @@ static int on_reply(const Gmd__Reply *reply)
 static int add_status(const struct gmd_ledger_changes *memory,
                       const struct gmd_activity_totals *activity, bool is_wanted)
 {
-    const char *ledger_reason = gmd_ledger_incomplete_reason();
-    Gmd__Status status = GMD__STATUS__INIT;
-    status.memory_records_made = memory->n_made;
-    status.memory_records_dropped = memory->n_dropped;
-    status.activity_records_made = activity->n_made;
-    status.activity_records_dropped = activity->n_dropped;
-    status.kernel_state = activity->state;
-    status.ooms_unreported = gmd_oom_count_unreported();
-    if (activity->incomplete_reason)
-        status.kernels_incomplete_reason = (char *)activity->incomplete_reason;
-    if (ledger_reason)
-        status.ledger_incomplete_reason = (char *)ledger_reason;
-
-    /* The reasons are literals, and NULL in what a new connection has been given. */
-    const Gmd__Status *last = &given.status;
-    if (!is_wanted && status.memory_records_dropped == last->memory_records_dropped &&
-        status.activity_records_dropped == last->activity_records_dropped &&
-        status.kernel_state == last->kernel_state &&
-        status.ooms_unreported == last->ooms_unreported &&
-        status.kernels_incomplete_reason == last->kernels_incomplete_reason &&
-        status.ledger_incomplete_reason == last->ledger_incomplete_reason)
+    Gmd__Status status = gmd_status_read(memory, activity);
+    status.is_suspended = is_suspended;
+    if (!is_wanted && !gmd_status_is_news(&status, &given.status))
         return 0;
 
     given.status = status;
     return gmd_encode_report(&daemon_link.out, &GMD_REPORT(STATUS, status, &status));
+}
+
+static int take_launches(struct gmd_buffer *frames, bool is_wanted)
+{
+    uint64_t now_ns = gmd_now_ns();
+    bool is_first = given.launches_ns == 0;
+    if (!is_wanted && !is_first && now_ns < given.launches_ns + LAUNCHES_PERIOD_NS)
+        return 0;
+
+    given.launches_ns = now_ns;
+    return gmd_launch_totals_encode(frames, is_first);
 }
 
 static int add_goodbye(void)
@@ -173,8 +172,11 @@ static int gather(void)
     gmd_oom_post_burst();
     mail.size_bytes = activity_frames.size_bytes = counter_frames.size_bytes = 0;
     gmd_mailbox_take(&mail);
+    is_suspended = gmd_suspension_check();
+    bool is_wanted = is_flush || says_goodbye || mail.size_bytes > 0;
     int counters_result = gmd_counter_queue_take(&counter_frames, &given.counter_status_hash);
     gmd_activity_queue_take(&activity_frames, &activity);
+    int launches_result = take_launches(&activity_frames, is_wanted);
     int r = gmd_ledger_take(&memory);
     given.n_modules_defined = gmd_stacks_n_modules();
 
@@ -183,13 +185,15 @@ static int gather(void)
     if (r == 0)
         r = gmd_encode_changes(out, &memory);
     if (r == 0)
+        r = launches_result;
+    if (r == 0)
         r = gmd_buffer_append(out, activity_frames.data, activity_frames.size_bytes);
     if (r == 0)
         r = counters_result;
     if (r == 0)
         r = gmd_buffer_append(out, counter_frames.data, counter_frames.size_bytes);
     if (r == 0)
-        r = add_status(&memory, &activity, is_flush || says_goodbye || mail.size_bytes > 0);
+        r = add_status(&memory, &activity, is_wanted);
     if (r == 0)
         r = gmd_buffer_append(out, mail.data, mail.size_bytes);
     if (r == 0 && says_goodbye)

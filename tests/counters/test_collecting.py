@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from harness import MIB, eventually, expect, explained, wait_until
+from harness import MIB, eventually, expect, wait_until
 
 pytestmark = [pytest.mark.exclusive, pytest.mark.usefixtures("readable_counters")]
 sim_only = pytest.mark.sim_only
@@ -229,14 +229,17 @@ def test_a_copy_waits_for_the_replay_that_would_undo_it(node):
 
 
 @sim_only
-def test_memory_is_neither_taken_nor_freed_during_a_replay(node):
+@pytest.mark.hooks("direct", "cupti")
+def test_memory_is_neither_taken_nor_freed_during_a_replay(node, hooks):
     job = counted(node)
     address = job.call("alloc", MIB)
     hang_in_a_replay(node, job)
     job.call("background", "free", address)
     job.call("background", "alloc", 4 * MIB)
     time.sleep(0.1)
-    assert node.query("show", job.pid)["gpus"][0]["allocated_bytes"] == MIB
+    # A free is counted at its entry, which a direct hook sees before the call is held up.
+    (gpu,) = node.query("show", job.pid)["gpus"]
+    assert gpu["allocated_bytes"] == (MIB if hooks == "cupti" else 0)
     node.fault("replay-hang", on=False)
     job.call("join")
     expect(node, job, allocated=4 * MIB)
@@ -276,11 +279,12 @@ def test_the_profilers_memory_stays_out_of_the_ledger(node):
     job.call("alloc", 10 * MIB)
     job.call("launch", 1, BIG_GLOBAL)
     seen = expect(node, job, allocated=10 * MIB, peak_allocated=10 * MIB, breakdown_age_seconds=0)
-    assert seen["modules"] >= 32 * MIB  # Loaded inside the measured launch, and the job's own.
-    assert not node.simulated or seen["unexplained"] == PROFILER_BYTES
+    # Its code is loaded inside the measured launch, and cannot be told from the profiler's memory.
+    assert (seen["modules"] or 0) < 32 * MIB
+    assert not node.simulated or seen["unexplained"] == PROFILER_BYTES + 32 * MIB
     job.call("launch", 1)
     if node.simulated:
-        explained(node, job, allocated=10 * MIB, peak_allocated=10 * MIB)
+        expect(node, job, allocated=10 * MIB, peak_allocated=10 * MIB, unexplained=32 * MIB)
 
 
 @sim_only

@@ -151,7 +151,8 @@ def test_a_traced_program_gets_the_same_values(node, metrics):
 
     program = Program(node, traced=True, env={"GPUMEM_METRICS": metrics})
     assert instructions(program) == expected
-    wait_until(lambda: node.query("show", program.job.pid)["kernel_state"] == "on")
+    state = "on" if metrics else "sampled"
+    wait_until(lambda: node.query("show", program.job.pid)["kernel_state"] == state)
     counters = node.query("kernels", program.job.pid)["counters"]
     if metrics:
         assert counters["n_measured"] == 1

@@ -160,11 +160,10 @@ def test_graphs_modules_and_local_memory(node):
     stack_bytes, n_threads = job.call("local_memory")
     assert stack_bytes >= 8 * KIB
     node.query("kernels", job.pid)
-    # The kernel has a 4-byte global, which fits in what the context already holds.
-    seen = explained(node, job, slack=4, local_memory=stack_bytes * n_threads)
+    seen = explained(node, job, local_memory=stack_bytes * n_threads)
     assert seen["local_memory_kernel"]["name"] == "big_stack"
     job.call("stack_limit", 512)
-    explained(node, job, slack=4, local_memory=512 * n_threads)
+    explained(node, job, local_memory=512 * n_threads)
 
 
 def test_a_reset_frees_what_the_context_owned_and_no_more(node):

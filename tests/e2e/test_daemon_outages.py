@@ -94,7 +94,7 @@ def test_another_program_on_the_socket_does_no_lasting_harm(bare_node, reply):
 
 @pytest.mark.sim_only
 def test_a_stopped_daemon_fills_the_queue_and_every_record_is_accounted_for(node):
-    job = node.job()
+    job = node.job(env={"GPUMEM_KERNELS": "on"})
     job.call("alloc", 10 * MIB)
     expect(node, job, allocated=10 * MIB)
     node.daemon.signal(signal.SIGSTOP)

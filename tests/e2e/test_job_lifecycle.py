@@ -156,7 +156,7 @@ def test_records_reach_the_daemon_unasked_so_a_kill_loses_only_the_newest(node):
 
 @pytest.mark.sim_only
 def test_kernels_are_not_called_complete_while_a_flush_hangs(node):
-    job = node.job()
+    job = node.job(env={"GPUMEM_KERNELS": "on"})
     expect(node, job, kernels_complete=True)
     node.fault("cupti-flush-hang")
     job.call("launch", 5)
@@ -170,7 +170,7 @@ def test_kernels_are_not_called_complete_while_a_flush_hangs(node):
 
 @pytest.mark.sim_only
 def test_a_flush_that_hangs_stops_neither_memory_tracing_nor_the_exit(node):
-    job = node.job()
+    job = node.job(env={"GPUMEM_KERNELS": "on"})
     job.call("launch", 5)
     node.fault("cupti-flush-hang")
     node.ctl("kernels", job.pid, check=False)

@@ -132,13 +132,14 @@ def test_when_the_injectors_malloc_fails_the_job_runs_and_no_figure_lies(
 
 @pytest.mark.sim_only
 @pytest.mark.parametrize("fault", ["cupti-taken", "cupti-too-new"])
+@pytest.mark.hooks("cupti")
 def test_without_a_usable_cupti_the_job_runs_and_ps_says_why(node, fault):
     node.fault(fault)
     assert_untraced_for_cupti(node, node.job())
 
 
 @pytest.mark.sim_only
-def test_without_any_cupti_the_job_runs_and_ps_says_why(node):
+def test_without_any_cupti_only_its_own_back_end_fails(node, hooks):
     # An empty file in the library's place stops the loader from going on to a real one.
     folder = node.folder / "lib"
     folder.mkdir()
@@ -146,7 +147,12 @@ def test_without_any_cupti_the_job_runs_and_ps_says_why(node):
     for name in ("libcupti.so", "libcupti.so.12", "libcupti.so.13"):
         (folder / name).touch()
     env = {"LD_LIBRARY_PATH": folder, "GPUMEM_CUPTI": folder / "libcupti.so.13"}
-    assert_untraced_for_cupti(node, node.job(env=env))
+    job = node.job(env=env)
+    if hooks == "cupti":
+        assert_untraced_for_cupti(node, job)
+    else:
+        job.call("alloc", MIB)
+        expect(node, job, allocated=MIB, kernel_state="sampled", cupti_problem=None)
 
 
 def assert_untraced_for_cupti(node, job):

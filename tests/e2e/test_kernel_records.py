@@ -1,12 +1,14 @@
-"""Launches are counted exactly, and a count that may be short says so."""
+"""CUPTI's records count all work exactly, and a count that may be short says so."""
 
 import pytest
 
 from harness import MIB, eventually, expect, explained, kernel_counts
 
+RECORDED = {"GPUMEM_KERNELS": "on"}
+
 
 def test_launches_copies_and_graph_nodes_are_counted_exactly(node):
-    job = node.job()
+    job = node.job(env=RECORDED)
     address = job.call("alloc", 2 * MIB)
     job.call("launch", 5000)
     job.call("launch", 7, 1, 3, 64)
@@ -60,7 +62,7 @@ def test_with_kernels_off_a_window_opens_on_demand(node):
 @pytest.mark.sim_only
 @pytest.mark.parametrize("count_fails", [False, True])
 def test_records_that_cupti_drops_are_marked(node, count_fails):
-    job = node.job()
+    job = node.job(env=RECORDED)
     node.fault("cupti-drop")
     if count_fails:
         node.fault("cupti-drop-count-fails")
@@ -80,7 +82,7 @@ def test_records_that_cupti_drops_are_marked(node, count_fails):
 
 @pytest.mark.sim_only
 def test_zero_timestamps_are_counted_and_not_summed(node):
-    job = node.job()
+    job = node.job(env=RECORDED)
     job.call("launch", 10)
     eventually(lambda: expect_ticks(node, job, 10))
     node.fault("cupti-zero-times")
@@ -102,7 +104,7 @@ def resident_bytes(pid):
 
 @pytest.mark.sim_only
 def test_graph_replays_make_nothing_grow(node):
-    job = node.job()
+    job = node.job(env=RECORDED)
     address = job.call("alloc", 2 * MIB)
     job.call("capture")
     job.call("launch", 199)

@@ -103,12 +103,12 @@ def test_the_summary_of_a_run_has_what_its_processes_held_together(bare_node, cg
 @pytest.mark.sim_only
 def test_a_driver_peak_that_missed_a_spike_is_marked(node):
     job = node.job()
-    expect_job(node, job.pid, driver_bytes=530 * MIB)
+    expect_job(node, job.pid, driver_bytes=518 * MIB)
     assert ">" not in node.ctl("jobs").stdout
     node.ctl("nvml", "release")
     spike(job, 8 * GIB)
     expect_job(node, job.pid, peak_allocated_bytes=8 * GIB)
-    assert " >530.0 MiB " in node.ctl("jobs").stdout
+    assert " >518.0 MiB " in node.ctl("jobs").stdout
 
 
 @pytest.mark.sim_only

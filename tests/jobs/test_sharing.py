@@ -5,7 +5,7 @@ import pytest
 from harness import GIB, MIB, eventually, explained
 
 pytestmark = pytest.mark.sim_only
-CONTEXT = 530 * MIB
+CONTEXT = 518 * MIB
 CAPACITY = (81559 + 480) * MIB
 
 
@@ -43,7 +43,7 @@ def test_a_process_is_shown_on_its_mig_device(split):
 def test_instances_count_each_byte_once_and_may_be_destroyed(split):
     split.job(2).call("alloc", GIB)
     split.job(3, traced=False).call("alloc", 2 * GIB)
-    used = 3 * GIB + CONTEXT + 518 * MIB
+    used = 3 * GIB + 2 * CONTEXT
 
     def expect_devices(rows, n_memories):
         @eventually
@@ -71,6 +71,6 @@ def test_an_mps_client_is_marked_and_counts_once(node, fault):
     def _():
         gpus = [row["gpus"][0] for job in (traced, untraced) for row in node.rows(job.pid)]
         figures = [(gpu["mps_client"], gpu["driver_bytes"]) for gpu in gpus]
-        assert figures == [(True, GIB + CONTEXT), (True, 518 * MIB)]
+        assert figures == [(True, GIB + CONTEXT), (True, CONTEXT)]
 
     assert "MPS[" in node.ctl("ps").stdout

@@ -195,6 +195,7 @@ def test_threads_together_stay_within_the_limit(node):
     assert 2 * GIB - 16 * MIB < driver_bytes(node, job) <= 2 * GIB
 
 
+@pytest.mark.hooks("cupti")
 def test_refusal_is_checked_at_the_start_and_leaves_no_trace(node):
     job = limited(node, "2G", env={"GPUMEM_LOG": "on"})
     says(job, "checked that allocations can be refused")
@@ -205,6 +206,7 @@ def test_refusal_is_checked_at_the_start_and_leaves_no_trace(node):
 
 @pytest.mark.sim_only
 @pytest.mark.parametrize("fault", ["callbacks-read-only", "cupti-taken"])
+@pytest.mark.hooks("cupti")
 def test_a_limit_that_cannot_be_enforced_is_said_loudly(node, fault):
     job = limited(node, "1G", env={"GMD_SIM_FAULTS": fault, "LIBCUDA_LOG_LEVEL": "0"})
     says(job, "LIMIT IS NOT ENFORCED")

@@ -90,6 +90,8 @@ def test_it_imports_nothing_and_forks_and_the_exit_go_as_they_would(node, tensor
 @pytest.mark.skipif("GMD_TEST_TORCH" in os.environ, reason="a real PyTorch fits one Python")
 @every_python
 def test_every_python_gives_lines_and_exits_cleanly(node, torch_env, python):
+    if python.endswith("t/bin/python3"):
+        pytest.skip("tensors are not read in a free-threaded Python")
     job = node.spawn([python, WORKLOADS / "tensor_jobs.py", "hold"], env=torch_env | ON)
     job.read_line()
 

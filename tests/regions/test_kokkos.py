@@ -162,7 +162,8 @@ def test_host_views_alone_are_not_passed_off_as_the_whole(node):
 
     unattached = start(node, init=False, traced=False)
     unattached.call("view", 4096, "Host", MIB, "input")
-    refused = start(node, init=False, env={"GMD_SIM_FAULTS": "cupti-taken"})
+    taken = {"GMD_SIM_FAULTS": "cupti-taken", "GPUMEM_HOOKS": "cupti"}
+    refused = start(node, init=False, env=taken)
     refused.call("view", 4096, "Host", MIB, "input")
     refused.call("init")
     under_another_tool = start(node, init=False, env={"CUDA_INJECTION64_PATH": "/opt/other.so"})

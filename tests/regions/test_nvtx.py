@@ -188,8 +188,9 @@ def test_endless_names_leave_room_for_stacks_and_kernels(node, naming, shared):
     assert [(group["bytes"], bool(group["frames"])) for group in answer["groups"]] == [(MIB, True)]
 
 
-def test_kernels_and_graphs_get_the_region_of_their_launch(node):
-    job = start(node)
+@pytest.mark.parametrize("mode", ["sampled", "on"])
+def test_kernels_and_graphs_get_the_region_of_their_launch(node, mode):
+    job = start(node, env={"GPUMEM_KERNELS": mode})
     job.call("launch", 1)
     with region(job, "build"):
         job.call("capture", 5)
@@ -200,9 +201,15 @@ def test_kernels_and_graphs_get_the_region_of_their_launch(node):
         with region(job, "sample"):
             job.call("launch", 3)
 
-    expected = {"(no region)": 11, "build": 2, "decode": 5, "decode/sample": 3}
+    rows = {"tick": 21} if mode == "on" else {"tick": 16, "graph 1 (5 kernels)": 1}
+    expected = {
+        "(no region)": 11,
+        "build": 2,
+        "decode": 5 if mode == "on" else 1,
+        "decode/sample": 3,
+    }
     answer = expect_launches(node, job, expected)
-    assert [(kernel["name"], kernel["count"]) for kernel in answer["kernels"]] == [("tick", 21)]
+    assert {kernel["name"]: kernel["count"] for kernel in answer["kernels"]} == rows
     assert all(group["kernels"][0]["count"] == group["count"] for group in answer["groups"])
     assert "groups" not in node.query("kernels", job.pid)
     assert "decode/sample" in node.ctl("kernels", job.pid, "--by", "region").stdout
@@ -274,10 +281,11 @@ def test_a_preloaded_tool_keeps_nvtx(bare_node):
 
 @pytest.mark.sim_only
 @pytest.mark.parametrize(("domain", "is_ours"), [(RUNTIME_DOMAIN, True), (NVTX_DOMAIN, False)])
-def test_a_profiler_that_listens_to_nvtx_through_cupti_gets_it(node, domain, is_ours):
+def test_a_profiler_that_listens_to_nvtx_through_cupti_gets_it(node, hooks, domain, is_ours):
     job = start(node)
     assert job.call("profile", domain, "libcupti.so.13") == 0
-    assert (job.call("push", 0, "a") == 0) == is_ours
+    # Under direct hooks nobody has seen what a CUPTI that was opened this late is asked for.
+    assert (job.call("push", 0, "a") == 0) == (is_ours and hooks == "cupti")
 
 
 def test_run_and_env_set_the_variables_unless_the_user_has(node):

@@ -35,7 +35,8 @@ struct command {
 };
 
 extern const struct command context_commands[], load_commands[], memory_commands[],
-    process_commands[], share_commands[], thread_commands[], vmm_commands[], work_commands[];
+    process_commands[], share_commands[], thread_commands[], tool_commands[], vmm_commands[],
+    work_commands[];
 
 /* Adds a value to the reply. */
 static inline CUresult reply(struct step *step, uint64_t value)

@@ -14,8 +14,8 @@
 #define HISTORY_MAX 256
 
 static const struct command *const tables[] = {
-    context_commands, memory_commands, vmm_commands,    share_commands,
-    work_commands,    load_commands,   thread_commands, process_commands,
+    context_commands, memory_commands, vmm_commands,     share_commands, work_commands,
+    load_commands,    thread_commands, process_commands, tool_commands,
 };
 
 static uint64_t history[HISTORY_MAX]; /* The first value of each reply. */

@@ -151,7 +151,8 @@ static CUresult pool_create(struct step *step)
     CUmemPoolProps properties = {
         .allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
         .handleTypes = step->in[1] ? CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR : 0,
-        .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = (int)step->in[0]}};
+        .location = {.type = step->in[2] ? step->in[2] : CU_MEM_LOCATION_TYPE_DEVICE,
+                     .id = (int)step->in[0]}};
     TRY(cuMemPoolCreate(&pool, &properties));
     return reply(step, (uintptr_t)pool);
 }
@@ -224,7 +225,7 @@ const struct command memory_commands[] = {
     {"alloc_ptsz", alloc_ptsz, "BYTES [POOL] -> address; the per-thread-stream twin"},
     {"free_async", free_async, "ADDRESS"},
     {"free_ptsz", free_ptsz, "ADDRESS"},
-    {"pool_create", pool_create, "DEVICE [EXPORTABLE] -> pool"},
+    {"pool_create", pool_create, "DEVICE [EXPORTABLE] [LOCATION_TYPE] -> pool"},
     {"pool_host", pool_create_host, "-> pool of host memory"},
     {"pool_default", pool_default, "DEVICE -> pool"},
     {"pool_set", pool_set, "DEVICE POOL"},

@@ -14,7 +14,8 @@ static CUresult create(struct step *step, CUmemLocation location, bool exportabl
 
 static CUresult create_on_device(struct step *step)
 {
-    CUmemLocation location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = (int)step->in[1]};
+    CUmemLocation location = {.type = step->in[3] ? step->in[3] : CU_MEM_LOCATION_TYPE_DEVICE,
+                              .id = (int)step->in[1]};
     return create(step, location, step->in[2]);
 }
 
@@ -53,7 +54,7 @@ static CUresult retain(struct step *step)
 }
 
 const struct command vmm_commands[] = {
-    {"vmm_create", create_on_device, "BYTES [DEVICE] [EXPORTABLE] -> handle"},
+    {"vmm_create", create_on_device, "BYTES [DEVICE] [EXPORTABLE] [LOCATION_TYPE] -> handle"},
     {"vmm_host", create_on_host, "BYTES -> handle of host memory"},
     {"vmm_release", release, "HANDLE"},
     {"vmm_reserve", reserve, "BYTES -> address"},

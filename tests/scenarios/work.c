@@ -1,4 +1,5 @@
 /* Commands for kernels, copies, streams and graphs. */
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -40,6 +41,17 @@ static struct {
      NULL},
     [BURN_INDEX] = {BURN_NAME, BURN_PTX, NULL},
     {COLLECTIVE, PTX_HEADER ".visible .entry " COLLECTIVE "(.param .u32 n)\n{\n ret;\n}\n", NULL},
+    /* It prints only if its argument is not 0. */
+    {"may_print",
+     PTX_HEADER ".extern .func (.param .b32 r) vprintf(.param .b64 f, .param .b64 a);\n"
+                ".global .align 1 .b8 format[2] = {10, 0};\n"
+                ".visible .entry may_print(.param .u32 n)\n{\n"
+                " .reg .u32 %r<2>;\n .reg .u64 %d<2>;\n .reg .pred %p;\n"
+                " .param .b64 f;\n .param .b64 a;\n .param .b32 r;\n"
+                " ld.param.u32 %r1, [n];\n setp.eq.u32 %p, %r1, 0;\n @%p ret;\n"
+                " cvta.global.u64 %d1, format;\n st.param.b64 [f], %d1;\n st.param.b64 [a], 0;\n"
+                " call (r), vprintf, (f, a);\n ret;\n}\n",
+     NULL},
 };
 
 static CUresult find_kernel(uint64_t index, CUkernel *out)
@@ -78,6 +90,22 @@ static CUresult launch(struct step *step)
         TRY(job_launch(step->in[1], (unsigned)GMD_MAX(step->in[2], 1),
                        (unsigned)GMD_MAX(step->in[3], 1)));
     return reply(step, n);
+}
+
+static CUresult launch_once(struct step *step)
+{
+    CUmodule module;
+    CUfunction function;
+    unsigned zero = 0;
+    void *arguments[] = {&zero};
+    if (step->in[0] >= GMD_COUNT(kernels))
+        return CUDA_ERROR_NOT_FOUND;
+
+    TRY(cuModuleLoadData(&module, kernels[step->in[0]].ptx));
+    TRY(cuModuleGetFunction(&function, module, kernels[step->in[0]].name));
+    TRY(cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, job_stream, arguments, NULL));
+    TRY(cuCtxSynchronize());
+    return cuModuleUnload(module);
 }
 
 static CUresult burn(struct step *step)
@@ -153,6 +181,16 @@ static CUresult capture(struct step *step)
     return cuStreamBeginCapture(job_stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
 }
 
+static CUresult recapture(struct step *step)
+{
+    CUresult (*begin)(CUstream, CUstreamCaptureMode, CUgraph, void *, void *) =
+        dlsym(RTLD_DEFAULT, "cuStreamBeginRecaptureToGraph");
+
+    (void)step;
+    return begin ? begin(job_stream, CU_STREAM_CAPTURE_MODE_GLOBAL, NULL, NULL, NULL)
+                 : CUDA_ERROR_NOT_FOUND;
+}
+
 static CUresult end_capture(struct step *step)
 {
     CUgraph graph;
@@ -191,7 +229,8 @@ const struct command work_commands[] = {
     {"launch", launch,
      "COUNT [KERNEL] [BLOCKS] [THREADS] -> count; kernel 0 is tick, 1 scale<float>,\n"
      "                  2 big_stack (8 KiB a thread), 3 big_global (32 MiB of globals),\n"
-     "                  5 one that is named like a collective"},
+     "                  5 one that is named like a collective, 6 may_print"},
+    {"launch_once", launch_once, "KERNEL; loads its module, launches it, and unloads that"},
     {"burn", burn,
      "COUNT ROUNDS [HOW] -> count; kernels of about 4 ns a round. HOW is 0 for a plain\n"
      "                  launch, 1 for a cooperative one, 2 for cuLaunchKernelEx"},
@@ -202,6 +241,7 @@ const struct command work_commands[] = {
     {"stream", new_stream, "-> stream, which this thread then uses"},
     {"stream_set", set_stream, "STREAM"},
     {"capture", capture, "; begins a stream capture"},
+    {"recapture", recapture, "; the same by the call of CUDA 13.3, on the simulator"},
     {"end_capture", end_capture, "-> graph"},
     {"replay", replay, "GRAPH COUNT -> count"},
     {"free_graph", free_graph, "GRAPH; also trims the device's graph memory"},

@@ -12,7 +12,8 @@ function(gmd_sim_library target name version)
 endfunction()
 
 gmd_sim_library(gmd_sim_cuda cuda 1
-    cuda/address.c cuda/array.c cuda/block.c cuda/call.c cuda/context.c cuda/cubin.c cuda/device.c
+    cuda/address.c cuda/array.c cuda/block.c cuda/call.c cuda/checkpoint.c cuda/context.c
+    cuda/device.c cuda/event.c cuda/slots.c
     cuda/engine.c cuda/error.c cuda/graph.c cuda/green.c cuda/host.c cuda/import.c cuda/memory.c
     cuda/module.c cuda/object.c cuda/pool.c cuda/stream.c cuda/vmm.c cuda/work.c)
 set(cupti cupti/activity.c cupti/buffers.c cupti/callback.c cupti/names.c cupti/record.c)

@@ -22,6 +22,8 @@ struct row {
     _Atomic uint64_t bytes[SIM_GPUS_MAX];
     atomic_int n_contexts[SIM_GPUS_MAX];
     _Atomic uint64_t last_work_ns[SIM_GPUS_MAX];
+    _Atomic enum sim_run_state run_state;
+    atomic_bool has_cupti;
 };
 
 struct table {
@@ -103,7 +105,7 @@ static size_t list_holders(int fd, int gpu, struct sim_holder *out)
     size_t n = 0;
     for (size_t i = 0; i < SIM_PROCESSES_MAX; i++) {
         struct row *row = &view->rows[i];
-        if (!row->bytes[gpu] || !is_live(fd, i))
+        if (!row->bytes[gpu] || row->run_state == SIM_CHECKPOINTED || !is_live(fd, i))
             continue;
         out[n] = (struct sim_holder){sim_pid_translate(&row->process), row->bytes[gpu],
                                      row->last_work_ns[gpu], row->n_contexts[gpu] > 0};
@@ -177,4 +179,35 @@ void sim_node_count_contexts(int gpu, int change)
 void sim_node_note_work(int gpu)
 {
     own_row->last_work_ns[gpu] = gmd_clock_ns(CLOCK_MONOTONIC_COARSE);
+}
+
+enum sim_run_state sim_node_run_state(void)
+{
+    return own_row->run_state;
+}
+
+static struct row *find_row(uint32_t pid)
+{
+    for (size_t i = 0; table && i < SIM_PROCESSES_MAX && table->rows[i].process.pid; i++)
+        if (sim_pid_translate(&table->rows[i].process) == pid)
+            return &table->rows[i];
+    return NULL;
+}
+
+bool sim_node_change_run_state(uint32_t pid, enum sim_run_state from, enum sim_run_state to)
+{
+    struct row *row = find_row(pid);
+    return row && atomic_compare_exchange_strong(&row->run_state, &from, to);
+}
+
+void sim_node_note_cupti(void)
+{
+    if (!own_row->has_cupti)
+        own_row->has_cupti = true;
+}
+
+bool sim_node_has_cupti(uint32_t pid)
+{
+    const struct row *row = find_row(pid);
+    return row && row->has_cupti;
 }

@@ -37,6 +37,19 @@ void sim_node_note_work(int gpu);
 /* What the live processes hold together. */
 uint64_t sim_node_used_bytes(int gpu);
 
+enum sim_run_state {
+    SIM_RUNNING,
+    SIM_LOCKED,
+    SIM_CHECKPOINTED, /* It holds nothing. */
+};
+
+enum sim_run_state sim_node_run_state(void);
+/* Of another process. False if there is none with that PID in that state. */
+bool sim_node_change_run_state(uint32_t pid, enum sim_run_state from, enum sim_run_state to);
+/* CUPTI has traced something in this process; in that one. */
+void sim_node_note_cupti(void);
+bool sim_node_has_cupti(uint32_t pid);
+
 struct sim_holder {
     uint32_t pid; /* In the caller's namespace. */
     uint64_t bytes;

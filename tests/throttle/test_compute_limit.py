@@ -135,7 +135,8 @@ def test_a_job_goes_on_when_its_records_fail(node, fault):
 
 @pytest.mark.sim_only
 def test_the_pace_is_kept_while_a_profiler_has_the_records(node):
-    job = node.spawn([node.build.testbin / "guest_profiler"], env={"GPUMEM_SM_LIMIT": 25})
+    env = {"GPUMEM_SM_LIMIT": 25, "GPUMEM_KERNELS": "off"}
+    job = node.spawn([node.build.testbin / "guest_profiler"], env=env)
     for command in ("init", "burn", "buffers", "start"):
         assert job.call(command) == 0
     wait_until(lambda: node.query("show", job.pid)["kernel_state"] == "paused", "the guest")

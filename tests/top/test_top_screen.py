@@ -43,7 +43,7 @@ def test_bars_and_histories_follow_the_memory(node):
     pointer = job.call("alloc", 78 * GIB)
     window.shows("78.0 GiB", "78.5 GiB / 80.1 GiB", "[████████")
     job.call("free", pointer)
-    window.shows("530.0 MiB / 80.1 GiB", without=["[██"])
+    window.shows("518.0 MiB / 80.1 GiB", without=["[██"])
     assert re.search("_.*█.*▁$", history_of_gpu_1(window))
 
 

@@ -69,7 +69,10 @@ void sim_change_end(void)
 
 static bool wants_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id)
 {
-    return !in_callback && tool && tool->wants_callback(domain, id);
+    bool is_wanted = !in_callback && tool && tool->wants_callback(domain, id);
+    if (is_wanted)
+        sim_node_note_cupti();
+    return is_wanted;
 }
 
 static void raise_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data)
@@ -113,6 +116,7 @@ bool sim_call_enter(struct sim_call *call, CUpti_CallbackId id, const char *name
     /* Only a tool can change errno, which is how the tests catch one that does. */
     call->saved_errno = errno;
     sim_lock();
+    sim_checkpoint_wait();
     return true;
 }
 
@@ -161,6 +165,7 @@ void sim_record_work(struct sim_work *work)
     if (!sim_tool_records(work->kind))
         return;
 
+    sim_node_note_cupti();
     work->correlation_id = correlation_id;
     sim_unlock();
     tool->record(work);

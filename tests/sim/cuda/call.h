@@ -2,6 +2,7 @@
 #ifndef GMD_SIM_CALL_H
 #define GMD_SIM_CALL_H
 
+#include "slots.h"
 #include "tests/sim/tool.h"
 
 struct sim_call {
@@ -21,8 +22,7 @@ CUresult sim_call_exit(struct sim_call *call);
 
 /* Exports `name` as another door to the body of `base`, as the _ptsz entry points are. */
 #define SIM_TWIN(name, base, signature, ...)                                                       \
-    SIM_EXPORT CUresult name signature;                                                            \
-    CUresult name signature                                                                        \
+    static CUresult body_##name signature                                                          \
     {                                                                                              \
         base##_params params = {__VA_ARGS__};                                                      \
         const base##_params given = params;                                                        \
@@ -30,6 +30,12 @@ CUresult sim_call_exit(struct sim_call *call);
         if (sim_call_enter(&call, CUPTI_DRIVER_TRACE_CBID_##name, #name, &params))                 \
             call.result = run_##base(call.ignores_changes ? &given : &params);                     \
         return sim_call_exit(&call);                                                               \
+    }                                                                                              \
+    SIM_EXPORT CUresult name signature;                                                            \
+    SIM_STUB(name, CUPTI_DRIVER_TRACE_CBID_##name, body_##name, signature)                         \
+    __attribute__((constructor)) static void add_##name(void)                                      \
+    {                                                                                              \
+        sim_slots_add(CUPTI_DRIVER_TRACE_CBID_##name, #name, (void *)(name), (void *)body_##name); \
     }
 
 /*

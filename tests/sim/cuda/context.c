@@ -66,6 +66,13 @@ CUresult sim_context_set_stack_limit(CUcontext context, uint64_t bytes)
     return CUDA_SUCCESS;
 }
 
+CUresult sim_context_grow(CUcontext context, uint64_t bytes)
+{
+    SIM_TRY(sim_device_charge(context->device, bytes));
+    context->own_bytes += bytes;
+    return CUDA_SUCCESS;
+}
+
 static CUcontext new_context(CUdevice device)
 {
     CUcontext context = sim_object_new(&contexts, sizeof(*context));
@@ -91,6 +98,9 @@ static CUresult start_context(CUcontext context)
     SIM_TRY(sim_device_charge(context->device,
                               context->own_bytes + local_memory_bytes(context->stack_limit_bytes)));
     context->alive = true;
+    context->n_streams_made = 0;
+    context->has_device_heap = false;
+    sim_checkpoint_map_devices();
     sim_node_count_contexts(sim_device_gpu(context->device), 1);
     announce(CUPTI_CBID_RESOURCE_CONTEXT_CREATED, context);
     return CUDA_SUCCESS;
@@ -121,6 +131,7 @@ static void stop_context(CUcontext context)
         context->alive = false;
         sim_memory_reclaim(context);
         sim_streams_reclaim(context);
+        sim_events_reclaim(context);
         sim_node_count_contexts(sim_device_gpu(context->device), -1);
         sim_device_refund(context->device,
                           context->own_bytes + local_memory_bytes(context->stack_limit_bytes));
@@ -128,28 +139,37 @@ static void stop_context(CUcontext context)
     sim_change_end();
 }
 
+static CUresult retain_primary(CUdevice device, CUcontext *out)
+{
+    SIM_REQUIRE(out);
+    SIM_TRY(sim_device_check(device));
+    if (!primaries[device].context)
+        primaries[device].context = new_context(device);
+
+    SIM_TRY(start_once(primaries[device].context));
+    primaries[device].n_references++;
+    *out = primaries[device].context;
+    return CUDA_SUCCESS;
+}
+
+static CUresult release_primary(CUdevice device)
+{
+    SIM_TRY(sim_device_check(device));
+    if (primaries[device].n_references == 0)
+        return CUDA_ERROR_INVALID_CONTEXT;
+    if (--primaries[device].n_references == 0)
+        stop_context(primaries[device].context);
+    return CUDA_SUCCESS;
+}
+
 SIM_API(cuDevicePrimaryCtxRetain, (CUcontext * out, CUdevice device), out, device)
 {
-    SIM_REQUIRE(p->pctx);
-    SIM_TRY(sim_device_check(p->dev));
-    if (!primaries[p->dev].context)
-        primaries[p->dev].context = new_context(p->dev);
-    CUcontext context = primaries[p->dev].context;
-
-    SIM_TRY(start_once(context));
-    primaries[p->dev].n_references++;
-    *p->pctx = context;
-    return CUDA_SUCCESS;
+    return retain_primary(p->dev, p->pctx);
 }
 
 SIM_API(cuDevicePrimaryCtxRelease_v2, (CUdevice device), device)
 {
-    SIM_TRY(sim_device_check(p->dev));
-    if (primaries[p->dev].n_references == 0)
-        return CUDA_ERROR_INVALID_CONTEXT;
-    if (--primaries[p->dev].n_references == 0)
-        stop_context(primaries[p->dev].context);
-    return CUDA_SUCCESS;
+    return release_primary(p->dev);
 }
 
 SIM_API(cuDevicePrimaryCtxReset_v2, (CUdevice device), device)
@@ -196,11 +216,10 @@ SIM_API(cuCtxCreate_v4,
 
 CUresult sim_context_new_green(CUdevice device, CUcontext *out)
 {
-    SIM_TRY(sim_device_check(device));
-    if (!primaries[device].context || !primaries[device].context->alive)
-        return CUDA_ERROR_INVALID_CONTEXT;
+    CUcontext primary;
+    SIM_TRY(retain_primary(device, &primary));
     *out = new_context(device);
-    (*out)->parent = primaries[device].context;
+    (*out)->parent = primary;
     return start_once(*out);
 }
 
@@ -212,7 +231,7 @@ CUresult sim_context_destroy(CUcontext context)
     stop_context(context);
     if (sim_context_top() == context)
         depth--;
-    return CUDA_SUCCESS;
+    return context->parent ? release_primary(context->device) : CUDA_SUCCESS;
 }
 
 SIM_API(cuCtxDestroy_v2, (CUcontext context), context)
@@ -266,6 +285,13 @@ SIM_API(cuCtxGetDevice, (CUdevice * out), out)
     SIM_TRY(sim_context_current(&context));
     *p->device = context->device;
     return CUDA_SUCCESS;
+}
+
+SIM_API(cuCtxGetApiVersion, (CUcontext context, unsigned *out), context, out)
+{
+    SIM_REQUIRE(p->version && sim_object_exists(&contexts, p->ctx));
+    *p->version = 3020;
+    return p->ctx->alive ? CUDA_SUCCESS : CUDA_ERROR_CONTEXT_IS_DESTROYED;
 }
 
 SIM_API(cuCtxGetLimit, (size_t * out, CUlimit limit), out, limit)

@@ -58,6 +58,7 @@ static void inject(void)
 static void start(void)
 {
     init_pid = getpid();
+    sim_slots_apply_faults();
     inject();
     choose_visible_gpus();
     if (n_visible == 0) {
@@ -90,6 +91,15 @@ SIM_EXPORT CUresult cuDriverGetVersion(int *version)
 CUresult sim_device_check(CUdevice device)
 {
     return device >= 0 && device < n_visible ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+}
+
+CUresult sim_device_locate(CUmemLocation *location)
+{
+    /* A locality domain of CUDA 13.5, and the next kind that a driver may come to have. */
+    if ((int)location->type == 6 || (int)location->type == 7)
+        *location = (CUmemLocation){.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = location->id & 0xff};
+    return location->type == CU_MEM_LOCATION_TYPE_DEVICE ? sim_device_check(location->id)
+                                                         : CUDA_SUCCESS;
 }
 
 int sim_device_gpu(CUdevice device)

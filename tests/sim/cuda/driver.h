@@ -30,9 +30,19 @@ void *sim_must(void *pointer) __attribute__((returns_nonnull));
 
 /* device.c */
 CUresult sim_device_check(CUdevice device);
+/* Checks a location, and turns one that is part of a GPU into that GPU. */
+CUresult sim_device_locate(CUmemLocation *location);
 int sim_device_gpu(CUdevice device);
 CUresult sim_device_charge(CUdevice device, uint64_t bytes);
 void sim_device_refund(CUdevice device, uint64_t bytes);
+
+/* checkpoint.c */
+void sim_checkpoint_map_devices(void);
+/* Drops the lock for as long as the process is locked or checkpointed. */
+void sim_checkpoint_wait(void);
+
+/* event.c */
+void sim_events_reclaim(CUcontext context);
 
 /* context.c */
 struct CUctx_st {
@@ -41,6 +51,8 @@ struct CUctx_st {
     bool alive;       /* A destroyed context stays, as other threads may still have it current. */
     CUcontext parent; /* Of a green context: the primary one, which does all its work. */
     uint64_t own_bytes;
+    unsigned n_streams_made;
+    bool has_device_heap;
     uint64_t stack_limit_bytes;
     struct sim_block *open_block; /* Where the next small allocation is tried. */
 };
@@ -49,6 +61,8 @@ CUcontext sim_context_top(void);
 CUresult sim_context_current(CUcontext *out);
 CUresult sim_context_new_green(CUdevice device, CUcontext *out);
 CUresult sim_context_destroy(CUcontext context);
+/* Adds to what goes with the context. */
+CUresult sim_context_grow(CUcontext context, uint64_t bytes);
 CUresult sim_context_set_stack_limit(CUcontext context, uint64_t bytes);
 
 /* address.c: the range that was freed last is the next to be given out for its size. */
@@ -142,7 +156,7 @@ const char *sim_launch_symbol(CUpti_CallbackId id, const void *params);
 
 /* module.c */
 struct CUfunc_st {
-    char *name;
+    const char *name; /* Never freed, as activity records point at it. */
     uint32_t local_bytes;
     CUmodule module;
 };

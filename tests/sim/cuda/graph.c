@@ -108,10 +108,8 @@ static CUresult run_node(const struct CUstream_st *stream, struct node node, uin
         return sim_graph_memory_free(sim_memory_find(node.address, SIM_GRAPH));
 
     if (sim_tool_records(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) &&
-        !sim_tool_records(node.work.kind)) {
-        SIM_TRY(sim_device_charge(stream->context->device, UNRECORDED_NODE_BYTES));
-        stream->context->own_bytes += UNRECORDED_NODE_BYTES;
-    }
+        !sim_tool_records(node.work.kind))
+        SIM_TRY(sim_context_grow(stream->context, UNRECORDED_NODE_BYTES));
     node.work.graph_id = graph_id;
     return sim_work_run(stream, node.work);
 }
@@ -125,6 +123,35 @@ SIM_API(cuGraphInstantiateWithFlags, (CUgraphExec * out, CUgraph graph, unsigned
         add_node(copy, p->hGraph->nodes[i]);
     *p->phGraphExec = (CUgraphExec)copy;
     return CUDA_SUCCESS;
+}
+
+SIM_API(cuGraphGetNodes, (CUgraph graph, CUgraphNode *out, size_t *n), graph, out, n)
+{
+    SIM_REQUIRE(p->numNodes && sim_object_exists(&graphs, p->hGraph));
+    *p->numNodes = p->nodes ? GMD_MIN(*p->numNodes, p->hGraph->n_nodes) : p->hGraph->n_nodes;
+    for (size_t i = 0; p->nodes && i < *p->numNodes; i++)
+        p->nodes[i] = (CUgraphNode)&p->hGraph->nodes[i];
+    return CUDA_SUCCESS;
+}
+
+SIM_API(cuGraphNodeGetType, (CUgraphNode node, CUgraphNodeType *out), node, out)
+{
+    const struct node *node = (const struct node *)p->hNode;
+    SIM_REQUIRE(node && p->type);
+    if (node->type != WORK)
+        *p->type = node->type == FREE ? CU_GRAPH_NODE_TYPE_MEM_FREE : CU_GRAPH_NODE_TYPE_MEM_ALLOC;
+    else if (node->work.kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
+        *p->type = CU_GRAPH_NODE_TYPE_KERNEL;
+    else
+        *p->type = node->work.kind == CUPTI_ACTIVITY_KIND_MEMCPY ? CU_GRAPH_NODE_TYPE_MEMCPY
+                                                                 : CU_GRAPH_NODE_TYPE_MEMSET;
+    return CUDA_SUCCESS;
+}
+
+/* No simulated node holds a graph. */
+SIM_API(cuGraphChildGraphNodeGetGraph, (CUgraphNode node, CUgraph *out), node, out)
+{
+    return CUDA_ERROR_INVALID_VALUE;
 }
 
 SIM_API(cuGraphLaunch, (CUgraphExec graph, CUstream stream), graph, stream)

@@ -1,36 +1,53 @@
 /*
- * Modules and libraries, from PTX. Of the text only three things are read: `.entry NAME`, and the
- * byte arrays on lines that start with `.local` or `.global`. A module takes its memory when it is
- * loaded, and a library at its first launch in each context.
+ * Modules and libraries, from PTX. Of the text only these are read: `.entry NAME`, `vprintf`, and
+ * the byte arrays on lines that start with `.local` or `.global`. A module takes its memory when it
+ * is loaded, and a library at its first launch in each context.
  */
 #include <stdlib.h>
 #include <string.h>
 
-#include "cubin.h"
 #include "driver.h"
+
+/* Taken once in each context, for the first code that can print, assert or allocate. */
+#define DEVICE_HEAP_BYTES (92 * GMD_MIB)
 
 struct CUmod_st {
     uint64_t globals_bytes;
     bool is_library;
-    bool unloaded; /* It is never freed, as activity records point at its kernels' names. */
+    bool prints;
+    bool unloaded;
 };
 
 struct instance {
     CUmodule module;
     CUcontext context;
-    uint32_t id;
 };
 
 static struct gmd_map modules = SIM_SET_INIT;
 static struct gmd_map functions = SIM_SET_INIT;
 static struct gmd_map instances = SIM_SET_INIT;
-static uint32_t last_instance_id;
+static struct gmd_map names = SIM_SET_INIT;
 
 static uint64_t array_bytes(const char *line, const char *space)
 {
     const char *bracket = line + strcspn(line, "[\n");
     bool matches = strncmp(line, space, strlen(space)) == 0 && *bracket == '[';
     return matches ? strtoull(bracket + 1, NULL, 10) : 0;
+}
+
+/* As in the driver, the handle of a function that was unloaded is given out again. */
+static CUfunction new_function(CUmodule module, const char *name, size_t length)
+{
+    CUfunction function;
+    size_t cursor = 0;
+
+    while ((function = sim_object_next(&functions, &cursor)) && !function->module->unloaded)
+        continue;
+    if (!function)
+        function = sim_object_new(&functions, sizeof(*function));
+    *function = (struct CUfunc_st){.name = memcpy(sim_object_new(&names, length + 1), name, length),
+                                   .module = module};
+    return function;
 }
 
 static CUresult parse(const char *ptx, CUmodule *out)
@@ -47,24 +64,15 @@ static CUresult parse(const char *ptx, CUmodule *out)
             line += strlen(".visible ");
         if (strncmp(line, ".entry ", strlen(".entry ")) == 0) {
             const char *name = line + strlen(".entry ");
-            function = sim_object_new(&functions, sizeof(*function));
-            function->name = sim_must(strndup(name, strcspn(name, "( \n")));
-            function->module = module;
+            function = new_function(module, name, strcspn(name, "( \n"));
         }
         if (function)
             function->local_bytes += (uint32_t)array_bytes(line, ".local ");
         module->globals_bytes += array_bytes(line, ".global ");
     }
+    module->prints = strstr(ptx, "vprintf") != NULL;
     *out = module;
     return CUDA_SUCCESS;
-}
-
-static void raise_module(CUpti_CallbackIdResource id, const struct instance *instance)
-{
-    struct sim_cubin cubin = sim_cubin_make(instance->module->globals_bytes);
-    CUpti_ModuleResourceData data = {
-        .moduleId = instance->id, .cubinSize = sizeof(cubin), .pCubin = (const char *)&cubin};
-    sim_raise_resource(id, instance->context, &data);
 }
 
 /* NULL matches any module, or any context. */
@@ -88,10 +96,13 @@ static uint64_t charged_bytes(CUmodule module)
 
 static CUresult add_instance(CUmodule module, CUcontext context)
 {
+    if (module->prints && !context->has_device_heap) {
+        SIM_TRY(sim_context_grow(context, DEVICE_HEAP_BYTES));
+        context->has_device_heap = true;
+    }
     SIM_TRY(sim_device_charge(context->device, charged_bytes(module)));
     struct instance *instance = sim_object_new(&instances, sizeof(*instance));
-    *instance = (struct instance){module, context, ++last_instance_id};
-    raise_module(CUPTI_CBID_RESOURCE_MODULE_LOADED, instance);
+    *instance = (struct instance){module, context};
     return CUDA_SUCCESS;
 }
 
@@ -108,7 +119,6 @@ static CUresult load(CUmodule module, CUcontext context)
 static void remove_instances(CUmodule module, CUcontext context)
 {
     for (struct instance *instance; (instance = find_instance(module, context));) {
-        raise_module(CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING, instance);
         sim_device_refund(instance->context->device, charged_bytes(instance->module));
         sim_object_free(&instances, instance);
     }
@@ -202,11 +212,27 @@ SIM_API(cuModuleGetFunction, (CUfunction * out, CUmodule module, const char *nam
     return find_function(p->hmod, p->name, p->hfunc);
 }
 
-SIM_API(cuModuleGetLoadingMode, (CUmoduleLoadingMode * out), out)
+static CUresult get_local_bytes(int *out, CUfunction_attribute which, CUfunction function,
+                                bool of_library)
 {
-    SIM_REQUIRE(p->mode);
-    *p->mode = CU_MODULE_LAZY_LOADING;
+    SIM_REQUIRE(out && which == CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES);
+    if (!sim_function_name(function) || function->module->is_library != of_library)
+        return CUDA_ERROR_INVALID_HANDLE;
+    *out = (int)function->local_bytes;
     return CUDA_SUCCESS;
+}
+
+SIM_API(cuFuncGetAttribute, (int *out, CUfunction_attribute which, CUfunction function), out, which,
+        function)
+{
+    return get_local_bytes(p->pi, p->attrib, p->hfunc, false);
+}
+
+SIM_API(cuKernelGetAttribute,
+        (int *out, CUfunction_attribute which, CUkernel kernel, CUdevice device), out, which,
+        kernel, device)
+{
+    return get_local_bytes(p->pi, p->attrib, (CUfunction)p->kernel, true);
 }
 
 SIM_API(cuLibraryLoadData,

@@ -176,9 +176,8 @@ SIM_API(cuMemPoolCreate, (CUmemoryPool * out, const CUmemPoolProps *properties),
 {
     SIM_REQUIRE(p->pool && p->poolProps);
     CUmemLocation location = p->poolProps->location;
+    SIM_TRY(sim_device_locate(&location));
     bool on_host = location.type != CU_MEM_LOCATION_TYPE_DEVICE;
-    if (!on_host)
-        SIM_TRY(sim_device_check(location.id));
     *p->pool = new_pool(on_host ? 0 : location.id, on_host);
     return CUDA_SUCCESS;
 }

@@ -2,6 +2,7 @@
 #include "driver.h"
 
 #define DEFAULT_STREAM_ID 7
+#define STREAMS_PER_BLOCK 4
 
 static struct gmd_map streams = SIM_SET_INIT;
 static uint32_t last_stream_id = 12;
@@ -93,6 +94,8 @@ SIM_API(cuStreamCreate, (CUstream * out, unsigned flags), out, flags)
     CUcontext context;
     SIM_REQUIRE(p->phStream);
     SIM_TRY(sim_context_current(&context));
+    if (++context->n_streams_made % STREAMS_PER_BLOCK == 0)
+        SIM_TRY(sim_context_grow(context, SIM_BLOCK_BYTES));
     CUstream stream = sim_object_new(&streams, sizeof(*stream));
     *stream = (struct CUstream_st){.context = context, .id = ++last_stream_id};
     *p->phStream = stream;
@@ -159,6 +162,27 @@ SIM_API(cuStreamBeginCapture_v2, (CUstream stream, CUstreamCaptureMode mode), st
 
 SIM_TWIN(cuStreamBeginCapture_v2_ptsz, cuStreamBeginCapture_v2,
          (CUstream stream, CUstreamCaptureMode mode), stream, mode)
+
+#if CUDA_VERSION < 13030
+#define CUPTI_DRIVER_TRACE_CBID_cuStreamBeginRecaptureToGraph 846
+typedef struct {
+    CUstream hStream;
+    CUstreamCaptureMode mode;
+    CUgraph hGraph;
+    void *callbackFunc;
+    void *userData;
+} cuStreamBeginRecaptureToGraph_params;
+typedef void *CUgraphRecaptureCallback;
+#endif
+
+/* It makes a new graph, where the driver would update the one that it is given. */
+SIM_API(cuStreamBeginRecaptureToGraph,
+        (CUstream stream, CUstreamCaptureMode mode, CUgraph graph,
+         CUgraphRecaptureCallback callback, void *data),
+        stream, mode, graph, callback, data)
+{
+    return run_cuStreamBeginCapture_v2(&(cuStreamBeginCapture_v2_params){p->hStream, p->mode});
+}
 
 SIM_API(cuStreamEndCapture, (CUstream stream, CUgraph *out), stream, out)
 {

@@ -71,12 +71,12 @@ SIM_API(cuMemCreate,
         out, bytes, properties, flags)
 {
     SIM_REQUIRE(p->handle && p->prop && is_whole_blocks(p->size));
-    bool on_device = p->prop->location.type == CU_MEM_LOCATION_TYPE_DEVICE;
-    if (on_device) {
-        SIM_TRY(sim_device_check(p->prop->location.id));
-        SIM_TRY(sim_device_charge(p->prop->location.id, p->size));
-    }
-    struct sim_physical *physical = sim_physical_new(p->prop, p->size);
+    CUmemAllocationProp properties = *p->prop;
+    SIM_TRY(sim_device_locate(&properties.location));
+    bool on_device = properties.location.type == CU_MEM_LOCATION_TYPE_DEVICE;
+    if (on_device)
+        SIM_TRY(sim_device_charge(properties.location.id, p->size));
+    struct sim_physical *physical = sim_physical_new(&properties, p->size);
     physical->charged = on_device;
     *p->handle = (uintptr_t)physical;
     return CUDA_SUCCESS;

@@ -1,0 +1,114 @@
+#include "injector/calls/dispatch.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "injector/calls/admit.h"
+#include "injector/calls/churn.h"
+#include "injector/calls/owner.h"
+#include "injector/calls/seen.h"
+#include "injector/host.h"
+#include "injector/limits/terms.h"
+#include "injector/sample.h"
+
+static const char *const names[] = {
+#define CALL(name, ...) #name,
+#include "injector/calls/list.h"
+#undef CALL
+};
+
+static struct row {
+    const struct gmd_handler *handler;
+    bool is_per_thread;
+} rows[] = {
+#define CALL(name, cupti_id, its_handler, ...) {.handler = &gmd_handler_##its_handler},
+#include "injector/calls/list.h"
+#undef CALL
+};
+
+/* Our own driver calls are not the job's, and a signal handler's must not take our locks again. */
+static _Thread_local bool is_in_handler;
+
+void gmd_calls_init(void)
+{
+    for (size_t id = 0; id < GMD_N_CALLS; id++)
+        rows[id].is_per_thread = strstr(names[id], "_ptsz") != NULL;
+}
+
+const char *gmd_call_name(enum gmd_call_id id)
+{
+    return names[id];
+}
+
+static void begin_change(struct gmd_call *call, unsigned flags)
+{
+    gmd_sample_begin_change();
+    if (flags & GMD_CHURNS)
+        call->churned_gpu = gmd_churn_begin(flags & GMD_LOCAL ? gmd_current_context() : NULL);
+    if (flags & GMD_DESTROYS)
+        gmd_sample_begin_destruction();
+}
+
+static void end_change(const struct gmd_call *call, unsigned flags)
+{
+    if (flags & GMD_DESTROYS)
+        gmd_sample_end_destruction();
+    if (flags & GMD_CHURNS)
+        gmd_churn_end(call->churned_gpu);
+    gmd_sample_end_change();
+}
+
+CUresult gmd_call_enter(struct gmd_call *call, enum gmd_call_id id, const void *params)
+{
+    const struct gmd_handler *handler = rows[id].handler;
+
+    call->is_in_handler = &is_in_handler;
+    call->handler = !*call->is_in_handler && gmd_host_is_claimed() ? handler : NULL;
+    if (!call->handler)
+        return CUDA_SUCCESS;
+
+    int saved_errno = errno;
+    *call->is_in_handler = true;
+    call->params = params;
+    call->id = id;
+    call->is_per_thread = rows[id].is_per_thread;
+    call->admission.is_open = false;
+    call->cause = (struct gmd_oom_cause){0};
+    call->load.gpu = 0;
+    call->first_use = 0;
+
+    /* Before the change begins, so that it can take steady samples. */
+    if (handler->admit && gmd_terms_has_memory_limit())
+        handler->admit(call);
+    if (handler->flags & GMD_CHANGES)
+        begin_change(call, handler->flags);
+    if (handler->before)
+        handler->before(call);
+    *call->is_in_handler = false;
+    errno = saved_errno;
+    return call->admission.is_open && call->admission.is_refused ? CUDA_ERROR_OUT_OF_MEMORY
+                                                                 : CUDA_SUCCESS;
+}
+
+void gmd_call_leave(struct gmd_call *call, CUresult result)
+{
+    const struct gmd_handler *handler = call->handler;
+    if (!handler)
+        return;
+
+    int saved_errno = errno;
+    *call->is_in_handler = true;
+    call->result = result;
+    if (call->load.gpu)
+        gmd_load_end(&call->load);
+    if (handler->after)
+        handler->after(call);
+    if (call->first_use && result == CUDA_SUCCESS)
+        gmd_seen_put(call->first_use, rows);
+    if (call->admission.is_open)
+        gmd_admit_settle(call);
+    if (handler->flags & GMD_CHANGES)
+        end_change(call, handler->flags);
+    *call->is_in_handler = false;
+    errno = saved_errno;
+}

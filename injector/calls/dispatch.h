@@ -1,0 +1,22 @@
+/* Where a back end hands over the calls of list.h. Both leave errno as it was. */
+#ifndef GMD_DISPATCH_H
+#define GMD_DISPATCH_H
+
+#include "injector/calls/call.h"
+
+/* Once, before the first call. */
+void gmd_calls_init(void);
+
+/* The exported name. */
+const char *gmd_call_name(enum gmd_call_id id);
+
+/*
+ * call and params must last until the exit. Anything but CUDA_SUCCESS means: do not call the
+ * driver, and take this for its result.
+ */
+CUresult gmd_call_enter(struct gmd_call *call, enum gmd_call_id id, const void *params);
+
+/* Always follows, on the same thread. */
+void gmd_call_leave(struct gmd_call *call, CUresult result);
+
+#endif

@@ -1,0 +1,155 @@
+/* Kernel and graph launches. One that was seen before costs a look-up and an increment. */
+#include "injector/calls/call.h"
+#include "injector/calls/owner.h"
+#include "injector/calls/seen.h"
+#include "injector/calls/streams.h"
+#include "injector/kernels/functions.h"
+#include "injector/kernels/graphs.h"
+#include "injector/kernels/rows.h"
+#include "injector/regions/scopes.h"
+
+enum {
+    PLAIN, /* A cooperative launch's arguments start the same way. */
+    EXTENDED,
+    GRAPH,
+    DEPRECATED,
+};
+
+struct launch {
+    void *code; /* A function, a kernel or a graph. */
+    enum gmd_handle_kind kind;
+    CUstream stream;
+    struct gmd_shape shape;
+};
+
+#define SHAPE(from)                                                                                \
+    {                                                                                              \
+        {(from)->gridDimX, (from)->gridDimY, (from)->gridDimZ},                                    \
+            {(from)->blockDimX, (from)->blockDimY, (from)->blockDimZ},                             \
+    }
+
+static inline struct launch read_launch(const struct gmd_call *call)
+{
+    const cuLaunchKernel_params *plain = call->params;
+    const cuLaunchKernelEx_params *extended = call->params;
+    const cuGraphLaunch_params *graph = call->params;
+    const cuLaunchGridAsync_params *old = call->params;
+    struct launch launch = {.kind = GMD_HANDLE_CODE};
+
+    if (call->handler->variant == PLAIN)
+        launch = (struct launch){plain->f, GMD_HANDLE_CODE, plain->hStream, SHAPE(plain)};
+    else if (call->handler->variant == GRAPH)
+        launch = (struct launch){
+            .code = graph->hGraph, .kind = GMD_HANDLE_GRAPH, .stream = graph->hStream};
+    else if (call->handler->variant == EXTENDED && extended->config)
+        launch = (struct launch){extended->f, GMD_HANDLE_CODE, extended->config->hStream,
+                                 SHAPE(extended->config)};
+    else if (call->handler->variant == DEPRECATED)
+        launch = (struct launch){
+            .code = old->f, .stream = call->id == GMD_CALL_cuLaunchGridAsync ? old->hStream : NULL};
+    launch.stream = gmd_call_stream(call, launch.stream);
+    return launch;
+}
+
+static uint64_t row_key(uint64_t key, const struct gmd_shape *shape)
+{
+    struct gmd_place place = gmd_scopes_place();
+    return gmd_seen_vary(key, (uint64_t)place.region << 48 | (uint64_t)place.label << 32 |
+                                  gmd_shape_class(shape));
+}
+
+static void before_launch(struct gmd_call *call)
+{
+    struct launch launch = read_launch(call);
+    CUcontext context = gmd_contexts_sole();
+    if (!context)
+        context = gmd_stream_context(launch.stream);
+    uint64_t key = gmd_seen_key(launch.kind, launch.code, context);
+
+    call->launch.key = 0;
+    call->launch.row = NULL;
+    call->launch.timer = NULL;
+    if (gmd_rows_are_kept()) {
+        call->launch.is_captured = gmd_stream_is_captured(launch.stream);
+        call->launch.key = row_key(key, &launch.shape);
+        call->launch.row = gmd_seen_find(call->launch.key);
+    }
+
+    if (!call->launch.row) {
+        gmd_call_measure_first_use(call, key, launch.kind == GMD_HANDLE_CODE);
+    } else if (!call->launch.is_captured && gmd_row_is_due(call->launch.row)) {
+        gmd_row_note_shape(call->launch.row, &launch.shape);
+        call->launch.timer = gmd_timer_start(call->launch.row, context, launch.stream);
+    }
+}
+
+/* Only after a launch that succeeded, which shows that the handle is safe to ask about. */
+static struct gmd_kernel_row *find_row(const struct gmd_call *call)
+{
+    struct launch launch = read_launch(call);
+    uint32_t gpu = gmd_stream_gpu(NULL, launch.stream);
+    if (gpu == 0) {
+        gmd_rows_mark_incomplete("a kernel ran on a GPU that could not be identified");
+        return NULL;
+    }
+
+    struct gmd_code code = launch.kind == GMD_HANDLE_GRAPH
+                               ? gmd_graphs_describe(launch.code)
+                               : gmd_functions_describe(launch.code, gpu);
+    struct gmd_kernel_row *row = gmd_rows_find(&code, gpu, gmd_scopes_place(), &launch.shape);
+    if (row)
+        gmd_seen_put(call->launch.key, row);
+    return row;
+}
+
+static void after_launch(struct gmd_call *call)
+{
+    if (call->launch.timer)
+        gmd_timer_stop(call->launch.timer, call->result == CUDA_SUCCESS);
+    if (call->result != CUDA_SUCCESS || !call->launch.key)
+        return;
+
+    /* A captured kernel gets its row too, as it may be the one that raises local memory. */
+    struct gmd_kernel_row *row = call->launch.row ? call->launch.row : find_row(call);
+    if (row && !call->launch.is_captured)
+        gmd_row_count(row);
+}
+
+static void after_launch_on_several(struct gmd_call *call)
+{
+    if (call->result == CUDA_SUCCESS)
+        gmd_rows_mark_incomplete("launches on several GPUs at once are not counted");
+}
+
+static void before_graph_change(struct gmd_call *call)
+{
+    gmd_load_begin(&call->load, false);
+}
+
+/* Each of these calls takes the two graphs first. */
+static void after_instantiate(struct gmd_call *call)
+{
+    const cuGraphInstantiateWithFlags_params *params = call->params;
+    if (call->result != CUDA_SUCCESS)
+        return;
+
+    if (gmd_rows_are_kept())
+        gmd_graphs_note(*params->phGraphExec, params->hGraph);
+    gmd_seen_forget(GMD_HANDLE_GRAPH);
+}
+
+static void before_graph_destroy(struct gmd_call *call)
+{
+    gmd_graphs_forget(gmd_call_first_pointer(call));
+    before_graph_change(call);
+}
+
+#define LAUNCHES(how) .variant = (how), .before = before_launch, .after = after_launch
+const struct gmd_handler gmd_handler_launch = {LAUNCHES(PLAIN)};
+const struct gmd_handler gmd_handler_launch_extended = {LAUNCHES(EXTENDED)};
+const struct gmd_handler gmd_handler_launch_graph = {LAUNCHES(GRAPH)};
+const struct gmd_handler gmd_handler_launch_deprecated = {LAUNCHES(DEPRECATED)};
+const struct gmd_handler gmd_handler_launch_on_several = {.after = after_launch_on_several};
+const struct gmd_handler gmd_handler_graph_instantiate = {.before = before_graph_change,
+                                                          .after = after_instantiate};
+const struct gmd_handler gmd_handler_graph_destroy = {.before = before_graph_destroy};

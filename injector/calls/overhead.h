@@ -1,0 +1,35 @@
+/*
+ * A GPU's overhead: what the driver holds there for contexts, code, streams and graphs. No query
+ * tells it, so the daemon reads NVML while the call that changes it waits. Hold no lock.
+ */
+#ifndef GMD_OVERHEAD_H
+#define GMD_OVERHEAD_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* NVML's figure less what calls and queries explain, or -1. A late reading is awaited until then.
+ */
+int64_t gmd_overhead_read(uint32_t gpu, uint64_t deadline_ns);
+
+/*
+ * Around the coming or going of a context, and whatever else would be mistaken for the work of a
+ * call that is being measured. The first returns the state that follows if nothing else overlaps.
+ */
+uint64_t gmd_overhead_begin_change(int ordinal);
+void gmd_overhead_end_change(int ordinal);
+
+/* Equal twice only if no such change came between. 0 during one. */
+uint64_t gmd_overhead_state(int ordinal);
+
+/* A call that may load or unload something on the current context's GPU. */
+struct gmd_load {
+    uint32_t gpu; /* 0 if it is not measured; gmd_load_end then must not follow. */
+    uint32_t context;
+    bool is_code; /* Else a stream or a graph. */
+};
+
+void gmd_load_begin(struct gmd_load *load, bool is_code);
+void gmd_load_end(const struct gmd_load *load);
+
+#endif

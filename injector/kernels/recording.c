@@ -1,0 +1,80 @@
+#include "injector/kernels/recording.h"
+
+#include <stdatomic.h>
+
+#include "injector/calls/streams.h"
+#include "injector/counters/counting.h"
+#include "injector/cupti/activity.h"
+#include "injector/cupti/start.h"
+#include "injector/host.h"
+#include "injector/kernels/rows.h"
+#include "injector/limits/compute.h"
+
+#define RETRY_NS (5 * GMD_SECOND)
+
+static _Atomic bool is_ready;
+static uint64_t retry_ns;
+static const char *_Atomic problem;
+
+static bool start_cupti(void)
+{
+    static bool has_warned;
+    const char *reason = gmd_cupti_start();
+
+    if (reason && reason != problem)
+        gmd_log("no kernel records: %s", reason);
+    if (reason && gmd_limits_has_compute() && !has_warned) {
+        gmd_say("THE COMPUTE LIMIT IS NOT ENFORCED: %s", reason);
+        has_warned = true;
+    }
+    problem = reason;
+    retry_ns = gmd_now_ns() + RETRY_NS;
+    return reason == NULL;
+}
+
+static bool is_always_wanted(void)
+{
+    return (gmd_host.kernels == GMD_KERNELS_ON && !gmd_rows_are_kept()) || gmd_limits_has_compute();
+}
+
+void gmd_recording_init(void)
+{
+    gmd_rows_keep(gmd_host.kernels == GMD_KERNELS_SAMPLED);
+    if (!is_always_wanted() && !gmd_counting_is_asked() && !gmd_cupti_is_started())
+        return;
+
+    is_ready = start_cupti();
+    if (is_ready) {
+        gmd_counting_start();
+        gmd_activity_init(is_always_wanted());
+    } else {
+        gmd_counting_give_up(problem);
+        gmd_rows_keep(gmd_host.kernels != GMD_KERNELS_OFF);
+    }
+}
+
+void gmd_recording_steer(bool is_window_open)
+{
+    static bool has_failed;
+    bool is_wanted = is_window_open || is_always_wanted();
+    /* Starting touches every context, which a graph capture might not survive. */
+    bool may_try = (!has_failed || gmd_now_ns() >= retry_ns) && !gmd_streams_may_be_captured();
+
+    if (is_ready) {
+        gmd_activity_steer(is_wanted);
+    } else if (is_wanted && may_try && start_cupti()) {
+        gmd_activity_init(true);
+        is_ready = true;
+    }
+    has_failed = is_wanted && problem;
+}
+
+bool gmd_recording_has_cupti(void)
+{
+    return is_ready;
+}
+
+const char *gmd_recording_problem(void)
+{
+    return problem;
+}

@@ -1,0 +1,151 @@
+#include "injector/kernels/rows.h"
+
+#include <pthread.h>
+
+#include "common/map.h"
+#include "injector/dictionary.h"
+#include "proto/limits.h"
+
+/* Beyond these, new rows no longer tell apart shapes, then places, and then kernels. */
+#define MAX_SHAPED_ROWS 8192U
+#define MAX_PLACED_ROWS 16384U
+#define MAX_NAMED_ROWS 24576U
+#define MAX_ROWS (MAX_NAMED_ROWS + GMD_GPUS_MAX)
+
+struct work {
+    struct gmd_code code;
+    uint32_t gpu;
+    struct gmd_place place;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct gmd_kernel_row rows[MAX_ROWS]; /* Pages that are never used cost nothing. */
+static size_t n_rows;
+static struct gmd_map rows_by_key = GMD_MAP_INIT(struct gmd_kernel_row *);
+static struct gmd_map first_rows = GMD_MAP_INIT(struct gmd_kernel_row *); /* By their work. */
+static _Atomic bool are_rows_kept;
+static const char *_Atomic incomplete_reason;
+
+void gmd_rows_keep(bool are_kept)
+{
+    are_rows_kept = are_kept;
+}
+
+bool gmd_rows_are_kept(void)
+{
+    return are_rows_kept;
+}
+
+void gmd_row_note_shape(struct gmd_kernel_row *row, const struct gmd_shape *shape)
+{
+    for (size_t axis = 0; axis < 3; axis++) {
+        atomic_store_explicit(&row->shape[axis], shape->grid[axis], memory_order_relaxed);
+        atomic_store_explicit(&row->shape[3 + axis], shape->block[axis], memory_order_relaxed);
+    }
+}
+
+static uint32_t define(const struct work *work)
+{
+    Gmd__Work message = GMD__WORK__INIT;
+    message.gpu = work->gpu;
+    message.name = work->code.name;
+    message.local_bytes_per_thread = work->code.local_bytes_per_thread;
+    message.region = work->place.region;
+    message.label = work->place.label;
+    message.is_graph = work->code.is_graph != 0;
+    message.graph_kernels = work->code.n_graph_kernels;
+    Gmd__Definition definition = GMD__DEFINITION__INIT;
+    definition.body_case = GMD__DEFINITION__BODY_WORK;
+    definition.work = &message;
+    return work->code.name ? gmd_dictionary_define(&definition) : 0;
+}
+
+static struct gmd_kernel_row *look_up(const struct gmd_map *map, uint64_t key)
+{
+    struct gmd_kernel_row *const *row = gmd_map_find(map, key);
+    return row ? *row : NULL;
+}
+
+static void enter(struct gmd_map *map, uint64_t key, struct gmd_kernel_row *row)
+{
+    struct gmd_kernel_row **entry = gmd_map_put(map, key);
+    if (entry)
+        *entry = row;
+}
+
+static struct gmd_kernel_row *try_row(const struct work *work, uint32_t shape_class,
+                                      size_t max_rows)
+{
+    uint64_t work_key = gmd_hash(work, sizeof(*work), 0);
+    uint64_t key = gmd_hash(&shape_class, sizeof(shape_class), work_key);
+    struct gmd_kernel_row *row = look_up(&rows_by_key, key);
+    if (row || n_rows >= max_rows)
+        return row;
+
+    struct gmd_kernel_row *first = look_up(&first_rows, work_key);
+    uint32_t id = first ? first->work : define(work);
+    if (id == 0)
+        return NULL;
+
+    row = &rows[n_rows++];
+    row->work = id;
+    row->is_first = !first;
+    if (first) {
+        row->next = first->next;
+        first->next = row;
+    } else {
+        enter(&first_rows, work_key, row);
+    }
+    enter(&rows_by_key, key, row);
+    if (n_rows == MAX_SHAPED_ROWS)
+        gmd_places_economise();
+    return row;
+}
+
+struct gmd_kernel_row *gmd_rows_find(const struct gmd_code *code, uint32_t gpu,
+                                     struct gmd_place place, const struct gmd_shape *shape)
+{
+    struct work work = {*code, gpu, place};
+
+    pthread_mutex_lock(&lock);
+    struct gmd_kernel_row *row = try_row(&work, gmd_shape_class(shape), MAX_SHAPED_ROWS);
+    if (!row)
+        row = try_row(&work, 0, MAX_PLACED_ROWS);
+    if (!row) {
+        work.place = gmd_places_blur(place);
+        row = try_row(&work, 0, MAX_NAMED_ROWS);
+    }
+    if (!row) {
+        work = (struct work){.code.name = gmd_dictionary_text("(other kernels)"), .gpu = gpu};
+        row = try_row(&work, 0, MAX_ROWS);
+        gmd_rows_mark_incomplete("the job has more kernels than can be told apart");
+    }
+    pthread_mutex_unlock(&lock);
+
+    if (row)
+        gmd_row_note_shape(row, shape);
+    return row;
+}
+
+struct gmd_kernel_row *gmd_rows_lock(size_t *out_n_rows)
+{
+    pthread_mutex_lock(&lock);
+    *out_n_rows = n_rows;
+    return rows;
+}
+
+void gmd_rows_unlock(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+void gmd_rows_mark_incomplete(const char *reason)
+{
+    const char *none = NULL;
+    atomic_compare_exchange_strong(&incomplete_reason, &none, reason);
+}
+
+const char *gmd_rows_incomplete_reason(void)
+{
+    return incomplete_reason;
+}

@@ -1,0 +1,85 @@
+/*
+ * The counts of launches. A row is one kernel or graph on one GPU, in one region, with about the
+ * same grid, so that its launches take about the same time. Rows last for good. Any thread.
+ */
+#ifndef GMD_KERNELS_ROWS_H
+#define GMD_KERNELS_ROWS_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "injector/kernels/code.h"
+#include "injector/regions/places.h"
+
+struct gmd_shape {
+    uint32_t grid[3];
+    uint32_t block[3];
+};
+
+/* The timed launches of a row. Each is weighted by the launches that it stands for. */
+struct gmd_times {
+    uint64_t n_timed;
+    uint64_t min_ns;
+    uint64_t max_ns;
+    double weight;
+    double sum_ns;
+    double sum_of_squares;
+};
+
+struct gmd_kernel_row {
+    /* A launch touches only these. */
+    _Atomic uint64_t count;
+    _Atomic uint64_t due_count;   /* The launch after this many is to be timed. */
+    _Atomic uint64_t timed_count; /* Just after the last one that was. */
+    _Atomic uint32_t period;   /* Launches from one that is timed to the next; 0 until planned. */
+    _Atomic uint32_t shape[6]; /* Of a recent launch: grid, then block. */
+
+    uint32_t work;
+    struct gmd_kernel_row *next; /* Of the same work. This and the rest are under the lock. */
+    bool is_first;               /* Of its work. */
+    struct gmd_times times;
+    uint64_t planned_count; /* The count when the period was last set, */
+    uint64_t sent_count;    /* and when it was last sent, */
+    uint64_t sent_n_timed;  /* with this. */
+};
+
+/* Before the first launch, if launches are to be counted. */
+void gmd_rows_keep(bool are_kept);
+bool gmd_rows_are_kept(void);
+
+/* Equal for launches with one block size whose grids are within about an eighth of each other. */
+static inline uint32_t gmd_shape_class(const struct gmd_shape *shape)
+{
+    uint64_t n_blocks = (uint64_t)shape->grid[0] * shape->grid[1] * shape->grid[2];
+    uint32_t n_threads = shape->block[0] * shape->block[1] * shape->block[2];
+    uint32_t n_dropped_bits = 60 - (uint32_t)__builtin_clzll(n_blocks | 8);
+
+    return n_threads << 12 | n_dropped_bits << 4 | (uint32_t)(n_blocks >> n_dropped_bits);
+}
+
+/* Makes the row if it is new. As the table fills, it tells less apart. NULL marks the counts. */
+struct gmd_kernel_row *gmd_rows_find(const struct gmd_code *code, uint32_t gpu,
+                                     struct gmd_place place, const struct gmd_shape *shape);
+
+static inline void gmd_row_count(struct gmd_kernel_row *row)
+{
+    atomic_fetch_add_explicit(&row->count, 1, memory_order_relaxed);
+}
+
+static inline bool gmd_row_is_due(const struct gmd_kernel_row *row)
+{
+    return row->count >= row->due_count;
+}
+
+void gmd_row_note_shape(struct gmd_kernel_row *row, const struct gmd_shape *shape);
+
+/* Returns the rows in the order of their making. The driver is never called under this lock. */
+struct gmd_kernel_row *gmd_rows_lock(size_t *out_n_rows);
+void gmd_rows_unlock(void);
+
+/* The first reason, a literal, stays. These take no lock. */
+void gmd_rows_mark_incomplete(const char *reason);
+const char *gmd_rows_incomplete_reason(void);
+
+#endif

@@ -1,0 +1,20 @@
+/* Chooses which launches are timed, at random and within a fixed budget. */
+#ifndef GMD_KERNELS_SAMPLING_H
+#define GMD_KERNELS_SAMPLING_H
+
+#include "injector/kernels/rows.h"
+
+/*
+ * For a launch that is due, on the job's thread. Draws the row's next one. Returns how many
+ * launches this one stands for, or 0 if the budget is spent.
+ */
+uint64_t gmd_sampling_take(struct gmd_kernel_row *row);
+
+/* The rest are the prober's. */
+
+void gmd_sampling_add_time(struct gmd_kernel_row *row, uint64_t duration_ns, uint64_t weight);
+
+/* Renews the budget, and now and then shares it out anew among the rows that are in use. */
+void gmd_sampling_plan(uint64_t now_ns);
+
+#endif

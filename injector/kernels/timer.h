@@ -1,0 +1,20 @@
+/* Times a launch with events in its own stream. The job's thread never waits for the GPU. */
+#ifndef GMD_KERNELS_TIMER_H
+#define GMD_KERNELS_TIMER_H
+
+#include <cuda.h>
+
+#include "injector/kernels/rows.h"
+
+struct gmd_timer;
+
+/* Just before a launch that is due. context is its stream's. NULL if it is not timed after all. */
+struct gmd_timer *gmd_timer_start(struct gmd_kernel_row *row, CUcontext context, CUstream stream);
+
+/* Just after it, on the same thread. */
+void gmd_timer_stop(struct gmd_timer *timer, bool has_launched);
+
+/* On the prober: reads the timers whose launches have ended, and forgets those of dead contexts. */
+void gmd_timers_collect(void);
+
+#endif
