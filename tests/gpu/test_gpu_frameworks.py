@@ -9,6 +9,16 @@ pytestmark = pytest.mark.gpu_only
 
 PYTORCH = "PyTorch allocator"
 LIBRARIES = {PYTORCH, "PyTorch", "CuPy", "XLA/JAX", "cuBLAS", "cuDNN", "cuRAND", "NCCL"}
+UNEXPLAINED_MAX = 32 * MIB
+
+
+def check_explained(job):
+    """A miss fails the test only at its end, so that its other figures are still seen."""
+    gpu = job.gpu()
+    unexplained = gpu["breakdown_bytes"]["unexplained"]
+    print(f"NVML: {gpu['driver_bytes']} = {gpu['breakdown_bytes']}")
+    if unexplained is None or abs(unexplained) > UNEXPLAINED_MAX:
+        job.node.mismatches.append(f"too much is unexplained: {gpu['breakdown_bytes']}")
 
 
 def pool_bytes(job, library):
@@ -16,10 +26,10 @@ def pool_bytes(job, library):
     gpu = job.gpu()
     now, peak = job.by_library(), job.by_library("peak")
     print(f"ledger: {gpu['allocated_bytes']} now, {gpu['peak_allocated_bytes']} at the peak")
-    print(f"NVML: {gpu['driver_bytes']} = {gpu['breakdown_bytes']}")
     assert sum(now.values()) == gpu["allocated_bytes"]
     assert sum(peak.values()) == gpu["peak_allocated_bytes"]
     assert set(now) | set(peak) <= LIBRARIES
+    check_explained(job)
     return now.get(library), peak.get(library)
 
 
@@ -79,18 +89,13 @@ def test_jax_pool_bytes_are_ours(start, preallocate):
 
 
 @needs("torch")
-def test_large_training_leaves_at_most_one_percent_unexplained(node, start):
+def test_large_training_leaves_little_unexplained(node, start):
     if node.query("devices")["devices"][0]["total_bytes"] < 60 * GIB:
         pytest.skip("needs a GPU of 60 GiB")
     job = start("pytorch_jobs.py", "train_large")
     print("PyTorch:", job.advance())
-    gpu = job.gpu()
-    unexplained = gpu["breakdown_bytes"]["unexplained"]
-    print(f"NVML: {gpu['driver_bytes']} = {gpu['breakdown_bytes']}")
-    assert gpu["allocated_bytes"] >= 20 * GIB
-    assert unexplained is not None
-    print(f"unexplained: {unexplained / gpu['driver_bytes']:.3%}")
-    assert abs(unexplained) <= gpu["driver_bytes"] / 100
+    assert job.gpu()["allocated_bytes"] >= 20 * GIB
+    check_explained(job)
     job.finish()
 
 
@@ -124,22 +129,25 @@ def test_dataloader_workers_leave_their_parents_figures_alone(node, start):
 
 
 @needs("torch")
-@pytest.mark.parametrize("setting", [None, "backend:cudaMallocAsync"])
-def test_graph_capture_survives_our_queries_and_its_replays_are_counted(start, setting):
-    job = start("pytorch_jobs.py", "capture_graph", 50, env={"PYTORCH_CUDA_ALLOC_CONF": setting})
+@pytest.mark.parametrize(
+    ("setting", "mode"), [(None, "sampled"), ("backend:cudaMallocAsync", "sampled"), (None, "on")]
+)
+def test_graph_capture_survives_our_queries_and_its_replays_are_counted(start, setting, mode):
+    env = {"PYTORCH_CUDA_ALLOC_CONF": setting, "GPUMEM_KERNELS": mode}
+    job = start("pytorch_jobs.py", "capture_graph", 50, env=env)
     job.advance()
     for _ in range(10):
         job.gpu()
     theirs = job.advance()
     print("PyTorch:", theirs)
-    now, _ = pool_bytes(job, PYTORCH)
+    now = pool_bytes(job, PYTORCH)[0] if mode == "sampled" else job.by_library()[PYTORCH]
     if setting:
         assert job.gpu()["breakdown_bytes"]["graph"] >= 64 * MIB
     else:
         assert now == theirs["reserved"]
 
     def counted():
-        assert job.launches("spin_kernel") == 50
+        assert job.launches("spin_kernel" if mode == "on" else "graph 1 (3 kernels)") == 50
 
     eventually(counted, timeout=5)
     job.finish()

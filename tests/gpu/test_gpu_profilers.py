@@ -27,7 +27,7 @@ def check_session(job, kernels):
     assert probe_bytes in [group["bytes"] for group in job.query("stacks")["groups"]]
     during = job.query("show")["kernel_state"]
     print("our kernel records during the session:", during)
-    assert during in (["paused"] if kernels == "on" else ["off", "paused"])
+    assert during == ("paused" if kernels == "on" else "sampled")
 
     events = job.advance()["events"]
 
@@ -38,7 +38,7 @@ def check_session(job, kernels):
     return events, job.advance()["n_probes"]
 
 
-@pytest.mark.parametrize("kernels", ["on", "off"])
+@pytest.mark.parametrize("kernels", ["sampled", "on"])
 @pytest.mark.parametrize(
     ("scenario", "teardown"),
     [
@@ -57,7 +57,9 @@ def test_a_profiler_gets_the_events_that_it_gets_without_us(start, scenario, tea
     n_probes = 0
 
     def counted():
-        assert job.launches("probe") == n_probes
+        # Sampled counts go on during a session.
+        n_seen = job.launches("probe")
+        assert n_seen >= n_probes if kernels == "sampled" else n_seen == n_probes
 
     for session in (1, 2):
         expected = events_without_us(baseline)
@@ -66,10 +68,9 @@ def test_a_profiler_gets_the_events_that_it_gets_without_us(start, scenario, tea
         print(f"session {session} with us: {sum(events.values())} GPU events, {events}")
         assert expected, "the profiler sees nothing even without us"
         assert events == expected
-        if kernels == "on":
-            n_probes += n_launched
-            eventually(counted, timeout=5)
-    assert not job.query("show")["kernels_complete"]
+        n_probes += n_launched
+        eventually(counted, timeout=5)
+    assert job.query("show")["kernels_complete"] == (kernels == "sampled")
     job.finish()
 
 

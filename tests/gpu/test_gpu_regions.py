@@ -12,7 +12,11 @@ pytestmark = [pytest.mark.gpu_only, needs("torch")]
 
 @pytest.fixture
 def start_with_nvtx(start, node):
-    env = {"NVTX_INJECTION64_PATH": node.build.injector, "TEARDOWN_CUPTI": None}
+    env = {
+        "NVTX_INJECTION64_PATH": node.build.injector,
+        "GPUMEM_KERNELS": "on",
+        "TEARDOWN_CUPTI": None,
+    }
     return lambda scenario: start("nvtx_jobs.py", scenario, env=env)
 
 

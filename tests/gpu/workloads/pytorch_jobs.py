@@ -123,6 +123,23 @@ def capture_graph(n_replays):
     memory_checkpoint()
 
 
+def serve():
+    """Replays a graph 100 times for each line of input, and says what came out."""
+    model = Trainer().model.eval().requires_grad_(False)
+    cache = take(300 * MIB)  # the server's cache
+    token = torch.ones(1, 1, 512, device="cuda")
+    model(token)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        answer = model(token)
+    for _ in range(3):
+        for _ in range(100):
+            graph.replay()
+            torch.cuda.synchronize()
+        checkpoint(answer=answer.cpu().flatten().tolist(), reserved=torch.cuda.memory_reserved())
+    return cache
+
+
 def fill_gpu(spare_bytes):
     held = take(torch.cuda.mem_get_info()[0] - int(spare_bytes))
     checkpoint(held=held.numel())
@@ -188,6 +205,7 @@ if __name__ == "__main__":
         leak,
         load_data,
         capture_graph,
+        serve,
         fill_gpu,
         ask_too_much,
         recover,
