@@ -84,7 +84,7 @@ def kinds_of_call_in_a_thread():
 
 
 def threads_that_share_code():
-    """With no GIL each runs its own copy of the bytecode, and new threads grow the list of those."""
+    """With no GIL each runs its own copy of the bytecode, from a list that new threads grow."""
     n_threads, stacks = 40, []
     all_alive = threading.Barrier(n_threads)
 
