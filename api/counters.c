@@ -12,6 +12,7 @@ struct gpumem_counters {
     struct gmd_collector collector; /* First, so that its hooks can find the rest. */
     char *metrics;
     struct gmd_metric_plan *names;
+    bool has_hold; /* On the subscription. */
     bool is_started;
 
     pthread_mutex_t lock; /* Of the rest, while it is started. */
@@ -57,8 +58,16 @@ static int init(struct gpumem_counters *counters, const char *kernel)
     pthread_mutex_lock(&lock);
     r = gmd_subscription_load(&last_error);
     pthread_mutex_unlock(&lock);
-    return r < 0 ? r
-                 : gmd_collector_init(&counters->collector, counters->metrics, kernel, &last_error);
+    if (r == 0)
+        r = gmd_collector_init(&counters->collector, counters->metrics, kernel, &last_error);
+    if (r < 0)
+        return r;
+
+    pthread_mutex_lock(&lock);
+    gmd_subscription_hold(&counters->collector.nvidia);
+    counters->has_hold = true;
+    pthread_mutex_unlock(&lock);
+    return 0;
 }
 
 int gpumem_counters_new(struct gpumem_counters **out, const char *metrics, const char *kernel)
@@ -91,6 +100,10 @@ void gpumem_counters_free(struct gpumem_counters *counters)
 
     if (counters->is_started)
         gpumem_counters_stop(counters);
+    pthread_mutex_lock(&lock);
+    if (counters->has_hold)
+        gmd_subscription_release();
+    pthread_mutex_unlock(&lock);
     gmd_collector_deinit(&counters->collector);
     gmd_kernel_totals_deinit(&counters->kernels);
     gmd_metric_plan_free(counters->names);
@@ -103,7 +116,7 @@ static int start_alone(struct gpumem_counters *counters)
     if (is_any_started)
         return gmd_metric_fail(&last_error, -EALREADY,
                                "counters are started already; stop those first");
-    int r = gmd_subscription_open(&last_error);
+    int r = gmd_subscription_open(&counters->collector.nvidia, &last_error);
     if (r < 0)
         return r;
 

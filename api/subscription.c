@@ -5,13 +5,16 @@
 #include <stdlib.h>
 
 #include "injector/counters/collector.h"
+#include "injector/counters/sharing.h"
+#include "injector/counters/watch.h"
 #include "injector/cupti/share.h"
 #include "injector/host.h"
 
 /* It gives no records by itself. */
 #define IDLE_KIND CUPTI_ACTIVITY_KIND_EXTERNAL_CORRELATION
 
-static CUpti_SubscriberHandle subscriber;
+static CUpti_SubscriberHandle subscriber; /* NULL while there is none. */
+static size_t n_holds;
 static bool has_paused_injector;
 
 int gmd_subscription_load(struct gmd_metric_error *error)
@@ -73,9 +76,47 @@ static bool is_guest(void)
            dladdr((void *)gmd_cupti.cuptiGetDeviceId, &real) && shared.dli_fbase != real.dli_fbase;
 }
 
-int gmd_subscription_open(struct gmd_metric_error *error)
+static void unsubscribe(void)
 {
-    CUptiResult result = gmd_cupti.cuptiSubscribe(&subscriber, dispatch, NULL);
+    if (subscriber)
+        gmd_cupti.cuptiUnsubscribe(subscriber);
+    subscriber = NULL;
+}
+
+static CUptiResult subscribe(const struct gmd_nvidia *nvidia)
+{
+    if (subscriber)
+        return CUPTI_SUCCESS;
+
+    CUpti_SubscriberHandle handle;
+    CUptiResult result = gmd_cupti.cuptiSubscribe(&handle, dispatch, NULL);
+    if (result != CUPTI_SUCCESS)
+        return result;
+    subscriber = handle;
+    result = gmd_watch_enable(nvidia);
+    if (result == CUPTI_SUCCESS)
+        gmd_sharing_begin_late();
+    else
+        unsubscribe();
+    return result;
+}
+
+void gmd_subscription_hold(const struct gmd_nvidia *nvidia)
+{
+    n_holds++;
+    if (subscribe(nvidia) != CUPTI_SUCCESS)
+        gmd_cupti.cuptiGetLastError(); /* The other profiler would take it for its own. */
+}
+
+void gmd_subscription_release(void)
+{
+    if (--n_holds == 0)
+        unsubscribe();
+}
+
+int gmd_subscription_open(const struct gmd_nvidia *nvidia, struct gmd_metric_error *error)
+{
+    CUptiResult result = subscribe(nvidia);
     if (result != CUPTI_SUCCESS)
         return gmd_nvidia_explain(result, "subscribe", error);
 
@@ -90,5 +131,4 @@ void gmd_subscription_close(void)
     gmd_launch_listen(GMD_LISTENER_COUNTERS, NULL);
     if (has_paused_injector)
         gmd_cupti.cuptiActivityDisable(IDLE_KIND);
-    gmd_cupti.cuptiUnsubscribe(subscriber);
 }

@@ -5,13 +5,21 @@
 #ifndef GMD_API_SUBSCRIPTION_H
 #define GMD_API_SUBSCRIPTION_H
 
-#include "metrics/catalogue.h"
+#include "injector/counters/nvidia.h"
 
 /* Finds the driver and CUPTI. Safe to repeat. Returns 0, -ENODEV or -ENOSYS. */
 __attribute__((warn_unused_result)) int gmd_subscription_load(struct gmd_metric_error *error);
 
-/* Leads the callbacks to the collector. Returns 0 or a negative errno. */
-__attribute__((warn_unused_result)) int gmd_subscription_open(struct gmd_metric_error *error);
+/*
+ * From the first hold to the last release, the calls that share memory are watched. If another
+ * profiler has CUPTI, the watching begins only at gmd_subscription_open.
+ */
+void gmd_subscription_hold(const struct gmd_nvidia *nvidia);
+void gmd_subscription_release(void);
+
+/* While it is held. Leads the launches to the collector too. Returns 0 or a negative errno. */
+__attribute__((warn_unused_result)) int gmd_subscription_open(const struct gmd_nvidia *nvidia,
+                                                              struct gmd_metric_error *error);
 void gmd_subscription_close(void);
 
 #endif

@@ -10,8 +10,9 @@ add_library(gmd_pace STATIC throttle/busy.c throttle/meter.c throttle/pace.c thr
 target_link_libraries(gmd_pace PUBLIC gmd_common)
 
 # What the C API is built from too. Both supply gmd_share_enable and gmd_share_disable.
-add_library(gmd_collector OBJECT counters/collector.c counters/filter.c counters/lane.c
-            counters/nvidia.c counters/session.c counters/watch.c)
+add_library(gmd_collector OBJECT counters/callbacks.c counters/collectives.c counters/collector.c
+            counters/filter.c counters/lane.c counters/missed.c counters/nvidia.c counters/session.c
+            counters/sharing.c counters/sharing_calls.c counters/watch.c)
 target_link_libraries(gmd_collector PUBLIC gmd_metrics gmd_cuda_headers Threads::Threads)
 
 # The direct hooks, which a test also tries on real drivers with nothing behind them.

@@ -7,6 +7,7 @@
 
 #include <stdatomic.h>
 
+#include "injector/counters/collectives.h"
 #include "injector/counters/filter.h"
 #include "injector/counters/lane.h"
 #include "injector/cupti/launch.h"
@@ -19,7 +20,8 @@ struct gmd_collector_hooks {
     /* At the exit of a launch that was measured. The values are in the session. */
     void (*on_values)(struct gmd_collector *collector, const struct gmd_launch *launch,
                       uint64_t index, const struct gmd_session *session);
-    /* Comes once for what ends the counters, with code below 0, and once for a missed launch. */
+    /* Comes once for what ends the counters, with code below 0, and once for each cause of missed
+     * launches. */
     void (*on_problem)(struct gmd_collector *collector, int code, const char *message);
     /* Returns NULL, or why no launch may be measured just now. */
     const char *(*find_obstacle)(void);
@@ -50,7 +52,10 @@ struct gmd_collector {
     _Atomic uint64_t n_captures;
     _Atomic uint32_t n_taken; /* Lanes that are open, or about to be. */
     _Atomic bool is_over;
-    _Atomic bool has_missed;
+    _Atomic uint32_t causes_told; /* A bit for each cause of missed launches. */
+    _Atomic bool has_captured_collective;
+    _Atomic bool has_foreign_events;
+    struct gmd_collectives collectives;
     struct gmd_lane lanes[GMD_GPUS_MAX]; /* By CUDA's ordinal. */
 };
 

@@ -92,12 +92,11 @@ static bool has_word(const char *symbol, const char *word)
 
 static enum gmd_verdict judge(const struct gmd_filter *filter, const char *symbol)
 {
-    if (!matches(filter, symbol))
-        return GMD_VERDICT_UNWANTED;
+    bool is_wanted = matches(filter, symbol);
     for (size_t i = 0; i < GMD_COUNT(collective_words); i++)
         if (has_word(symbol, collective_words[i]))
-            return GMD_VERDICT_COLLECTIVE;
-    return GMD_VERDICT_WANTED;
+            return is_wanted ? GMD_VERDICT_COLLECTIVE : GMD_VERDICT_UNWANTED_COLLECTIVE;
+    return is_wanted ? GMD_VERDICT_WANTED : GMD_VERDICT_UNWANTED;
 }
 
 enum gmd_verdict gmd_filter_judge(struct gmd_filter *filter, const char *symbol)

@@ -11,6 +11,7 @@
 
 enum gmd_verdict {
     GMD_VERDICT_UNWANTED = 1,
+    GMD_VERDICT_UNWANTED_COLLECTIVE,
     GMD_VERDICT_COLLECTIVE, /* Wanted, but it waits for other GPUs, which would not replay. */
     GMD_VERDICT_WANTED,
 };

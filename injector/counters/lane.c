@@ -112,7 +112,7 @@ int gmd_lane_check_room(const struct gmd_lane *lane, struct gmd_metric_error *er
     size_t free_bytes = 0;
     size_t total_bytes = 0;
 
-    if (lane->session.plan->n_passes < 2 || gmd_driver.cuCtxPushCurrent(context) != CUDA_SUCCESS)
+    if (gmd_driver.cuCtxPushCurrent(context) != CUDA_SUCCESS)
         return 0;
     collector->nvidia.get_memory(&free_bytes, &total_bytes);
     gmd_driver.cuCtxPopCurrent(&context);
@@ -140,6 +140,16 @@ void gmd_lane_close(struct gmd_lane *lane)
     if (!is_exiting)
         gmd_session_close(&lane->session);
     lane->collector->n_taken -= atomic_exchange(&lane->context, NULL) != NULL;
+}
+
+void gmd_lane_take_and_close(struct gmd_lane *lane, CUcontext only_in)
+{
+    if (!lane->context)
+        return;
+    gmd_lane_take(lane);
+    if (!only_in || lane->context == only_in)
+        gmd_lane_close(lane);
+    gmd_lane_give(lane);
 }
 
 bool gmd_lane_is_taken_here(void)

@@ -10,10 +10,7 @@
 
 struct gmd_collector;
 
-/*
- * The gate is not shared between GPUs: a measured launch waits for its GPU's earlier work, which
- * may be a collective that waits for a launch on another.
- */
+/* The gate is not shared between GPUs, so that a replay on one holds nothing up on another. */
 struct gmd_lane {
     struct gmd_collector *collector;
     pthread_rwlock_t gate; /* Held across a call: for writing to measure it, else for reading. */
@@ -45,6 +42,9 @@ __attribute__((warn_unused_result)) int gmd_lane_check_room(const struct gmd_lan
                                                             struct gmd_metric_error *error);
 /* Safe to repeat, and needed after a failure of the session too. */
 void gmd_lane_close(struct gmd_lane *lane);
+
+/* For a lane that is not taken. With a context, only if the session is in that one. */
+void gmd_lane_take_and_close(struct gmd_lane *lane, CUcontext only_in);
 
 /* True while this thread has a lane. The driver calls that it then makes are the profiler's. */
 bool gmd_lane_is_taken_here(void);

@@ -47,6 +47,7 @@ int gmd_nvidia_init(struct gmd_nvidia *nvidia, struct gmd_metric_error *error)
     FIND(driver, synchronize, cuCtxSynchronize)
     FIND(driver, get_context, cuCtxGetCurrent)
     FIND(driver, get_memory, cuMemGetInfo_v2)
+    FIND(driver, destroy_event, cuEventDestroy_v2)
     nvidia->cupti = gmd_cupti.library;
     nvidia->name_function = driver ? dlsym(driver, "cuFuncGetName") : NULL;
     nvidia->name_kernel = driver ? dlsym(driver, "cuKernelGetName") : NULL;

@@ -17,6 +17,7 @@ struct gmd_nvidia {
     CUresult (*synchronize)(void);
     CUresult (*get_context)(CUcontext *out);
     CUresult (*get_memory)(size_t *free_bytes, size_t *total_bytes);
+    CUresult (*destroy_event)(CUevent event);
     /* NULL before CUDA 12.3. */
     CUresult (*name_function)(const char **out, CUfunction function);
     CUresult (*name_kernel)(const char **out, CUkernel kernel);

@@ -4,11 +4,10 @@
 #include <string.h>
 
 #include "common/array.h"
+#include "injector/counters/sharing.h"
 #include "injector/cupti/share.h"
 
-#define N_IDS 2048U
-
-static _Atomic uint8_t roles[N_IDS];
+static _Atomic uint8_t roles[GMD_WATCH_N_IDS];
 
 /* By name, as there are over a hundred, and each CUDA release adds some. */
 static enum gmd_role role_of(const char *name)
@@ -21,7 +20,6 @@ static enum gmd_role role_of(const char *name)
         {"cuMemset", GMD_ROLE_MEMORY},
         {"cuMemBatchDecompress", GMD_ROLE_MEMORY},
         {"cuStreamWriteValue", GMD_ROLE_MEMORY},
-        {"cuStreamBatchMemOp", GMD_ROLE_MEMORY},
         {"cuMemAlloc", GMD_ROLE_MEMORY},
         {"cuMemCreate", GMD_ROLE_MEMORY},
         {"cuMemFree", GMD_ROLE_MEMORY},
@@ -30,6 +28,10 @@ static enum gmd_role role_of(const char *name)
         {"cuArrayDestroy", GMD_ROLE_MEMORY},
         {"cuMipmappedArrayDestroy", GMD_ROLE_MEMORY},
         {"cuIpcCloseMemHandle", GMD_ROLE_MEMORY},
+        {"cuStreamWaitValue", GMD_ROLE_WAIT_VALUE},
+        {"cuStreamBatchMemOp", GMD_ROLE_WAIT_VALUE},
+        {"cuStreamWaitEvent", GMD_ROLE_WAIT_EVENT},
+        {"cuIpcOpenEventHandle", GMD_ROLE_OPEN_EVENT},
         {"cuStreamBeginCapture", GMD_ROLE_BEGIN_CAPTURE},
         {"cuStreamEndCapture", GMD_ROLE_END_CAPTURE},
     };
@@ -44,12 +46,15 @@ CUptiResult gmd_watch_enable(const struct gmd_nvidia *nvidia)
 {
     CUptiResult result =
         gmd_share_enable(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING);
+    if (result == CUPTI_SUCCESS)
+        result = gmd_share_enable(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_CREATED);
 
-    for (CUpti_CallbackId id = 1; id < N_IDS && result == CUPTI_SUCCESS; id++) {
+    for (CUpti_CallbackId id = 1; id < GMD_WATCH_N_IDS && result == CUPTI_SUCCESS; id++) {
         const char *name = NULL;
-        if (nvidia->name_callback(CUPTI_CB_DOMAIN_DRIVER_API, id, &name) == CUPTI_SUCCESS && name)
-            roles[id] = (uint8_t)role_of(name);
-        if (roles[id] != GMD_ROLE_NONE)
+        if (nvidia->name_callback(CUPTI_CB_DOMAIN_DRIVER_API, id, &name) != CUPTI_SUCCESS || !name)
+            continue;
+        roles[id] = (uint8_t)role_of(name);
+        if (gmd_sharing_watch(id, name) || roles[id] != GMD_ROLE_NONE)
             result = gmd_share_enable(CUPTI_CB_DOMAIN_DRIVER_API, id);
         if (result == CUPTI_ERROR_INVALID_PARAMETER)
             result = CUPTI_SUCCESS; /* CUPTI has a name for a call that this driver lacks. */
@@ -60,5 +65,5 @@ CUptiResult gmd_watch_enable(const struct gmd_nvidia *nvidia)
 
 enum gmd_role gmd_watch_role(CUpti_CallbackId id)
 {
-    return id < N_IDS ? (enum gmd_role)roles[id] : GMD_ROLE_NONE;
+    return id < GMD_WATCH_N_IDS ? (enum gmd_role)roles[id] : GMD_ROLE_NONE;
 }

@@ -4,6 +4,8 @@
 
 #include "injector/counters/nvidia.h"
 
+#define GMD_WATCH_N_IDS 2048U
+
 enum gmd_role {
     GMD_ROLE_NONE,
     /*
@@ -11,11 +13,16 @@ enum gmd_role {
      * memory could also make an allocation fail.
      */
     GMD_ROLE_MEMORY,
+    /* A stream waits for a value in memory, as it does in a collective that has no kernel. */
+    GMD_ROLE_WAIT_VALUE,
+    GMD_ROLE_WAIT_EVENT,
+    GMD_ROLE_OPEN_EVENT, /* Of another process. */
     GMD_ROLE_BEGIN_CAPTURE,
     GMD_ROLE_END_CAPTURE,
 };
 
-/* Switches their callbacks on, and that of a context's end. After subscribing. */
+/* Switches their callbacks on, those of sharing.h, and those of a context's start and end.
+ * After subscribing. */
 CUptiResult gmd_watch_enable(const struct gmd_nvidia *nvidia);
 
 /* Any thread. */

@@ -15,6 +15,8 @@ gmd_unit_test(test_counter_filter SOURCES test_filter.c
               LIBRARIES gmd_metrics Threads::Threads)
 gmd_unit_test(test_counter_watch SOURCES test_watch.c
               "${PROJECT_SOURCE_DIR}/injector/counters/watch.c"
+              "${PROJECT_SOURCE_DIR}/injector/counters/sharing.c"
+              "${PROJECT_SOURCE_DIR}/injector/counters/sharing_calls.c"
               LIBRARIES gmd_metrics gmd_cuda_headers ${CMAKE_DL_LIBS})
 target_compile_definitions(test_counter_watch PRIVATE CUPTI_FOLDER="${CUPTI_INCLUDE_DIR}/../lib")
 if(EXISTS "${CUPTI_INCLUDE_DIR}/cupti_range_profiler.h")

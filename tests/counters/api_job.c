@@ -14,6 +14,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "tests/scenarios/burn.h"
+
+#define RECEIVE BURN_NAME "_allreduce"
 #define ENTRY(name) ".visible .entry " name "()\n{\n ret;\n}\n"
 #define N_RACERS 4
 
@@ -36,6 +39,23 @@ static int launch(const char *name, unsigned n_threads)
         return 1;
     return cuCtxSetCurrent(context) || cuModuleGetFunction(&kernel, module, name) ||
            cuLaunchKernel(kernel, 1, 1, 1, n_threads, 1, 1, 0, NULL, NULL, NULL);
+}
+
+static int export(void)
+{
+    CUdeviceptr address;
+    CUipcMemHandle handle;
+    return cuMemAlloc(&address, 1 << 21) || cuIpcGetMemHandle(&handle, address);
+}
+
+static int receive(unsigned rounds)
+{
+    CUmodule own;
+    CUfunction kernel;
+    void *arguments[] = {&rounds};
+    return cuModuleLoadData(&own, BURN_PTX_NAMED(RECEIVE)) ||
+           cuModuleGetFunction(&kernel, own, RECEIVE) ||
+           cuLaunchKernel(kernel, 1, 1, 1, 32, 1, 1, 0, NULL, arguments, NULL);
 }
 
 static void *run_racer(void *unused)
@@ -79,6 +99,12 @@ static int run(const char *command, const char *first, const char *second)
         return gpumem_counters_new(&counters, first, second);
     if (strcmp(command, "launch") == 0 && first && second)
         return launch(first, (unsigned)strtoul(second, NULL, 10));
+    if (strcmp(command, "export") == 0)
+        return export();
+    if (strcmp(command, "receive") == 0 && first)
+        return receive((unsigned)strtoul(first, NULL, 10));
+    if (strcmp(command, "second-gpu") == 0)
+        return cuDevicePrimaryCtxRetain(&(CUcontext){NULL}, 1);
     if (strcmp(command, "race") == 0)
         return race();
     if (strcmp(command, "start") == 0)

@@ -6,36 +6,25 @@ The tests that also run on a GPU count warps, which are the same there as on the
 import time
 
 import pytest
+from counted_jobs import (
+    BIG_GLOBAL,
+    COLLECTIVE,
+    SCALE,
+    TICK,
+    WARPS,
+    ask,
+    counted,
+    hang_in_a_replay,
+    settings,
+    warps,
+)
 
 from harness import MIB, eventually, expect, wait_until
 
 pytestmark = [pytest.mark.exclusive, pytest.mark.usefixtures("readable_counters")]
 sim_only = pytest.mark.sim_only
 
-WARPS = "warps_launched"
-SEVERAL_PASSES = f"{WARPS},flop_count_sp,l2_hit_rate"
-TICK, SCALE, BIG_GLOBAL, COLLECTIVE = 0, 1, 3, 5
 PROFILER_BYTES = 64 * MIB  # What the simulated profiler keeps.
-
-
-def settings(metrics=SEVERAL_PASSES, **choices):
-    chosen = {f"GPUMEM_METRICS_{name.upper()}": value for name, value in choices.items()}
-    return {"GPUMEM_METRICS": metrics, "GPUMEM_LOG": None, **chosen}
-
-
-def counted(node, **choices):
-    return node.job(env=settings(**choices))
-
-
-def ask(node, job):
-    """Returns the overview, the kernels by mangled name, and the measured launches."""
-    answer = node.query("kernels", job.pid, "--per-launch")
-    print("counters:", answer["counters"], "\nkernels:", answer["kernels"])
-    return answer["counters"], {k["mangled_name"]: k for k in answer["kernels"]}, answer["launches"]
-
-
-def warps(launches):
-    return [launch["metrics"][WARPS] for launch in launches]
 
 
 def test_nothing_is_measured_unless_asked_for(node):
@@ -124,15 +113,6 @@ def test_collectives_are_skipped_and_take_no_place(node):
     assert [launch["name"] for launch in launches] == ["tick", "tick"]
 
 
-@pytest.mark.parametrize("metrics", [WARPS, SEVERAL_PASSES])
-def test_a_replay_beside_collectives_is_warned_of(node, metrics):
-    job = counted(node, metrics=metrics)
-    job.call("launch", 1, TICK)
-    assert "can undo" not in node.ctl("kernels", job.pid).stdout
-    job.call("launch", 1, COLLECTIVE)
-    assert ("can undo" in node.ctl("kernels", job.pid).stdout) == (metrics == SEVERAL_PASSES)
-
-
 @sim_only
 def test_the_driver_is_asked_for_a_name_that_the_callback_lacks(node):
     job = counted(node)
@@ -203,16 +183,6 @@ def test_threads_never_get_each_others_values(node):
     assert (counters["n_measured"], counters["n_failed"]) == (45, 0)
     assert warps(launches) == [launch["grid"][0] for launch in launches]
     assert kernels["_Z5scaleIfEvi"]["count"] == 300
-
-
-def hang_in_a_replay(node, job):
-    def driver_bytes():
-        return node.query("show", job.pid)["gpus"][0]["latest_driver_bytes"]
-
-    node.fault("replay-hang")
-    before = wait_until(driver_bytes)
-    job.call("background", "launch", 1)
-    wait_until(lambda: driver_bytes() > before + 500 * MIB)
 
 
 @sim_only

@@ -8,6 +8,7 @@ import shlex
 import subprocess
 
 import pytest
+from counted_jobs import LONG_ROUNDS, SEVERAL_PASSES
 
 from harness import wait_until
 
@@ -74,6 +75,48 @@ def test_values_add_up_between_starts_and_stops(bare_node):
     ]
     program.do("free")
     assert program.job.finish() == 0
+
+
+@pytest.mark.parametrize("when", ["before the start", "after it"])
+def test_nothing_is_replayed_once_memory_is_shared(bare_node, when):
+    program = Program(bare_node)
+    program.do(f"new {SEVERAL_PASSES}", "start", "launch tick 32")
+    program.do(*(["export"] if when == "after it" else ["stop", "export", "start"]))
+    program.do("launch tick 32")
+    assert "(cuIpcGetMemHandle)" in program.fails("stop", errno.ENODATA)
+    assert program.do("launch tick 32")["kernels"]["tick"]["launches"] == 1
+
+    program.do("free", f"new {SEVERAL_PASSES}", "start", "launch tick 32")
+    assert "(cuIpcGetMemHandle)" in program.fails("stop", errno.ENODATA)
+    answer = program.do("free", "new warps_launched", "start", "launch tick 32", "stop")
+    assert answer["kernels"]["tick"]["launches"] == 1
+
+
+def test_a_collective_shows_sharing_that_began_before_the_counters_were_made(bare_node):
+    program = Program(bare_node)
+    program.do("launch tick 32", f"new {SEVERAL_PASSES}", "start", "launch tick 32")
+    program.do("launch ncclDevKernel_Broadcast 32", "launch tick 32")
+    assert "(a collective kernel)" in program.fails("stop", errno.ENODATA)
+    assert program.do("launch tick 32")["kernels"]["tick"]["launches"] == 1
+
+
+@sim_only
+def test_several_gpus_count_as_shared_only_if_their_start_was_not_seen(bare_node):
+    early = Program(bare_node)
+    early.do(f"new {SEVERAL_PASSES}", "launch tick 32", "second-gpu", "start", "launch tick 32")
+    assert early.do("stop")["kernels"]["tick"]["launches"] == 1
+
+    late = Program(bare_node)
+    late.do("launch tick 32", "second-gpu", f"new {SEVERAL_PASSES}", "start", "launch tick 32")
+    assert "several GPUs" in late.fails("stop", errno.ENODATA)
+
+
+def test_nothing_is_measured_behind_a_running_collective(bare_node):
+    program = Program(bare_node)
+    program.do("new warps_launched", "start", "launch tick 32", f"receive {LONG_ROUNDS}")
+    program.do("launch tick 32")
+    assert "a collective was still running" in program.fails("stop", errno.ENODATA)
+    assert program.do("start", "launch tick 32", "stop")["kernels"]["tick"]["launches"] == 2
 
 
 @sim_only

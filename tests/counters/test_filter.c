@@ -46,7 +46,7 @@ static void test_collectives_are_known_by_name_even_if_asked_for(void **state)
     (void)state;
     for (size_t i = 0; i < GMD_COUNT(collectives); i++)
         assert_int_equal(judge(".", collectives[i]), GMD_VERDICT_COLLECTIVE);
-    assert_int_equal(judge("gemm", collectives[0]), GMD_VERDICT_UNWANTED);
+    assert_int_equal(judge("gemm", collectives[0]), GMD_VERDICT_UNWANTED_COLLECTIVE);
     assert_int_equal(judge(NULL, "small_reduce"), GMD_VERDICT_WANTED);
     assert_int_equal(judge(NULL, "SmallReduceKernel"), GMD_VERDICT_WANTED);
 }

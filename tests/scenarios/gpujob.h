@@ -34,7 +34,7 @@ struct command {
     const char *usage;
 };
 
-extern const struct command context_commands[], load_commands[], memory_commands[],
+extern const struct command context_commands[], load_commands[], memory_commands[], peer_commands[],
     process_commands[], share_commands[], thread_commands[], tool_commands[], vmm_commands[],
     work_commands[];
 

@@ -15,7 +15,7 @@
 
 static const struct command *const tables[] = {
     context_commands, memory_commands, vmm_commands,     share_commands, work_commands,
-    load_commands,    thread_commands, process_commands, tool_commands,
+    load_commands,    thread_commands, process_commands, tool_commands,  peer_commands,
 };
 
 static uint64_t history[HISTORY_MAX]; /* The first value of each reply. */

@@ -22,7 +22,8 @@ struct gpumem_counters;
 /*
  * metrics is a list with commas, as for `gpumemctl run --metrics`. kernel is a POSIX extended
  * regular expression that may match anywhere in a kernel's name, mangled or not; NULL means all.
- * It calls cuInit.
+ * It calls cuInit. Call it before the program shares GPU memory with other GPUs or processes: from
+ * then on it notices that, and replays no launch that could undo their writes.
  */
 int gpumem_counters_new(struct gpumem_counters **out, const char *metrics, const char *kernel);
 /* Stops first, if need be. Accepts NULL. */
@@ -31,8 +32,8 @@ void gpumem_counters_free(struct gpumem_counters *counters);
 /*
  * Measures each launch until the stop, and adds its values to those so far. One object can be
  * started at a time. If the thread has no context yet, the stop reports what this would have. Both
- * wait for the GPU, so neither may be called during a stream capture. No other thread may be
- * inside a CUDA call at the start, or a replay could undo its work.
+ * wait for the GPU, so neither may be called during a stream capture or a collective. No other
+ * thread may be inside a CUDA call at the start, or a replay could undo its work.
  */
 int gpumem_counters_start(struct gpumem_counters *counters);
 /* It always stops. An error says why launches went unmeasured; the others can still be read. */

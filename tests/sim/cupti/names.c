@@ -31,6 +31,7 @@ SIM_EXPORT CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_
         CALL(cuMemAlloc_v2),
         CALL(cuMemFree_v2),
         CALL(cuMemGetInfo_v2),
+#include "sharing_names.h"
     };
     if (!out || domain != CUPTI_CB_DOMAIN_DRIVER_API || id >= N_IDS || !names[id])
         return sim_cupti_fail(CUPTI_ERROR_INVALID_PARAMETER);
