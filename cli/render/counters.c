@@ -176,11 +176,6 @@ void gmd_draw_counters(struct gmd_screen *screen, json_object *counters, json_ob
                        "There are no counters: no launch was chosen. --kernel, --launch-skip and "
                        "--launch-count choose them.");
     draw_omissions(screen, counters);
-    if (n_measured > 0 && n_passes > 1 && gmd_field_int(counters, "n_skipped_collectives") > 0)
-        gmd_screen_say(screen, GMD_WARNING, 0,
-                       "This job works with other GPUs, and a replay can undo what they write "
-                       "meanwhile. Metrics that take one pass are safe from that; 'gpumemctl "
-                       "metrics --passes' counts them.");
 
     json_object *measured = gmd_measured_kernels(kernels, counters);
     draw_sheet(screen, measured, counters, false, top);
