@@ -3,6 +3,7 @@
 #define GMD_STACKS_PEEK_H
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
@@ -22,6 +23,16 @@ __attribute__((no_sanitize("address", "thread", "undefined"))) static inline uin
 gmd_peek(uintptr_t address)
 {
     return *(const uintptr_t *)gmd_pointer(address);
+}
+
+/* What was peeked at before is read before what follows. ThreadSanitizer allows no such fence. */
+static inline void gmd_peek_fence(void)
+{
+#ifdef __SANITIZE_THREAD__
+    atomic_signal_fence(memory_order_acquire);
+#else
+    atomic_thread_fence(memory_order_acquire);
+#endif
 }
 
 /*

@@ -1,6 +1,5 @@
 #include "injector/stacks/python.h"
 
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/uio.h>
 
@@ -74,7 +73,7 @@ void gmd_python_recognize(struct gmd_python *out, const struct gmd_image *image)
 /* Finalization clears this before it frees any thread's state, so what was read earlier holds. */
 static bool is_still_running(const struct walk *walk)
 {
-    atomic_thread_fence(memory_order_acquire);
+    gmd_peek_fence();
     return walk->python->is_initialized();
 }
 

@@ -77,7 +77,7 @@ uintptr_t gmd_python_code_start(struct gmd_python_code code, uint32_t copy)
         uintptr_t start = 0;
         bool is_read = gmd_copy(&start, array + GMD_PYTHON_COPIES_ENTRIES + copy * sizeof(start),
                                 sizeof(start));
-        atomic_thread_fence(memory_order_acquire);
+        gmd_peek_fence();
         if (array == gmd_peek(code.address + code.layout->code_copies))
             return is_read ? start : 0;
     }
