@@ -1,7 +1,6 @@
 #include "injector/calls/dispatch.h"
 
 #include <errno.h>
-#include <string.h>
 
 #include "injector/calls/admit.h"
 #include "injector/calls/churn.h"
@@ -17,23 +16,20 @@ static const char *const names[] = {
 #undef CALL
 };
 
-static struct row {
+/* Only the twins for per-thread streams, named _ptsz, end in that letter. */
+static const struct row {
     const struct gmd_handler *handler;
     bool is_per_thread;
 } rows[] = {
-#define CALL(name, cupti_id, its_handler, ...) {.handler = &gmd_handler_##its_handler},
+#define CALL(name, cupti_id, its_handler, ...)                                                     \
+    {&gmd_handler_##its_handler, #name[sizeof(#name) - 2] == 'z'},
 #include "injector/calls/list.h"
 #undef CALL
 };
 
 /* Our own driver calls are not the job's, and a signal handler's must not take our locks again. */
 static _Thread_local bool is_in_handler;
-
-void gmd_calls_init(void)
-{
-    for (size_t id = 0; id < GMD_N_CALLS; id++)
-        rows[id].is_per_thread = strstr(names[id], "_ptsz") != NULL;
-}
+static char was_used; /* Its address is what seen.h keeps for a first use. */
 
 const char *gmd_call_name(enum gmd_call_id id)
 {
@@ -58,7 +54,9 @@ static void end_change(const struct gmd_call *call, unsigned flags)
     gmd_sample_end_change();
 }
 
-CUresult gmd_call_enter(struct gmd_call *call, enum gmd_call_id id, const void *params)
+/* Inlined into each thunk at link time, where the row is a constant and most of this falls away. */
+__attribute__((always_inline)) inline CUresult
+gmd_call_enter(struct gmd_call *call, enum gmd_call_id id, const void *params)
 {
     const struct gmd_handler *handler = rows[id].handler;
 
@@ -90,7 +88,7 @@ CUresult gmd_call_enter(struct gmd_call *call, enum gmd_call_id id, const void *
                                                                  : CUDA_SUCCESS;
 }
 
-void gmd_call_leave(struct gmd_call *call, CUresult result)
+__attribute__((always_inline)) inline void gmd_call_leave(struct gmd_call *call, CUresult result)
 {
     const struct gmd_handler *handler = call->handler;
     if (!handler)
@@ -104,7 +102,7 @@ void gmd_call_leave(struct gmd_call *call, CUresult result)
     if (handler->after)
         handler->after(call);
     if (call->first_use && result == CUDA_SUCCESS)
-        gmd_seen_put(call->first_use, rows);
+        gmd_seen_put(call->first_use, &was_used);
     if (call->admission.is_open)
         gmd_admit_settle(call);
     if (handler->flags & GMD_CHANGES)

@@ -4,9 +4,6 @@
 
 #include "injector/calls/call.h"
 
-/* Once, before the first call. */
-void gmd_calls_init(void);
-
 /* The exported name. */
 const char *gmd_call_name(enum gmd_call_id id);
 

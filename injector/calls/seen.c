@@ -6,6 +6,7 @@
 #include "injector/stacks/memo.h"
 
 #define N_SLOTS 16384U
+#define GENERATION_STEP UINT64_C(0x9e3779b97f4a7c15) /* Unlike the distance of two handles. */
 #define MAX_ENTRIES (N_SLOTS / 4 * 3)
 
 static struct slot {
@@ -24,13 +25,12 @@ uint64_t gmd_seen_vary(uint64_t key, uint64_t word)
 
 uint64_t gmd_seen_key(enum gmd_handle_kind kind, const void *handle, const void *context)
 {
-    uint64_t key = gmd_seen_vary(0, generations[kind]);
-    return gmd_seen_vary(gmd_seen_vary(key, (uintptr_t)handle), (uintptr_t)context);
+    return gmd_seen_vary(gmd_seen_vary(generations[kind], (uintptr_t)handle), (uintptr_t)context);
 }
 
 void gmd_seen_forget(enum gmd_handle_kind kind)
 {
-    generations[kind]++;
+    generations[kind] += GENERATION_STEP;
 }
 
 /* The key's slot, or the empty one where it would go. */

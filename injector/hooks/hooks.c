@@ -3,11 +3,12 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-#include "injector/calls/dispatch.h"
+#include "injector/driver.h"
 #include "injector/hooks/callbacks.h"
 #include "injector/hooks/direct.h"
 #include "injector/host.h"
 #include "injector/kernels/rows.h"
+#include "injector/ledger/ledger.h"
 
 static _Atomic Gmd__Hooks in_use;
 static const char *_Atomic why_not_direct;
@@ -22,7 +23,6 @@ static const char *give_up(const char *direct_problem, const char *cupti_problem
 
 const char *gmd_hooks_start(void)
 {
-    gmd_calls_init();
     const char *problem = gmd_host.hooks == GMD_HOOKS_CUPTI ? "GPUMEM_HOOKS is cupti"
                                                             : gmd_direct_start(gmd_driver.library);
     if (!problem) {

@@ -40,7 +40,8 @@ void *gmd_thunk_targets[GMD_N_CALLS];
 static _Atomic bool is_armed;
 static _Thread_local enum gmd_call_id *reached; /* Not NULL while this thread tries an entry. */
 
-static CUresult enter(struct gmd_call *call, enum gmd_call_id id, const void *params)
+__attribute__((always_inline)) static inline CUresult enter(struct gmd_call *call,
+                                                            enum gmd_call_id id, const void *params)
 {
     bool is_on = is_armed;
     if (is_on && !gmd_counting_is_in_profiler())
@@ -53,7 +54,7 @@ static CUresult enter(struct gmd_call *call, enum gmd_call_id id, const void *pa
     return CUDA_ERROR_NOT_READY;
 }
 
-static CUresult leave(struct gmd_call *call, CUresult result)
+__attribute__((always_inline)) static inline CUresult leave(struct gmd_call *call, CUresult result)
 {
     gmd_call_leave(call, result);
     /* The driver would log a trial's error. */

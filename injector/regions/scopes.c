@@ -50,6 +50,7 @@ static struct slot {
 } slots[N_SLOTS];
 
 static _Thread_local struct thread *this_thread;
+static _Atomic bool has_scopes; /* Any thread has had one. Cheaper to read than this_thread. */
 static pthread_key_t exit_key;
 static bool has_exit_key;
 
@@ -91,6 +92,7 @@ static __attribute__((noinline)) struct thread *add_thread(void)
         thread = NULL;
     }
     errno = saved_errno;
+    has_scopes = true;
     return this_thread = thread;
 }
 
@@ -243,7 +245,7 @@ static void name_region(struct thread *thread, struct scope *scope, uint16_t par
 
 static struct gmd_place find_place(bool with_label)
 {
-    struct thread *thread = this_thread;
+    struct thread *thread = has_scopes ? this_thread : NULL;
     struct gmd_place place = {0};
     struct scope *label = NULL;
     if (!thread)
