@@ -57,15 +57,13 @@ static struct gmd_span find_thread_stack(void)
     return (struct gmd_span){(uintptr_t)start + size_bytes - kept_bytes, kept_bytes};
 }
 
-/* A wrong guess can point at any memory, which another thread may unmap once it is tested. */
-static bool is_in_live_frame(const struct gmd_cursor *cursor, uintptr_t address)
+static bool is_on_thread_stack(struct gmd_stack_bounds *bounds, uintptr_t first, uintptr_t last)
 {
-    struct gmd_stack_bounds *bounds = cursor->bounds;
     if (!bounds->has_thread)
         bounds->thread = find_thread_stack();
     bounds->has_thread = true;
-    return gmd_span_holds(bounds->thread, cursor->walk->sp) && address >= cursor->walk->sp &&
-           gmd_span_holds(bounds->thread, address);
+    return first <= last && gmd_span_holds(bounds->thread, first) &&
+           gmd_span_holds(bounds->thread, last);
 }
 
 static inline bool load(struct gmd_cursor *cursor, uintptr_t address, uintptr_t *out)
@@ -74,7 +72,8 @@ static inline bool load(struct gmd_cursor *cursor, uintptr_t address, uintptr_t 
     if (address == 0 || address % WORD != 0)
         return false;
 
-    if (cursor->has_guessed ? is_in_live_frame(cursor, address)
+    /* A wrong guess can point at any memory, which another thread may unmap once it is tested. */
+    if (cursor->has_guessed ? is_on_thread_stack(cursor->bounds, cursor->walk->sp, address)
                             : gmd_span_holds(*readable, address) || reach(readable, address)) {
         *out = gmd_peek(address);
         gmd_walk_add(cursor->walk, address, *out);
@@ -136,6 +135,7 @@ bool gmd_cursor_step(struct gmd_cursor *cursor, struct gmd_step step)
 {
     if (step.kind == GMD_STEP_OUTERMOST) {
         cursor->pc = 0;
+        cursor->is_past_outermost = true;
         return true;
     }
 
@@ -189,4 +189,15 @@ bool gmd_cursor_guess(struct gmd_cursor *cursor)
     cursor->fp_at = fp;
     cursor->base_at = 0;
     return true;
+}
+
+void gmd_cursor_finish(struct gmd_cursor *cursor)
+{
+    struct gmd_span *readable = &cursor->bounds->readable;
+    if (cursor->is_past_outermost || is_on_thread_stack(cursor->bounds, readable->start,
+                                                        readable->start + readable->size_bytes - 1))
+        return;
+
+    *readable = (struct gmd_span){0};
+    cursor->walk->can_repeat = false;
 }

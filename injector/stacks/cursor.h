@@ -8,8 +8,8 @@
 
 /* One for each thread, zero at first. */
 struct gmd_stack_bounds {
-    struct gmd_span
-        readable;           /* Tested, on the stack that was last walked, which may be a fiber's. */
+    /* Tested, on the stack that was last walked, which may be a fiber's. */
+    struct gmd_span readable;
     struct gmd_span thread; /* Found when it is first needed. */
     bool has_thread;
 };
@@ -26,6 +26,7 @@ struct gmd_cursor {
     uintptr_t link_at;
 
     bool has_guessed;
+    bool is_past_outermost; /* Frame information said so, and not just a return address of 0. */
     struct gmd_stack_bounds *bounds;
     struct gmd_walk *walk; /* Is given each word that is read. */
 };
@@ -39,5 +40,11 @@ bool gmd_cursor_step(struct gmd_cursor *cursor, struct gmd_step step);
 bool gmd_cursor_leave_signal(struct gmd_cursor *cursor);
 /* By the frame pointer, which the frame may have used for something else. */
 bool gmd_cursor_guess(struct gmd_cursor *cursor);
+
+/*
+ * A fiber's first frame may not be marked as the outermost. The walk has then read beyond its
+ * stack, in memory that may be unmapped at any time, so the next walk must test every page again.
+ */
+void gmd_cursor_finish(struct gmd_cursor *cursor);
 
 #endif

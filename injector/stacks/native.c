@@ -109,6 +109,7 @@ __attribute__((noinline)) static void read_afresh(struct gmd_native_stack *stack
     gmd_module_finder_init(&finder);
     gmd_cursor_init(&cursor, registers, &stack->bounds, record);
     summarize(stack, walk(stack, &finder, &cursor));
+    gmd_cursor_finish(&cursor);
     stack->has_frames = true;
     record->result = stack->result;
     record->can_repeat &= !finder.has_failed;

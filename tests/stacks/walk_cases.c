@@ -177,6 +177,41 @@ CASE(generated_code_on_a_fiber)
     }
 }
 
+/* As a fiber library may: its frame information does not say that the stack ends here. */
+void call_on_stack(char *top, sample_callback *callback);
+__asm__(".pushsection .text\n"
+        "call_on_stack:\n"
+        "    .cfi_startproc\n"
+#ifdef __x86_64__
+        "    push %rbx; mov %rsp, %rbx; mov %rdi, %rsp\n"
+        "    call *%rsi\n"
+        "    mov %rbx, %rsp; pop %rbx; ret\n"
+#else
+        "    stp x19, x30, [sp, -16]!\n"
+        "    .cfi_def_cfa_offset 16; .cfi_offset x30, -8\n"
+        "    mov x19, sp; mov sp, x0\n"
+        "    blr x1\n"
+        "    mov sp, x19; ldp x19, x30, [sp], 16; ret\n"
+#endif
+        "    .cfi_endproc\n"
+        ".popsection");
+
+CASE(a_fiber_whose_neighbour_goes_away)
+{
+    size_t size_bytes = sizeof(other_stack);
+    char *both =
+        mmap(NULL, 2 * size_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    bool was_held = is_loader_held;
+
+    is_loader_held = true; /* glibc's backtrace would not survive this. */
+    call_on_stack(both + size_bytes, capture);
+    CHECK(!munmap(both + size_bytes, size_bytes));
+    call_on_stack(both + size_bytes, capture);
+    CHECK(stack.result.truncated && stack.n_frames == 2);
+    CHECK(!munmap(both, size_bytes));
+    is_loader_held = was_held;
+}
+
 /* capture itself checks that a repeated walk has the result of a fresh one. */
 CASE(two_callers_at_one_depth)
 {
@@ -196,6 +231,7 @@ __attribute__((noinline)) static void run_cases(void)
     a_frame_pointer_that_leads_nowhere();
     signal_handlers();
     generated_code_on_a_fiber();
+    a_fiber_whose_neighbour_goes_away();
     two_callers_at_one_depth();
     CHECK(stack.n_frames > 0);
 }
