@@ -38,6 +38,21 @@ static void test_a_suspended_member_adds_nothing_to_the_peak(UNUSED void **state
     expect_peak(5 * GIB, "suspended");
 }
 
+static void test_a_member_killed_while_suspended_adds_nothing_to_the_peak(UNUSED void **state)
+{
+    join(1, "a");
+    join(2, "a");
+    change(1, 3 * GIB);
+    play(STATUS(.is_suspended = true));
+    change(2, 2 * GIB);
+    pass(3);
+
+    stage.key = 1;
+    end();
+    pass(3);
+    expect_peak(3 * GIB, "without calling exit");
+}
+
 static void test_a_record_that_misses_the_window_is_marked(UNUSED void **state)
 {
     join(1, "a");
@@ -244,6 +259,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         STAGED(test_a_free_that_comes_after_a_later_allocation_makes_no_peak),
         STAGED(test_a_suspended_member_adds_nothing_to_the_peak),
+        STAGED(test_a_member_killed_while_suspended_adds_nothing_to_the_peak),
         STAGED(test_a_record_that_misses_the_window_is_marked),
         STAGED(test_a_daemon_that_was_held_up_still_merges_in_order),
         STAGED(test_memory_left_at_exit_goes_with_the_goodbye),

@@ -232,10 +232,16 @@ static bool is_one_book(const struct gmd_job *job)
     return job->kind == GMD_JOB_PROCESS && job->slots.n == 2;
 }
 
+/* A process that ends while it is suspended never gets its memory back. */
+static uint64_t share_bytes(const struct gmd_proc *proc, const struct gmd_book *book)
+{
+    return proc->state.is_suspended ? 0 : book->account.bytes;
+}
+
 void gmd_job_note(struct gmd_proc *proc, struct gmd_book *book, uint64_t time_ns)
 {
     if (!is_one_book(proc->job))
-        set_share(proc, book, gmd_proc_is_suspended(proc) ? 0 : book->account.bytes, time_ns);
+        set_share(proc, book, share_bytes(proc, book), time_ns);
 }
 
 void gmd_job_keep_peak(struct gmd_job *job, const struct gmd_book *book)
@@ -261,7 +267,7 @@ void gmd_job_catch_up(struct gmd_proc *proc, struct gmd_holding *holding)
         job->slots.items[0].level.recent = holding->recent_allocated;
         job->slots.items[1].level.recent = holding->recent_allocated;
     }
-    set_share(proc, book, gmd_holding_allocated_bytes(proc, holding),
+    set_share(proc, book, share_bytes(proc, book),
               GMD_MAX(proc->state.last_record_ns, proc->state.suspension_changed_ns));
 }
 
