@@ -34,6 +34,16 @@ static void draw_sampling(struct gmd_screen *screen, json_object *answer)
             gmd_label_id(gmd_field_int(answer, "pid")).text);
 }
 
+static struct gmd_label label_rows(json_object *kernels)
+{
+    int64_t n_rows = (int64_t)gmd_length(kernels);
+
+    GMD_EACH (kernel, kernels)
+        if (gmd_field_true(kernel, "is_graph"))
+            return gmd_label_plural(n_rows, "graph", "kernels and graphs");
+    return gmd_label_plural(n_rows, "kernel", "kernels");
+}
+
 static void draw(struct gmd_screen *screen, json_object *answer, const struct gmd_options *options)
 {
     json_object *kernels = gmd_field(answer, "kernels");
@@ -60,8 +70,7 @@ static void draw(struct gmd_screen *screen, json_object *answer, const struct gm
         window = gmd_label(" in %s", gmd_label_ns((int64_t)options->for_ns).text);
     gmd_screen_say(screen, GMD_BOLD, 0, "PID %s: %s of %s%s", pid.text,
                    gmd_label_plural(gmd_sum_field(kernels, "count"), "launch", "launches").text,
-                   gmd_label_plural((int64_t)gmd_length(kernels), "kernel", "kernels").text,
-                   window.text);
+                   label_rows(kernels).text, window.text);
     gmd_draw_doubts(screen, answer);
     gmd_draw_cupti_problem(screen, answer, 0);
 

@@ -19,8 +19,8 @@ const char *gmd_breakdown_meaning(const char *part)
         {"graph", "reserved for CUDA graphs"},
         {"rounding", "unused ends of driver blocks"},
         {"local_memory", "stacks of the kernels' threads"},
-        {"modules", "measured as code was loaded"},
-        {"context", "the context, streams and graphs"},
+        {"modules", "loaded code and its globals"},
+        {"context", "the CUDA context itself"},
         {"unexplained", "the rest of the total"},
     };
     for (size_t i = 0; i < GMD_COUNT(meanings); i++)

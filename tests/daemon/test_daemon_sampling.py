@@ -94,6 +94,7 @@ def test_the_table_marks_estimates_and_says_what_it_lacks(node):
     injector = Injector(node)
     text = node.ctl("kernels").stdout
     table = {row[-1]: row[:4] for row in rows(text)}
+    assert "1,012 launches of 3 kernels and graphs" in text
     assert table["step()"] == ["~3.0 ms", "~75.0%", "1,000", "~3.0 us"]
     assert table["graph 3 (412 kernels)"] == ["~1.0 ms", "~25.0%", "5", "~200.0 us"]
     assert table["rare"] == ["-", "-", "7[1]", "-"]

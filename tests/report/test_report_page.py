@@ -103,6 +103,7 @@ def test_sampled_times_are_marked_as_estimates(page, node):
 
     rows = {row[-1]: row[:3] for row in page.rows("#kernels")}
     assert rows == {"graph 3 (412 kernels)": ["~1.0 ms", "~100.0%", "5"], "rare": ["-", "-", "7"]}
+    assert "12 launches of 2 kernels and graphs" in page.text("#kernels")
     assert "leave out 7 launches" in page.text("#kernels")
     assert "Copies and memsets are not seen" in page.text("#kernels")
     assert "~1.0 ms" in page.text(".tiles") and "7 with no estimate" in page.text(".tiles")

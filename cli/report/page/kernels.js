@@ -96,11 +96,14 @@ function drawKernelTable(answer) {
     { sortedBy: "Time" },
   );
   const nKernels = answer.kernels.length + (answer.rest?.n ?? 0);
+  const nouns = answer.kernels.some((kernel) => kernel.is_graph)
+    ? ["graph", "kernels and graphs"]
+    : ["kernel"];
   return [
     html(
       "div",
       { class: "controls" },
-      `${plural(totals.count, "launch", "launches")} of ${plural(nKernels, "kernel")}`,
+      `${plural(totals.count, "launch", "launches")} of ${plural(nKernels, ...nouns)}`,
       searchBox("Filter kernels", (text) =>
         kernels.filter((kernel) => kernel.name.toLowerCase().includes(text)),
       ),
