@@ -8,7 +8,8 @@ import pytest
 
 from harness import MIB, wait_until
 
-CHECKS = ["environment", "socket", "driver", "cupti", "trace", "nvml", "history", "counters"]
+CHECKS = {"environment", "socket", "driver", "hooks", "cupti", "trace", "nvml"}
+CHECKS |= {"history", "counters"}
 BY_CUPTI = {"GPUMEM_HOOKS": "cupti"}
 
 
@@ -19,7 +20,7 @@ def doctor(node, *arguments, traced=True, **options):
     results = [finding["result"] for finding in answer["checks"]]
     assert answer["healthy"] == ("failed" not in results)
     assert node.processes[-1].status == (0 if answer["healthy"] else 1)
-    assert {finding["name"] for finding in answer["checks"]} >= {"hooks", *CHECKS}
+    assert {finding["name"] for finding in answer["checks"]} >= CHECKS
     for finding in answer["checks"]:
         assert bool(finding["cure"]) == (finding["result"] in ("failed", "warning"))
     return answer["checks"]
@@ -37,7 +38,7 @@ def the_failure(name, findings):
 
 def test_a_healthy_node_passes_with_a_real_traced_allocation(node):
     findings = doctor(node)
-    assert set(having("ok", findings)) >= set(CHECKS) - {"history", "counters"}
+    assert set(having("ok", findings)) >= CHECKS - {"history", "counters"}
     assert not having("failed", findings)
     if Path("/proc/driver/nvidia/params").exists():
         assert "counters" not in having("skipped", findings)

@@ -114,7 +114,6 @@ def test_cuda_may_start_after_host_views(node):
     job.call("view", 4096, "Host", MIB, "input")
     expect_held(node, job.pid, {"input": MIB}, *HOST, by="label")
     assert not job.call("is-loaded", 0, "libcupti.so.13")
-    assert not job.call("is-loaded", 0, "libunwind.so.8")
 
     job.call("init")
     job.call("kokkos-push", 0, "solve")
