@@ -29,7 +29,7 @@ add_library(gpumem SHARED
     counters/counting.c counters/queue.c
     cupti/activity.c cupti/activity_buffers.c cupti/activity_queue.c cupti/activity_v2.c
     cupti/clock.c cupti/launch.c cupti/library.c cupti/open_calls.c cupti/proton.c
-    cupti/redirect.c cupti/share.c cupti/start.c cupti/subscription.c
+    cupti/redirect.c cupti/share.c cupti/start.c cupti/subscription.c cupti/v1_threads.c
     calls/admit.c limits/compute.c limits/grant.c limits/terms.c limits/use.c
     regions/kokkos.c regions/launches.c regions/nvtx.c regions/strings.c
     stream/hello.c stream/link.c stream/mailbox.c stream/sender.c stream/status.c

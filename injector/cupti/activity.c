@@ -7,6 +7,7 @@
 #include "injector/cupti/activity_queue.h"
 #include "injector/cupti/clock.h"
 #include "injector/cupti/subscription.h"
+#include "injector/cupti/v1_threads.h"
 #include "injector/host.h"
 #include "injector/regions/launches.h"
 
@@ -48,7 +49,7 @@ static void publish_state(void)
 static void switch_off(uint32_t flush_flags)
 {
     for (size_t i = 0; i < GMD_COUNT(our_kinds); i++)
-        gmd_cupti.cuptiActivityDisable(our_kinds[i]);
+        gmd_v1_threads_switch(our_kinds[i], false);
     gmd_cupti.cuptiActivityFlushAll(flush_flags);
     gmd_launches_set_recording(false);
     is_on = false;
@@ -65,7 +66,7 @@ static void switch_on(void)
     gmd_launches_set_recording(true);
     CUptiResult result = gmd_activity_buffers_register();
     for (size_t i = 0; result == CUPTI_SUCCESS && i < GMD_COUNT(our_kinds); i++)
-        result = gmd_cupti.cuptiActivityEnable(our_kinds[i]);
+        result = gmd_v1_threads_switch(our_kinds[i], true);
     is_on = true;
 
     if (result != CUPTI_SUCCESS) {
@@ -256,22 +257,27 @@ CUptiResult gmd_guest_set_attribute(CUpti_ActivityAttribute attribute, size_t *s
     return end_guest_call(has_begun, gmd_cupti.cuptiActivitySetAttribute(attribute, size, value));
 }
 
-CUptiResult gmd_guest_enable(CUpti_ActivityKind kind)
+static CUptiResult switch_for_guest(CUptiResult (*function)(CUpti_ActivityKind),
+                                    CUpti_ActivityKind kind, bool enable)
 {
     bool has_begun = begin_guest_call();
-    return end_guest_switch(has_begun, gmd_cupti.cuptiActivityEnable(kind), kind, true);
+    gmd_v1_threads_note_guest(kind);
+    return end_guest_switch(has_begun, function(kind), kind, enable);
+}
+
+CUptiResult gmd_guest_enable(CUpti_ActivityKind kind)
+{
+    return switch_for_guest(gmd_cupti.cuptiActivityEnable, kind, true);
 }
 
 CUptiResult gmd_guest_enable_and_dump(CUpti_ActivityKind kind)
 {
-    bool has_begun = begin_guest_call();
-    return end_guest_switch(has_begun, gmd_cupti.cuptiActivityEnableAndDump(kind), kind, true);
+    return switch_for_guest(gmd_cupti.cuptiActivityEnableAndDump, kind, true);
 }
 
 CUptiResult gmd_guest_disable(CUpti_ActivityKind kind)
 {
-    bool has_begun = begin_guest_call();
-    return end_guest_switch(has_begun, gmd_cupti.cuptiActivityDisable(kind), kind, false);
+    return switch_for_guest(gmd_cupti.cuptiActivityDisable, kind, false);
 }
 
 CUptiResult gmd_guest_enable_context(CUcontext context, CUpti_ActivityKind kind)
@@ -318,9 +324,10 @@ void gmd_activity_end_guest_records(bool is_v2)
         if (!atomic_exchange(&guest.kinds[kind], false))
             continue;
         if (is_v2)
-            gmd_cupti.cuptiActivityDisable_v2(gmd_share_subscriber(), kind, NULL);
+            gmd_v1_threads_switch_v2(gmd_cupti.cuptiActivityDisable_v2, gmd_share_subscriber(),
+                                     kind, NULL);
         else
-            gmd_cupti.cuptiActivityDisable(kind);
+            gmd_v1_threads_switch(kind, false);
     }
     if (is_v2 || gmd_activity_buffers_guest_has_any())
         gmd_cupti.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);

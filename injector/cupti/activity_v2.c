@@ -3,25 +3,34 @@
 #include "injector/cupti/activity.h"
 #include "injector/cupti/clock.h"
 #include "injector/cupti/subscription.h"
+#include "injector/cupti/v1_threads.h"
 
 #define CALL(name, ...) gmd_cupti.name(gmd_subscription_expect_v2(handle), __VA_ARGS__)
+
+static CUptiResult switch_kind(gmd_switch_v2_fn *function, CUpti_SubscriberHandle handle,
+                               CUpti_ActivityKind kind, void *config, bool enable)
+{
+    CUptiResult result =
+        gmd_v1_threads_switch_v2(function, gmd_subscription_expect_v2(handle), kind, config);
+    return gmd_activity_note_switch(result, kind, enable);
+}
 
 CUptiResult gmd_guest_cuptiActivityEnable_v2(CUpti_SubscriberHandle handle, CUpti_ActivityKind kind,
                                              void *config)
 {
-    return gmd_activity_note_switch(CALL(cuptiActivityEnable_v2, kind, config), kind, true);
+    return switch_kind(gmd_cupti.cuptiActivityEnable_v2, handle, kind, config, true);
 }
 
 CUptiResult gmd_guest_cuptiActivityEnableAndDump_v2(CUpti_SubscriberHandle handle,
                                                     CUpti_ActivityKind kind, void *config)
 {
-    return gmd_activity_note_switch(CALL(cuptiActivityEnableAndDump_v2, kind, config), kind, true);
+    return switch_kind(gmd_cupti.cuptiActivityEnableAndDump_v2, handle, kind, config, true);
 }
 
 CUptiResult gmd_guest_cuptiActivityDisable_v2(CUpti_SubscriberHandle handle,
                                               CUpti_ActivityKind kind, void *config)
 {
-    return gmd_activity_note_switch(CALL(cuptiActivityDisable_v2, kind, config), kind, false);
+    return switch_kind(gmd_cupti.cuptiActivityDisable_v2, handle, kind, config, false);
 }
 
 CUptiResult gmd_guest_cuptiActivitySetAttribute_v2(CUpti_SubscriberHandle handle, int attribute,

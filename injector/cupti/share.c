@@ -24,6 +24,7 @@ static _Atomic CUpti_SubscriberHandle guest_handle;
 static _Atomic CUpti_CallbackFunc guest_callback;
 static void *_Atomic guest_data;
 static _Atomic bool is_domain_guests[N_DOMAINS];
+static _Thread_local unsigned n_driver_events; /* Whose callbacks this thread is in. */
 
 void gmd_share_activate(void)
 {
@@ -65,8 +66,19 @@ void gmd_share_dispatch(void *unused, CUpti_CallbackDomain domain, CUpti_Callbac
     if (who & FOR_US)
         tell_us(ours, domain, id, data);
     CUpti_CallbackFunc callback = who & FOR_GUEST ? guest_callback : NULL;
-    if (callback && !gmd_host_on_own_thread())
-        callback(guest_data, domain, id, data);
+    if (!callback || gmd_host_on_own_thread())
+        return;
+
+    bool is_event = domain != CUPTI_CB_DOMAIN_DRIVER_API && domain != CUPTI_CB_DOMAIN_RUNTIME_API &&
+                    domain != CUPTI_CB_DOMAIN_NVTX;
+    n_driver_events += is_event;
+    callback(guest_data, domain, id, data);
+    n_driver_events -= is_event;
+}
+
+bool gmd_share_may_hold_driver_locks(void)
+{
+    return n_driver_events > 0;
 }
 
 /* Switches on what those parties have asked for in a domain. */

@@ -20,6 +20,10 @@ void gmd_share_disable(CUpti_CallbackDomain domain, CUpti_CallbackId id);
 bool gmd_share_we_listen_to(CUpti_CallbackDomain domain, CUpti_CallbackId id);
 bool gmd_share_guest_listens_to(CUpti_CallbackDomain domain);
 
+/* True inside a guest's callback that comes from within the driver, not at a call's entry or exit.
+ */
+bool gmd_share_may_hold_driver_locks(void);
+
 /* Undoes gmd_cupti_start at cuInit, before any guest has come. */
 void gmd_share_unsubscribe(void);
 

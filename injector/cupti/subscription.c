@@ -207,7 +207,7 @@ static CUptiResult offer_share(struct gmd_subscriber_params *params)
 
     if (params && params->holder && params->holder_bytes > 0) {
         memset(params->holder, 0, params->holder_bytes);
-        if (gmd_share_has_guest())
+        if (gmd_share_has_guest() && !gmd_subscriber_allows_others(params))
             snprintf(params->holder, params->holder_bytes, "%s", guest_name);
     }
     return is_taken ? CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED : CUPTI_SUCCESS;
@@ -219,13 +219,16 @@ static CUptiResult admit(const struct request *request)
         return call_cupti(request);
 
     pthread_mutex_lock(&lock);
+    /* CUPTI keeps the subscriber of our V1 calls, and would name it or even hand it out. */
+    if (gmd_share_is_joined() && gmd_share_has_guest() && !allows_others)
+        return unlock_with(offer_share(request->params));
+
     bool is_ours =
         gmd_share_is_joined() && gmd_share_subscriber() && !is_made_for_v2_guest && !allows_others;
     if (!is_ours && (gmd_share_subscriber() || n_others > 0))
         return unlock_with(subscribe_other(request));
 
-    bool needs_own =
-        request->is_v2 && gmd_cupti_has_v2() && version != V1 && !gmd_share_has_guest();
+    bool needs_own = request->is_v2 && gmd_cupti_has_v2() && version != V1;
     CUptiResult result =
         is_ours && !needs_own ? offer_share(request->params) : subscribe_for_guest(request);
     if (result != CUPTI_SUCCESS)

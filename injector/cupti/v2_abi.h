@@ -1,7 +1,7 @@
 /*
  * CUPTI's V2 activity calls, which name a subscriber and are newer than the headers that we build
  * against. From 13.3 on, the first activity call decides between V1 and V2, and the other kind
- * fails with CUPTI_ERROR_NOT_COMPATIBLE until the last subscriber has left.
+ * fails with CUPTI_ERROR_NOT_COMPATIBLE until the last subscriber has left. See also v1_threads.h.
  */
 #ifndef GMD_CUPTI_V2_ABI_H
 #define GMD_CUPTI_V2_ABI_H

@@ -32,6 +32,8 @@ static clockid_t default_clock = CLOCK_REALTIME;
 static _Atomic bool is_churning;
 static _Atomic long n_callbacks;
 static _Atomic long n_kernels;
+static _Atomic long n_mistimed;
+static bool is_moving;
 
 uint64_t read_clock(void)
 {
@@ -49,6 +51,8 @@ void on_callback(void *data, CUpti_CallbackDomain domain, CUpti_CallbackId id, c
     if (data == &subscriber && domain == CUPTI_CB_DOMAIN_DRIVER_API &&
         id == CUPTI_DRIVER_TRACE_CBID_cuMemAlloc_v2)
         n_callbacks++;
+    if (domain == CUPTI_CB_DOMAIN_DRIVER_API && id == CUPTI_DRIVER_TRACE_CBID_cuMemAlloc_v2)
+        on_allocation();
 }
 
 void on_request(uint8_t **buffer, size_t *size_bytes, size_t *max_records)
@@ -71,7 +75,7 @@ void count_record(const CUpti_Activity *record)
         return;
     if (is_recent(kernel->end) && kernel->end - kernel->start < GMD_MS)
         count_kernel();
-    else
+    else if (n_mistimed++ == 0)
         fprintf(stderr, "a kernel ran from %lu to %lu, and it is now %lu\n", kernel->start,
                 kernel->end, read_clock());
 }
@@ -279,6 +283,18 @@ static long take_kernels(void)
     return atomic_exchange(&n_kernels, 0);
 }
 
+static long take_mistimed(void)
+{
+    return atomic_exchange(&n_mistimed, 0);
+}
+
+/* The commands that follow run on a new thread. */
+static long move(void)
+{
+    is_moving = true;
+    return 0;
+}
+
 static const struct command commands[] = {
     {"init", init},
     {"alloc", allocate},
@@ -306,6 +322,8 @@ static const struct command commands[] = {
     {"stop", stop},
     {"callbacks", take_callbacks},
     {"kernels", take_kernels},
+    {"mistimed", take_mistimed},
+    {"new-thread", move},
     {0},
 };
 
@@ -316,21 +334,36 @@ static const struct command *find(const struct command *command, const char *nam
     return command->name ? command : NULL;
 }
 
-int main(int argc, char **argv)
+static void *serve(void *context)
 {
     char line[64];
 
+    if (context)
+        cuCtxSetCurrent(context);
+    for (is_moving = false; !is_moving && fgets(line, sizeof(line), stdin);) {
+        line[strcspn(line, "\n")] = '\0';
+        const struct command *command = find(commands, line);
+        if (!command && !(command = find(v2_commands, line)))
+            exit(2);
+        printf("ok %ld\n", command->run());
+        fflush(stdout);
+    }
+    return NULL;
+}
+
+int main(int argc, char **argv)
+{
     early_finalize = dlsym(RTLD_DEFAULT, "cuptiFinalize");
     early_subscribe = dlsym(RTLD_DEFAULT, "cuptiSubscribe");
     early_unsubscribe = dlsym(RTLD_DEFAULT, "cuptiUnsubscribe");
     uses_dlsym = argc > 1 && strcmp(argv[1], "--dlsym") == 0;
-    while (fgets(line, sizeof(line), stdin)) {
-        line[strcspn(line, "\n")] = '\0';
-        const struct command *command = find(commands, line);
-        if (!command && !(command = find(v2_commands, line)))
+    serve(NULL);
+    while (is_moving) {
+        CUcontext context;
+        pthread_t thread;
+        if (cuCtxGetCurrent(&context) || pthread_create(&thread, NULL, serve, context) ||
+            pthread_join(thread, NULL))
             return 2;
-        printf("ok %ld\n", command->run());
-        fflush(stdout);
     }
     return 0;
 }

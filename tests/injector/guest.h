@@ -22,6 +22,7 @@ void on_request(uint8_t **buffer, size_t *size_bytes, size_t *max_records);
 
 /* Counts a kernel whose times are on the clock that this profiler asked for. */
 void count_record(const CUpti_Activity *record);
+void on_allocation(void);
 void count_kernel(void);
 
 #endif

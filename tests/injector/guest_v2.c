@@ -28,6 +28,8 @@ static CUpti_SubscriberHandle readers[2]; /* Whose buffers each of the two callb
 static int current;
 static bool has_chosen_fields;
 static char holder[64];
+static bool starts_in_callback;
+static long result_in_callback = -1;
 
 static long subscribe_with(uint8_t allows_others)
 {
@@ -116,6 +118,25 @@ static long start(void)
     } config = {sizeof(config), sizeof(config) - sizeof(size_t), 3, fields};
 
     return V2(cuptiActivityEnable_v2)(subscriber, KERNELS, has_chosen_fields ? &config : NULL);
+}
+
+void on_allocation(void)
+{
+    if (starts_in_callback)
+        result_in_callback = start();
+    starts_in_callback = false;
+}
+
+/* Starts from the callback of the next allocation. */
+static long start_in_callback(void)
+{
+    starts_in_callback = true;
+    return 0;
+}
+
+static long get_result_in_callback(void)
+{
+    return result_in_callback;
 }
 
 static long start_and_dump(void)
@@ -224,6 +245,8 @@ const struct command v2_commands[] = {
     {"swap", swap},
     {"v2-buffers", register_buffers},
     {"v2-start", start},
+    {"v2-start-in-callback", start_in_callback},
+    {"v2-started", get_result_in_callback},
     {"v2-start-and-dump", start_and_dump},
     {"v2-start-for-nobody", start_for_nobody},
     {"v2-stop", stop},

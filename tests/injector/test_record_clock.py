@@ -24,7 +24,7 @@ def test_kernels_lie_between_the_allocations_around_them(node, is_raw, guest):
     run = [node.build.gpumemctl, "run", "-o", capture, "--", node.build.testbin / "guest_profiler"]
     job = node.spawn(run, traced=False, env={"GMD_SIM_FAULTS": "cupti-raw-clock" * is_raw})
     succeed(job, *["raw-clock"] * is_raw, "init", *GUESTS[guest].split())
-    assert job.call("kernels") == (10 if GUESTS[guest] else 0)
+    assert job.call("mistimed" if guest == "V2" else "kernels") == (10 if GUESTS[guest] else 0)
     pid = job.call("pid")
     wait_until(lambda: node.query("show", pid)["kernel_state"] == "on", "kernel records")
     succeed(job, "alloc")

@@ -12,7 +12,7 @@ from guests import NOT_COMPATIBLE, TAKEN, LateJob, start_guest, succeed, wait_fo
 
 from harness import MIB, wait_until
 
-# Each step is a command, and after = what the simulator answers if that is not 0.
+# Each step is a command, and after = what CUPTI 13.3 answers with no tool if that is not 0.
 WORK = "alloc launch"
 V2_SESSION = f"listen v2-buffers v2-start {WORK} v2-stop v2-time callbacks=2 kernels=10"
 V1_SESSION = f"listen buffers start {WORK} stop time callbacks=2 kernels=10"
@@ -20,22 +20,33 @@ XLA = f"v2-subscribe v2-time v2-thread-ids v2-per-thread {V2_SESSION} v2-dropped
 SCRIPTS = {
     "as XLA, twice": f"{XLA} {XLA}",
     "the other calls": (
-        "v2-subscribe v2-others=101 v2-buffers v2-start-for-nobody=1 v2-skip-driver-call "
+        "v2-subscribe v2-others=101 v2-buffers v2-start-for-nobody v2-skip-driver-call "
         f"v2-skip-runtime-call v2-start-and-dump v2-push {WORK} v2-pop v2-pop=18 v2-stop "
         f"kernels=10 time={NOT_COMPATIBLE} start={NOT_COMPATIBLE} unsubscribe"
     ),
     "chosen fields": f"v2-subscribe v2-fields {V2_SESSION} v2-fields unsubscribe",
-    "its own clock": f"v2-subscribe-alone v2-own-clock {V2_SESSION} unsubscribe",
+    "its own clock": (
+        f"v2-subscribe-alone v2-own-clock v2-buffers v2-start {WORK} v2-stop v2-time kernels "
+        "mistimed=10 unsubscribe"
+    ),
     "no parameters": f"v2-subscribe-plainly {V2_SESSION} unsubscribe",
-    "no subscriber at first": f"v2-per-thread {XLA}",
-    "no subscriber at all": f"{WORK} v2-per-thread",
+    "no subscriber at first": f"v2-subscribe unsubscribe v2-per-thread {XLA}",
+    "no subscriber at last": f"v2-subscribe unsubscribe {WORK} v2-per-thread",
+    "on another thread": f"new-thread {XLA} new-thread {XLA}",
+    "in a callback": (
+        f"v2-subscribe listen v2-buffers v2-start-in-callback {WORK} v2-started v2-stop "
+        "kernels=10 unsubscribe"
+    ),
     "a V1 subscription": f"subscribe {V2_SESSION} unsubscribe",
     "V1 calls": f"v2-subscribe-alone {V1_SESSION} v2-time={NOT_COMPATIBLE} unsubscribe",
-    "V1 and V2 in turn": f"subscribe {V1_SESSION} unsubscribe {XLA} subscribe {V1_SESSION}",
+    "V1 and V2 in turn": (
+        f"subscribe {V1_SESSION} unsubscribe v2-subscribe v2-buffers v2-start={NOT_COMPATIBLE} "
+        f"unsubscribe new-thread {XLA} subscribe {V1_SESSION}"
+    ),
     "a V1 profiler is there": f"subscribe {V1_SESSION} swap v2-subscribe={TAKEN} swap unsubscribe",
     "it allows no others": (
         f"v2-subscribe-alone swap v2-subscribe-alone={TAKEN} v2-holder=1 v2-subscribe={TAKEN} "
-        f"subscribe={TAKEN} swap {V2_SESSION} unsubscribe"
+        f"v2-holder subscribe={TAKEN} swap {V2_SESSION} unsubscribe"
     ),
     "two at once": (
         f"v2-subscribe v2-buffers v2-start swap v2-subscribe listen v2-buffers v2-start {WORK} "
@@ -50,6 +61,26 @@ MODES = {
     "cupti hooks": {"GPUMEM_HOOKS": "cupti", "GPUMEM_KERNELS": "sampled"},
     "cupti hooks, on": {"GPUMEM_HOOKS": "cupti", "GPUMEM_KERNELS": "on"},
 }
+LOG = {"GPUMEM_LOG": "1"}
+MOMENTS = ["before", "during", "after"]
+# Every script runs on a GPU in the mode "on". These run there in other ways as well.
+ALSO_ON_GPU = {
+    "as XLA, twice": [*MODES, *MOMENTS],
+    "the other calls": ["before"],
+    "no subscriber at first": ["sampled"],
+    "in a callback": ["cupti hooks, on"],
+    "V1 and V2 in turn": ["sampled"],
+    "it allows no others": ["cupti hooks"],
+    "two at once": ["before"],
+    "it finalizes": ["cupti hooks, on"],
+}
+
+
+def cases(ways):
+    for name in SCRIPTS:
+        for way in ways:
+            is_on_gpu = way == "on" or way in ALSO_ON_GPU.get(name, [])
+            yield pytest.param(name, way, marks=[] if is_on_gpu else pytest.mark.sim_only)
 
 
 @pytest.fixture(autouse=True)
@@ -89,11 +120,9 @@ def compare(node, name, mode, job, before_step=lambda index: None):
         for step, ours, theirs in zip(steps, answers, expected, strict=True)
     )
     print(f"\n{name} / {mode}: {', '.join(cells)}")
-    assert answers == expected
-    if node.simulated:
-        assert expected == [int(step.partition("=")[2] or 0) for step in steps]
-    elif "v2-time" in steps:
-        assert expected[steps.index("v2-time")] == 0
+    assert answers == expected, "the guest sees a difference"
+    scripted = [int(step.partition("=")[2] or 0) for step in steps]
+    assert expected == scripted, "with no tool, CUPTI does not do what the script says"
 
 
 def count_kernels(node, job):
@@ -102,10 +131,9 @@ def count_kernels(node, job):
     return sum(kernel["count"] for kernel in kernels)
 
 
-@pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("name", SCRIPTS)
+@pytest.mark.parametrize(("name", "mode"), list(cases(MODES)))
 def test_a_guest_gets_what_it_gets_with_no_tool(node, name, mode):
-    job = start_guest(node, env=MODES[mode])
+    job = start_guest(node, env=MODES[mode] | LOG)
     compare(node, name, mode, job)
 
     if MODES[mode]["GPUMEM_KERNELS"] == "on":
@@ -119,13 +147,12 @@ def test_a_guest_gets_what_it_gets_with_no_tool(node, name, mode):
     assert job.finish() == 0
 
 
-@pytest.mark.parametrize("moment", ["before", "during", "after"])
-@pytest.mark.parametrize("name", SCRIPTS)
+@pytest.mark.parametrize(("name", "moment"), list(cases(MOMENTS)))
 def test_a_late_start_changes_nothing_for_it(bare_node, name, moment):
     steps = SCRIPTS[name].split()
     start_at = {"before": 1, "during": 2 + steps.index("launch"), "after": None}[moment]
 
-    with LateJob(bare_node) as late:
+    with LateJob(bare_node, env=LOG) as late:
 
         def take_turn(index):
             if index == start_at:
@@ -139,6 +166,7 @@ def test_a_late_start_changes_nothing_for_it(bare_node, name, moment):
         assert late.job.finish() == 0
 
 
+@pytest.mark.sim_only
 def test_a_ledger_that_relies_on_callbacks_is_marked_after_the_handover(node):
     job = start_guest(node, env=MODES["cupti hooks, on"])
     succeed(job, "init", "alloc")
@@ -148,6 +176,7 @@ def test_a_ledger_that_relies_on_callbacks_is_marked_after_the_handover(node):
     assert "handed to another profiler" in node.query("show", job.pid)["incomplete_reason"]
 
 
+@pytest.mark.sim_only
 def test_no_call_of_another_thread_is_heard_in_half(bare_node):
     with LateJob(bare_node, env={"GMD_SIM_FAULTS": "yield,cupti-slow-subscribe"}) as late:
         succeed(late.job, "init", "churn")

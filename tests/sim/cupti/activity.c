@@ -7,27 +7,28 @@
 
 static atomic_bool enabled[CUPTI_ACTIVITY_KIND_COUNT][SIM_N_SUBSCRIBERS];
 static _Atomic CUpti_TimestampCallbackFunc read_clock;
+static _Atomic CUpti_TimestampCallbackFunc kernel_clock;
 static _Atomic clockid_t default_clock = -1;
 
-static uint64_t now_ns(void)
+static uint64_t now_ns(CUpti_TimestampCallbackFunc clock)
 {
-    CUpti_TimestampCallbackFunc clock = read_clock;
-
     if (default_clock < 0)
         default_clock = sim_fault("cupti-raw-clock") ? CLOCK_MONOTONIC_RAW : CLOCK_REALTIME;
     return clock ? clock() : gmd_clock_ns(default_clock);
 }
 
-void sim_activity_set_clock(CUpti_TimestampCallbackFunc clock)
+void sim_activity_set_clock(CUpti_TimestampCallbackFunc clock, bool times_kernels)
 {
     read_clock = clock;
+    if (times_kernels)
+        kernel_clock = clock;
 }
 
 CUptiResult sim_activity_time(uint64_t *out)
 {
     if (!out)
         return sim_cupti_fail(CUPTI_ERROR_INVALID_PARAMETER);
-    *out = now_ns();
+    *out = now_ns(read_clock);
     return CUPTI_SUCCESS;
 }
 
@@ -41,7 +42,7 @@ bool sim_activity_is_enabled(CUpti_ActivityKind kind)
 
 void sim_activity_record(const struct sim_work *work)
 {
-    uint64_t end_ns = now_ns() + (work->end_ns ? work->end_ns - gmd_now_ns() : 0);
+    uint64_t end_ns = now_ns(kernel_clock) + (work->end_ns ? work->end_ns - gmd_now_ns() : 0);
 
     for (int subscriber = 0; subscriber < SIM_N_SUBSCRIBERS; subscriber++)
         if (enabled[work->kind][subscriber])
@@ -99,7 +100,7 @@ SIM_EXPORT CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackReque
 
 static CUptiResult set_enabled(CUpti_ActivityKind kind, bool enable)
 {
-    CUptiResult result = sim_use_version(1);
+    CUptiResult result = sim_switch_with_version(1);
     return result ? result : sim_activity_switch(SIM_V1_SUBSCRIBER, kind, enable);
 }
 
@@ -154,7 +155,7 @@ SIM_EXPORT CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCal
 {
     CUptiResult result = clock ? sim_use_version(1) : sim_cupti_fail(CUPTI_ERROR_INVALID_PARAMETER);
     if (result == CUPTI_SUCCESS)
-        read_clock = clock;
+        sim_activity_set_clock(clock, true);
     return result;
 }
 

@@ -22,6 +22,8 @@ static const struct CUpti_Subscriber_st *const end = subscribers + SIM_N_SUBSCRI
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic uint8_t allows_others = UNSAID;
 static _Atomic int version_in_use;
+static atomic_bool has_v1_subscriber;
+static atomic_bool has_had_subscriber;
 
 static CUpti_SubscriberHandle first_subscriber(void)
 {
@@ -85,9 +87,29 @@ uint8_t sim_allows_others(void)
 CUptiResult sim_use_version(int version)
 {
     int before = 0;
+    if (version == 1)
+        has_v1_subscriber = true;
     if (atomic_compare_exchange_strong(&version_in_use, &before, version) || before == version)
         return CUPTI_SUCCESS;
     return sim_cupti_fail(CUPTI_ERROR_NOT_COMPATIBLE);
+}
+
+CUptiResult sim_switch_with_version(int version)
+{
+    static _Thread_local bool has_used_v1;
+
+    has_used_v1 |= version == 1;
+    return sim_use_version(has_used_v1 ? 1 : 2);
+}
+
+bool sim_is_initialized(void)
+{
+    return has_v1_subscriber || has_had_subscriber;
+}
+
+static const char *name_holder(CUpti_SubscriberHandle first)
+{
+    return has_v1_subscriber ? "CUPTI for <not provided>" : first->name;
 }
 
 static CUptiResult subscribe(CUpti_SubscriberHandle *out, CUpti_CallbackFunc callback, void *data,
@@ -106,11 +128,14 @@ static CUptiResult subscribe(CUpti_SubscriberHandle *out, CUpti_CallbackFunc cal
         place++;
     CUpti_SubscriberHandle first = first_subscriber();
     bool shares = gmd_subscriber_allows_others(params);
-    bool is_refused = sim_fault("cupti-taken") || place == SIM_N_SUBSCRIBERS ||
-                      (first && !(shares && allows_others == 1)) || (shares && version_in_use == 1);
+    /* cuptiSubscribe gets an idle V1 subscriber even beside one that allows no others. */
+    bool has_room = !first || (shares && allows_others == 1) ||
+                    (place == SIM_V1_SUBSCRIBER && has_v1_subscriber && allows_others == 0);
+    bool is_refused = sim_fault("cupti-taken") || place == SIM_N_SUBSCRIBERS || !has_room ||
+                      (shares && version_in_use == 1);
     if (params && params->holder)
         snprintf(params->holder, params->holder_bytes, "%s",
-                 is_refused && first ? first->name : "");
+                 is_refused && first && !shares && allows_others == 0 ? name_holder(first) : "");
     if (!is_refused) {
         CUpti_SubscriberHandle added = *out = &subscribers[place];
         snprintf(added->name, sizeof(added->name), "CUPTI for %s",
@@ -119,6 +144,9 @@ static CUptiResult subscribe(CUpti_SubscriberHandle *out, CUpti_CallbackFunc cal
         added->user_data = data;
         added->callback = callback;
         added->taken = true;
+        has_had_subscriber = true;
+        if (place == SIM_V1_SUBSCRIBER)
+            has_v1_subscriber = true;
     }
     pthread_mutex_unlock(&lock);
     return is_refused ? sim_cupti_fail(CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED)
@@ -188,7 +216,8 @@ SIM_EXPORT CUptiResult cuptiFinalize(void)
     for (CUpti_SubscriberHandle each = subscribers; each < end; each++) {
         unsubscribe(each);
     }
-    sim_activity_set_clock(NULL);
+    has_v1_subscriber = false;
+    sim_activity_set_clock(NULL, true);
     return CUPTI_SUCCESS;
 }
 

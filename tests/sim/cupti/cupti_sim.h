@@ -5,7 +5,10 @@
 #include "injector/cupti/v2_abi.h"
 #include "tests/sim/tool.h"
 
-/* Subscribers are numbered. The first is cuptiSubscribe's, and serves the V1 activity calls too. */
+/*
+ * Subscribers are numbered. The first is cuptiSubscribe's, and serves the V1 activity calls too.
+ * Once either has been used it stays, with or without a callback.
+ */
 #define SIM_V1_SUBSCRIBER 0
 #define SIM_N_SUBSCRIBERS 4
 
@@ -26,6 +29,10 @@ uint8_t sim_allows_others(void);
 
 /* Activity calls of version 1 and 2 do not mix, until the last subscriber has left. */
 CUptiResult sim_use_version(int version);
+/* The same for switching a kind. A thread that has done so with version 1 never gets version 2. */
+CUptiResult sim_switch_with_version(int version);
+/* True once CUPTI has had a subscriber, if only that of the V1 calls. */
+bool sim_is_initialized(void);
 
 /* Either pair may be NULL. */
 struct sim_buffer_callbacks {
@@ -43,7 +50,8 @@ size_t sim_buffers_take_dropped(int subscriber);
 CUptiResult sim_activity_switch(int subscriber, CUpti_ActivityKind kind, bool enable);
 CUptiResult sim_activity_dropped(int subscriber, size_t *out);
 CUptiResult sim_activity_time(uint64_t *out);
-void sim_activity_set_clock(CUpti_TimestampCallbackFunc clock);
+/* A clock that a V2 call sets while a context exists does not give kernels its times. */
+void sim_activity_set_clock(CUpti_TimestampCallbackFunc clock, bool times_kernels);
 bool sim_activity_is_enabled(CUpti_ActivityKind kind);
 void sim_activity_record(const struct sim_work *work);
 /* Disables every kind, flushes, and forgets the callbacks. */

@@ -1,4 +1,5 @@
 /* The V2 calls of CUPTI 13.3. Records keep their usual layout, also if fields are chosen. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "cupti_sim.h"
@@ -24,8 +25,13 @@ static CUptiResult begin(CUpti_SubscriberHandle handle)
 
 static CUptiResult set_enabled(CUpti_SubscriberHandle handle, CUpti_ActivityKind kind, bool enable)
 {
-    CUptiResult result = begin(handle);
-    return result ? result : sim_activity_switch(sim_subscriber_find(handle), kind, enable);
+    CUptiResult result = sim_switch_with_version(2);
+    if (result != CUPTI_SUCCESS || !handle)
+        return result;
+
+    int subscriber = sim_subscriber_find(handle);
+    return subscriber < 0 ? sim_cupti_fail(CUPTI_ERROR_INVALID_PARAMETER)
+                          : sim_activity_switch(subscriber, kind, enable);
 }
 
 SIM_NEW_CALL(cuptiActivityEnable_v2, CUpti_SubscriberHandle handle, CUpti_ActivityKind kind,
@@ -81,12 +87,14 @@ SIM_NEW_CALL(cuptiGetTimestamp_v2, CUpti_SubscriberHandle handle, uint64_t *out)
     return result ? result : sim_activity_time(out);
 }
 
-/* Attributes need no subscriber. */
+/* Attributes need no subscriber, but CUPTI crashes if it has never had one. */
 static CUptiResult begin_attribute(CUpti_SubscriberHandle handle, const size_t *size,
                                    const void *value)
 {
     if (!size || !value || *size == 0)
         return sim_cupti_fail(CUPTI_ERROR_INVALID_PARAMETER);
+    if (!sim_is_initialized())
+        abort();
     return handle ? begin(handle) : sim_use_version(2);
 }
 
@@ -95,7 +103,7 @@ SIM_NEW_CALL(cuptiActivitySetAttribute_v2, CUpti_SubscriberHandle handle, int at
 {
     CUptiResult result = begin_attribute(handle, size, value);
     if (result == CUPTI_SUCCESS && attribute == GMD_ATTRIBUTE_CLOCK)
-        sim_activity_set_clock(*(CUpti_TimestampCallbackFunc *)value);
+        sim_activity_set_clock(*(CUpti_TimestampCallbackFunc *)value, false);
     return result;
 }
 
