@@ -31,7 +31,8 @@ struct gmd_admission {
 };
 
 struct gmd_call {
-    const struct gmd_handler *handler; /* NULL if the call is passed over. */
+    const struct gmd_handler *handler; /* NULL if the call is passed over, */
+    struct gmd_kernel_row *usual_row;  /* but for being counted here, if this is not NULL. */
     const void *params;                /* The arguments in order, as the fields of a struct. */
     enum gmd_call_id id;
     CUresult result;    /* At the exit only. */
@@ -64,6 +65,7 @@ struct gmd_call {
         struct {
             bool is_captured;
             uint64_t key;
+            uint64_t history;
             struct gmd_kernel_row *row; /* NULL unless it was known at the entry. */
             struct gmd_timer *timer;    /* NULL unless it is timed. */
         } launch;
@@ -88,6 +90,9 @@ struct gmd_handler {
     gmd_handler_fn *admit; /* First, and only under a memory limit. */
     gmd_handler_fn *before;
     gmd_handler_fn *after;
+    /* For a launch, in place of all that. It takes no lock and leaves errno alone. May give NULL.
+     */
+    struct gmd_kernel_row *(*find_usual)(const struct gmd_call *call);
 };
 
 #define CALL(name, cupti_id, handler, ...) extern const struct gmd_handler gmd_handler_##handler;

@@ -60,6 +60,13 @@ gmd_call_enter(struct gmd_call *call, enum gmd_call_id id, const void *params)
 {
     const struct gmd_handler *handler = rows[id].handler;
 
+    call->params = params;
+    call->id = id;
+    call->is_per_thread = rows[id].is_per_thread;
+    gmd_call_pass_over(call);
+    if (handler->find_usual && (call->usual_row = handler->find_usual(call)))
+        return CUDA_SUCCESS;
+
     call->is_in_handler = &is_in_handler;
     call->handler = !*call->is_in_handler && gmd_host_is_claimed() ? handler : NULL;
     if (!call->handler)
@@ -67,9 +74,6 @@ gmd_call_enter(struct gmd_call *call, enum gmd_call_id id, const void *params)
 
     int saved_errno = errno;
     *call->is_in_handler = true;
-    call->params = params;
-    call->id = id;
-    call->is_per_thread = rows[id].is_per_thread;
     call->admission.is_open = false;
     call->cause = (struct gmd_oom_cause){0};
     call->load.gpu = 0;
@@ -91,6 +95,8 @@ gmd_call_enter(struct gmd_call *call, enum gmd_call_id id, const void *params)
 __attribute__((always_inline)) inline void gmd_call_leave(struct gmd_call *call, CUresult result)
 {
     const struct gmd_handler *handler = call->handler;
+    if (call->usual_row && result == CUDA_SUCCESS)
+        gmd_row_count(call->usual_row);
     if (!handler)
         return;
 

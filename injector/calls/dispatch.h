@@ -13,6 +13,13 @@ const char *gmd_call_name(enum gmd_call_id id);
  */
 CUresult gmd_call_enter(struct gmd_call *call, enum gmd_call_id id, const void *params);
 
+/* In place of that, for a call that is not the job's. */
+static inline void gmd_call_pass_over(struct gmd_call *call)
+{
+    call->handler = NULL;
+    call->usual_row = NULL;
+}
+
 /* Always follows, on the same thread. */
 void gmd_call_leave(struct gmd_call *call, CUresult result);
 

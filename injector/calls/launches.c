@@ -28,7 +28,8 @@ struct launch {
             {(from)->blockDimX, (from)->blockDimY, (from)->blockDimZ},                             \
     }
 
-static inline struct launch read_launch(const struct gmd_call *call)
+__attribute__((always_inline)) static inline struct launch read_launch(const struct gmd_call *call,
+                                                                       unsigned variant)
 {
     const cuLaunchKernel_params *plain = call->params;
     const cuLaunchKernelEx_params *extended = call->params;
@@ -36,31 +37,56 @@ static inline struct launch read_launch(const struct gmd_call *call)
     const cuLaunchGridAsync_params *old = call->params;
     struct launch launch = {.kind = GMD_HANDLE_CODE};
 
-    if (call->handler->variant == PLAIN)
+    if (variant == PLAIN)
         launch = (struct launch){plain->f, GMD_HANDLE_CODE, plain->hStream, SHAPE(plain)};
-    else if (call->handler->variant == GRAPH)
+    else if (variant == GRAPH)
         launch = (struct launch){
             .code = graph->hGraph, .kind = GMD_HANDLE_GRAPH, .stream = graph->hStream};
-    else if (call->handler->variant == EXTENDED && extended->config)
+    else if (variant == EXTENDED && extended->config)
         launch = (struct launch){extended->f, GMD_HANDLE_CODE, extended->config->hStream,
                                  SHAPE(extended->config)};
-    else if (call->handler->variant == DEPRECATED)
+    else if (variant == DEPRECATED)
         launch = (struct launch){
             .code = old->f, .stream = call->id == GMD_CALL_cuLaunchGridAsync ? old->hStream : NULL};
     launch.stream = gmd_call_stream(call, launch.stream);
     return launch;
 }
 
-static uint64_t row_key(uint64_t key, const struct gmd_shape *shape)
+static inline uint64_t row_key(uint64_t code_key, struct gmd_place place, uint32_t shape_class,
+                               uint64_t history)
 {
-    struct gmd_place place = gmd_scopes_place();
-    return gmd_seen_vary(key, (uint64_t)place.region << 48 | (uint64_t)place.label << 32 |
-                                  gmd_shape_class(shape));
+    uint64_t where = (uint64_t)place.region << 48 | (uint64_t)place.label << 32 | shape_class;
+    return gmd_seen_vary(gmd_seen_vary(code_key, where), history);
+}
+
+/* The usual launch: one context, no capture, no region, and a row that is not due to be timed. */
+__attribute__((always_inline)) static inline struct gmd_kernel_row *
+find_usual(const struct gmd_call *call, unsigned variant)
+{
+    CUcontext context = gmd_contexts_sole();
+    if (!context || gmd_streams_may_be_captured() || gmd_scopes_are_used())
+        return NULL;
+
+    struct launch launch = read_launch(call, variant);
+    struct gmd_kernel_row *row = gmd_seen_find(
+        row_key(gmd_seen_key(launch.kind, launch.code, context), (struct gmd_place){0},
+                gmd_shape_class(&launch.shape), gmd_rows_history()));
+    return row && !gmd_row_is_due(row) ? row : NULL;
+}
+
+static struct gmd_kernel_row *find_usual_plain(const struct gmd_call *call)
+{
+    return find_usual(call, PLAIN);
+}
+
+static struct gmd_kernel_row *find_usual_extended(const struct gmd_call *call)
+{
+    return find_usual(call, EXTENDED);
 }
 
 static void before_launch(struct gmd_call *call)
 {
-    struct launch launch = read_launch(call);
+    struct launch launch = read_launch(call, call->handler->variant);
     CUcontext context = gmd_contexts_sole();
     if (!context)
         context = gmd_stream_context(launch.stream);
@@ -71,7 +97,9 @@ static void before_launch(struct gmd_call *call)
     call->launch.timer = NULL;
     if (gmd_rows_are_kept()) {
         call->launch.is_captured = gmd_stream_is_captured(launch.stream);
-        call->launch.key = row_key(key, &launch.shape);
+        call->launch.history = gmd_rows_history();
+        call->launch.key =
+            row_key(key, gmd_scopes_place(), gmd_shape_class(&launch.shape), call->launch.history);
         call->launch.row = gmd_seen_find(call->launch.key);
     }
 
@@ -86,7 +114,7 @@ static void before_launch(struct gmd_call *call)
 /* Only after a launch that succeeded, which shows that the handle is safe to ask about. */
 static struct gmd_kernel_row *find_row(const struct gmd_call *call)
 {
-    struct launch launch = read_launch(call);
+    struct launch launch = read_launch(call, call->handler->variant);
     uint32_t gpu = gmd_stream_gpu(NULL, launch.stream);
     if (gpu == 0) {
         gmd_rows_mark_incomplete("a kernel ran on a GPU that could not be identified");
@@ -96,7 +124,8 @@ static struct gmd_kernel_row *find_row(const struct gmd_call *call)
     struct gmd_code code = launch.kind == GMD_HANDLE_GRAPH
                                ? gmd_graphs_describe(launch.code)
                                : gmd_functions_describe(launch.code, gpu);
-    struct gmd_kernel_row *row = gmd_rows_find(&code, gpu, gmd_scopes_place(), &launch.shape);
+    struct gmd_kernel_row *row =
+        gmd_rows_find(&code, gpu, gmd_scopes_place(), &launch.shape, call->launch.history);
     if (row)
         gmd_seen_put(call->launch.key, row);
     return row;
@@ -145,8 +174,9 @@ static void before_graph_destroy(struct gmd_call *call)
 }
 
 #define LAUNCHES(how) .variant = (how), .before = before_launch, .after = after_launch
-const struct gmd_handler gmd_handler_launch = {LAUNCHES(PLAIN)};
-const struct gmd_handler gmd_handler_launch_extended = {LAUNCHES(EXTENDED)};
+const struct gmd_handler gmd_handler_launch = {LAUNCHES(PLAIN), .find_usual = find_usual_plain};
+const struct gmd_handler gmd_handler_launch_extended = {LAUNCHES(EXTENDED),
+                                                        .find_usual = find_usual_extended};
 const struct gmd_handler gmd_handler_launch_graph = {LAUNCHES(GRAPH)};
 const struct gmd_handler gmd_handler_launch_deprecated = {LAUNCHES(DEPRECATED)};
 const struct gmd_handler gmd_handler_launch_on_several = {.after = after_launch_on_several};

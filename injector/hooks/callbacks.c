@@ -73,7 +73,7 @@ static void on_entry(struct thread *thread, CUpti_CallbackId id, const CUpti_Cal
     struct open_call *open = &thread->open[thread->depth++];
     enum gmd_call_id call = call_numbers[id] - 1;
     open->id = id;
-    open->call.handler = NULL;
+    gmd_call_pass_over(&open->call);
     if (!gmd_host_on_own_thread())
         open->refusal = gmd_call_enter(&open->call, call, data->functionParams);
     else /* See try_refusal. */

@@ -47,7 +47,7 @@ __attribute__((always_inline)) static inline CUresult enter(struct gmd_call *cal
     if (is_on && !gmd_counting_is_in_profiler())
         return gmd_call_enter(call, id, params);
 
-    call->handler = NULL;
+    gmd_call_pass_over(call);
     if (is_on || !reached)
         return CUDA_SUCCESS;
     *reached = id;

@@ -6,7 +6,8 @@
 #include "injector/dictionary.h"
 #include "proto/limits.h"
 
-/* Beyond these, new rows no longer tell apart shapes, then places, and then kernels. */
+/* Beyond these, new rows no longer tell apart histories, then shapes, places and kernels. */
+#define MAX_HISTORY_ROWS 4096U
 #define MAX_SHAPED_ROWS 8192U
 #define MAX_PLACED_ROWS 16384U
 #define MAX_NAMED_ROWS 24576U
@@ -24,6 +25,10 @@ static size_t n_rows;
 static struct gmd_map rows_by_key = GMD_MAP_INIT(struct gmd_kernel_row *);
 static struct gmd_map first_rows = GMD_MAP_INIT(struct gmd_kernel_row *); /* By their work. */
 static _Atomic bool are_rows_kept;
+static struct {
+    _Atomic uint64_t sites;
+    _Atomic bool is_off;
+} history;
 static const char *_Atomic incomplete_reason;
 
 void gmd_rows_keep(bool are_kept)
@@ -34,6 +39,20 @@ void gmd_rows_keep(bool are_kept)
 bool gmd_rows_are_kept(void)
 {
     return are_rows_kept;
+}
+
+uint64_t gmd_rows_history(void)
+{
+    return history.is_off ? 0 : atomic_load_explicit(&history.sites, memory_order_relaxed);
+}
+
+void gmd_row_count(struct gmd_kernel_row *row)
+{
+    /* Threads may lose each other's entries, which only makes a row less uniform. */
+    if (!history.is_off)
+        atomic_store_explicit(&history.sites, gmd_rows_history() << 32 | row->site,
+                              memory_order_relaxed);
+    atomic_fetch_add_explicit(&row->count, 1, memory_order_relaxed);
 }
 
 void gmd_row_note_shape(struct gmd_kernel_row *row, const struct gmd_shape *shape)
@@ -74,10 +93,11 @@ static void enter(struct gmd_map *map, uint64_t key, struct gmd_kernel_row *row)
 }
 
 static struct gmd_kernel_row *try_row(const struct work *work, uint32_t shape_class,
-                                      size_t max_rows)
+                                      uint64_t before, size_t max_rows)
 {
     uint64_t work_key = gmd_hash(work, sizeof(*work), 0);
-    uint64_t key = gmd_hash(&shape_class, sizeof(shape_class), work_key);
+    uint64_t site = gmd_hash(&shape_class, sizeof(shape_class), work_key);
+    uint64_t key = gmd_hash(&before, sizeof(before), site);
     struct gmd_kernel_row *row = look_up(&rows_by_key, key);
     if (row || n_rows >= max_rows)
         return row;
@@ -89,6 +109,7 @@ static struct gmd_kernel_row *try_row(const struct work *work, uint32_t shape_cl
 
     row = &rows[n_rows++];
     row->work = id;
+    row->site = (uint32_t)site;
     row->is_first = !first;
     if (first) {
         row->next = first->next;
@@ -97,27 +118,30 @@ static struct gmd_kernel_row *try_row(const struct work *work, uint32_t shape_cl
         enter(&first_rows, work_key, row);
     }
     enter(&rows_by_key, key, row);
+    if (n_rows == MAX_HISTORY_ROWS)
+        history.is_off = true;
     if (n_rows == MAX_SHAPED_ROWS)
         gmd_places_economise();
     return row;
 }
 
 struct gmd_kernel_row *gmd_rows_find(const struct gmd_code *code, uint32_t gpu,
-                                     struct gmd_place place, const struct gmd_shape *shape)
+                                     struct gmd_place place, const struct gmd_shape *shape,
+                                     uint64_t before)
 {
     struct work work = {*code, gpu, place};
 
     pthread_mutex_lock(&lock);
-    struct gmd_kernel_row *row = try_row(&work, gmd_shape_class(shape), MAX_SHAPED_ROWS);
+    struct gmd_kernel_row *row = try_row(&work, gmd_shape_class(shape), before, MAX_SHAPED_ROWS);
     if (!row)
-        row = try_row(&work, 0, MAX_PLACED_ROWS);
+        row = try_row(&work, 0, 0, MAX_PLACED_ROWS);
     if (!row) {
         work.place = gmd_places_blur(place);
-        row = try_row(&work, 0, MAX_NAMED_ROWS);
+        row = try_row(&work, 0, 0, MAX_NAMED_ROWS);
     }
     if (!row) {
         work = (struct work){.code.name = gmd_dictionary_text("(other kernels)"), .gpu = gpu};
-        row = try_row(&work, 0, MAX_ROWS);
+        row = try_row(&work, 0, 0, MAX_ROWS);
         gmd_rows_mark_incomplete("the job has more kernels than can be told apart");
     }
     pthread_mutex_unlock(&lock);

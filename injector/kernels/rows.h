@@ -1,6 +1,7 @@
 /*
  * The counts of launches. A row is one kernel or graph on one GPU, in one region, with about the
- * same grid, so that its launches take about the same time. Rows last for good. Any thread.
+ * same grid and after the same two launches. Its launches thus take about the same time, though a
+ * kernel may serve many sizes with one grid. Rows last for good. Any thread.
  */
 #ifndef GMD_KERNELS_ROWS_H
 #define GMD_KERNELS_ROWS_H
@@ -33,6 +34,7 @@ struct gmd_kernel_row {
     _Atomic uint64_t due_count;   /* The launch after this many is to be timed. */
     _Atomic uint64_t timed_count; /* Just after the last one that was. */
     _Atomic uint32_t period;   /* Launches from one that is timed to the next; 0 until planned. */
+    uint32_t site;             /* Stands for its work and shape in a history. */
     _Atomic uint32_t shape[6]; /* Of a recent launch: grid, then block. */
 
     uint32_t work;
@@ -58,14 +60,18 @@ static inline uint32_t gmd_shape_class(const struct gmd_shape *shape)
     return n_threads << 12 | n_dropped_bits << 4 | (uint32_t)(n_blocks >> n_dropped_bits);
 }
 
-/* Makes the row if it is new. As the table fills, it tells less apart. NULL marks the counts. */
-struct gmd_kernel_row *gmd_rows_find(const struct gmd_code *code, uint32_t gpu,
-                                     struct gmd_place place, const struct gmd_shape *shape);
+/* Stands for the process's last two launches; 0 in a job whose launches follow no pattern. */
+uint64_t gmd_rows_history(void);
 
-static inline void gmd_row_count(struct gmd_kernel_row *row)
-{
-    atomic_fetch_add_explicit(&row->count, 1, memory_order_relaxed);
-}
+/*
+ * Makes the row if it is new; before is a history. As the table fills, it tells less apart. NULL
+ * marks the counts.
+ */
+struct gmd_kernel_row *gmd_rows_find(const struct gmd_code *code, uint32_t gpu,
+                                     struct gmd_place place, const struct gmd_shape *shape,
+                                     uint64_t before);
+
+void gmd_row_count(struct gmd_kernel_row *row);
 
 static inline bool gmd_row_is_due(const struct gmd_kernel_row *row)
 {

@@ -4,37 +4,56 @@
 #include "common/clock.h"
 #include "injector/stacks/memo.h"
 
-/* Timing a launch costs the job about 12 us. The plan stays under the cap, so no row is starved. */
-#define PLANNED_PER_SECOND 200.0
-#define CAP_PER_TICK 32
-#define TICK_NS (100 * GMD_MS)
+/* Timing a launch costs the job's thread about 12 us, and the GPU about 3. */
+#define INTERVAL_NS (5 * GMD_MS)
+#define BURST 12U
 #define PLAN_PERIOD_NS (500 * GMD_MS)
 
+/* The plan stays under the budget, and shrinks if rows are turned away all the same. */
+#define MOST_PLANNED 150.0 /* Each second. */
+#define LEAST_PLANNED 5.0
+#define REFUSALS_BORNE 0.1
+
 /* What a row asks for each second. One whose times vary needs many more for the same error. */
-#define FIRST_SAMPLES 4U
-#define FIRST_RATE 4.0
-#define SHORT_NS 10000.0 /* Below this the events' own error outweighs that of sampling. */
-#define SHORT_RATE 0.25
-#define STEADY_RATE 1.0
+#define FIRST_SAMPLES 3U
+#define FIRST_RATE 2.0
+#define SHORT_NS 10000U /* Below this the events' own error outweighs that of sampling. */
+#define SHORT_RATE 0.05
+#define STEADY_RATE 0.5
 #define RATE_PER_VARIANCE 200.0
 
-static _Atomic int n_left = CAP_PER_TICK;
+static _Atomic uint64_t spent_until_ns;
+static _Atomic unsigned n_asked;
+static _Atomic unsigned n_refused;
 
 /* From half the period to one and a half, so that no loop of the job's can keep step with it. */
-static uint64_t draw_gap(uint64_t period)
+static uint64_t draw_gap(uint64_t period, uint64_t now_ns)
 {
-    return GMD_MAX(period / 2 + gmd_memo_mix(period, gmd_now_ns()) % (period + 1), 1);
+    uint64_t gap = period / 2 + gmd_memo_mix(period, now_ns) % (period + 1);
+    return GMD_MAX(gap, 1);
+}
+
+static bool spend(uint64_t now_ns)
+{
+    uint64_t until_ns = spent_until_ns;
+    return until_ns < now_ns + BURST * INTERVAL_NS &&
+           atomic_compare_exchange_strong(&spent_until_ns, &until_ns,
+                                          GMD_MAX(until_ns, now_ns) + INTERVAL_NS);
 }
 
 uint64_t gmd_sampling_take(struct gmd_kernel_row *row)
 {
+    uint64_t now_ns = gmd_now_ns();
     uint64_t count = row->count;
     uint32_t period = row->period;
 
     /* Until a row is planned for, its gaps double. */
-    row->due_count = count + draw_gap(period ? period : count);
-    if (n_left <= 0 || atomic_fetch_sub(&n_left, 1) <= 0)
+    row->due_count = count + draw_gap(period ? period : count, now_ns);
+    n_asked += period != 0;
+    if (!spend(now_ns)) {
+        n_refused += period != 0;
         return 0;
+    }
 
     uint64_t last_count = atomic_exchange(&row->timed_count, count + 1);
     return count >= last_count ? count + 1 - last_count : 1;
@@ -57,60 +76,70 @@ void gmd_sampling_add_time(struct gmd_kernel_row *row, uint64_t duration_ns, uin
 
 static double wanted_rate(const struct gmd_times *times)
 {
+    if (times->n_timed > 0 && times->max_ns < SHORT_NS)
+        return SHORT_RATE;
     if (times->n_timed < FIRST_SAMPLES)
         return FIRST_RATE;
-    if ((double)times->max_ns < SHORT_NS)
-        return SHORT_RATE;
 
     double relative_variance =
         times->sum_of_squares * times->weight / (times->sum_ns * times->sum_ns) - 1;
     return STEADY_RATE + RATE_PER_VARIANCE * GMD_MIN(GMD_MAX(relative_variance, 0), 1);
 }
 
-static void plan_row(struct gmd_kernel_row *row, double n_samples)
+/* How many of its launches since the last plan the row would have liked timed. */
+static double wanted_samples(const struct gmd_kernel_row *row, uint64_t count, double seconds)
 {
-    uint64_t count = row->count;
-    double period = (double)(count - row->planned_count) / n_samples;
-    uint32_t whole = (uint32_t)GMD_MIN(GMD_MAX(period, 1), UINT32_MAX);
-
-    row->period = whole;
-    row->planned_count = count;
-    if (row->due_count > count + 2 * (uint64_t)whole)
-        row->due_count = count + draw_gap(whole) / 2;
+    return GMD_MIN(wanted_rate(&row->times) * seconds, (double)(count - row->planned_count));
 }
 
-static void share_out(double seconds)
+static void plan_row(struct gmd_kernel_row *row, double seconds, double scale, uint64_t now_ns)
+{
+    uint64_t count = row->count;
+    if (count == row->planned_count)
+        return;
+
+    double exact =
+        (double)(count - row->planned_count) / (wanted_samples(row, count, seconds) * scale);
+    uint32_t period = (uint32_t)GMD_MIN(exact + 0.5, UINT32_MAX);
+    uint64_t due_count = row->due_count;
+    uint64_t n_left = due_count > count ? due_count - count : 0;
+
+    /* The way still to go keeps its share of the period. A first one is anywhere in it. */
+    row->due_count = count + (row->period ? n_left * period / row->period
+                                          : gmd_memo_mix(row->site, now_ns) % period);
+    row->period = period;
+    row->planned_count = count;
+}
+
+static void share_out(double seconds, double n_planned, uint64_t now_ns)
 {
     size_t n_rows;
     struct gmd_kernel_row *rows = gmd_rows_lock(&n_rows);
-    double total_rate = 0;
+    double n_wanted = 0;
 
-    /* No row can use more samples than it has launches. */
-    for (const struct gmd_kernel_row *row = rows; row < rows + n_rows; row++) {
-        double launch_rate = (double)(row->count - row->planned_count) / seconds;
-        total_rate += GMD_MIN(wanted_rate(&row->times), launch_rate);
-    }
-    double scale = PLANNED_PER_SECOND / GMD_MAX(total_rate, PLANNED_PER_SECOND);
-    for (struct gmd_kernel_row *row = rows; row < rows + n_rows; row++) {
-        double n_launches = (double)(row->count - row->planned_count);
-        if (n_launches > 0)
-            plan_row(row, GMD_MIN(wanted_rate(&row->times) * seconds, n_launches) * scale);
-    }
+    for (const struct gmd_kernel_row *row = rows; row < rows + n_rows; row++)
+        n_wanted += wanted_samples(row, row->count, seconds);
+    for (struct gmd_kernel_row *row = rows; row < rows + n_rows; row++)
+        plan_row(row, seconds, n_planned / GMD_MAX(n_wanted, n_planned), now_ns);
     gmd_rows_unlock();
 }
 
 void gmd_sampling_plan(uint64_t now_ns)
 {
-    static uint64_t tick_ns;
     static uint64_t plan_ns;
+    static double rate = MOST_PLANNED;
 
-    if (now_ns - tick_ns >= TICK_NS) {
-        n_left = CAP_PER_TICK;
-        tick_ns = now_ns;
-    }
-    if (now_ns - plan_ns >= PLAN_PERIOD_NS) {
-        if (plan_ns)
-            share_out((double)(now_ns - plan_ns) / (double)GMD_SECOND);
+    if (plan_ns == 0)
         plan_ns = now_ns;
-    }
+    if (now_ns - plan_ns < PLAN_PERIOD_NS)
+        return;
+
+    /* A job that launches in bursts would else have only the start of each one timed. */
+    unsigned n_turned_away = atomic_exchange(&n_refused, 0);
+    bool is_over = n_turned_away > REFUSALS_BORNE * atomic_exchange(&n_asked, 0);
+    rate = is_over ? GMD_MAX(rate * 0.8, LEAST_PLANNED) : GMD_MIN(rate * 1.1, MOST_PLANNED);
+
+    double seconds = (double)(now_ns - plan_ns) / (double)GMD_SECOND;
+    share_out(seconds, rate * seconds, now_ns);
+    plan_ns = now_ns;
 }

@@ -14,7 +14,7 @@ uint64_t gmd_sampling_take(struct gmd_kernel_row *row);
 
 void gmd_sampling_add_time(struct gmd_kernel_row *row, uint64_t duration_ns, uint64_t weight);
 
-/* Renews the budget, and now and then shares it out anew among the rows that are in use. */
+/* Now and then shares the budget out anew among the rows that are in use. */
 void gmd_sampling_plan(uint64_t now_ns);
 
 #endif

@@ -269,6 +269,11 @@ static struct gmd_place find_place(bool with_label)
     return place;
 }
 
+bool gmd_scopes_are_used(void)
+{
+    return has_scopes;
+}
+
 struct gmd_place gmd_scopes_place(void)
 {
     return find_place(true);

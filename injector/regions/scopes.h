@@ -31,6 +31,9 @@ int gmd_scopes_pop(unsigned domain);
 uint64_t gmd_scopes_start(const struct gmd_scope_name *name);
 void gmd_scopes_end(uint64_t id);
 
+/* False while no thread has ever opened one. */
+bool gmd_scopes_are_used(void);
+
 /* Where the thread is now. Only in a traced process. The ledger's lock may be held. */
 struct gmd_place gmd_scopes_place(void);
 /* The same without the label, which then gets no id. */
