@@ -22,8 +22,8 @@ target_link_libraries(gmd_direct_hooks PUBLIC gmd_proto gmd_cuda_headers ${CMAKE
 add_library(gpumem SHARED
     driver.c gpus.c inject.c oom.c prober.c sample.c suspension.c
     calls/arrays.c calls/async.c calls/call.c calls/churn.c calls/code.c calls/contexts.c
-    calls/dispatch.c calls/launches.c calls/linear.c calls/overhead.c calls/owner.c calls/seen.c
-    calls/streams.c calls/virtual.c hooks/callbacks.c hooks/hooks.c
+    calls/dispatch.c calls/launches.c calls/linear.c calls/loads.c calls/overhead.c calls/owner.c
+    calls/seen.c calls/streams.c calls/virtual.c hooks/callbacks.c hooks/hooks.c
     kernels/functions.c kernels/graphs.c kernels/recording.c kernels/rows.c kernels/sampling.c
     kernels/timer.c kernels/totals.c
     counters/counting.c counters/queue.c

@@ -2,6 +2,7 @@
 
 #include "common/array.h"
 #include "common/map.h"
+#include "injector/calls/loads.h"
 #include "injector/cupti/activity.h"
 #include "injector/hooks/hooks.h"
 #include "injector/host.h"
@@ -116,6 +117,7 @@ static void run(void)
             flush_ns = now_ns + FLUSH_PERIOD_NS;
         }
         gmd_recording_steer(now_ns < window_end_ns);
+        gmd_loads_settle();
         gmd_timers_collect();
         gmd_sampling_plan(now_ns);
         gmd_throttle_steer();
@@ -127,6 +129,7 @@ static void run(void)
 
     gmd_suspension_note_round(false);
     gmd_activity_finish();
+    gmd_loads_settle();
     gmd_timers_collect();
     watch_limits();
     sample_driver(sync_id, false);

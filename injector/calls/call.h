@@ -5,7 +5,7 @@
 
 #include <cupti.h> /* Only for its struct of each call's arguments. */
 
-#include "injector/calls/overhead.h"
+#include "injector/calls/loads.h"
 #include "injector/driver.h"
 #include "injector/kernels/timer.h"
 #include "injector/ledger/allocations.h"

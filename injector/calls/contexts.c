@@ -4,6 +4,7 @@
 
 #include "common/array.h"
 #include "injector/calls/call.h"
+#include "injector/calls/overhead.h"
 #include "injector/calls/seen.h"
 #include "injector/gpus.h"
 #include "injector/host.h"
@@ -106,6 +107,7 @@ static void before_create(struct gmd_call *call)
     if (!call->context.may_create)
         return;
 
+    gmd_loads_settle();
     call->context.state = gmd_overhead_begin_change(ordinal);
     uint32_t gpu = gmd_gpus_known_id(ordinal);
     call->context.overhead_bytes = has_contexts(gpu) ? gmd_overhead_read(gpu, 0) : 0;
@@ -182,6 +184,7 @@ static void add_made(const struct gmd_call *call, uint32_t gpu)
     if (bytes >= 0 && gmd_overhead_state(call->context.ordinal) == call->context.state) {
         set_size(primary, bytes);
         set_size(id, primary ? 0 : bytes);
+        gmd_loads_note_reading(gpu, call->context.state, call->context.overhead_bytes + bytes);
     }
     if (gmd_terms_has_memory_limit())
         gmd_prober_wake(); /* The job's other processes must not draw on these bytes. */

@@ -5,12 +5,18 @@
 #ifndef GMD_OVERHEAD_H
 #define GMD_OVERHEAD_H
 
-#include <stdbool.h>
 #include <stdint.h>
 
 /* NVML's figure less what calls and queries explain, or -1. A late reading is awaited until then.
  */
 int64_t gmd_overhead_read(uint32_t gpu, uint64_t deadline_ns);
+
+/*
+ * The free memory of the current context's GPU plus what is not overhead, or -1. It costs a
+ * twentieth of a reading, and stays the same until the overhead or another process's memory
+ * changes.
+ */
+int64_t gmd_overhead_gauge(uint32_t gpu);
 
 /*
  * Around the coming or going of a context, and whatever else would be mistaken for the work of a
@@ -21,15 +27,5 @@ void gmd_overhead_end_change(int ordinal);
 
 /* Equal twice only if no such change came between. 0 during one. */
 uint64_t gmd_overhead_state(int ordinal);
-
-/* A call that may load or unload something on the current context's GPU. */
-struct gmd_load {
-    uint32_t gpu; /* 0 if it is not measured; gmd_load_end then must not follow. */
-    uint32_t context;
-    bool is_code; /* Else a stream or a graph. */
-};
-
-void gmd_load_begin(struct gmd_load *load, bool is_code);
-void gmd_load_end(const struct gmd_load *load);
 
 #endif

@@ -69,9 +69,14 @@ static void keep(const Gmd__GpuSample *sample)
         use->graph_bytes = (uint64_t)sample->graph_bytes;
     if (sample->local_memory_bytes >= 0)
         use->local_memory_bytes = (uint64_t)sample->local_memory_bytes;
-    use->contexts_bytes =
+    uint64_t contexts_bytes =
         (uint64_t)(GMD_MAX(sample->context_bytes, 0) + GMD_MAX(sample->modules_bytes, 0)) +
         guess_contexts_bytes(sample);
+    /* A load that is booked late may be among the unexplained bytes already. */
+    int64_t named_bytes = (int64_t)(contexts_bytes - use->contexts_bytes);
+    if (named_bytes > 0 && use->unexplained_bytes > 0 && sample->n_contexts == use->n_contexts)
+        use->unexplained_bytes -= GMD_MIN(named_bytes, use->unexplained_bytes);
+    use->contexts_bytes = contexts_bytes;
 
     for (size_t i = 0; i < sample->n_contexts; i++)
         newest_ns = GMD_MAX(newest_ns, sample->contexts[i]->created_ns);

@@ -52,6 +52,20 @@ def test_another_process_on_the_gpu_is_not_charged_to_our_code(node):
 
 
 @pytest.mark.sim_only
+def test_with_a_slow_nvml_loads_share_readings_and_are_still_told_apart(node):
+    job = node.job()
+    before = explained(node, job)
+    node.fault("nvml-slow")
+    for _ in range(400):
+        job.call("stream")
+    job.call("launch", 1, MAY_PRINT)
+    for _ in range(400):
+        job.call("stream")
+    job.call("launch", 1, BIG_GLOBAL)
+    explained(node, job, modules=124 * MIB, context=before["context"] + 400 * MIB)
+
+
+@pytest.mark.sim_only
 def test_code_that_no_daemon_measured_is_unknown(bare_node, hooks):
     job = bare_node.job()
     job.call("launch", 1, BIG_GLOBAL)

@@ -2,6 +2,7 @@
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <fcntl.h>
 #include <nvml.h>
+#include <poll.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
@@ -189,6 +190,8 @@ SIM_EXPORT nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t dev
     nvmlReturn_t result =
         sim_fault("mps") ? list_nobody(device, n_infos) : list_holders(device, n_infos, infos);
     sim_fault_hang("nvml-answer-hang");
+    if (sim_fault("nvml-slow"))
+        poll(NULL, 0, 10);
     return result;
 }
 
