@@ -37,7 +37,7 @@ class Benchmark:
     name: str
     program: Program
     variants: tuple
-    count: int  # Operations in a burst, which should last 10 ms or more.
+    count: int  # Operations in a burst, which is short, as the host's speed drifts.
     n_rounds: int  # Processes of each variant.
     n_bursts: int  # Of each process.
     lead_in: int = 0  # Operations just before each burst, which give it the GPU and warm caches.
@@ -46,22 +46,22 @@ class Benchmark:
 
 # What the host bounds differs most from process to process, and so gets the most of them.
 BENCHMARKS = [
-    Benchmark("launch", DRIVER, LAUNCHING, 4_000, 24, 8, lead_in=200),
+    Benchmark("launch", DRIVER, LAUNCHING, 1_500, 20, 50, lead_in=200),
     Benchmark("async", DRIVER, ALLOCATING, 10_000, 12, 6, lead_in=500),
     Benchmark("async-threads", DRIVER, ALLOCATING, 16_000, 8, 4),
     Benchmark("graph", DRIVER, LAUNCHING, 20_000, 6, 5),
     Benchmark("malloc-small", DRIVER, ALLOCATING, 5_000, 6, 5),
     Benchmark("malloc-large", DRIVER, ALLOCATING, 200, 12, 5),
-    Benchmark("train-launch-bound", TORCH, TRAINING, 2, 18, 6, lead_in=1),
-    Benchmark("generate", TORCH, TRAINING, 5, 18, 6),
+    Benchmark("train-launch-bound", TORCH, TRAINING, 1, 14, 40, lead_in=1),
+    Benchmark("generate", TORCH, TRAINING, 4, 14, 30),
     Benchmark("decode", TORCH, LAUNCHING, 15, 8, 6, lead_in=2, gpu_gib=1),
     Benchmark("vision", TORCH, LAUNCHING, 15, 8, 6, lead_in=2, gpu_gib=0.5),
-    Benchmark("decode-llm", TORCH, LAUNCHING, 10, 6, 6, lead_in=1, gpu_gib=3),
-    Benchmark("train-gpu-bound", TORCH, TRAINING, 2, 6, 7, gpu_gib=6),
+    Benchmark("decode-llm", TORCH, LAUNCHING, 10, 14, 4, lead_in=1, gpu_gib=3),
+    Benchmark("train-gpu-bound", TORCH, TRAINING, 2, 7, 10, gpu_gib=6),
     Benchmark("torch-tensor", TORCH, ("none", "gpumem", "torch"), 5_000, 3, 10),
     Benchmark("torch-stack", TORCH_ASYNC, ("none", "gpumem", "no-stacks"), 5_000, 3, 10),
 ]
-FOOTPRINT_ROUNDS = 12
+FOOTPRINT_ROUNDS = 30
 
 # By name: the program, and the step whose kernels are compared.
 ACCURACY = {
