@@ -2,7 +2,7 @@ add_subdirectory(stacks)
 
 # The part that needs no CUDA, which the unit tests link too.
 add_library(gmd_ledger STATIC dictionary.c host.c ledger/allocations.c ledger/contexts.c
-            ledger/ledger.c ledger/pools.c ledger/spans.c ledger/vmm.c regions/places.c
+            ledger/inbox.c ledger/ledger.c ledger/pools.c ledger/spans.c ledger/vmm.c regions/places.c
             regions/scopes.c stream/encode.c)
 target_link_libraries(gmd_ledger PUBLIC gmd_proto Threads::Threads ${CMAKE_DL_LIBS})
 

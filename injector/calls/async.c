@@ -9,8 +9,11 @@
 #include "injector/calls/owner.h"
 #include "injector/calls/streams.h"
 #include "injector/gpus.h"
+#include "injector/host.h"
+#include "injector/ledger/inbox.h"
 #include "injector/ledger/pools.h"
 #include "injector/oom.h"
+#include "injector/regions/scopes.h"
 #include "injector/stacks/stacks.h"
 #include "proto/limits.h"
 
@@ -96,6 +99,11 @@ static void allocate(const struct gmd_call *call, const struct request *request)
         return;
     }
 
+    if (!gmd_scopes_are_used() &&
+        gmd_inbox_post(&(struct gmd_pool_allocation){request->pool, *request->address,
+                                                     request->bytes, gmd_host_now_ns(), stack}))
+        return;
+
     gmd_ledger_lock();
     const struct gmd_pool *pool = gmd_pools_find(request->pool);
     if (!pool) {
@@ -105,6 +113,7 @@ static void allocate(const struct gmd_call *call, const struct request *request)
         gmd_ledger_lock();
         pool = request->pool ? gmd_pools_add(request->pool, where) : NULL;
     }
+    gmd_inbox_set_pool(pool ? request->pool : NULL);
     if (pool)
         gmd_allocations_add(GMD_TABLE_DEVICE, *request->address,
                             &(struct gmd_allocation){
@@ -181,6 +190,7 @@ static void before_pool_destroy(struct gmd_call *call)
 
     gmd_ledger_lock();
     struct gmd_pool *pool = gmd_pools_find(params->pool);
+    gmd_inbox_set_pool(NULL);
     call->destroyed_pool = pool ? pool->id : 0;
     if (pool)
         pool->handle = NULL; /* Another thread may get the same value before this call returns. */

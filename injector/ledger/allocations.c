@@ -1,6 +1,7 @@
 #include "injector/ledger/allocations.h"
 
 #include "common/map.h"
+#include "injector/host.h"
 #include "injector/ledger/contexts.h"
 #include "injector/ledger/pools.h"
 #include "proto/limits.h"
@@ -52,12 +53,12 @@ static void count_rounding(uint64_t address, const struct gmd_allocation *alloca
     rounding_bytes[site.gpu] += is_added ? extra_bytes : -extra_bytes;
 }
 
-static void post(Gmd__Op op, uint64_t key, const struct gmd_allocation *allocation)
+static void post(Gmd__Op op, uint64_t key, const struct gmd_allocation *allocation, uint64_t now_ns)
 {
     bool is_added = op == GMD__OP__OP_ALLOCATE;
 
     n_allocations = is_added ? n_allocations + 1 : n_allocations - 1;
-    gmd_ledger_post(op, allocation->site, allocation->bytes, key);
+    gmd_ledger_post_at(op, allocation->site, allocation->bytes, key, now_ns);
     if (allocation->pool)
         gmd_pools_count_use(allocation->pool, allocation->bytes, is_added);
     else
@@ -72,11 +73,17 @@ static void retire_stale(uint64_t key, const struct gmd_allocation *entry)
 
     if (!is_reclaimed)
         gmd_ledger_mark_incomplete("memory was freed by a call that is not traced");
-    post(is_reclaimed ? GMD__OP__OP_RECLAIM : GMD__OP__OP_FREE, key, entry);
+    post(is_reclaimed ? GMD__OP__OP_RECLAIM : GMD__OP__OP_FREE, key, entry, gmd_host_now_ns());
 }
 
 void gmd_allocations_add(enum gmd_table table, uint64_t key,
                          const struct gmd_allocation *allocation)
+{
+    gmd_allocations_add_at(table, key, allocation, gmd_host_now_ns());
+}
+
+void gmd_allocations_add_at(enum gmd_table table, uint64_t key,
+                            const struct gmd_allocation *allocation, uint64_t now_ns)
 {
     if (allocation->bytes == 0 || allocation->site == 0 || key == 0)
         return;
@@ -99,7 +106,7 @@ void gmd_allocations_add(enum gmd_table table, uint64_t key,
     *entry = *allocation;
     if (table != GMD_TABLE_IPC)
         entry->epoch = gmd_ledger_epoch(entry->site);
-    post(GMD__OP__OP_ALLOCATE, key, entry);
+    post(GMD__OP__OP_ALLOCATE, key, entry, now_ns);
 }
 
 bool gmd_allocations_remove(enum gmd_table table, uint64_t key, struct gmd_allocation *out)
@@ -114,7 +121,7 @@ bool gmd_allocations_remove(enum gmd_table table, uint64_t key, struct gmd_alloc
         return true;
     }
     gmd_map_erase(&tables[table], entry);
-    post(GMD__OP__OP_FREE, key, out);
+    post(GMD__OP__OP_FREE, key, out, gmd_host_now_ns());
     return true;
 }
 
@@ -146,7 +153,7 @@ bool gmd_allocations_reclaim(uint32_t context)
         for (struct gmd_allocation *entry; (entry = gmd_map_next(table, &cursor));) {
             if (entry->context != context)
                 continue;
-            post(GMD__OP__OP_RECLAIM, gmd_map_key(entry), entry);
+            post(GMD__OP__OP_RECLAIM, gmd_map_key(entry), entry, gmd_host_now_ns());
             gmd_map_erase(table, entry);
             cursor--;
         }

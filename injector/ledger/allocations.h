@@ -34,6 +34,8 @@ struct gmd_allocation {
 /* Does nothing for 0 bytes or site 0. */
 void gmd_allocations_add(enum gmd_table table, uint64_t key,
                          const struct gmd_allocation *allocation);
+void gmd_allocations_add_at(enum gmd_table table, uint64_t key,
+                            const struct gmd_allocation *allocation, uint64_t now_ns);
 
 /* Returns false if the key is unknown. Else adding *out again undoes the removal. */
 bool gmd_allocations_remove(enum gmd_table table, uint64_t key, struct gmd_allocation *out);

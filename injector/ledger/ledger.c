@@ -10,6 +10,7 @@
 #include "common/map.h"
 #include "injector/dictionary.h"
 #include "injector/host.h"
+#include "injector/ledger/inbox.h"
 #include "injector/regions/scopes.h"
 #include "proto/limits.h"
 
@@ -46,6 +47,7 @@ static struct {
     size_t n_queued;
     bool has_gap; /* Nothing is queued behind a gap, as the snapshot that closes it covers it. */
     uint64_t gap_start_ns;
+    uint64_t last_ns;
     uint64_t n_made;
     uint64_t n_dropped;
 } queue;
@@ -53,6 +55,7 @@ static struct {
 void gmd_ledger_lock(void)
 {
     pthread_mutex_lock(&lock);
+    gmd_inbox_empty();
 }
 
 void gmd_ledger_unlock(void)
@@ -188,6 +191,7 @@ void gmd_ledger_post_at(Gmd__Op op, uint32_t site_id, uint64_t bytes, uint64_t a
     struct site *site = &sites[site_id - 1];
     uint64_t *of_kind = &kind_bytes[site->where.gpu][site->where.kind];
 
+    now_ns = queue.last_ns = GMD_MAX(queue.last_ns, now_ns);
     if (op == GMD__OP__OP_ALLOCATE)
         gmd_tally_add(&site->tally, account_of(site), bytes, now_ns);
     else if (op == GMD__OP__OP_FREE)
@@ -227,7 +231,7 @@ uint32_t gmd_ledger_label(uint32_t site, uint64_t bytes, uint64_t address, uint3
     bool at_peak = gmd_ledger_epoch(site) != epoch;
     gmd_tally_move(&sites[site - 1].tally, &sites[to - 1].tally, account_of(&sites[to - 1]), bytes,
                    at_peak);
-    enqueue(&(struct gmd_record){.time_ns = gmd_host_now_ns(),
+    enqueue(&(struct gmd_record){.time_ns = queue.last_ns = gmd_host_now_ns(),
                                  .bytes = bytes,
                                  .address = address,
                                  .site = to,
@@ -244,7 +248,7 @@ uint64_t gmd_ledger_bytes(uint32_t gpu, Gmd__Kind kind)
 static int take_snapshot(struct gmd_ledger_snapshot *out)
 {
     *out = (struct gmd_ledger_snapshot){
-        .time_ns = gmd_host_now_ns(),
+        .time_ns = queue.last_ns = gmd_host_now_ns(),
         .gap_start_ns = queue.gap_start_ns,
         .sites = malloc((n_sites + 1) * sizeof(*out->sites)),
         .n_sites = n_sites,
