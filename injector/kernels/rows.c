@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "common/clock.h"
 #include "common/map.h"
 #include "injector/dictionary.h"
 #include "proto/limits.h"
@@ -110,6 +111,7 @@ static struct gmd_kernel_row *try_row(const struct work *work, uint32_t shape_cl
     row = &rows[n_rows++];
     row->work = id;
     row->site = (uint32_t)site;
+    row->phase = gmd_hash(&key, sizeof(key), gmd_now_ns());
     row->is_first = !first;
     if (first) {
         row->next = first->next;

@@ -29,14 +29,14 @@ struct gmd_times {
 };
 
 struct gmd_kernel_row {
-    /* A launch touches only these. */
+    /* A launch needs only these. */
     _Atomic uint64_t count;
-    _Atomic uint64_t due_count;   /* The launch after this many is to be timed. */
-    _Atomic uint64_t timed_count; /* Just after the last one that was. */
-    _Atomic uint32_t period;   /* Launches from one that is timed to the next; 0 until planned. */
-    uint32_t site;             /* Stands for its work and shape in a history. */
-    _Atomic uint32_t shape[6]; /* Of a recent launch: grid, then block. */
+    _Atomic uint64_t due_count; /* The launch after this many may be timed. */
+    _Atomic uint32_t period;    /* One launch in so many is timed; 0 until planned. */
+    uint32_t site;              /* Stands for its work and shape in a history. */
+    _Atomic uint32_t shape[6];  /* Of a recent launch: grid, then block. */
 
+    uint64_t phase; /* Random. */
     uint32_t work;
     struct gmd_kernel_row *next; /* Of the same work. This and the rest are under the lock. */
     bool is_first;               /* Of its work. */

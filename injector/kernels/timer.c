@@ -14,7 +14,7 @@
 #include "injector/sample.h"
 
 #define N_TIMERS 512U
-#define GAP_EVERY 4U
+#define GAP_EVERY 8U
 #define FIRST_GAP_NS 1500.0 /* An H200's. It serves until the GPU has been busy. */
 #define GAP_MAX_NS 10000.0  /* Anything longer was another stream's or process's turn. */
 #define GAP_INERTIA 32.0
@@ -121,7 +121,7 @@ static bool record(const struct gmd_timer *timer, size_t event)
 struct gmd_timer *gmd_timer_start(struct gmd_kernel_row *row, CUcontext context, CUstream stream)
 {
     CUstreamCaptureMode mode;
-    uint64_t weight = gmd_sampling_take(row);
+    uint64_t weight = gmd_sampling_take(row, gmd_now_ns());
     if (weight == 0 || !is_outside_capture(stream) || !gmd_driver_relax(&mode))
         return NULL;
 

@@ -1,10 +1,14 @@
 #include "injector/kernels/totals.h"
 
+#include <float.h>
+
 #include "common/array.h"
 #include "injector/kernels/rows.h"
 #include "injector/stream/encode.h"
 
 #define BATCH_WORKS 256U
+#define MAX_MODELS 64U
+#define FULL_GPU_THREADS 262144.0
 
 static struct {
     size_t n_works;
@@ -56,8 +60,39 @@ static const struct gmd_kernel_row *take_changes(struct gmd_kernel_row *first)
     return changed;
 }
 
+/* Smaller launches leave part of a large GPU idle, and so take about equally long. */
+static double count_threads(const struct gmd_kernel_row *row)
+{
+    double n_threads = 1;
+    for (size_t axis = 0; axis < GMD_COUNT(row->shape); axis++)
+        n_threads *= row->shape[axis];
+    return GMD_MAX(n_threads, FULL_GPU_THREADS);
+}
+
+/* A row that was never timed is taken to be like the timed one nearest in size, in proportion. */
+static double estimate_mean_ns(const struct gmd_kernel_row *row,
+                               const struct gmd_kernel_row *const *timed, size_t n_timed)
+{
+    if (row->times.n_timed > 0)
+        return row->times.sum_ns / row->times.weight;
+
+    double n_threads = count_threads(row);
+    double least_factor = DBL_MAX;
+    double mean_ns = 0;
+    for (size_t i = 0; i < n_timed; i++) {
+        double ratio = n_threads / count_threads(timed[i]);
+        if (GMD_MAX(ratio, 1 / ratio) < least_factor) {
+            least_factor = GMD_MAX(ratio, 1 / ratio);
+            mean_ns = ratio * timed[i]->times.sum_ns / timed[i]->times.weight;
+        }
+    }
+    return mean_ns;
+}
+
 static void add_to_batch(const struct gmd_kernel_row *first, const struct gmd_kernel_row *recent)
 {
+    const struct gmd_kernel_row *models[MAX_MODELS];
+    size_t n_models = 0;
     struct gmd_times times = {.min_ns = UINT64_MAX};
     uint64_t count = 0;
 
@@ -68,20 +103,20 @@ static void add_to_batch(const struct gmd_kernel_row *first, const struct gmd_ke
         times.n_timed += row->times.n_timed;
         times.min_ns = GMD_MIN(times.min_ns, row->times.min_ns);
         times.max_ns = GMD_MAX(times.max_ns, row->times.max_ns);
-        times.weight += (double)row->sent_count;
-        times.sum_ns += (double)row->sent_count * row->times.sum_ns / row->times.weight;
+        if (n_models < MAX_MODELS)
+            models[n_models++] = row;
     }
     if (count == 0)
         return;
+    for (const struct gmd_kernel_row *row = first; row; row = row->next)
+        times.sum_ns += (double)row->sent_count * estimate_mean_ns(row, models, n_models);
 
-    /* Rows that were never timed are taken to be like the others. */
     size_t i = batch.n_works++;
     batch.work[i] = first->work;
     batch.count[i] = count;
-    batch.n_timed[i] = times.weight > 0 ? GMD_MIN(times.n_timed, count) : 0;
-    batch.estimated_ns[i] =
-        batch.n_timed[i] ? (uint64_t)(times.sum_ns / times.weight * (double)count) : 0;
-    batch.min_ns[i] = batch.n_timed[i] ? times.min_ns : 0;
+    batch.n_timed[i] = GMD_MIN(times.n_timed, count);
+    batch.estimated_ns[i] = (uint64_t)times.sum_ns;
+    batch.min_ns[i] = times.n_timed ? times.min_ns : 0;
     batch.max_ns[i] = times.max_ns;
     for (size_t axis = 0; axis < GMD_COUNT(batch.shape); axis++)
         batch.shape[axis][i] = recent->shape[axis];

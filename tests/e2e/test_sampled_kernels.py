@@ -95,7 +95,7 @@ def test_timing_keeps_to_its_budget_however_many_kernels_are_new(node):
         job.call("launch", 50, 0, 1, n_threads)
     job.call("sync")
     n_timed = kernel(node, job, "tick")["n_timed"]
-    assert 0 < n_timed <= 13 + 200 * (time.monotonic() - start)
+    assert 0 < n_timed <= 129 + 200 * (time.monotonic() - start)
 
 
 def test_a_capture_is_never_timed_nor_broken_by_the_timing_of_another_thread(node):

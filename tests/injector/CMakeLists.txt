@@ -17,3 +17,5 @@ list(TRANSFORM cupti PREPEND "${PROJECT_SOURCE_DIR}/injector/cupti/")
 add_library(late_injector MODULE late_injector.c ${cupti} "${PROJECT_SOURCE_DIR}/injector/driver.c")
 target_link_libraries(late_injector PRIVATE gmd_ledger gmd_cuda_headers)
 target_link_options(late_injector PRIVATE "LINKER:--exclude-libs,ALL,-z,nodelete")
+
+gmd_unit_test(injector-sampling SOURCES test_sampling.c LIBRARIES gmd_ledger)
