@@ -2,7 +2,8 @@ add_subdirectory(stacks)
 
 # The part that needs no CUDA, which the unit tests link too.
 add_library(gmd_ledger STATIC dictionary.c host.c ledger/allocations.c ledger/contexts.c
-            ledger/inbox.c ledger/ledger.c ledger/pools.c ledger/spans.c ledger/vmm.c regions/places.c
+            ledger/backlog.c ledger/ledger.c ledger/pools.c ledger/spans.c ledger/vmm.c regions/places.c
+            kernels/rows.c kernels/sampling.c
             regions/scopes.c stream/encode.c)
 target_link_libraries(gmd_ledger PUBLIC gmd_proto Threads::Threads ${CMAKE_DL_LIBS})
 
@@ -24,7 +25,7 @@ add_library(gpumem SHARED
     calls/arrays.c calls/async.c calls/call.c calls/churn.c calls/code.c calls/contexts.c
     calls/dispatch.c calls/launches.c calls/linear.c calls/loads.c calls/overhead.c calls/owner.c
     calls/seen.c calls/streams.c calls/virtual.c hooks/callbacks.c hooks/hooks.c
-    kernels/functions.c kernels/graphs.c kernels/recording.c kernels/rows.c kernels/sampling.c
+    kernels/functions.c kernels/graphs.c kernels/recording.c
     kernels/timer.c kernels/totals.c
     counters/counting.c counters/queue.c
     cupti/activity.c cupti/activity_buffers.c cupti/activity_queue.c cupti/activity_v2.c

@@ -9,11 +9,9 @@
 #include "injector/calls/owner.h"
 #include "injector/calls/streams.h"
 #include "injector/gpus.h"
-#include "injector/host.h"
-#include "injector/ledger/inbox.h"
+#include "injector/ledger/backlog.h"
 #include "injector/ledger/pools.h"
 #include "injector/oom.h"
-#include "injector/regions/scopes.h"
 #include "injector/stacks/stacks.h"
 #include "proto/limits.h"
 
@@ -99,9 +97,7 @@ static void allocate(const struct gmd_call *call, const struct request *request)
         return;
     }
 
-    if (!gmd_scopes_are_used() &&
-        gmd_inbox_post(&(struct gmd_pool_allocation){request->pool, *request->address,
-                                                     request->bytes, gmd_host_now_ns(), stack}))
+    if (gmd_backlog_allocate(request->pool, *request->address, request->bytes, stack))
         return;
 
     gmd_ledger_lock();
@@ -113,7 +109,7 @@ static void allocate(const struct gmd_call *call, const struct request *request)
         gmd_ledger_lock();
         pool = request->pool ? gmd_pools_add(request->pool, where) : NULL;
     }
-    gmd_inbox_set_pool(pool ? request->pool : NULL);
+    gmd_backlog_note_pool(pool ? request->pool : NULL);
     if (pool)
         gmd_allocations_add(GMD_TABLE_DEVICE, *request->address,
                             &(struct gmd_allocation){
@@ -190,7 +186,7 @@ static void before_pool_destroy(struct gmd_call *call)
 
     gmd_ledger_lock();
     struct gmd_pool *pool = gmd_pools_find(params->pool);
-    gmd_inbox_set_pool(NULL);
+    gmd_backlog_forget_pools();
     call->destroyed_pool = pool ? pool->id : 0;
     if (pool)
         pool->handle = NULL; /* Another thread may get the same value before this call returns. */

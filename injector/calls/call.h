@@ -49,6 +49,7 @@ struct gmd_call {
         struct {
             uint64_t key;
             bool was_known;
+            bool is_in_backlog;
             struct gmd_allocation allocation;
         } free;
         struct gmd_vmm_block *releasing;

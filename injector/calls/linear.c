@@ -4,6 +4,7 @@
 #include "injector/calls/admit.h"
 #include "injector/calls/call.h"
 #include "injector/calls/owner.h"
+#include "injector/ledger/backlog.h"
 #include "injector/limits/terms.h"
 
 #define PITCH_ALIGNMENT_BYTES 512U
@@ -89,6 +90,10 @@ static void before_free(struct gmd_call *call)
 {
     /* Every call that frees takes the address or handle first. */
     memcpy(&call->free.key, call->params, sizeof(call->free.key));
+    call->free.is_in_backlog = call->handler == &gmd_handler_free_async &&
+                               !gmd_terms_has_memory_limit() && gmd_backlog_free(call->free.key);
+    if (call->free.is_in_backlog)
+        return;
 
     gmd_ledger_lock();
     call->free.was_known =
@@ -100,11 +105,13 @@ static void before_free(struct gmd_call *call)
 
 static void after_free(struct gmd_call *call)
 {
-    if (call->result == CUDA_SUCCESS || !call->free.was_known)
+    if (call->result == CUDA_SUCCESS)
         return;
 
     gmd_ledger_lock();
-    gmd_allocations_add(call->handler->variant, call->free.key, &call->free.allocation);
+    if (call->free.is_in_backlog ? gmd_backlog_last_freed(&call->free.allocation)
+                                 : call->free.was_known)
+        gmd_allocations_add(call->handler->variant, call->free.key, &call->free.allocation);
     gmd_ledger_unlock();
 }
 

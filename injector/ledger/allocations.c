@@ -111,6 +111,12 @@ void gmd_allocations_add_at(enum gmd_table table, uint64_t key,
 
 bool gmd_allocations_remove(enum gmd_table table, uint64_t key, struct gmd_allocation *out)
 {
+    return gmd_allocations_remove_at(table, key, out, gmd_host_now_ns());
+}
+
+bool gmd_allocations_remove_at(enum gmd_table table, uint64_t key, struct gmd_allocation *out,
+                               uint64_t now_ns)
+{
     struct gmd_allocation *entry = gmd_map_find(&tables[table], key);
     if (!entry)
         return false;
@@ -121,7 +127,7 @@ bool gmd_allocations_remove(enum gmd_table table, uint64_t key, struct gmd_alloc
         return true;
     }
     gmd_map_erase(&tables[table], entry);
-    post(GMD__OP__OP_FREE, key, out, gmd_host_now_ns());
+    post(GMD__OP__OP_FREE, key, out, now_ns);
     return true;
 }
 

@@ -39,6 +39,8 @@ void gmd_allocations_add_at(enum gmd_table table, uint64_t key,
 
 /* Returns false if the key is unknown. Else adding *out again undoes the removal. */
 bool gmd_allocations_remove(enum gmd_table table, uint64_t key, struct gmd_allocation *out);
+bool gmd_allocations_remove_at(enum gmd_table table, uint64_t key, struct gmd_allocation *out,
+                               uint64_t now_ns);
 
 /* Gives the label to the allocation that holds these bytes and, but for a header, nothing else. */
 void gmd_allocations_label(uint64_t address, uint64_t bytes, const char *label);

@@ -10,7 +10,7 @@
 #include "common/map.h"
 #include "injector/dictionary.h"
 #include "injector/host.h"
-#include "injector/ledger/inbox.h"
+#include "injector/ledger/backlog.h"
 #include "injector/regions/scopes.h"
 #include "proto/limits.h"
 
@@ -55,7 +55,7 @@ static struct {
 void gmd_ledger_lock(void)
 {
     pthread_mutex_lock(&lock);
-    gmd_inbox_empty();
+    gmd_backlog_enter_all();
 }
 
 void gmd_ledger_unlock(void)
@@ -139,27 +139,26 @@ static uint32_t find_site(struct gmd_site where, uint32_t stack, struct gmd_plac
     return id;
 }
 
-uint32_t gmd_ledger_site(uint32_t gpu, Gmd__Kind kind, uint32_t stack)
+uint32_t gmd_ledger_site_in(struct gmd_site where, uint32_t stack, uint16_t region)
 {
-    if (!gmd_space_is_on_gpu(gmd_kind_space(kind))) {
-        gpu = 0;
-    } else if (gpu == 0) {
+    if (!gmd_space_is_on_gpu(gmd_kind_space(where.kind))) {
+        where.gpu = 0;
+    } else if (where.gpu == 0) {
         gmd_ledger_mark_incomplete("memory was allocated on a GPU that could not be identified");
         return 0;
     }
-    return find_site((struct gmd_site){gpu, kind}, stack,
-                     (struct gmd_place){.region = gmd_scopes_region()});
+    return find_site(where, stack, (struct gmd_place){.region = region});
+}
+
+uint32_t gmd_ledger_site(uint32_t gpu, Gmd__Kind kind, uint32_t stack)
+{
+    return gmd_ledger_site_in((struct gmd_site){gpu, kind}, stack, gmd_scopes_region());
 }
 
 uint32_t gmd_ledger_host_site(uint32_t stack, const char *label)
 {
     return find_site((struct gmd_site){0, GMD__KIND__KIND_HOST}, stack,
                      (struct gmd_place){gmd_scopes_region(), gmd_places_label(label)});
-}
-
-uint32_t gmd_ledger_sampled_site(uint32_t gpu, Gmd__Kind kind, uint32_t stack)
-{
-    return find_site((struct gmd_site){gpu, kind}, stack, (struct gmd_place){0});
 }
 
 struct gmd_site gmd_ledger_describe(uint32_t site)

@@ -69,8 +69,8 @@ struct gmd_site gmd_ledger_describe(uint32_t site);
  */
 void gmd_ledger_post(Gmd__Op op, uint32_t site, uint64_t bytes, uint64_t address);
 
-/* For a sampled space: a site in no region, and a change at a time read under this same lock. */
-uint32_t gmd_ledger_sampled_site(uint32_t gpu, Gmd__Kind kind, uint32_t stack);
+/* For what happened earlier or on another thread. A time is moved up to that of the last record. */
+uint32_t gmd_ledger_site_in(struct gmd_site where, uint32_t stack, uint16_t region);
 void gmd_ledger_post_at(Gmd__Op op, uint32_t site, uint64_t bytes, uint64_t address,
                         uint64_t now_ns);
 

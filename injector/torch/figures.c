@@ -63,7 +63,7 @@ static void enter_parts(const Gmd__TorchGpu *before, const Gmd__TorchGpu *after)
         if (bytes == 0 || parts[i].before_bytes == parts[i].after_bytes)
             continue;
 
-        uint32_t site = gmd_ledger_sampled_site(after->gpu, parts[i].kind, 0);
+        uint32_t site = gmd_ledger_site_in((struct gmd_site){after->gpu, parts[i].kind}, 0, 0);
         if (site && (!is_free || gmd_ledger_bytes(after->gpu, parts[i].kind) == bytes))
             gmd_ledger_post_at(is_free ? GMD__OP__OP_FREE : GMD__OP__OP_ALLOCATE, site, bytes, 0,
                                now_ns);

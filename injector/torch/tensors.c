@@ -84,8 +84,9 @@ static void add_new(struct given given, uint64_t now_ns)
     }
 
     uint32_t gpu = gmd_gpus_known_id((int)given.ordinal);
-    uint32_t site =
-        gpu ? gmd_ledger_sampled_site(gpu, GMD__KIND__KIND_TENSOR, (uint32_t)given.stack) : 0;
+    uint32_t site = gpu ? gmd_ledger_site_in((struct gmd_site){gpu, GMD__KIND__KIND_TENSOR},
+                                             (uint32_t)given.stack, 0)
+                        : 0;
     if (site == 0 || given.address == 0)
         return;
     struct tensor *tensor = gmd_map_put(&live, given.address);

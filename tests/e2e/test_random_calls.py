@@ -125,3 +125,20 @@ def test_threads_that_get_each_others_addresses_lose_nothing(node):
     assert seen["records"]["memory"] == {"made": n_calls, "received": n_calls, "dropped": 0}
     assert job.finish() == 0
     expect(node, job, state="exited", allocated=left, timeline_complete=True)
+
+
+@pytest.mark.sim_only
+def test_a_pool_free_that_fails_or_comes_from_another_thread_is_counted_once(node):
+    job = node.job()
+    job.call("on", 1, "use", 0)
+    theirs = job.call("on", 1, "alloc_async", MIB)
+    first, second = (job.call("alloc_async", n * MIB) for n in (2, 4))
+    job.call("stream_set", 12345)
+    assert job.fails("free_async", first)
+    job.call("stream_set", 0)
+    assert job.fails("free_async", 4096)
+    job.call("on", 1, "free_async", second)
+    job.call("free_async", theirs)
+    expect(node, job, allocated=2 * MIB, peak_allocated=7 * MIB)
+    job.call("free_async", first)
+    expect(node, job, allocated=0)
