@@ -33,7 +33,8 @@ static void after_begin_capture(struct gmd_call *call)
 
 static void after_end_capture(struct gmd_call *call)
 {
-    if (call->result == CUDA_SUCCESS || call->result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED)
+    if (call->result == CUDA_SUCCESS || call->result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED ||
+        call->result == CUDA_ERROR_STREAM_CAPTURE_UNJOINED)
         count_capture_end();
 }
 

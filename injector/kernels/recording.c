@@ -11,6 +11,7 @@
 #include "injector/limits/compute.h"
 
 #define RETRY_NS (5 * GMD_SECOND)
+#define CAPTURE_WAIT_NS (30 * GMD_SECOND) /* One whose stream was destroyed never ends. */
 
 static _Atomic bool is_ready;
 static uint64_t retry_ns;
@@ -27,6 +28,10 @@ static bool start_cupti(void)
         gmd_say("THE COMPUTE LIMIT IS NOT ENFORCED: %s", reason);
         has_warned = true;
     }
+    if (!reason)
+        gmd_log("CUPTI has started; until the process ends, graphs replay more slowly and "
+                "cuda-checkpoint refuses it");
+    gmd_limits_note_cupti(reason != NULL);
     problem = reason;
     retry_ns = gmd_now_ns() + RETRY_NS;
     return reason == NULL;
@@ -56,9 +61,15 @@ void gmd_recording_init(void)
 void gmd_recording_steer(bool is_window_open)
 {
     static bool has_failed;
+    static uint64_t capture_deadline_ns;
     bool is_wanted = is_window_open || is_always_wanted();
+    uint64_t now_ns = gmd_now_ns();
+
     /* Starting touches every context, which a graph capture might not survive. */
-    bool may_try = (!has_failed || gmd_now_ns() >= retry_ns) && !gmd_streams_may_be_captured();
+    if (!is_wanted || !gmd_streams_may_be_captured())
+        capture_deadline_ns = now_ns + CAPTURE_WAIT_NS;
+    bool may_try = (!has_failed || now_ns >= retry_ns) &&
+                   (!gmd_streams_may_be_captured() || now_ns >= capture_deadline_ns);
 
     if (is_ready) {
         gmd_activity_steer(is_wanted);

@@ -19,6 +19,10 @@ uint32_t gmd_limits_share(uint32_t gpu);
  */
 void gmd_limits_note_demand(uint32_t gpu, uint32_t demand);
 
+/* A compute limit needs CUPTI. The second is true while there is a limit and CUPTI cannot start. */
+void gmd_limits_note_cupti(bool has_failed);
+bool gmd_limits_cannot_throttle(void);
+
 /* The rest are for the other files in this folder. */
 
 void gmd_limits_set_has_compute(bool has_compute);

@@ -84,7 +84,7 @@ static Gmd__Draw describe(uint32_t gpu, uint64_t recall_id)
     draw.keep_bytes = grants[gpu].bytes;
     draw.recall = recall_id;
     draw.demand = gmd_limits_demand(gpu);
-    draw.cannot_refuse = gmd_terms_cannot_refuse();
+    draw.cannot_refuse = gmd_terms_cannot_refuse() || gmd_limits_cannot_throttle();
     return draw;
 }
 

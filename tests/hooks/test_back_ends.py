@@ -93,5 +93,10 @@ def test_records_that_cannot_be_had_leave_the_sampled_counts(node):
 def test_a_compute_limit_that_cannot_have_cupti_is_said_loudly(node):
     job = node.job(env={"GMD_SIM_FAULTS": "cupti-taken", "GPUMEM_SM_LIMIT": "50"})
     job.call("launch", 3)
+
+    def listed():
+        assert "NOT ENFORCED" in node.ctl("limit").stdout
+
+    eventually(listed)
     assert job.finish() == 0
     assert job.log.count("COMPUTE LIMIT IS NOT ENFORCED") == 1
