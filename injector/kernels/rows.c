@@ -112,7 +112,7 @@ static struct gmd_kernel_row *try_row(const struct work *work, uint32_t shape_cl
     row->work = id;
     row->site = (uint32_t)site;
     row->phase = gmd_hash(&key, sizeof(key), gmd_now_ns());
-    row->is_first = !first;
+    row->first = first ? first : row;
     if (first) {
         row->next = first->next;
         first->next = row;

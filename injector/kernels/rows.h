@@ -38,8 +38,9 @@ struct gmd_kernel_row {
 
     uint64_t phase; /* Random. */
     uint32_t work;
-    struct gmd_kernel_row *next; /* Of the same work. This and the rest are under the lock. */
-    bool is_first;               /* Of its work. */
+    struct gmd_kernel_row *first; /* Of the same work. */
+    _Atomic uint64_t n_chosen;    /* In the first: the work's launches that were to be timed. */
+    struct gmd_kernel_row *next;  /* Of the same work. This and the rest are under the lock. */
     struct gmd_times times;
     uint64_t planned_count; /* The count when the period was last set, */
     uint64_t sent_count;    /* and when it was last sent, */

@@ -5,10 +5,13 @@
 
 /* Timing a launch costs the job's thread about 12 us, and the GPU about 3. */
 #define INTERVAL_NS (5 * GMD_MS)
-#define UNPLANNED_BURST 8U
-#define PLANNED_BURST                                                                              \
-    128U /* Or a host that runs ahead would have only each step's start timed.                     \
-          */
+/*
+ * How many may be timed at once. With the smaller number, a host that runs ahead would have only
+ * each step's start timed; it is for new rows of a kernel that has had its first few.
+ */
+#define BURST 128U
+#define SPARE_BURST 8U
+#define FIRST_OF_KERNEL 3U
 
 /* The plan stays under that budget, and takes only a small part of a busy job's launches. */
 #define PLAN_PERIOD_NS (500 * GMD_MS)
@@ -22,8 +25,7 @@
 #define SHORT_NS 10000U /* Below this the events' own error outweighs that of sampling. */
 #define SHORT_RATE 0.05
 #define STEADY_RATE 0.25
-#define STEADY_SHARE 0.05 /* Of its launches, one of which in each step may be unlike the others.  \
-                           */
+#define STEADY_SHARE 0.05 /* Of its launches: one in each step may be unlike the others. */
 #define RATE_PER_VARIANCE 100.0
 
 /*
@@ -69,9 +71,11 @@ uint64_t gmd_sampling_take(struct gmd_kernel_row *row, uint64_t now_ns)
     uint64_t period = planned ? planned : GMD_MAX(launch, 1);
 
     find_next(row, launch + 1, period);
-    if (!is_chosen(row, launch, period) ||
-        !spend(planned ? PLANNED_BURST : UNPLANNED_BURST, now_ns))
+    bool is_needed = planned || row->first->n_chosen < FIRST_OF_KERNEL;
+    if (!is_chosen(row, launch, period) || !spend(is_needed ? BURST : SPARE_BURST, now_ns))
         return 0;
+
+    row->first->n_chosen++;
     return GMD_MIN(period, 1 + launch / LEAST_SAMPLES);
 }
 

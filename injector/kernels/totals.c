@@ -129,7 +129,7 @@ int gmd_launch_totals_encode(struct gmd_buffer *out, bool is_new_connection)
     int r = 0;
 
     for (struct gmd_kernel_row *row = rows; r == 0 && row < rows + n_rows; row++) {
-        if (!row->is_first)
+        if (row != row->first)
             continue;
         const struct gmd_kernel_row *changed = take_changes(row);
         if (changed || is_new_connection)

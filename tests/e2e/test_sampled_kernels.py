@@ -98,6 +98,17 @@ def test_timing_keeps_to_its_budget_however_many_kernels_are_new(node):
     assert 0 < n_timed <= 129 + 200 * (time.monotonic() - start)
 
 
+@pytest.mark.sim_only
+def test_a_new_kernel_is_timed_even_if_another_has_just_had_many_turns(node):
+    job = node.job()
+    job.send("launch", 1200)
+    job.send("burn", 20, 250_000)
+    job.send("sync")
+    assert all(job.read_line().startswith("ok") for _ in range(3))
+    assert job.finish() == 0
+    assert kernel(node, job, "burn")["n_timed"] > 0
+
+
 def test_a_capture_is_never_timed_nor_broken_by_the_timing_of_another_thread(node):
     job = node.job()
     job.call("launch", 1)
