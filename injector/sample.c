@@ -24,7 +24,8 @@ struct tables {
     size_t n_contexts;
     struct gmd_pool *pools;
     size_t n_pools;
-    uint32_t round; /* Of the queries that these were copied for. */
+    uint32_t only_gpu; /* The one to ask the driver about, or 0 for all. */
+    uint32_t round;    /* Of the queries that these were copied for. */
 };
 
 static _Atomic uint64_t n_changes_begun;
@@ -228,6 +229,8 @@ static void query_driver(struct gmd_sample *sample, const struct tables *tables)
     for (size_t g = 0; g < sample->message.n_gpus; g++) {
         Gmd__GpuSample *gpu = &sample->gpus[g];
 
+        if (tables->only_gpu && tables->only_gpu != gpu->gpu)
+            continue;
         gpu->contexts = sample->context_pointers + n_listed;
         for (size_t i = 0; i < tables->n_contexts && !is_overtaken(tables); i++)
             if (tables->contexts[i].gpu == gpu->gpu)
@@ -322,8 +325,13 @@ bool gmd_sample_trim_pools(uint32_t gpu)
 
 int gmd_sample_take(struct gmd_sample *out)
 {
+    return gmd_sample_take_one(out, 0);
+}
+
+int gmd_sample_take_one(struct gmd_sample *out, uint32_t gpu)
+{
     struct gmd_sample sample = {.message = GMD__SAMPLE__INIT};
-    struct tables tables = {0};
+    struct tables tables = {.only_gpu = gpu};
 
     sample.message.time_ns = gmd_host_now_ns();
     uint64_t n_ended = n_changes_ended;

@@ -23,6 +23,8 @@ struct gmd_sample {
  * while a context or pool is being destroyed.
  */
 int gmd_sample_take(struct gmd_sample *out);
+/* The same, but other GPUs have only the ledger's parts: their contexts may be held up. */
+int gmd_sample_take_one(struct gmd_sample *out, uint32_t gpu);
 void gmd_sample_deinit(struct gmd_sample *sample);
 
 /* A live context's stack size for each thread, or -1. As safe as gmd_sample_take. */

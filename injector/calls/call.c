@@ -24,12 +24,13 @@ void *gmd_call_first_pointer(const struct gmd_call *call)
     return pointer;
 }
 
-void gmd_call_measure_first_use(struct gmd_call *call, uint64_t key, bool is_code)
+void gmd_call_measure_first_use(struct gmd_call *call, uint64_t key, CUcontext context,
+                                bool is_code)
 {
     if (gmd_seen_find(key))
         return;
     call->first_use = key;
-    gmd_load_begin(&call->load, is_code);
+    gmd_load_begin(&call->load, context, is_code);
 }
 
 void gmd_call_allocate(const struct gmd_call *call, enum gmd_table table, Gmd__Kind kind,

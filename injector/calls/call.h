@@ -66,6 +66,7 @@ struct gmd_call {
         struct {
             bool is_captured;
             uint64_t key;
+            uint64_t lasting_key;
             uint64_t history;
             struct gmd_kernel_row *row; /* NULL unless it was known at the entry. */
             struct gmd_timer *timer;    /* NULL unless it is timed. */
@@ -107,7 +108,8 @@ void *gmd_call_first_pointer(const struct gmd_call *call);
  * At the entry of a call that can load something only if it is the first to succeed with this key
  * of seen.h. Threads that come at once are each measured, as any of them may be that one.
  */
-void gmd_call_measure_first_use(struct gmd_call *call, uint64_t key, bool is_code);
+void gmd_call_measure_first_use(struct gmd_call *call, uint64_t key, CUcontext context,
+                                bool is_code);
 
 /* The stream that an argument stands for, where NULL is the legacy stream. */
 static inline CUstream gmd_call_stream(const struct gmd_call *call, CUstream stream)

@@ -12,14 +12,20 @@
 
 static void before_load(struct gmd_call *call)
 {
-    gmd_load_begin(&call->load, true);
+    gmd_load_begin(&call->load, NULL, true);
 }
 
 static void before_unload(struct gmd_call *call)
 {
     gmd_seen_forget(GMD_HANDLE_CODE);
     gmd_functions_forget_names();
-    gmd_load_begin(&call->load, true);
+    gmd_load_begin(&call->load, NULL, true);
+}
+
+static void after_unload(struct gmd_call *call)
+{
+    (void)call;
+    gmd_loads_note_release(true);
 }
 
 /* Libraries repeat a look-up for each launch, and only the first can load anything. */
@@ -27,7 +33,7 @@ static void measure_if_new(struct gmd_call *call, const void *handle, const char
 {
     uint64_t key = gmd_seen_key(GMD_HANDLE_CODE, handle, gmd_current_context());
 
-    gmd_call_measure_first_use(call, name ? gmd_hash(name, strlen(name), key) : key, true);
+    gmd_call_measure_first_use(call, name ? gmd_hash(name, strlen(name), key) : key, NULL, true);
 }
 
 static void before_module_function(struct gmd_call *call)
@@ -95,7 +101,7 @@ static void before_function_load(struct gmd_call *call)
 }
 
 const struct gmd_handler gmd_handler_code_load = {.before = before_load};
-const struct gmd_handler gmd_handler_code_unload = {.before = before_unload};
+const struct gmd_handler gmd_handler_code_unload = {.before = before_unload, .after = after_unload};
 const struct gmd_handler gmd_handler_module_function = {.before = before_module_function,
                                                         .after = after_module_function};
 const struct gmd_handler gmd_handler_library_kernel = {.after = after_library_kernel};

@@ -205,6 +205,13 @@ static void after_create(struct gmd_call *call)
         gmd_oom_report(gpu, GMD__KIND__KIND_ALLOCATION, gmd_stacks_capture(), 0, call->cause);
 }
 
+static void forget_handles(void)
+{
+    gmd_seen_forget(GMD_HANDLE_CODE);
+    gmd_seen_forget(GMD_HANDLE_GRAPH);
+    gmd_functions_forget_names();
+}
+
 /*
  * Another thread can be given its addresses before the call returns. So its memory goes now if it
  * is sure to, and else as soon as one of them is seen again.
@@ -213,9 +220,8 @@ static void begin_ending(struct gmd_call *call, uint32_t id, bool is_sure)
 {
     call->context.ending = id;
     gmd_overhead_begin_change(call->context.ordinal);
-    gmd_seen_forget(GMD_HANDLE_CODE);
-    gmd_seen_forget(GMD_HANDLE_GRAPH);
-    gmd_functions_forget_names();
+    if (is_sure)
+        forget_handles();
 
     gmd_ledger_lock();
     struct gmd_context *context = gmd_contexts_find_id(id);
@@ -235,6 +241,7 @@ static void finish_ending(uint32_t id, bool is_gone)
         if (!gmd_host.is_exiting)
             gmd_allocations_reclaim(id);
         gmd_contexts_remove(context);
+        forget_handles();
     } else if (context) {
         context->is_ending = false;
         if (context->was_emptied)

@@ -103,10 +103,10 @@ __attribute__((always_inline)) inline void gmd_call_leave(struct gmd_call *call,
     int saved_errno = errno;
     *call->is_in_handler = true;
     call->result = result;
-    if (call->load.gpu)
-        gmd_load_end(&call->load);
     if (handler->after)
         handler->after(call);
+    if (call->load.gpu)
+        gmd_load_end(&call->load);
     if (call->first_use && result == CUDA_SUCCESS)
         gmd_seen_put(call->first_use, &was_used);
     if (call->admission.is_open)

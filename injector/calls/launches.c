@@ -59,7 +59,7 @@ static inline uint64_t row_key(uint64_t code_key, struct gmd_place place, uint32
     return gmd_seen_vary(gmd_seen_vary(code_key, where), history);
 }
 
-/* The usual launch: one context, no capture, no region, and a row that is not due to be timed. */
+/* The usual launch: one context, no capture, no region, the same stream, and no timing due. */
 __attribute__((always_inline)) static inline struct gmd_kernel_row *
 find_usual(const struct gmd_call *call, unsigned variant)
 {
@@ -71,7 +71,7 @@ find_usual(const struct gmd_call *call, unsigned variant)
     struct gmd_kernel_row *row = gmd_seen_find(
         row_key(gmd_seen_key(launch.kind, launch.code, context), (struct gmd_place){0},
                 gmd_shape_class(&launch.shape), gmd_rows_history()));
-    return row && !gmd_row_is_due(row) ? row : NULL;
+    return row && !gmd_row_is_due(row) && gmd_row_follows_in(row, launch.stream) ? row : NULL;
 }
 
 static struct gmd_kernel_row *find_usual_plain(const struct gmd_call *call)
@@ -84,6 +84,13 @@ static struct gmd_kernel_row *find_usual_extended(const struct gmd_call *call)
     return find_usual(call, EXTENDED);
 }
 
+static void start_timer(struct gmd_call *call, struct gmd_kernel_row *row,
+                        const struct launch *launch, CUcontext context)
+{
+    gmd_row_note_shape(row, &launch->shape);
+    call->launch.timer = gmd_timer_start(row, context, launch->stream);
+}
+
 static void before_launch(struct gmd_call *call)
 {
     struct launch launch = read_launch(call, call->handler->variant);
@@ -91,24 +98,29 @@ static void before_launch(struct gmd_call *call)
     if (!context)
         context = gmd_stream_context(launch.stream);
     uint64_t key = gmd_seen_key(launch.kind, launch.code, context);
+    struct gmd_kernel_row *likely = NULL;
 
     call->launch.key = 0;
     call->launch.row = NULL;
     call->launch.timer = NULL;
     if (gmd_rows_are_kept()) {
+        struct gmd_place place = gmd_scopes_place();
+        uint32_t shape_class = gmd_shape_class(&launch.shape);
+        uint64_t history = call->launch.history = gmd_rows_history();
+
         call->launch.is_captured = gmd_stream_is_captured(launch.stream);
-        call->launch.history = gmd_rows_history();
-        call->launch.key =
-            row_key(key, gmd_scopes_place(), gmd_shape_class(&launch.shape), call->launch.history);
+        call->launch.key = row_key(key, place, shape_class, history);
+        /* A handle that was forgotten nearly always means what it did, which the exit checks. */
+        call->launch.lasting_key = row_key(
+            gmd_seen_vary((uintptr_t)context, (uintptr_t)launch.code), place, shape_class, history);
         call->launch.row = gmd_seen_find(call->launch.key);
+        likely = call->launch.row ? call->launch.row : gmd_seen_find(call->launch.lasting_key);
     }
 
-    if (!call->launch.row) {
-        gmd_call_measure_first_use(call, key, launch.kind == GMD_HANDLE_CODE);
-    } else if (!call->launch.is_captured && gmd_row_is_due(call->launch.row)) {
-        gmd_row_note_shape(call->launch.row, &launch.shape);
-        call->launch.timer = gmd_timer_start(call->launch.row, context, launch.stream);
-    }
+    if (!call->launch.row)
+        gmd_call_measure_first_use(call, key, context, launch.kind == GMD_HANDLE_CODE);
+    if (likely && !call->launch.is_captured && gmd_row_is_due(likely))
+        start_timer(call, likely, &launch, context);
 }
 
 /* Only after a launch that succeeded, which shows that the handle is safe to ask about. */
@@ -126,22 +138,29 @@ static struct gmd_kernel_row *find_row(const struct gmd_call *call)
                                : gmd_functions_describe(launch.code, gpu);
     struct gmd_kernel_row *row =
         gmd_rows_find(&code, gpu, gmd_scopes_place(), &launch.shape, call->launch.history);
-    if (row)
+    if (row) {
         gmd_seen_put(call->launch.key, row);
+        gmd_seen_put(call->launch.lasting_key, row);
+    }
     return row;
 }
 
 static void after_launch(struct gmd_call *call)
 {
-    if (call->launch.timer)
-        gmd_timer_stop(call->launch.timer, call->result == CUDA_SUCCESS);
-    if (call->result != CUDA_SUCCESS || !call->launch.key)
-        return;
+    struct gmd_kernel_row *row = NULL;
+    bool has_launched = call->result == CUDA_SUCCESS;
 
+    if (call->launch.timer)
+        gmd_timer_stop(call->launch.timer, has_launched);
     /* A captured kernel gets its row too, as it may be the one that raises local memory. */
-    struct gmd_kernel_row *row = call->launch.row ? call->launch.row : find_row(call);
-    if (row && !call->launch.is_captured)
+    if (has_launched && call->launch.key)
+        row = call->launch.row ? call->launch.row : find_row(call);
+    if (call->launch.timer)
+        gmd_timer_hand_over(call->launch.timer, row);
+    if (row && !call->launch.is_captured) {
+        gmd_row_note_stream(row, read_launch(call, call->handler->variant).stream);
         gmd_row_count(row);
+    }
 }
 
 static void after_launch_on_several(struct gmd_call *call)
@@ -152,7 +171,7 @@ static void after_launch_on_several(struct gmd_call *call)
 
 static void before_graph_change(struct gmd_call *call)
 {
-    gmd_load_begin(&call->load, false);
+    gmd_load_begin(&call->load, NULL, false);
 }
 
 /* Each of these calls takes the two graphs first. */
@@ -170,7 +189,12 @@ static void after_instantiate(struct gmd_call *call)
 static void before_graph_destroy(struct gmd_call *call)
 {
     gmd_graphs_forget(gmd_call_first_pointer(call));
-    before_graph_change(call);
+}
+
+static void after_graph_destroy(struct gmd_call *call)
+{
+    (void)call;
+    gmd_loads_note_release(false);
 }
 
 #define LAUNCHES(how) .variant = (how), .before = before_launch, .after = after_launch
@@ -182,4 +206,5 @@ const struct gmd_handler gmd_handler_launch_deprecated = {LAUNCHES(DEPRECATED)};
 const struct gmd_handler gmd_handler_launch_on_several = {.after = after_launch_on_several};
 const struct gmd_handler gmd_handler_graph_instantiate = {.before = before_graph_change,
                                                           .after = after_instantiate};
-const struct gmd_handler gmd_handler_graph_destroy = {.before = before_graph_destroy};
+const struct gmd_handler gmd_handler_graph_destroy = {.before = before_graph_destroy,
+                                                      .after = after_graph_destroy};

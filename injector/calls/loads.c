@@ -6,6 +6,8 @@
 #include "injector/calls/loads.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
 
 #include "common/array.h"
 #include "injector/calls/overhead.h"
@@ -39,9 +41,10 @@ struct reading {
     uint64_t time_ns;
 };
 
-/* Job's threads hold it across a reading, but never across their own call. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static uint64_t forgiven_ns;
+static _Atomic uint64_t forgiven_ns;
+
+/* Job's threads hold one across a reading of its GPU, but never across their own call. */
+static pthread_mutex_t locks[GMD_GPUS_MAX + 1] = {[0 ... GMD_GPUS_MAX] = PTHREAD_MUTEX_INITIALIZER};
 
 static struct gpu_loads {
     struct reading last;
@@ -50,7 +53,11 @@ static struct gpu_loads {
     unsigned n_under_way;
     uint64_t ended_ns; /* Of the last one. */
     uint64_t n_events;
+    uint64_t n_releases_read[2];
 } loads_by_gpu[GMD_GPUS_MAX + 1];
+
+/* Calls that may have given memory back on any GPU, by is_code. */
+static _Atomic uint64_t n_releases[2];
 
 static bool has_time(uint64_t allowed_ns)
 {
@@ -62,16 +69,17 @@ static uint64_t state_of(uint32_t gpu)
     return gmd_overhead_state(gmd_gpus_get(gpu)->ordinal);
 }
 
-/* last spares it the daemon if the gauge, which needs a current context, has not moved. */
+/* last, if it is given, spares it the daemon when the gauge has not moved. */
 static struct reading take_reading(uint32_t gpu, const struct reading *last, uint64_t patience_ns)
 {
-    struct reading reading = {.state = state_of(gpu), .bytes = -1, .gauge = -1};
+    struct reading reading = {
+        .state = gmd_mailbox_is_heard() ? state_of(gpu) : 0, .bytes = -1, .gauge = -1};
 
-    if (reading.state && last)
+    if (reading.state && last && gmd_current_owner().gpu == gpu)
         reading.gauge = gmd_overhead_gauge(gpu);
-    if (reading.gauge >= 0 && reading.gauge == last->gauge && reading.state == last->state)
+    if (last && reading.gauge >= 0 && reading.gauge == last->gauge && reading.state == last->state)
         reading.bytes = last->bytes;
-    else if (reading.state && gmd_mailbox_is_heard())
+    else if (reading.state)
         reading.bytes = gmd_overhead_read(gpu, gmd_now_ns() + patience_ns);
     if (reading.bytes < 0 || reading.state != state_of(gpu))
         reading.state = 0;
@@ -88,14 +96,24 @@ static void note_missed(uint32_t context_id, bool is_code)
     gmd_ledger_unlock();
 }
 
-/* With is_last, no load has begun since the reading did, and none is under way. */
-static void book(struct gpu_loads *loads, struct reading reading, bool is_last)
+static void trim(uint32_t gpu, bool is_code, int64_t bytes)
 {
+    gmd_ledger_lock();
+    gmd_contexts_trim_overhead(gpu, is_code, bytes);
+    gmd_ledger_unlock();
+}
+
+/* With is_last, no load has begun since the reading did, and none is under way. */
+static void book(uint32_t gpu, struct reading reading, bool is_last)
+{
+    struct gpu_loads *loads = &loads_by_gpu[gpu];
+
     if (loads->context && reading.state == loads->last.state) {
         gmd_ledger_lock();
-        gmd_contexts_add_overhead(loads->context, loads->is_code, reading.bytes - loads->last.bytes,
-                                  reading.bytes);
+        gmd_contexts_add_overhead(loads->context, loads->is_code,
+                                  reading.bytes - loads->last.bytes);
         gmd_ledger_unlock();
+        trim(gpu, loads->is_code, reading.bytes);
         gmd_use_note_module();
     } else {
         note_missed(loads->context, loads->is_code);
@@ -114,7 +132,7 @@ static bool renew(uint32_t gpu, uint64_t patience_ns)
 
     forgiven_ns = GMD_MAX(forgiven_ns, start_ns) + (reading.time_ns - start_ns) * TIME_SHARE;
     if (reading.state)
-        book(loads, reading, loads->n_under_way == 0);
+        book(gpu, reading, loads->n_under_way == 0);
     return reading.state != 0;
 }
 
@@ -140,16 +158,19 @@ static bool prepare(struct gmd_owner owner, bool is_code)
     return false;
 }
 
-void gmd_load_begin(struct gmd_load *load, bool is_code)
+void gmd_load_begin(struct gmd_load *load, void *context, bool is_code)
 {
-    struct gmd_owner owner = gmd_host.is_exiting ? (struct gmd_owner){0} : gmd_current_owner();
+    if (gmd_host.is_exiting)
+        return;
+
+    struct gmd_owner owner = context ? gmd_owner_of(context) : gmd_current_owner();
     struct gpu_loads *loads = &loads_by_gpu[owner.gpu];
 
     gmd_use_note_module();
     if (owner.context == 0)
         return;
 
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&locks[owner.gpu]);
     if (prepare(owner, is_code)) {
         if (loads->n_under_way++ == 0 || !loads->context) {
             loads->context = owner.context;
@@ -161,36 +182,41 @@ void gmd_load_begin(struct gmd_load *load, bool is_code)
     } else {
         note_missed(owner.context, is_code);
     }
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&locks[owner.gpu]);
 }
 
 void gmd_load_end(const struct gmd_load *load)
 {
     struct gpu_loads *loads = &loads_by_gpu[load->gpu];
 
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&locks[load->gpu]);
     loads->n_events++;
     loads->ended_ns = gmd_now_ns();
     if (--loads->n_under_way == 0 && has_time(OPTIONAL_NS))
         renew(load->gpu, 0);
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&locks[load->gpu]);
     gmd_use_note_module();
     gmd_sample_end_change();
 }
 
 void gmd_loads_note_reading(uint32_t gpu, uint64_t state, int64_t bytes)
 {
-    pthread_mutex_lock(&lock);
-    book(&loads_by_gpu[gpu], (struct reading){state, bytes, -1, gmd_now_ns()},
-         loads_by_gpu[gpu].n_under_way == 0);
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_lock(&locks[gpu]);
+    book(gpu, (struct reading){state, bytes, -1, gmd_now_ns()}, loads_by_gpu[gpu].n_under_way == 0);
+    pthread_mutex_unlock(&locks[gpu]);
+}
+
+void gmd_loads_note_release(bool is_code)
+{
+    n_releases[is_code]++;
 }
 
 /* It takes its reading with the lock dropped, as it may get stuck in the driver. */
 static void settle(uint32_t gpu)
 {
     struct gpu_loads *loads = &loads_by_gpu[gpu];
-    if (pthread_mutex_trylock(&lock) != 0)
+    const uint64_t n_now[] = {n_releases[false], n_releases[true]};
+    if (pthread_mutex_trylock(&locks[gpu]) != 0)
         return;
 
     struct gpu_loads before = *loads;
@@ -199,15 +225,25 @@ static void settle(uint32_t gpu)
         before.context = loads->context = 0;
         loads->last.state = 0;
     }
-    pthread_mutex_unlock(&lock);
-    if (!before.context || before.n_under_way > 0)
+    pthread_mutex_unlock(&locks[gpu]);
+    bool has_lost_code = before.n_releases_read[true] != n_now[true];
+    bool may_have_shrunk = has_lost_code || before.n_releases_read[false] != n_now[false];
+    if ((!before.context && !may_have_shrunk) || before.n_under_way > 0)
         return;
 
     struct reading reading = take_reading(gpu, NULL, 0);
-    pthread_mutex_lock(&lock);
-    if (reading.state && loads->context && loads->last.time_ns == before.last.time_ns)
-        book(loads, reading, loads->n_events == before.n_events);
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_lock(&locks[gpu]);
+    bool is_undisturbed = loads->n_events == before.n_events;
+    if (reading.state && loads->context && loads->last.time_ns == before.last.time_ns) {
+        book(gpu, reading, is_undisturbed);
+    } else if (reading.state && is_undisturbed) {
+        trim(gpu, has_lost_code, reading.bytes);
+        book(gpu, reading, true);
+    }
+    /* One try is all, or a GPU that has no context left would be read for ever. */
+    if (is_undisturbed)
+        memcpy(loads->n_releases_read, n_now, sizeof(n_now));
+    pthread_mutex_unlock(&locks[gpu]);
 }
 
 void gmd_loads_settle(void)

@@ -5,14 +5,17 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* A call that may load or unload something on the current context's GPU. */
+/* A call that may load or unload something on a context's GPU. */
 struct gmd_load {
     uint32_t gpu; /* 0 if it is not measured; gmd_load_end then must not follow. */
 };
 
-/* is_code is false for a stream or a graph. */
-void gmd_load_begin(struct gmd_load *load, bool is_code);
+/* A NULL context is the current one. is_code is false for a stream or a graph. */
+void gmd_load_begin(struct gmd_load *load, void *context, bool is_code);
 void gmd_load_end(const struct gmd_load *load);
+
+/* After a call that may have given memory back in any context, as unloading a library does. */
+void gmd_loads_note_release(bool is_code);
 
 /* The GPU's overhead was just read, in that state, which saves the first load a reading. */
 void gmd_loads_note_reading(uint32_t gpu, uint64_t state, int64_t bytes);

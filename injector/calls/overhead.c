@@ -43,7 +43,7 @@ uint64_t gmd_overhead_state(int ordinal)
 static int64_t sample_other_parts(uint32_t gpu)
 {
     struct gmd_sample sample;
-    if (gmd_sample_take(&sample) < 0)
+    if (gmd_sample_take_one(&sample, gpu) < 0)
         return -1;
 
     Gmd__GpuSample *parts = &sample.gpus[gpu - 1];

@@ -40,7 +40,13 @@ static void after_end_capture(struct gmd_call *call)
 
 static void before_stream_memory(struct gmd_call *call)
 {
-    gmd_load_begin(&call->load, false);
+    gmd_load_begin(&call->load, NULL, false);
+}
+
+static void after_stream_destroy(struct gmd_call *call)
+{
+    (void)call;
+    gmd_loads_note_release(false);
 }
 
 bool gmd_streams_may_be_captured(void)
@@ -116,3 +122,4 @@ const struct gmd_handler gmd_handler_capture_begin = {.before = before_capture,
                                                       .after = after_begin_capture};
 const struct gmd_handler gmd_handler_capture_end = {.after = after_end_capture};
 const struct gmd_handler gmd_handler_stream_memory = {.before = before_stream_memory};
+const struct gmd_handler gmd_handler_stream_destroy = {.after = after_stream_destroy};

@@ -30,6 +30,10 @@ static struct {
     _Atomic uint64_t sites;
     _Atomic bool is_off;
 } history;
+static struct {
+    _Alignas(64) const void *_Atomic stream;
+    struct gmd_kernel_row *_Atomic row;
+} last_launches[GMD_GPUS_MAX + 1];
 static const char *_Atomic incomplete_reason;
 
 void gmd_rows_keep(bool are_kept)
@@ -47,8 +51,27 @@ uint64_t gmd_rows_history(void)
     return history.is_off ? 0 : atomic_load_explicit(&history.sites, memory_order_relaxed);
 }
 
+bool gmd_row_follows_in(const struct gmd_kernel_row *row, const void *stream)
+{
+    return last_launches[row->gpu].stream == stream;
+}
+
+void gmd_row_note_stream(struct gmd_kernel_row *row, const void *stream)
+{
+    struct gmd_kernel_row *last = last_launches[row->gpu].row;
+
+    if (atomic_exchange(&last_launches[row->gpu].stream, stream) != stream && last)
+        last->is_at_switch = row->is_at_switch = true;
+}
+
+bool gmd_row_may_be_timed(const struct gmd_kernel_row *row, const void *stream)
+{
+    return !row->is_at_switch && gmd_row_follows_in(row, stream);
+}
+
 void gmd_row_count(struct gmd_kernel_row *row)
 {
+    atomic_store_explicit(&last_launches[row->gpu].row, row, memory_order_release);
     /* Threads may lose each other's entries, which only makes a row less uniform. */
     if (!history.is_off)
         atomic_store_explicit(&history.sites, gmd_rows_history() << 32 | row->site,
@@ -110,6 +133,7 @@ static struct gmd_kernel_row *try_row(const struct work *work, uint32_t shape_cl
 
     row = &rows[n_rows++];
     row->work = id;
+    row->gpu = work->gpu;
     row->site = (uint32_t)site;
     row->phase = gmd_hash(&key, sizeof(key), gmd_now_ns());
     row->first = first ? first : row;

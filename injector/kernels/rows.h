@@ -34,14 +34,21 @@ struct gmd_kernel_row {
     _Atomic uint64_t due_count; /* The launch after this many may be timed. */
     _Atomic uint32_t period;    /* One launch in so many is timed; 0 until planned. */
     uint32_t site;              /* Stands for its work and shape in a history. */
-    _Atomic uint32_t shape[6];  /* Of a recent launch: grid, then block. */
+    uint32_t gpu;
+    _Atomic uint32_t shape[6]; /* Of a recent launch: grid, then block. */
 
-    uint64_t phase; /* Random. */
+    uint64_t phase;            /* Random. */
+    _Atomic bool is_at_switch; /* It has come just before or after a launch in another stream. */
     uint32_t work;
     struct gmd_kernel_row *first; /* Of the same work. */
     _Atomic uint64_t n_chosen;    /* In the first: the work's launches that were to be timed. */
     struct gmd_kernel_row *next;  /* Of the same work. This and the rest are under the lock. */
     struct gmd_times times;
+    /* The launches up to this count, at a pace that has since ended, are never priced again. */
+    _Atomic uint64_t closed_count;
+    double closed_ns;
+    uint64_t n_timed_at_close;
+    uint32_t n_plans;       /* In which it was launched, since then. */
     uint64_t planned_count; /* The count when the period was last set, */
     uint64_t sent_count;    /* and when it was last sent, */
     uint64_t sent_n_timed;  /* with this. */
@@ -72,7 +79,18 @@ struct gmd_kernel_row *gmd_rows_find(const struct gmd_code *code, uint32_t gpu,
                                      struct gmd_place place, const struct gmd_shape *shape,
                                      uint64_t before);
 
+/* True if the last launch on the row's GPU was in this stream. */
+bool gmd_row_follows_in(const struct gmd_kernel_row *row, const void *stream);
+
+/* The first may be left out for a launch that follows in the same stream. */
+void gmd_row_note_stream(struct gmd_kernel_row *row, const void *stream);
 void gmd_row_count(struct gmd_kernel_row *row);
+
+/*
+ * Streams may share a hardware queue, where an event would hold up the kernels behind it. That
+ * could deadlock two that wait for each other, so a launch beside another stream's is never timed.
+ */
+bool gmd_row_may_be_timed(const struct gmd_kernel_row *row, const void *stream);
 
 static inline bool gmd_row_is_due(const struct gmd_kernel_row *row)
 {

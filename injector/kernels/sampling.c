@@ -23,7 +23,7 @@
 #define FIRST_SAMPLES 6U
 #define FIRST_RATE 2.0
 #define SHORT_NS 10000U /* Below this the events' own error outweighs that of sampling. */
-#define SHORT_RATE 0.05
+#define SHORT_RATE 0.1
 #define STEADY_RATE 0.25
 #define STEADY_SHARE 0.05 /* Of its launches: one in each step may be unlike the others. */
 #define RATE_PER_VARIANCE 100.0
@@ -38,6 +38,7 @@
 
 /* A row may seem steady at first. Its few samples from then must not outweigh the many after. */
 #define LEAST_SAMPLES 64U
+#define SLOWDOWN 8U
 
 static _Atomic uint64_t spent_until_ns;
 
@@ -63,7 +64,7 @@ static bool spend(uint64_t n_at_once, uint64_t now_ns)
                                           GMD_MAX(until_ns, now_ns) + INTERVAL_NS);
 }
 
-uint64_t gmd_sampling_take(struct gmd_kernel_row *row, uint64_t now_ns)
+uint64_t gmd_sampling_take(struct gmd_kernel_row *row, bool may_time, uint64_t now_ns)
 {
     uint64_t launch = row->count;
     uint64_t planned = row->period;
@@ -72,11 +73,12 @@ uint64_t gmd_sampling_take(struct gmd_kernel_row *row, uint64_t now_ns)
 
     find_next(row, launch + 1, period);
     bool is_needed = planned || row->first->n_chosen < FIRST_OF_KERNEL;
-    if (!is_chosen(row, launch, period) || !spend(is_needed ? BURST : SPARE_BURST, now_ns))
+    if (!may_time || !is_chosen(row, launch, period) ||
+        !spend(is_needed ? BURST : SPARE_BURST, now_ns))
         return 0;
 
     row->first->n_chosen++;
-    return GMD_MIN(period, 1 + launch / LEAST_SAMPLES);
+    return GMD_MIN(period, 1 + (launch - GMD_MIN(launch, row->closed_count)) / LEAST_SAMPLES);
 }
 
 void gmd_sampling_add_time(struct gmd_kernel_row *row, uint64_t duration_ns, uint64_t weight)
@@ -94,11 +96,14 @@ void gmd_sampling_add_time(struct gmd_kernel_row *row, uint64_t duration_ns, uin
     gmd_rows_unlock();
 }
 
-static double wanted_rate(const struct gmd_times *times, double launch_rate)
+static double wanted_rate(const struct gmd_kernel_row *row, double launch_rate)
 {
-    if (times->n_timed > 0 && times->max_ns < SHORT_NS)
+    const struct gmd_times *times = &row->times;
+    uint64_t n_timed = times->n_timed - row->n_timed_at_close;
+
+    if (n_timed > 0 && times->max_ns < SHORT_NS)
         return SHORT_RATE;
-    if (times->n_timed < FIRST_SAMPLES)
+    if (n_timed < FIRST_SAMPLES)
         return FIRST_RATE + STEADY_SHARE * launch_rate;
 
     double relative_variance =
@@ -111,7 +116,7 @@ static double wanted_rate(const struct gmd_times *times, double launch_rate)
 static double wanted_samples(const struct gmd_kernel_row *row, uint64_t count, double seconds)
 {
     double n_launches = (double)(count - row->planned_count);
-    double n_wanted = wanted_rate(&row->times, n_launches / seconds) * seconds;
+    double n_wanted = wanted_rate(row, n_launches / seconds) * seconds;
     return GMD_MIN(n_wanted, n_launches);
 }
 
@@ -128,6 +133,27 @@ static void plan_row(struct gmd_kernel_row *row, double seconds, double scale)
     row->due_count = count;
 }
 
+/*
+ * A kernel whose launches slow to a trickle may have grown far longer. Its earlier launches then
+ * keep the time that they had, and their mean stands only until the next is measured.
+ */
+static void close_if_slowed(struct gmd_kernel_row *row, uint64_t n_launches)
+{
+    struct gmd_times *times = &row->times;
+    uint64_t n_open = row->planned_count - row->closed_count;
+
+    if (times->n_timed > 0 && n_launches * SLOWDOWN * row->n_plans < n_open) {
+        times->sum_ns /= times->weight;
+        times->sum_of_squares /= times->weight;
+        times->weight = 1;
+        row->closed_ns += (double)n_open * times->sum_ns;
+        row->closed_count = row->planned_count;
+        row->n_timed_at_close = times->n_timed;
+        row->n_plans = 0;
+    }
+    row->n_plans++;
+}
+
 static void share_out(double seconds)
 {
     size_t n_rows;
@@ -135,9 +161,11 @@ static void share_out(double seconds)
     double n_wanted = 0;
     double n_launches = 0;
 
-    for (const struct gmd_kernel_row *row = rows; row < rows + n_rows; row++) {
+    for (struct gmd_kernel_row *row = rows; row < rows + n_rows; row++) {
         uint64_t count = row->count;
-        n_wanted += wanted_samples(row, count, seconds);
+        if (count != row->planned_count)
+            close_if_slowed(row, count - row->planned_count);
+        n_wanted += row->is_at_switch ? 0 : wanted_samples(row, count, seconds);
         n_launches += (double)(count - row->planned_count);
     }
     double n_planned = GMD_MAX(n_launches * SHARE_OF_LAUNCHES, LEAST_PLANNED * seconds);

@@ -8,7 +8,7 @@
  * For a launch that is due, on the job's thread. Sets when the next one is. Returns the weight of
  * its time, or 0 if it is not to be timed after all.
  */
-uint64_t gmd_sampling_take(struct gmd_kernel_row *row, uint64_t now_ns);
+uint64_t gmd_sampling_take(struct gmd_kernel_row *row, bool may_time, uint64_t now_ns);
 
 /* The rest are the prober's. */
 

@@ -14,6 +14,7 @@
 #include "injector/sample.h"
 
 #define N_TIMERS 512U
+#define MAX_FOR_CONTEXT 128U
 #define GAP_EVERY 8U
 #define FIRST_GAP_NS 1500.0 /* An H200's. It serves until the GPU has been busy. */
 #define GAP_MAX_NS 10000.0  /* Anything longer was another stream's or process's turn. */
@@ -86,10 +87,8 @@ static struct gmd_timer *take_new(CUcontext context, uint32_t context_id)
     for (size_t n = n_used; n <= i && !atomic_compare_exchange_weak(&n_used, &n, i + 1);)
         continue;
     timers[i].context_id = context_id;
-    if (create_events(&timers[i], context))
-        return &timers[i];
-    timers[i].state = EMPTY;
-    return NULL;
+    /* One that fails stays taken, so that the events made for it are all that is ever lost. */
+    return create_events(&timers[i], context) ? &timers[i] : NULL;
 }
 
 static struct gmd_timer *take(CUcontext context)
@@ -99,10 +98,13 @@ static struct gmd_timer *take(CUcontext context)
     uint32_t id = known && known->type != GMD_CONTEXT_UNSEEN ? known->id : 0;
     gmd_ledger_unlock();
 
-    for (struct gmd_timer *timer = timers; id && timer < timers + n_used; timer++)
+    size_t n_owned = 0;
+    for (struct gmd_timer *timer = timers; id && timer < timers + n_used; timer++) {
         if (timer->context_id == id && try_take(timer, IDLE))
             return timer;
-    return id ? take_new(context, id) : NULL;
+        n_owned += timer->context_id == id;
+    }
+    return id && n_owned < MAX_FOR_CONTEXT ? take_new(context, id) : NULL;
 }
 
 /* Asked each time, whatever captures have been seen to begin. */
@@ -121,7 +123,7 @@ static bool record(const struct gmd_timer *timer, size_t event)
 struct gmd_timer *gmd_timer_start(struct gmd_kernel_row *row, CUcontext context, CUstream stream)
 {
     CUstreamCaptureMode mode;
-    uint64_t weight = gmd_sampling_take(row, gmd_now_ns());
+    uint64_t weight = gmd_sampling_take(row, gmd_row_may_be_timed(row, stream), gmd_now_ns());
     if (weight == 0 || !is_outside_capture(stream) || !gmd_driver_relax(&mode))
         return NULL;
 
@@ -154,7 +156,13 @@ void gmd_timer_stop(struct gmd_timer *timer, bool has_launched)
         timer->was_gpu_waiting = gmd_driver.cuEventQuery(timer->events[START]) == CUDA_SUCCESS;
         gmd_driver_unrelax(mode);
     }
-    timer->state = is_timed ? PENDING : IDLE;
+    if (!is_timed)
+        timer->row = NULL;
+}
+
+void gmd_timer_hand_over(struct gmd_timer *timer, const struct gmd_kernel_row *row)
+{
+    timer->state = row && row == timer->row ? PENDING : IDLE;
 }
 
 /* Below 0 if the driver cannot say. */

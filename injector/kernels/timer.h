@@ -14,6 +14,9 @@ struct gmd_timer *gmd_timer_start(struct gmd_kernel_row *row, CUcontext context,
 /* Just after it, on the same thread. */
 void gmd_timer_stop(struct gmd_timer *timer, bool has_launched);
 
+/* Always follows that, with the row that the launch proved to be of, or NULL. */
+void gmd_timer_hand_over(struct gmd_timer *timer, const struct gmd_kernel_row *row);
+
 /* On the prober: reads the timers whose launches have ended, and forgets those of dead contexts. */
 void gmd_timers_collect(void);
 

@@ -109,7 +109,8 @@ static void add_to_batch(const struct gmd_kernel_row *first, const struct gmd_ke
     if (count == 0)
         return;
     for (const struct gmd_kernel_row *row = first; row; row = row->next)
-        times.sum_ns += (double)row->sent_count * estimate_mean_ns(row, models, n_models);
+        times.sum_ns += row->closed_ns + (double)(row->sent_count - row->closed_count) *
+                                             estimate_mean_ns(row, models, n_models);
 
     size_t i = batch.n_works++;
     batch.work[i] = first->work;

@@ -104,21 +104,28 @@ static void take_back(int64_t *part_bytes, int64_t *excess_bytes)
     *excess_bytes -= bytes;
 }
 
-void gmd_contexts_add_overhead(uint32_t id, bool is_code, int64_t bytes, int64_t total_bytes)
+static int64_t *part_of(struct gmd_context *context, bool is_code)
+{
+    return is_code ? &context->modules_bytes : &context->streams_bytes;
+}
+
+void gmd_contexts_add_overhead(uint32_t id, bool is_code, int64_t bytes)
 {
     struct gmd_context *context = gmd_contexts_find_id(id);
-    if (!context)
-        return;
+    if (context)
+        *part_of(context, is_code) = GMD_MAX(*part_of(context, is_code) + bytes, 0);
+}
 
-    int64_t *part_bytes = is_code ? &context->modules_bytes : &context->streams_bytes;
-    *part_bytes = GMD_MAX(*part_bytes + bytes, 0);
-
-    /* A graph that is destroyed while it runs gives its memory back later, in no call. */
+void gmd_contexts_trim_overhead(uint32_t gpu, bool is_code_first, int64_t total_bytes)
+{
     int64_t excess_bytes = -total_bytes;
-    for (const struct gmd_context *other = contexts; other < contexts + n_contexts; other++)
-        if (other->gpu == context->gpu)
+
+    for (const struct gmd_context *context = contexts; context < contexts + n_contexts; context++)
+        if (context->gpu == gpu)
             excess_bytes +=
-                GMD_MAX(other->own_bytes, 0) + other->streams_bytes + other->modules_bytes;
-    take_back(&context->streams_bytes, &excess_bytes);
-    take_back(&context->modules_bytes, &excess_bytes);
+                GMD_MAX(context->own_bytes, 0) + context->streams_bytes + context->modules_bytes;
+    for (int turn = 0; turn < 2; turn++)
+        for (struct gmd_context *context = contexts; context < contexts + n_contexts; context++)
+            if (context->gpu == gpu)
+                take_back(part_of(context, is_code_first == (turn == 0)), &excess_bytes);
 }

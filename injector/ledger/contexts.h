@@ -45,7 +45,10 @@ void gmd_contexts_remove(struct gmd_context *context);
 
 const struct gmd_context *gmd_contexts_list(size_t *out_n_contexts);
 
-/* Books what a call has loaded or unloaded, after which the GPU's overhead is total_bytes. */
-void gmd_contexts_add_overhead(uint32_t id, bool is_code, int64_t bytes, int64_t total_bytes);
+/* Books what a call has loaded or unloaded. */
+void gmd_contexts_add_overhead(uint32_t id, bool is_code, int64_t bytes);
+
+/* Takes off what the GPU's overhead, which is now total_bytes, shows to have been given back. */
+void gmd_contexts_trim_overhead(uint32_t gpu, bool is_code_first, int64_t total_bytes);
 
 #endif

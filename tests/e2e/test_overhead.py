@@ -22,6 +22,21 @@ def test_a_module_that_is_unloaded_is_taken_off(node):
     assert explained(node, job)["modules"] <= 4 * MIB
 
 
+@pytest.mark.sim_only
+def test_a_library_is_measured_on_its_streams_gpu_and_taken_off_each(node):
+    job = node.job()
+    stream = job.call("stream")
+    job.call("use", 1)
+    job.call("launch", 1, BIG_GLOBAL)
+    job.call("stream_set", stream)
+    job.call("launch", 1, BIG_GLOBAL)
+    for device in (0, 1):
+        explained(node, job, job.uuid(device), modules=32 * MIB)
+    job.call("on", 1, "unload", BIG_GLOBAL)
+    for device in (0, 1):
+        explained(node, job, job.uuid(device), modules=0)
+
+
 def test_streams_count_with_their_context(node):
     job = node.job()
     before = explained(node, job)

@@ -109,6 +109,29 @@ def test_a_new_kernel_is_timed_even_if_another_has_just_had_many_turns(node):
     assert kernel(node, job, "burn")["n_timed"] > 0
 
 
+@pytest.mark.sim_only
+def test_loading_other_code_between_launches_does_not_keep_them_from_being_timed(node):
+    job = node.job()
+    for _ in range(50):
+        job.call("launch_once", 1)
+        job.call("burn", 1, 50_000)
+    assert job.finish() == 0
+    assert kernel(node, job, "burn")["n_timed"] > 0
+
+
+def test_launches_beside_another_streams_are_counted_and_never_timed(node):
+    job = node.job()
+    streams = [job.call("stream") for _ in range(2)]
+    for _ in range(50):
+        for stream in streams:
+            job.call("stream_set", stream)
+            job.call("burn", 1, 10_000)
+    job.call("sync")
+    assert job.finish() == 0
+    burn = kernel(node, job, "burn")
+    assert (burn["count"], burn["n_timed"], burn["total_ns"]) == (100, 0, None)
+
+
 def test_a_capture_is_never_timed_nor_broken_by_the_timing_of_another_thread(node):
     job = node.job()
     job.call("launch", 1)

@@ -40,7 +40,7 @@ static struct gmd_kernel_row *new_row(void)
 
 static void launch(struct gmd_kernel_row *row, uint64_t duration_ns, uint64_t host_ns)
 {
-    uint64_t weight = gmd_row_is_due(row) ? gmd_sampling_take(row, now_ns) : 0;
+    uint64_t weight = gmd_row_is_due(row) ? gmd_sampling_take(row, true, now_ns) : 0;
     if (weight)
         gmd_sampling_add_time(row, duration_ns, weight);
     n_timed += weight != 0;
@@ -51,7 +51,9 @@ static void launch(struct gmd_kernel_row *row, uint64_t duration_ns, uint64_t ho
 
 static double mean_ns(const struct gmd_kernel_row *row)
 {
-    return row->times.sum_ns / row->times.weight;
+    double open_ns =
+        (double)(row->count - row->closed_count) * row->times.sum_ns / row->times.weight;
+    return (row->closed_ns + open_ns) / (double)row->count;
 }
 
 /* Every tenth kernel serves two sizes, as a GEMM does a model's layers and its head. */
@@ -112,11 +114,24 @@ static void test_a_long_steady_past_keeps_its_weight(void **state)
     assert_in_range(mean_ns(row), 190000, 210000);
 }
 
+static void test_launches_that_were_short_stay_so_when_the_kernel_grows_long(void **state)
+{
+    struct gmd_kernel_row *row = new_row();
+
+    (void)state;
+    for (int i = 0; i < 1000000; i++)
+        launch(row, 2000, 4000);
+    for (int i = 0; i < 50000; i++)
+        launch(row, 200000, 200000);
+    assert_in_range(mean_ns(row) * (double)row->count / GMD_MS, 11000, 13000);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_kernels_of_two_sizes_are_estimated_whatever_the_loop),
         cmocka_unit_test(test_a_host_that_runs_ahead_of_the_gpu_does_not_skew_the_times),
+        cmocka_unit_test(test_launches_that_were_short_stay_so_when_the_kernel_grows_long),
         cmocka_unit_test(test_a_long_steady_past_keeps_its_weight),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -54,6 +54,8 @@ static struct {
      NULL},
 };
 
+static CUlibrary libraries[GMD_COUNT(kernels)];
+
 static CUresult find_kernel(uint64_t index, CUkernel *out)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -63,10 +65,11 @@ static CUresult find_kernel(uint64_t index, CUkernel *out)
     CUresult result = CUDA_SUCCESS;
     pthread_mutex_lock(&lock);
     if (!kernels[index].handle) {
-        CUlibrary library;
-        result = cuLibraryLoadData(&library, kernels[index].ptx, NULL, NULL, 0, NULL, NULL, 0);
+        result =
+            cuLibraryLoadData(&libraries[index], kernels[index].ptx, NULL, NULL, 0, NULL, NULL, 0);
         if (result == CUDA_SUCCESS)
-            result = cuLibraryGetKernel(&kernels[index].handle, library, kernels[index].name);
+            result =
+                cuLibraryGetKernel(&kernels[index].handle, libraries[index], kernels[index].name);
     }
     *out = kernels[index].handle;
     pthread_mutex_unlock(&lock);
@@ -106,6 +109,14 @@ static CUresult launch_once(struct step *step)
     TRY(cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, job_stream, arguments, NULL));
     TRY(cuCtxSynchronize());
     return cuModuleUnload(module);
+}
+
+static CUresult unload(struct step *step)
+{
+    if (step->in[0] >= GMD_COUNT(kernels) || !kernels[step->in[0]].handle)
+        return CUDA_ERROR_NOT_FOUND;
+    kernels[step->in[0]].handle = NULL;
+    return cuLibraryUnload(libraries[step->in[0]]);
 }
 
 static CUresult burn(struct step *step)
@@ -230,6 +241,7 @@ const struct command work_commands[] = {
      "COUNT [KERNEL] [BLOCKS] [THREADS] -> count; kernel 0 is tick, 1 scale<float>,\n"
      "                  2 big_stack (8 KiB a thread), 3 big_global (32 MiB of globals),\n"
      "                  5 one that is named like a collective, 6 may_print"},
+    {"unload", unload, "KERNEL; unloads its library from every context"},
     {"launch_once", launch_once, "KERNEL; loads its module, launches it, and unloads that"},
     {"burn", burn,
      "COUNT ROUNDS [HOW] -> count; kernels of about 4 ns a round. HOW is 0 for a plain\n"
