@@ -28,7 +28,7 @@ PROFILER_BYTES = 64 * MIB  # What the simulated profiler keeps.
 
 
 def test_nothing_is_measured_unless_asked_for(node):
-    job = node.job(env={"GPUMEM_METRICS": "", "GPUMEM_METRICS_KERNEL": "("})
+    job = node.job(env={"GPUMEM_METRICS": "", "GPUMEM_METRICS_KERNEL": "(", "GPUMEM_KERNELS": "on"})
     job.call("launch", 3)
     job.call("sync")
     counters, kernels, _ = ask(node, job)

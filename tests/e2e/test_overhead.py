@@ -87,7 +87,8 @@ def test_code_that_no_daemon_measured_is_unknown(bare_node, hooks):
     bare_node.start_daemon()
 
     def check():
-        (gpu,) = bare_node.query("show", job.pid)["gpus"]
+        assert (gpus := bare_node.query("show", job.pid)["gpus"])
+        (gpu,) = gpus
         parts = gpu["breakdown_bytes"]
         assert parts and (parts["modules"], parts["context"]) == (None, None)
         assert parts["unexplained"] == (254 + 32) * MIB + (12 * MIB if hooks == "cupti" else 0)

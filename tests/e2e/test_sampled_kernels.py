@@ -11,8 +11,9 @@ ROUND_NS = 4  # Of the simulator's `burn`.
 
 
 def kernel(node, job, name):
-    (found,) = (k for k in kernel_counts(node, job)[0]["kernels"] if name in k["name"])
-    return found
+    found = [k for k in kernel_counts(node, job)[0]["kernels"] if name in k["name"]]
+    assert len(found) == 1
+    return found[0]
 
 
 def test_launches_are_counted_exactly_and_a_graph_is_one_row(node):

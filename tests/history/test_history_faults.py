@@ -37,7 +37,8 @@ def assert_live_queries_work(node):
 
 def assert_whole(history):
     assert history.sql("PRAGMA integrity_check") == [("ok",)]
-    assert history.sql("SELECT id FROM ended") == history.sql("SELECT id FROM captures ORDER BY 1")
+    ended = history.sql("SELECT id FROM ended ORDER BY 1")
+    assert ended == history.sql("SELECT id FROM captures ORDER BY 1")
     assert history.status()["n_set_aside"] == 0
 
 
