@@ -12,6 +12,9 @@
 #include "common/clock.h"
 #include "proto/frame.h"
 
+/* The daemon may wait 5 s each for CUPTI, for a window's first record and for its last. */
+#define WINDOW_WAITS_NS (15 * GMD_SECOND)
+
 #define READ_BYTES (256U << 10)
 #define BACKLOG_RETRY_MS 10
 #define ERRNO_MAX 4095U
@@ -184,7 +187,9 @@ int gmd_connection_ask(struct gmd_connection *connection, const Gmd__Query *quer
 
     int r = gmd_connection_send(connection, &request, error);
     while (r == 0)
-        r = gmd_connection_receive(connection, connection->timeout_ns + query->window_ns, out,
-                                   error);
+        r = gmd_connection_receive(connection,
+                                   connection->timeout_ns +
+                                       (query->window_ns ? query->window_ns + WINDOW_WAITS_NS : 0),
+                                   out, error);
     return GMD_MIN(r, 0);
 }

@@ -1,6 +1,10 @@
 /* Kernel, copy and memset records, summed for each kind of work. */
 #include "common/array.h"
+#include "common/clock.h"
 #include "daemon/model/apply.h"
+
+#define FLUSH_DELAY_NS GMD_SECOND /* The injector's period. */
+#define REMEMBERED_WAIT_MAX_NS (4 * GMD_SECOND)
 
 static bool columns_agree(const Gmd__ActivityBatch *batch)
 {
@@ -52,6 +56,28 @@ static int check_batch(const struct gmd_proc *proc, const Gmd__ActivityBatch *ba
     return 0;
 }
 
+/*
+ * The first record since records came on shows that the work queued before has run. Just after
+ * another window it may be one of that window's, so the queue is taken to be as long as it was
+ * then.
+ */
+static void note_arrival(const struct gmd_proc *proc, struct gmd_holding *holding,
+                         uint64_t start_ns, uint64_t time_ns)
+{
+    uint64_t on_ns = proc->state.kernels_watched_since_ns;
+
+    if (on_ns && holding->recorded_start != proc->n_kernel_starts) {
+        uint64_t wait_ns = time_ns - on_ns;
+        if (wait_ns < holding->first_record_wait_ns &&
+            on_ns < holding->last_record_ns + holding->first_record_wait_ns + FLUSH_DELAY_NS)
+            return;
+        holding->recorded_start = proc->n_kernel_starts;
+        holding->recorded_from_ns = start_ns;
+        holding->first_record_wait_ns = GMD_MIN(wait_ns, REMEMBERED_WAIT_MAX_NS);
+    }
+    holding->last_record_ns = time_ns;
+}
+
 int gmd_apply_activity(struct gmd_proc *proc, const Gmd__ActivityBatch *batch, uint64_t time_ns,
                        struct gmd_error *error)
 {
@@ -68,10 +94,19 @@ int gmd_apply_activity(struct gmd_proc *proc, const Gmd__ActivityBatch *batch, u
 
         start_ns += (uint64_t)batch->start_delta_ns[i];
         add_record(&work->totals, batch, i, start_ns);
+
+        bool is_timed = gmd_duration_is_usable(batch->duration_ns[i]);
+        uint64_t end_ns = is_timed ? start_ns + batch->duration_ns[i] : time_ns;
+        Gmd__WorkTotals *left_out;
+        for (struct gmd_kernel_mark *window = proc->windows;
+             (left_out = gmd_windows_next_outside(&window, batch->work[i] - 1, end_ns));)
+            add_record(left_out, batch, i, start_ns);
         if (holding) {
             /* The time of arrival: a record's own may be bad, and later errs on the safe side. */
             holding->state.last_work_ns = time_ns;
             holding->state.used = true;
+            holding->recorded_to_ns = GMD_MAX(holding->recorded_to_ns, end_ns);
+            note_arrival(proc, holding, is_timed ? start_ns : time_ns, time_ns);
         }
     }
     proc->state.activity_records_made += batch->n_work;

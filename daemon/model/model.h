@@ -111,6 +111,12 @@ bool gmd_model_lacks_cupti(const struct gmd_model *model, uint32_t key);
 bool gmd_model_awaits_cupti(const struct gmd_model *model, uint32_t key);
 /* Returns 0, or -ENODATA with the cause if a window could learn nothing of the process. */
 int gmd_model_check_window(const struct gmd_model *model, uint32_t key, struct gmd_error *error);
+/*
+ * True while records are on, but a GPU that a Selector's gpu matches may be running work from
+ * before that, which leaves none: no record has come from it, and it is not known to be idle.
+ */
+bool gmd_model_may_run_older_work(const struct gmd_model *model, uint32_t key, const char *gpu,
+                                  uint64_t now_ns);
 
 /* A process's kernel totals at one moment, to answer for the time since. */
 struct gmd_kernel_mark;
@@ -122,6 +128,11 @@ void gmd_kernel_mark_select_gpu(struct gmd_kernel_mark *mark, const char *gpu);
 void gmd_kernel_mark_group(struct gmd_kernel_mark *mark, Gmd__Grouping by, uint32_t depth);
 /* Adds the counters of each launch, as Query.per_launch does. */
 void gmd_kernel_mark_list_launches(struct gmd_kernel_mark *mark, bool per_launch);
+/* Keeps the answer to records that end between these times, whenever they come. Call it once. */
+void gmd_model_bound_window(struct gmd_model *model, struct gmd_kernel_mark *mark,
+                            uint64_t start_ns, uint64_t end_ns);
+/* True if records from within the bounds may yet come. After true, the answer is incomplete. */
+bool gmd_kernel_mark_awaits_records(struct gmd_kernel_mark *mark, uint64_t now_ns);
 int gmd_model_answer_kernels_since(const struct gmd_model *model,
                                    const struct gmd_kernel_mark *mark, struct gmd_buffer *out,
                                    struct gmd_error *error);

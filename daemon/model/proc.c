@@ -77,6 +77,7 @@ void gmd_proc_free(struct gmd_proc *proc)
 {
     if (!proc)
         return;
+    gmd_proc_drop_windows(proc);
 
     gmd_proc_strip(proc);
     for (size_t i = 0; i < proc->n_ooms; i++)

@@ -56,6 +56,12 @@ struct gmd_holding {
     struct gmd_book books[GMD_N_SPACES]; /* By space. Those on no GPU stay empty. */
     Gmd__TorchGpu torch;                 /* Its gpu is 0 until PyTorch has reported. */
     struct gmd_recent recent_allocated;
+    /* Which of the process's n_kernel_starts has had a record here, and how long that one took. */
+    uint64_t recorded_start;
+    uint64_t first_record_wait_ns;
+    uint64_t last_record_ns;
+    uint64_t recorded_from_ns; /* When the work of that first record began. */
+    uint64_t recorded_to_ns;   /* The latest end of any record. */
     struct gmd_parts sampled;
     struct gmd_parts paired;
     Gmd__Context *contexts;
@@ -226,6 +232,7 @@ struct gmd_proc {
     uint64_t n_kernel_starts;
     bool is_late; /* In answering a Sync. Only a live daemon knows, so it is not saved. */
 
+    struct gmd_kernel_mark *windows; /* Borrowed: a list of the marks that have bounds. */
     GMD_TABLE(struct gmd_holding *) holdings;
     GMD_TABLE(struct gmd_holding *) gpus; /* Borrowed from holdings. */
     GMD_TABLE(char *) texts;
@@ -312,6 +319,12 @@ static inline bool gmd_proc_has_ledger(const struct gmd_proc *proc)
 }
 
 /* These two take an id that is defined, or 0, for which they give NULL. */
+/* The next window after *cursor that leaves out a record which ended then gives its base totals. */
+Gmd__WorkTotals *gmd_windows_next_outside(struct gmd_kernel_mark **cursor, size_t work_index,
+                                          uint64_t end_ns);
+/* Before the process is freed. */
+void gmd_proc_drop_windows(struct gmd_proc *proc);
+
 static inline struct gmd_holding *gmd_proc_gpu(const struct gmd_proc *proc, uint32_t id)
 {
     return id ? proc->gpus.items[id - 1] : NULL;

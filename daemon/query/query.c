@@ -34,8 +34,8 @@ static plan kernels = PLAN(&gmd_step_settle, &gmd_step_recall, &gmd_step_resolve
                            &gmd_step_sync_kernels, &gmd_step_await_turn, &gmd_step_answer);
 static plan kernel_window =
     PLAN(&gmd_step_settle, &gmd_step_resolve_own, &gmd_step_sync_kernels, &gmd_step_start_cupti,
-         &gmd_step_sync_after_start, &gmd_step_window, &gmd_step_sync_kernels, &gmd_step_await_turn,
-         &gmd_step_answer);
+         &gmd_step_sync_after_start, &gmd_step_fresh_reading, &gmd_step_drain, &gmd_step_window,
+         &gmd_step_sync_kernels, &gmd_step_last_records, &gmd_step_await_turn, &gmd_step_answer);
 static plan stacks = PLAN(&gmd_step_settle, &gmd_step_recall, &gmd_step_resolve_own, &gmd_step_sync,
                           &gmd_step_symbols, &gmd_step_await_turn, &gmd_step_answer);
 static plan known_stacks = PLAN(&gmd_step_recall, &gmd_step_resolve_own, &gmd_step_symbols,

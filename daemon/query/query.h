@@ -42,6 +42,7 @@ struct gmd_query {
     size_t n_targets;
     size_t targets_capacity;
     bool has_asked_for_cupti;
+    uint64_t next_flush_ns;
     struct gmd_kernel_mark *mark;
     struct gmd_charge mark_charge;
     struct gmd_recording *recording;

@@ -49,7 +49,11 @@ extern const struct gmd_step gmd_step_finish_recording;
 
 /* If the target lacks CUPTI, has it start that, so that none of the window goes to the start. */
 extern const struct gmd_step gmd_step_start_cupti;
+/* Keeps the target's records on until the work that it had queued without them has run. */
+extern const struct gmd_step gmd_step_drain;
 /* Marks the kernel totals and keeps the target's records on for the query's window. */
 extern const struct gmd_step gmd_step_window;
+/* Waits for the records of the work that ended in the window. */
+extern const struct gmd_step gmd_step_last_records;
 
 #endif

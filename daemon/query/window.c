@@ -14,6 +14,10 @@
 #define STARTING_WINDOW_NS (200 * GMD_MS)
 /* CUPTI takes tens to hundreds of milliseconds, and more from a slow file system. */
 #define START_LIMIT_NS (5 * GMD_SECOND)
+#define DRAIN_LIMIT_NS (5 * GMD_SECOND)
+#define FLUSH_PERIOD_NS (50 * GMD_MS)
+/* Records stay on so long after each request, which bridges the time to the next. */
+#define DRAINING_WINDOW_NS (500 * GMD_MS)
 
 static int find_injector(struct gmd_query *query, struct gmd_client **out)
 {
@@ -73,6 +77,59 @@ static bool is_start_over(struct gmd_query *query)
 
 const struct gmd_step gmd_step_start_cupti = {start_cupti, is_start_over, START_LIMIT_NS};
 
+static bool has_answered(const struct gmd_process *process)
+{
+    return process->answered_sync >= process->sent_sync;
+}
+
+/* Returns true if it has asked the injector for the records that CUPTI has ready. */
+static bool flush_if_due(struct gmd_query *query, struct gmd_process *process)
+{
+    if (!has_answered(process) || !gmd_turns_is_due(&query->daemon->turns, query->next_flush_ns))
+        return false;
+    query->next_flush_ns = gmd_now_ns() + FLUSH_PERIOD_NS;
+    gmd_process_sync(process, true);
+    return true;
+}
+
+static bool may_run_older_work(const struct gmd_query *query)
+{
+    return gmd_model_may_run_older_work(query->daemon->model, query->selector.key,
+                                        query->selector.gpu, gmd_now_ns());
+}
+
+static int begin_drain(struct gmd_query *query)
+{
+    struct gmd_client *injector;
+    int r = find_injector(query, &injector);
+    if (r < 0)
+        return r;
+
+    struct gmd_process *process = gmd_processes_find(query->daemon, query->selector.key);
+    if (gmd_model_lacks_cupti(query->daemon->model, process->key) || !has_answered(process)) {
+        query->deadline_ns = query->began_ns;
+        return 0;
+    }
+    /* The answer to the sync comes after the Status that says whether records are on. */
+    send_window(injector, DRAINING_WINDOW_NS);
+    flush_if_due(query, process);
+    return 0;
+}
+
+static bool has_drained(struct gmd_query *query)
+{
+    struct gmd_process *process = gmd_processes_find(query->daemon, query->selector.key);
+    struct gmd_client *injector = process ? gmd_process_injector(process) : NULL;
+
+    if (!injector || (has_answered(process) && !may_run_older_work(query)))
+        return true;
+    if (flush_if_due(query, process))
+        send_window(injector, DRAINING_WINDOW_NS);
+    return false;
+}
+
+const struct gmd_step gmd_step_drain = {begin_drain, has_drained, DRAIN_LIMIT_NS};
+
 static int open_window(struct gmd_query *query)
 {
     const Gmd__Query *question = query->request->query;
@@ -91,10 +148,31 @@ static int open_window(struct gmd_query *query)
     gmd_kernel_mark_select_gpu(query->mark, query->selector.gpu);
     gmd_kernel_mark_group(query->mark, question->by, question->depth);
     gmd_kernel_mark_list_launches(query->mark, question->per_launch);
+    gmd_model_bound_window(query->daemon->model, query->mark, query->began_ns,
+                           query->began_ns + question->window_ns);
 
-    send_window(injector, question->window_ns);
+    send_window(injector, question->window_ns + DRAINING_WINDOW_NS);
     query->deadline_ns = query->began_ns + question->window_ns;
     return 0;
 }
 
 const struct gmd_step gmd_step_window = {open_window, has_target_ended, 0};
+
+/*
+ * CUPTI hands over a buffer only once all its work has ended. Records stay on at first, so that a
+ * job with pauses gives one from after the window, and then go off, so that the last buffer ends.
+ */
+static bool has_last_records(struct gmd_query *query)
+{
+    struct gmd_process *process = gmd_processes_find(query->daemon, query->selector.key);
+    struct gmd_client *injector = process ? gmd_process_injector(process) : NULL;
+    uint64_t now_ns = gmd_now_ns();
+
+    if (!gmd_kernel_mark_awaits_records(query->mark, now_ns) || !injector)
+        return true;
+    if (flush_if_due(query, process) && now_ns < query->began_ns + DRAINING_WINDOW_NS)
+        send_window(injector, DRAINING_WINDOW_NS);
+    return false;
+}
+
+const struct gmd_step gmd_step_last_records = {NULL, has_last_records, DRAIN_LIMIT_NS};

@@ -152,10 +152,10 @@ def test_a_window_begins_once_cupti_has_started_and_says_so_once(node):
     assert first.stderr.count(NOTICE) == 1 and NOTICE not in first.stdout
     assert "3 launches of 1 kernel" in first.stdout and "incomplete" not in first.stdout
     assert "~" not in first.stdout
-    assert injector.windows[1:] == [20_000_000]
+    assert injector.windows.count(520_000_000) == 1
 
     assert node.ctl("kernels", "--for", "30ms").stderr == ""
-    assert injector.windows[2:] == [30_000_000]
+    assert injector.windows.count(530_000_000) == 1
     assert counts(node.query("kernels")) == COUNTS
 
 

@@ -210,3 +210,26 @@ def test_a_window_starts_cupti_late_and_leaves_the_counts_exact(node, hooks):
     job.call("sync")
     expect(node, job, kernel_state="sampled", has_cupti=True, kernels_complete=True)
     assert kernel_counts(node, job)[1] == {"burn": n_launched, "graph 1": 3}
+
+
+@pytest.mark.sim_only
+@pytest.mark.parametrize("mode", ["sampled", "off"])
+def test_a_window_begins_once_a_deep_queue_has_drained(node, mode):
+    job = node.job(env={"GPUMEM_KERNELS": mode})
+    job.call("background", "burn", 0, 250_000)
+    time.sleep(0.3)
+    # The second follows while the first one's records are still coming.
+    for _ in range(2):
+        window = node.query("kernels", job.pid, "--for", "1s")
+        assert window["complete"]
+        assert 0.8e9 < window["kernels"][0]["total_ns"] < 1.01e9
+        time.sleep(0.5)
+
+
+@pytest.mark.sim_only
+def test_a_window_behind_a_queue_that_does_not_drain_is_incomplete(node):
+    job = node.job()
+    job.call("background", "burn", 0, 25_000_000)
+    time.sleep(0.3)
+    window = node.query("kernels", job.pid, "--for", "100ms")
+    assert not window["complete"] and "queued before" in window["incomplete_reason"]
