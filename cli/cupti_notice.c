@@ -6,18 +6,40 @@
 #include "cli/source/source.h"
 #include "common/text.h"
 
-void gmd_cupti_notice_say(void)
+static void say(const char *where, const char *cure)
 {
-    gmd_say("note: this starts CUPTI until the process ends: CUDA graphs replay 25%% slower or "
-            "more while it records and about 6%% after, and cuda-checkpoint fails");
+    gmd_say("note: this starts CUPTI %s: CUDA graphs replay 25%% slower or more while it records "
+            "and about 6%% after, and cuda-checkpoint fails%s",
+            where, cure);
 }
 
-bool gmd_job_starts_cupti(const struct gmd_options *options)
+void gmd_cupti_notice_say(void)
+{
+    say("until the process ends", "");
+}
+
+static bool records_kernels(const struct gmd_options *options)
 {
     const char *kernels = options->kernels ? options->kernels : gmd_inherited_kernel_mode();
+    return kernels && gmd_text_switch(kernels) == 1;
+}
 
-    return (kernels && gmd_text_switch(kernels) == 1) || gmd_counters_wanted(options) ||
-           gmd_limits_have_compute(options);
+static bool needs_cupti(const struct gmd_options *options)
+{
+    return gmd_counters_wanted(options) || gmd_limits_have_compute(options);
+}
+
+void gmd_cupti_notice_for_jobs(const struct gmd_options *options, const char *where)
+{
+    bool is_for_hooks = gmd_inherited_hooks_are("cupti");
+
+    if (needs_cupti(options))
+        say(where, "");
+    else if (records_kernels(options))
+        say(where, is_for_hooks ? "; to avoid that, unset GPUMEM_HOOKS and use --kernels sampled"
+                                : "; to avoid that, use --kernels sampled");
+    else if (is_for_hooks)
+        say(where, "; to avoid that, unset GPUMEM_HOOKS");
 }
 
 static bool could_start_cupti(json_object *process)

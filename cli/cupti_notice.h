@@ -8,8 +8,9 @@
 /* One line on stderr. */
 void gmd_cupti_notice_say(void);
 
-/* True if a job that is started with these options and this shell's variables starts CUPTI. */
-bool gmd_job_starts_cupti(const struct gmd_options *options);
+/* The same and any way to avoid it, if a job with these options and this shell's variables would.
+ */
+void gmd_cupti_notice_for_jobs(const struct gmd_options *options, const char *where);
 
 /*
  * Asks for the running processes that the selector matches, and returns the list of those that have

@@ -41,8 +41,9 @@ static int env_main(struct gmd_options *options)
         gmd_say("note: %s", absence.message);
     if (gmd_environment_is_off(r == 0 ? connection.path : socket, &error))
         gmd_say("note: %s", error.message);
-    else if (gmd_job_starts_cupti(options))
-        gmd_cupti_notice_say();
+    else
+        gmd_cupti_notice_for_jobs(options, "in every job that gets these variables");
+    gmd_warn_of_bad_modes(options, "sampled");
 
     json_object *answer = gmd_answer_new();
     gmd_set(answer, "environment", variables);

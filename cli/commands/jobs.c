@@ -95,6 +95,13 @@ static void draw(struct gmd_screen *screen, json_object *answer, const struct gm
         if (reason && gmd_field_int(job, "peak_allocated_bytes") != GMD_UNKNOWN)
             gmd_screen_say(screen, GMD_DIM, 2, "~ The peak of %s is inexact: %s.",
                            gmd_field_text(job, "job", "-"), reason);
+
+        int64_t n_suspended = gmd_field_int(job, "n_suspended");
+        if (n_suspended > 0)
+            gmd_screen_say(
+                screen, GMD_DIM, 2, "%s has %s, whose memory is off the GPUs.",
+                gmd_field_text(job, "job", "-"),
+                gmd_label_plural(n_suspended, "suspended process", "suspended processes").text);
     }
 }
 

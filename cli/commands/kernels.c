@@ -19,13 +19,23 @@ static void draw_counters(struct gmd_screen *screen, json_object *answer,
         gmd_draw_counted_launches(screen, answer, options->top);
 }
 
+static bool takes_window(json_object *answer, const struct gmd_options *options)
+{
+    return !GMD_GIVEN(options, FILE) && gmd_field_true(answer, "active");
+}
+
 /* What an answer from the counted launches lacks, and how to get it. */
-static void draw_sampling(struct gmd_screen *screen, json_object *answer)
+static void draw_sampling(struct gmd_screen *screen, json_object *answer,
+                          const struct gmd_options *options)
 {
     gmd_screen_newline(screen);
     gmd_draw_estimate_remark(screen, gmd_field(answer, "kernels"));
     if (gmd_field(answer, "cupti_problem"))
         gmd_screen_say(screen, GMD_DIM, 0, "Copies and memsets are not seen without CUPTI.");
+    else if (!takes_window(answer, options))
+        gmd_screen_say(screen, GMD_DIM, 0,
+                       "Copies and memsets are not seen. --kernels on records them, with exact "
+                       "times, from a job's start.");
     else
         gmd_screen_say(
             screen, GMD_DIM, 0,
@@ -56,10 +66,14 @@ static void draw(struct gmd_screen *screen, json_object *answer, const struct gm
         return;
     }
     if (is_off && gmd_length(kernels) == 0 && gmd_length(copies) == 0) {
-        gmd_screen_say(screen, GMD_PLAIN, 0,
-                       "PID %s has kernel records off. While it runs, 'gpumemctl kernels %s --for "
-                       "5s' turns them on for that long.",
-                       pid.text, pid.text);
+        if (!takes_window(answer, options))
+            gmd_screen_say(screen, GMD_PLAIN, 0, "PID %s has kernel records off.", pid.text);
+        else
+            gmd_screen_say(
+                screen, GMD_PLAIN, 0,
+                "PID %s has kernel records off. While it runs, 'gpumemctl kernels %s --for "
+                "5s' turns them on for that long.",
+                pid.text, pid.text);
         gmd_draw_cupti_problem(screen, answer, 0);
         draw_counters(screen, answer, options);
         return;
@@ -87,7 +101,7 @@ static void draw(struct gmd_screen *screen, json_object *answer, const struct gm
         gmd_draw_copies(screen, copies);
     }
     if (gmd_field_true(answer, "estimated"))
-        draw_sampling(screen, answer);
+        draw_sampling(screen, answer, options);
     draw_counters(screen, answer, options);
 }
 

@@ -43,6 +43,33 @@ static void add_row(struct gmd_table *table, const struct gmd_screen *screen, js
     gmd_table_add(table, GMD_BAD, gmd_field_true(budget, "enforced") ? note : "NOT ENFORCED");
 }
 
+static bool has_limit(json_object *budget, const char *field)
+{
+    GMD_EACH (gpu, gmd_field(budget, "gpus"))
+        if (gmd_field(gpu, field))
+            return true;
+    return gmd_field(budget, field) != NULL;
+}
+
+static void draw_notes(struct gmd_screen *screen, json_object *budget)
+{
+    const char *job = gmd_field_text(budget, "job", "-");
+    const char *memory = gmd_field_text(budget, "memory_unenforced_reason", NULL);
+    const char *compute = gmd_field_text(budget, "sm_unenforced_reason", NULL);
+    int64_t n_suspended = gmd_field_int(budget, "n_suspended");
+
+    if (memory && has_limit(budget, "memory_limit_bytes"))
+        gmd_screen_say(screen, GMD_BAD, 2, "The memory limit of %s is not enforced: %s", job,
+                       memory);
+    if (compute && has_limit(budget, "sm_limit_percent"))
+        gmd_screen_say(screen, GMD_BAD, 2, "The compute limit of %s is not enforced: %s", job,
+                       compute);
+    if (n_suspended > 0)
+        gmd_screen_say(
+            screen, GMD_DIM, 2, "%s has %s. USED includes what a restore will bring back.", job,
+            gmd_label_plural(n_suspended, "suspended process", "suspended processes").text);
+}
+
 static void draw(struct gmd_screen *screen, json_object *answer, const struct gmd_options *options)
 {
     static const struct gmd_column columns[] = {
@@ -72,6 +99,8 @@ static void draw(struct gmd_screen *screen, json_object *answer, const struct gm
             add_row(&table, screen, budget, gpu);
     }
     gmd_table_finish(&table, screen);
+    GMD_EACH (budget, gmd_field(answer, "limits"))
+        draw_notes(screen, budget);
 }
 
 static bool is_throttled(json_object *answer, json_object *process)

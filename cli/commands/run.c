@@ -87,8 +87,8 @@ static json_object *set_up_tracing(struct run *run)
     if (other && *other && strcmp(basename(other), "libgpumem.so") != 0)
         gmd_say("warning: " GMD_INJECTION_VARIABLE " named %s, which the job will not load", other);
     /* With --json, stderr is for the summary. */
-    if (!GMD_GIVEN(options, JSON) && gmd_job_starts_cupti(options))
-        gmd_cupti_notice_say();
+    if (!GMD_GIVEN(options, JSON))
+        gmd_cupti_notice_for_jobs(options, "in the job");
     gmd_set_text(variables, "GPUMEM_RUN", run->token);
     return variables;
 }
@@ -271,6 +271,7 @@ static int run_main(struct gmd_options *options)
     if (r < 0 || gmd_counters_check(options, &error) < 0)
         return gmd_usage_error(&gmd_command_run, "%s", error.message);
 
+    gmd_warn_of_bad_modes(options, "on");
     if (!options->kernels && !gmd_inherited_kernel_mode())
         options->kernels = "on";
 

@@ -46,16 +46,24 @@ static void draw_placement(struct gmd_screen *screen, json_object *process)
                        gmd_process_pod(process).text);
 }
 
+/* `kernels` answers from the counts even while CUPTI's records are on as well. */
+static const char *describe_kernels(json_object *process)
+{
+    if (gmd_field_true(process, "kernels_sampled") && gmd_field_is(process, "kernel_state", "on"))
+        return "sampled, with records on for a compute limit or 'kernels --for'";
+    return gmd_field_text(process, "kernel_state", "-");
+}
+
 static void draw_hooks(struct gmd_screen *screen, json_object *process)
 {
     if (gmd_field_is(process, "hooks", "direct"))
         gmd_screen_say(screen, GMD_PLAIN, INDENT, "traced by direct hooks, %s CUPTI; kernels %s",
                        gmd_field_true(process, "has_cupti") ? "and has started" : "without",
-                       gmd_field_text(process, "kernel_state", "-"));
+                       describe_kernels(process));
     else if (gmd_field_is(process, "hooks", "cupti"))
         gmd_screen_say(screen, GMD_PLAIN, INDENT, "traced by CUPTI's callbacks (%s); kernels %s",
                        gmd_field_text(process, "hooks_reason", "no reason is known"),
-                       gmd_field_text(process, "kernel_state", "-"));
+                       describe_kernels(process));
     gmd_draw_cupti_problem(screen, process, INDENT);
 }
 

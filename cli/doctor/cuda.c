@@ -6,6 +6,7 @@
 
 #include "cli/doctor/checks.h"
 #include "cli/render/label.h"
+#include "cli/run/environment.h"
 #include "common/array.h"
 #include "common/clock.h"
 
@@ -152,7 +153,11 @@ void gmd_doctor_check_hooks(json_object *findings, json_object *process)
 {
     struct gmd_check check = {findings, "hooks"};
 
-    if (gmd_field_is(process, "hooks", "direct"))
+    if (gmd_field_is(process, "hooks", "direct") &&
+        (gmd_field_true(process, "has_cupti") || gmd_field(process, "cupti_problem")))
+        gmd_check_pass(check, "direct hooks work with this driver, but GPUMEM_KERNELS=on, counters "
+                              "or a compute limit make this shell's jobs start CUPTI");
+    else if (gmd_field_is(process, "hooks", "direct"))
         gmd_check_pass(check, "direct hooks work with this driver, so jobs need no CUPTI");
     else if (gmd_field_is(process, "hooks", "cupti"))
         gmd_check_warn(check,
@@ -200,7 +205,10 @@ static void judge_process(struct gmd_check check, json_object *process, const ch
     struct gmd_label peak = gmd_label_size(GMD_PROBE_KEPT_BYTES + GMD_PROBE_FREED_BYTES);
 
     if (!gmd_field_true(process, "traced"))
-        gmd_check_fail(check, "leave other profilers out of the job, or " OTHER_CUPTI,
+        gmd_check_fail(check,
+                       strstr(gmd_field_text(process, "untraced_reason", ""), "GPUMEM_HOOKS is")
+                           ? "run: unset GPUMEM_HOOKS"
+                           : "leave other profilers out of the job, or " OTHER_CUPTI,
                        "the test job was not traced: %s",
                        gmd_field_text(process, "untraced_reason", "-"));
     else if (!is_exact(process))

@@ -61,10 +61,12 @@ static void check_switches(struct gmd_check check)
     if (kernels && !gmd_inherited_kernel_mode())
         gmd_check_warn(check, "set it to sampled, on or off", "GPUMEM_KERNELS=%s is ignored",
                        kernels);
+    else if (kernels && gmd_text_switch(kernels) == 0)
+        gmd_check_warn(check, "unset it to have kernels sampled, which needs no CUPTI",
+                       "GPUMEM_KERNELS=%s leaves the kernels of this shell's jobs unseen", kernels);
 
     const char *hooks = variable("GPUMEM_HOOKS");
-    if (hooks && strcasecmp(hooks, "auto") != 0 && strcasecmp(hooks, "direct") != 0 &&
-        strcasecmp(hooks, "cupti") != 0)
+    if (hooks && !gmd_inherited_hooks())
         gmd_check_warn(check, "set it to auto, direct or cupti", "GPUMEM_HOOKS=%s is ignored",
                        hooks);
 }

@@ -49,6 +49,32 @@ const char *gmd_inherited_kernel_mode(void)
     return mode && (gmd_text_switch(mode) >= 0 || strcasecmp(mode, "sampled") == 0) ? mode : NULL;
 }
 
+const char *gmd_inherited_hooks(void)
+{
+    const char *hooks = getenv("GPUMEM_HOOKS");
+    bool is_known = hooks && (strcasecmp(hooks, "auto") == 0 || strcasecmp(hooks, "direct") == 0 ||
+                              strcasecmp(hooks, "cupti") == 0);
+    return is_known ? hooks : NULL;
+}
+
+bool gmd_inherited_hooks_are(const char *name)
+{
+    const char *hooks = gmd_inherited_hooks();
+    return hooks && strcasecmp(hooks, name) == 0;
+}
+
+void gmd_warn_of_bad_modes(const struct gmd_options *options, const char *default_kernels)
+{
+    const char *kernels = getenv("GPUMEM_KERNELS");
+    const char *hooks = getenv("GPUMEM_HOOKS");
+
+    if (!options->kernels && kernels && *kernels && !gmd_inherited_kernel_mode())
+        gmd_say("warning: GPUMEM_KERNELS=%s is not sampled, on or off; taking it as %s", kernels,
+                default_kernels);
+    if (hooks && *hooks && !gmd_inherited_hooks())
+        gmd_say("warning: GPUMEM_HOOKS=%s is not auto, direct or cupti; taking it as auto", hooks);
+}
+
 /* An empty value is the user's too: it says that they want no tool. */
 static bool is_users(const char *name)
 {

@@ -18,6 +18,11 @@ const char *gmd_chosen_socket(const struct gmd_options *options);
 
 /* Returns GPUMEM_KERNELS, borrowed, if it has a value that the injector knows; else NULL. */
 const char *gmd_inherited_kernel_mode(void);
+/* GPUMEM_HOOKS, or NULL unless it has a known value. */
+const char *gmd_inherited_hooks(void);
+bool gmd_inherited_hooks_are(const char *name);
+/* Names on stderr a value of either variable that is not known, and what holds instead. */
+void gmd_warn_of_bad_modes(const struct gmd_options *options, const char *default_kernels);
 
 /*
  * Returns an object of names and values, or NULL if a library is missing. With a NULL socket,

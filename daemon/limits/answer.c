@@ -232,6 +232,30 @@ bool gmd_budget_is_enforced(const struct gmd_budget *budget)
     return true;
 }
 
+/* Writes, for each limit, why some member cannot be held to it. */
+static void write_lapse(struct gmd_writer *writer, const struct gmd_daemon *daemon,
+                        const struct gmd_budget *budget)
+{
+    const struct gmd_member *member;
+    const char *memory_reason = NULL;
+    const char *compute_reason = NULL;
+
+    LIST_FOREACH (member, &budget->members, links[budget->kind]) {
+        const struct gmd_tenant *tenant = (const struct gmd_tenant *)member;
+        const char *problem = gmd_model_cupti_problem(daemon->model, tenant->process->key);
+
+        /* Only CUPTI's callbacks can fail to refuse, so one process never has both faults. */
+        if (!tenant->process->answers_syncs)
+            memory_reason = compute_reason = "a process is not traced";
+        else if (tenant->cannot_refuse && problem)
+            compute_reason = problem;
+        else if (tenant->cannot_refuse)
+            memory_reason = "the driver or CUPTI lets a refused allocation through";
+    }
+    gmd_writer_text(writer, "memory_unenforced_reason", memory_reason);
+    gmd_writer_text(writer, "sm_unenforced_reason", compute_reason);
+}
+
 static void write_pot(struct gmd_writer *writer, const struct gmd_daemon *daemon,
                       const struct gmd_pot *pot)
 {
@@ -264,13 +288,17 @@ static void write_budget(struct gmd_writer *writer, const struct gmd_daemon *dae
     write_limit(writer, budget->limit);
     gmd_writer_text(writer, "set_by", is_changed(budget) ? "command" : set_by);
 
+    uint64_t n_suspended = 0;
     gmd_writer_open(writer, "pids", '[');
     LIST_FOREACH (member, &budget->members, links[budget->kind]) {
         const struct gmd_tenant *tenant = (const struct gmd_tenant *)member;
         gmd_writer_known(writer, NULL, tenant->process->pid != 0, tenant->process->pid);
+        n_suspended += gmd_model_is_suspended(daemon->model, tenant->process->key);
     }
     gmd_writer_close(writer, ']');
     gmd_writer_bool(writer, "enforced", gmd_budget_is_enforced(budget));
+    write_lapse(writer, daemon, budget);
+    gmd_writer_uint(writer, "n_suspended", n_suspended);
 
     struct gmd_pot **slot;
     gmd_writer_open(writer, "gpus", '[');

@@ -311,6 +311,7 @@ int gmd_write_kernels(struct gmd_writer *writer, const struct gmd_proc *proc,
 
     size_t n_rows = fill_rows(rows, &view, request, GMD__GROUPING__GROUPING_STACK);
     gmd_write_kernel_state(writer, proc);
+    gmd_writer_bool(writer, "active", !gmd_proc_has_ended(proc) && !gmd_proc_is_suspended(proc));
     gmd_writer_bool(writer, "estimated", request->is_sampled);
     write_list(writer, &view, rows, n_rows, true);
     if (request->is_sampled)

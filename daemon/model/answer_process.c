@@ -44,6 +44,7 @@ static void write_trust(struct gmd_writer *writer, const struct gmd_proc *proc)
     gmd_writer_bool(writer, "timeline_complete", gmd_proc_timeline_is_complete(proc));
     gmd_writer_bool(writer, "kernels_complete", !gmd_proc_kernels_incomplete_reason(proc));
     gmd_write_kernel_state(writer, proc);
+    gmd_writer_bool(writer, "kernels_sampled", proc->state.counts_launches);
 }
 
 static void write_hooks(struct gmd_writer *writer, const struct gmd_proc *proc)

@@ -48,6 +48,12 @@ static bool cannot_start_cupti(const struct gmd_proc *proc)
     return proc->cupti_problem && !proc->state.has_cupti;
 }
 
+const char *gmd_model_cupti_problem(const struct gmd_model *model, uint32_t key)
+{
+    const struct gmd_proc *proc = gmd_model_find(model, key);
+    return proc && cannot_start_cupti(proc) ? proc->cupti_problem : NULL;
+}
+
 static int check_cupti(const struct gmd_proc *proc, struct gmd_error *error)
 {
     if (cannot_start_cupti(proc) && !proc->state.counts_launches)

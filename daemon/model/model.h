@@ -109,6 +109,8 @@ bool gmd_model_is_suspended(const struct gmd_model *model, uint32_t key);
 bool gmd_model_lacks_cupti(const struct gmd_model *model, uint32_t key);
 /* True if it lacks CUPTI, and has not said that it cannot be started. */
 bool gmd_model_awaits_cupti(const struct gmd_model *model, uint32_t key);
+/* Why CUPTI could not start in it, or NULL. Borrowed until the next event. */
+const char *gmd_model_cupti_problem(const struct gmd_model *model, uint32_t key);
 /* Returns 0, or -ENODATA with the cause if a window could learn nothing of the process. */
 int gmd_model_check_window(const struct gmd_model *model, uint32_t key, struct gmd_error *error);
 /*

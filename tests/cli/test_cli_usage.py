@@ -101,7 +101,7 @@ def test_env_survives_the_shell(bare_node):
 def test_what_starts_cupti_says_so_once(node, arguments, env, mode, starts_cupti):
     words = arguments.split()
     program = ["--", "sh", "-c", "echo GPUMEM_KERNELS=$GPUMEM_KERNELS"] if "run" in words else []
-    result = node.ctl(*words, *program, env={"GPUMEM_KERNELS": "", **env})
+    result = node.ctl(*words, *program, env={"GPUMEM_KERNELS": "", "GPUMEM_HOOKS": "", **env})
     modes = [line.split("=")[1] for line in result.stdout.splitlines() if "GPUMEM_KERNELS" in line]
     assert modes == ([mode] if mode else [])
     assert result.stderr.count("this starts CUPTI") == starts_cupti
@@ -114,3 +114,19 @@ def test_a_file_that_is_no_capture_is_refused(bare_node, content):
     result = bare_node.ctl("--file", "x.gpumem", "show", check=False)
     assert result.returncode == 1
     assert "x.gpumem" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "env", "ending"),
+    [
+        ("run -- true", {}, "to avoid that, use --kernels sampled"),
+        ("run --sm-limit 50 -- true", {}, "cuda-checkpoint fails"),
+        ("run --kernels sampled -- true", {"GPUMEM_HOOKS": "cupti"}, "unset GPUMEM_HOOKS"),
+        ("env", {"GPUMEM_HOOKS": "cupti"}, "unset GPUMEM_HOOKS"),
+        ("run -- true", {"GPUMEM_KERNELS": "of"}, "=of is not sampled, on or off; taking it as on"),
+        ("env", {"GPUMEM_HOOKS": "dir"}, "=dir is not auto, direct or cupti; taking it as auto"),
+    ],
+)
+def test_notes_name_the_cure_or_the_bad_value(node, arguments, env, ending):
+    result = node.ctl(*arguments.split(), env={"GPUMEM_KERNELS": "", "GPUMEM_HOOKS": "", **env})
+    assert any(line.endswith(ending) for line in result.stderr.splitlines())

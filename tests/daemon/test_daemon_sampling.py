@@ -128,6 +128,8 @@ def test_counts_pass_through_a_capture_a_restart_and_the_history(bare_node):
     injector = Injector(node)
     node.ctl("record", injector.pid, "--for", "10ms", "-o", "job.gpumem")
     assert counts(node.query("--file", "job.gpumem", "kernels")) == COUNTS
+    assert "--for" in node.ctl("kernels").stdout
+    assert "--for" not in node.ctl("--file", "job.gpumem", "kernels").stdout
     export = node.ctl("--file", "job.gpumem", "export", "--format", "csv")
     assert "sampled kernels are left out" in export.stderr
 
@@ -174,7 +176,8 @@ def test_a_compute_limit_says_that_it_starts_cupti(node):
     injector = Injector(node)
     assert node.ctl("limit", injector.pid, "--memory-limit", "1G").stderr == ""
     assert node.ctl("limit", injector.pid, "--sm-limit", "50").stderr.count(NOTICE) == 1
-    injector.say(has_cupti=True)
+    injector.say(has_cupti=True, kernel_state="KERNEL_STATE_ON")
+    assert "kernels sampled, with records on" in node.ctl("show").stdout
     assert node.ctl("limit", injector.pid, "--sm-limit", "40").stderr == ""
 
 
@@ -195,7 +198,9 @@ def test_a_suspended_process_is_shown_as_holding_nothing(bare_node):
     assert page.value("gpumem_process_driver_bytes") == 0
     assert page.value("gpumem_process_peak_allocated_bytes") == 4 * MIB
     assert page.total("gpumem_process_breakdown_bytes") == 0
-    for command in (["ps"], ["show"], ["top", "--once", "--interval", "50ms"]):
+    node.ctl("limit", injector.pid, "--memory-limit", "1G")
+    assert "--for" not in node.ctl("kernels").stdout
+    for command in (["ps"], ["show"], ["jobs"], ["limit"], ["top", "--once", "--interval", "50ms"]):
         assert "suspended" in node.ctl(*command).stdout
     assert node.query("kernels")["complete"]
     assert "it is suspended" in node.ctl("kernels", "--for", "1s", check=False).stderr

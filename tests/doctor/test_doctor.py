@@ -197,3 +197,13 @@ class TestFaults:
         result = node.run([lone, "doctor"])
         assert result.returncode == 1
         assert "injector: failed" in result.stdout and "driver: ok" in result.stdout
+
+
+@pytest.mark.sim_only
+def test_leftover_modes_are_named(node):
+    env = {"GMD_SIM_FAULTS": "slot-bypassed", "GPUMEM_HOOKS": "direct"}
+    assert the_failure("trace", doctor(node, env=env)).endswith("unset GPUMEM_HOOKS")
+    findings = doctor(node, env={"GPUMEM_KERNELS": "on", "GPUMEM_HOOKS": "auto"})
+    assert "start CUPTI" in having("ok", findings)["hooks"]
+    findings = doctor(node, env={"GPUMEM_KERNELS": "off"})
+    assert "GPUMEM_KERNELS=off" in having("warning", findings)["environment"]

@@ -92,11 +92,15 @@ def test_records_that_cannot_be_had_leave_the_sampled_counts(node):
 
 @pytest.mark.sim_only
 def test_a_compute_limit_that_cannot_have_cupti_is_said_loudly(node):
-    job = node.job(env={"GMD_SIM_FAULTS": "cupti-taken", "GPUMEM_SM_LIMIT": "50"})
+    job = node.job(
+        env={"GMD_SIM_FAULTS": "cupti-taken", "GPUMEM_SM_LIMIT": "50", "GPUMEM_MEMORY_LIMIT": "2G"}
+    )
     job.call("launch", 3)
 
     def listed():
-        assert "NOT ENFORCED" in node.ctl("limit").stdout
+        text = node.ctl("limit").stdout
+        assert "NOT ENFORCED" in text and "The compute limit" in text and "taken" in text
+        assert "The memory limit" not in text
 
     eventually(listed)
     assert job.finish() == 0

@@ -37,13 +37,17 @@ static void write_figures(struct gmd_writer *writer, const struct gmd_job *job,
 
 static void write_pids(struct gmd_writer *writer, const struct gmd_job *job)
 {
+    uint64_t n_suspended = 0;
+
     gmd_writer_open(writer, "pids", '[');
     for (size_t i = 0; i < job->members.n; i++) {
         const struct gmd_proc *proc = job->members.items[i];
         if (proc->pid && !gmd_member_is_twin(proc) && (job->end_ns || !gmd_proc_has_ended(proc)))
             gmd_writer_uint(writer, NULL, proc->pid);
+        n_suspended += !gmd_member_is_twin(proc) && gmd_proc_is_suspended(proc);
     }
     gmd_writer_close(writer, ']');
+    gmd_writer_uint(writer, "n_suspended", n_suspended);
 }
 
 void gmd_write_job(struct gmd_writer *writer, const struct gmd_job *job,
