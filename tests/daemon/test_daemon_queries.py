@@ -64,24 +64,32 @@ def test_a_stopped_job_only_gives_an_older_answer(node, puppet):
         assert asker.query(topic)["pid"] == puppet.pid
 
 
+def open_window(injector, asker, window_ns):
+    """Plays the injector's part up to the start of the window itself."""
+    asker.ask("kernels", window_ns=window_ns)
+    assert injector.answer_sync()["kernels"]
+    injector.expect("kernel_window")
+    assert injector.answer_sync()["kernels"]
+    assert injector.expect("kernel_window")["duration_ns"] >= window_ns
+
+
 def test_a_kernel_window_counts_only_what_runs_in_it(node, puppet):
     injector, asker = puppet.connect().introduce(), client(node)
     injector.report(definition={"id": 1, "text": "step"})
     injector.report(definition={"id": 1, "work": {"gpu": 1, "name": 1}})
     injector.report(activity=launches(10))
-    asker.ask("kernels", window_ns=50_000_000)
-    assert injector.answer_sync()["kernels"]
-    assert injector.expect("kernel_window")["duration_ns"] == 50_000_000
+    early = launches(7)
+    open_window(injector, asker, 500_000_000)
     injector.report(activity=launches(3))
+    injector.report(activity=early)
+    injector.report(activity=launches(5) | {"base_ns": early["base_ns"] + 3600 * 10**9})
     assert injector.answer_sync()["kernels"]
     assert [kernel["count"] for kernel in asker.answer()["kernels"]] == [3]
 
 
 def test_a_kernel_window_ends_with_the_job(node, puppet):
     injector, asker = puppet.connect().introduce(), client(node)
-    asker.ask("kernels", window_ns=3600 * 10**9)
-    injector.answer_sync()
-    injector.expect("kernel_window")
+    open_window(injector, asker, 3600 * 10**9)
     puppet.end()
     assert asker.answer()["kernels"] == []
     with pytest.raises(Refused, match="it has ended"):
