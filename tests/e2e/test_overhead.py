@@ -87,7 +87,8 @@ def test_code_that_no_daemon_measured_is_unknown(bare_node, hooks):
     bare_node.start_daemon()
 
     def check():
-        assert (gpus := bare_node.query("show", job.pid)["gpus"])
+        gpus = bare_node.query("show", job.pid)["gpus"]
+        assert gpus
         (gpu,) = gpus
         parts = gpu["breakdown_bytes"]
         assert parts and (parts["modules"], parts["context"]) == (None, None)

@@ -53,7 +53,8 @@ def test_with_neither_back_end_the_job_runs_untraced_and_ps_gives_both_reasons(n
     job.call("alloc", MIB)
 
     def check():
-        assert (rows := node.rows(job.pid))
+        rows = node.rows(job.pid)
+        assert rows
         (row,) = rows
         assert not row["traced"]
         assert FAULTS["slot-bypassed"] in row["untraced_reason"] and words in row["untraced_reason"]

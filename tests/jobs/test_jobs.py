@@ -47,7 +47,8 @@ def test_the_user_and_the_cgroup_are_the_kernels(node, traced):
 
     @eventually
     def _():
-        assert (rows := node.rows(job.pid))
+        rows = node.rows(job.pid)
+        assert rows
         (row,) = rows
         assert row["uid"] == os.geteuid()
         assert row["cgroup"] in ([line.split(":", 2)[2] for line in lines] or [None])
