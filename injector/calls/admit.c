@@ -107,6 +107,17 @@ static bool awaits_frees(CUmemoryPool handle, CUstream stream, uint32_t gpu, uin
     return would_fit && gmd_stream_drain(stream, gmd_now_ns() + FREES_WAIT_NS);
 }
 
+/* `pool` is NULL for one that the ledger has not met. */
+static bool reserve_growth(struct gmd_call *call, CUmemoryPool pool, CUstream stream, uint32_t gpu,
+                           uint64_t bytes)
+{
+    bytes = round_up(bytes, GMD_POOL_CHUNK_BYTES);
+    bool fits = reserve(call, gpu, bytes) ||
+                (pool && awaits_frees(pool, stream, gpu, bytes) && reserve(call, gpu, bytes));
+    call->admission.grows_pool = fits;
+    return fits;
+}
+
 void gmd_admit_from_pool(struct gmd_call *call, CUmemoryPool pool, CUstream stream, uint32_t gpu,
                          uint64_t bytes)
 {
@@ -119,14 +130,12 @@ void gmd_admit_from_pool(struct gmd_call *call, CUmemoryPool pool, CUstream stre
         gmd_admit(call, where.gpu, bytes);
         return;
     }
-    if (!is_bounded(call, where.gpu, bytes) ||
-        (known && take_cached(call, pool, where.gpu, GMD_MIN(bytes, REQUEST_MAX_BYTES))))
+    if (!is_bounded(call, where.gpu, bytes))
         return;
 
-    bytes = round_up(bytes, GMD_POOL_CHUNK_BYTES);
-    if (reserve(call, where.gpu, bytes) ||
-        (known && awaits_frees(pool, stream, where.gpu, bytes) && reserve(call, where.gpu, bytes)))
-        call->admission.grows_pool = true;
+    if ((known && take_cached(call, pool, where.gpu, GMD_MIN(bytes, REQUEST_MAX_BYTES))) ||
+        reserve_growth(call, known ? pool : NULL, stream, where.gpu, bytes))
+        gmd_use_begin_pool_request();
     else
         refuse(call, where.gpu);
 }
@@ -160,6 +169,8 @@ void gmd_admit_settle(struct gmd_call *call)
 {
     const struct gmd_admission *admission = &call->admission;
 
+    if (admission->hit_pool || admission->grows_pool)
+        gmd_use_end_pool_request();
     if (admission->hit_pool) {
         settle_hit(admission);
     } else if (admission->bytes > 0) {

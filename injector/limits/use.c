@@ -34,6 +34,7 @@ static uint64_t kept_ticket;
 
 static _Atomic uint64_t last_ticket;
 static _Atomic uint64_t n_modules;
+static _Atomic uint32_t n_pool_requests;
 
 uint64_t gmd_use_bytes(uint32_t gpu)
 {
@@ -115,6 +116,16 @@ bool gmd_use_refresh(void)
     return true;
 }
 
+void gmd_use_begin_pool_request(void)
+{
+    n_pool_requests++;
+}
+
+void gmd_use_end_pool_request(void)
+{
+    n_pool_requests--;
+}
+
 void gmd_use_note_pool_growth(uint32_t gpu, uint64_t bytes)
 {
     if (gmd_use_refresh())
@@ -152,7 +163,8 @@ bool gmd_use_measure(uint32_t gpu)
     int64_t driver_bytes = gmd_mailbox_ask(&GMD_REPORT(MEASURE, measure, &measure), &measure.id);
     if (driver_bytes <= 0)
         return true;
-    if (sample_explained(gpu, &explained_bytes) != state)
+    /* In this order: a request that has returned shows in the state. */
+    if (n_pool_requests > 0 || sample_explained(gpu, &explained_bytes) != state)
         return false;
 
     gmd_ledger_lock();

@@ -14,6 +14,10 @@ uint64_t gmd_use_bytes(uint32_t gpu);
 /* Asks about pools, graphs and local memory. Returns false if the driver cannot be asked now. */
 bool gmd_use_refresh(void);
 
+/* Around a request to a pool. NVML shows a pool's growth before the pool admits to it. */
+void gmd_use_begin_pool_request(void);
+void gmd_use_end_pool_request(void);
+
 /* A pool has grown by at most this much. */
 void gmd_use_note_pool_growth(uint32_t gpu, uint64_t bytes);
 

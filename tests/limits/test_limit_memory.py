@@ -33,6 +33,20 @@ def test_every_kind_of_request_is_charged_and_refused(node, words):
     assert job.log == ""
 
 
+@pytest.mark.sim_only
+def test_a_pool_that_is_growing_is_charged_once(node):
+    job = limited(node, "2G")
+    before = free(job)
+    node.fault("pool-growth-hang")
+    job.call("background", "alloc_async", GIB)
+    job.call("sleep", 300)  # Until the last reading of NVML is stale.
+    during = free(job)
+    node.fault("pool-growth-hang", on=False)
+    job.call("join")
+    assert during >= free(job) == before - GIB
+    assert job.log == ""
+
+
 @pytest.mark.parametrize("command", ["alloc", "vmm_create"])
 def test_the_limit_bounds_nvmls_figure_and_all_of_it_can_be_used(node, command):
     job = limited(node, "2G")

@@ -54,6 +54,13 @@ void sim_unlock(void)
     pthread_mutex_unlock(&lock);
 }
 
+void sim_hang_unlocked(const char *fault)
+{
+    sim_unlock();
+    sim_fault_hang(fault);
+    sim_lock();
+}
+
 void sim_change_begin(void)
 {
     while (changing)

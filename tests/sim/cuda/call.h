@@ -61,6 +61,9 @@ void sim_call_set_ready(void);
 void sim_lock(void);
 void sim_unlock(void);
 
+/* Lets other calls through for as long as the fault is on. */
+void sim_hang_unlocked(const char *fault);
+
 /* Brackets a change to contexts or modules, which drops the lock midway to raise callbacks. */
 void sim_change_begin(void);
 void sim_change_end(void);

@@ -106,16 +106,9 @@ static CUresult start_context(CUcontext context)
     return CUDA_SUCCESS;
 }
 
-static void hang_unlocked(const char *fault)
-{
-    sim_unlock();
-    sim_fault_hang(fault);
-    sim_lock();
-}
-
 static CUresult start_once(CUcontext context)
 {
-    hang_unlocked("context-hang");
+    sim_hang_unlocked("context-hang");
     sim_change_begin();
     CUresult result = context->alive ? CUDA_SUCCESS : start_context(context);
     sim_change_end();
@@ -297,7 +290,7 @@ SIM_API(cuCtxGetApiVersion, (CUcontext context, unsigned *out), context, out)
 SIM_API(cuCtxGetLimit, (size_t * out, CUlimit limit), out, limit)
 {
     CUcontext context;
-    hang_unlocked("query-hang");
+    sim_hang_unlocked("query-hang");
     SIM_REQUIRE(p->pvalue);
     SIM_TRY(sim_context_current(&context));
     SIM_TRY(sim_capture_check());

@@ -80,6 +80,8 @@ static CUresult allocate(CUmemoryPool pool, uint64_t size_bytes, CUdeviceptr *ou
     if (needed_bytes > pool->reserved_bytes) {
         if (!pool->uncharged)
             SIM_TRY(sim_device_charge(pool->device, needed_bytes - pool->reserved_bytes));
+        if (sim_fault("pool-growth-hang"))
+            sim_hang_unlocked("pool-growth-hang");
         pool->reserved_bytes = needed_bytes;
         pool->reserved_high_bytes = GMD_MAX(pool->reserved_high_bytes, needed_bytes);
     }
