@@ -7,7 +7,7 @@ from plan import is_judged
 from session import in_parallel
 
 MAX_PROCESSES = 56  # Each has a context of over 0.5 GiB.
-MAX_WORKLOAD_GIB = 45
+MAX_WORKLOAD_GIB = 36
 
 
 def batches(rounds, max_processes):
