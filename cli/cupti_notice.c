@@ -9,7 +9,7 @@
 static void say(const char *where, const char *cure)
 {
     gmd_say("note: this starts CUPTI %s: CUDA graphs replay 25%% slower or more while it records "
-            "and about 6%% after, and cuda-checkpoint fails%s",
+            "and 6%% or more after, and cuda-checkpoint fails%s",
             where, cure);
 }
 
