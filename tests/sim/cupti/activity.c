@@ -35,7 +35,7 @@ CUptiResult sim_activity_time(uint64_t *out)
 bool sim_activity_is_enabled(CUpti_ActivityKind kind)
 {
     for (int subscriber = 0; subscriber < SIM_N_SUBSCRIBERS; subscriber++)
-        if (atomic_load_explicit(&enabled[kind][subscriber], memory_order_relaxed))
+        if (enabled[kind][subscriber])
             return true;
     return false;
 }
