@@ -8,6 +8,7 @@
 #include "daemon/model/jobs/placement.h"
 #include "daemon/model/node.h"
 #include "proto/kind.h"
+#include "proto/launch_columns.h"
 #include "proto/limits.h"
 
 #define GMD_GAPS_MAX 32U
@@ -114,17 +115,6 @@ struct gmd_span {
     uint64_t duration_ns;
     uint32_t region;
     uint32_t thread;
-};
-
-/* A row of LaunchTotals. */
-struct gmd_launch_totals {
-    uint64_t count;
-    uint64_t n_timed; /* At most count. With 0 the three times are 0 too. */
-    uint64_t estimated_ns;
-    uint64_t min_ns;
-    uint64_t max_ns;
-    uint32_t grid[3];
-    uint32_t block[3];
 };
 
 struct gmd_proc_work {

@@ -5,44 +5,18 @@
 #include "common/array.h"
 #include "injector/kernels/rows.h"
 #include "injector/stream/encode.h"
+#include "proto/launch_columns.h"
 
-#define BATCH_WORKS 256U
 #define MAX_MODELS 64U
 #define FULL_GPU_THREADS 262144.0
 
-static struct {
-    size_t n_works;
-    uint32_t work[BATCH_WORKS];
-    uint64_t count[BATCH_WORKS];
-    uint64_t n_timed[BATCH_WORKS];
-    uint64_t estimated_ns[BATCH_WORKS];
-    uint64_t min_ns[BATCH_WORKS];
-    uint64_t max_ns[BATCH_WORKS];
-    uint32_t shape[6][BATCH_WORKS];
-} batch;
+static struct gmd_launch_columns batch;
 
 static int encode_batch(struct gmd_buffer *out)
 {
-    size_t n = batch.n_works;
-    Gmd__LaunchTotals message = GMD__LAUNCH_TOTALS__INIT;
-
-    message.work = batch.work;
-    message.count = batch.count;
-    message.n_timed = batch.n_timed;
-    message.estimated_ns = batch.estimated_ns;
-    message.min_ns = batch.min_ns;
-    message.max_ns = batch.max_ns;
-    message.grid_x = batch.shape[0];
-    message.grid_y = batch.shape[1];
-    message.grid_z = batch.shape[2];
-    message.block_x = batch.shape[3];
-    message.block_y = batch.shape[4];
-    message.block_z = batch.shape[5];
-    message.n_work = message.n_count = message.n_n_timed = message.n_estimated_ns = n;
-    message.n_min_ns = message.n_max_ns = message.n_grid_x = message.n_grid_y = n;
-    message.n_grid_z = message.n_block_x = message.n_block_y = message.n_block_z = n;
-    batch.n_works = 0;
-    return n > 0 ? gmd_encode_report(out, &GMD_REPORT(LAUNCHES, launches, &message)) : 0;
+    Gmd__LaunchTotals message = gmd_launch_columns_take(&batch);
+    return message.n_work > 0 ? gmd_encode_report(out, &GMD_REPORT(LAUNCHES, launches, &message))
+                              : 0;
 }
 
 /* Returns one of the work's rows that has changed, or NULL. Each then counts as sent. */
@@ -112,15 +86,16 @@ static void add_to_batch(const struct gmd_kernel_row *first, const struct gmd_ke
         times.sum_ns += row->closed_ns + (double)(row->sent_count - row->closed_count) *
                                              estimate_mean_ns(row, models, n_models);
 
-    size_t i = batch.n_works++;
-    batch.work[i] = first->work;
-    batch.count[i] = count;
-    batch.n_timed[i] = GMD_MIN(times.n_timed, count);
-    batch.estimated_ns[i] = (uint64_t)times.sum_ns;
-    batch.min_ns[i] = times.n_timed ? times.min_ns : 0;
-    batch.max_ns[i] = times.max_ns;
-    for (size_t axis = 0; axis < GMD_COUNT(batch.shape); axis++)
-        batch.shape[axis][i] = recent->shape[axis];
+    struct gmd_launch_totals totals = {
+        .count = count,
+        .n_timed = GMD_MIN(times.n_timed, count),
+        .estimated_ns = (uint64_t)times.sum_ns,
+        .min_ns = times.n_timed ? times.min_ns : 0,
+        .max_ns = times.max_ns,
+        .grid = {recent->shape[0], recent->shape[1], recent->shape[2]},
+        .block = {recent->shape[3], recent->shape[4], recent->shape[5]},
+    };
+    gmd_launch_columns_add(&batch, first->work, &totals);
 }
 
 int gmd_launch_totals_encode(struct gmd_buffer *out, bool is_new_connection)
@@ -135,7 +110,7 @@ int gmd_launch_totals_encode(struct gmd_buffer *out, bool is_new_connection)
         const struct gmd_kernel_row *changed = take_changes(row);
         if (changed || is_new_connection)
             add_to_batch(row, changed ? changed : row);
-        if (batch.n_works == BATCH_WORKS)
+        if (batch.n_rows == GMD_LAUNCH_ROWS_MAX)
             r = encode_batch(out);
     }
     gmd_rows_unlock();
