@@ -2,8 +2,8 @@
 #ifndef GMD_CLI_CUPTI_NOTICE_H
 #define GMD_CLI_CUPTI_NOTICE_H
 
-#include "cli/answer.h"
-#include "cli/options.h"
+#include "cli/base/answer.h"
+#include "cli/base/options.h"
 
 /* One line on stderr. */
 void gmd_cupti_notice_say(void);

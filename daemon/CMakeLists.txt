@@ -1,14 +1,13 @@
 add_subdirectory(history)
-add_subdirectory(model)
 add_subdirectory(symbols)
 add_subdirectory(../systemd systemd)
 
-add_library(gmd_discard STATIC discard.c)
+add_library(gmd_discard STATIC core/discard.c)
 target_link_libraries(gmd_discard PUBLIC Threads::Threads)
 
 # All but main, so that tests can link the parts.
 add_library(gmd_daemon STATIC
-    config.c daemon.c log.c quota.c systemd.c turns.c
+    daemon.c core/config.c core/log.c core/quota.c core/systemd.c core/turns.c
     exporter/address.c exporter/exporter.c exporter/gpus.c exporter/health.c exporter/http.c
     exporter/jobs.c exporter/kinds.c exporter/limits.c exporter/page.c exporter/processes.c
     exporter/scrape.c

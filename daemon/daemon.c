@@ -4,9 +4,9 @@
 
 #include "common/array.h"
 #include "common/clock.h"
-#include "daemon/log.h"
+#include "daemon/core/log.h"
+#include "daemon/core/systemd.h"
 #include "daemon/server/ingest.h"
-#include "daemon/systemd.h"
 
 /* How long busy connections are read before the loop looks for anything else. */
 #define READ_SLICE_NS GMD_MS

@@ -11,10 +11,10 @@
 #include <unistd.h>
 
 #include "common/units.h"
+#include "daemon/core/error.h"
+#include "daemon/core/log.h"
+#include "daemon/core/systemd.h"
 #include "daemon/daemon.h"
-#include "daemon/error.h"
-#include "daemon/log.h"
-#include "daemon/systemd.h"
 
 #define EXIT_USAGE 2
 

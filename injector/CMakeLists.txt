@@ -35,12 +35,12 @@ add_library(gpumem SHARED
     regions/kokkos.c regions/launches.c regions/nvtx.c regions/strings.c
     stream/hello.c stream/link.c stream/mailbox.c stream/sender.c stream/status.c
     throttle/throttle.c
-    torch/bridge.c torch/figures.c torch/interpreter.c torch/python_api.c torch/tensors.c
-    torch/torch.c "${CMAKE_CURRENT_BINARY_DIR}/torch_watcher.c")
+    allocators/torch/bridge.c allocators/torch/figures.c allocators/torch/interpreter.c allocators/torch/python_api.c allocators/torch/tensors.c
+    allocators/torch/torch.c "${CMAKE_CURRENT_BINARY_DIR}/torch_watcher.c")
 add_custom_command(OUTPUT torch_watcher.c
                    COMMAND "${CMAKE_COMMAND}" "-DOUTPUT=${CMAKE_CURRENT_BINARY_DIR}/torch_watcher.c"
-                           -P "${CMAKE_CURRENT_SOURCE_DIR}/torch/embed.cmake"
-                   DEPENDS torch/embed.cmake torch/watcher.py VERBATIM)
+                           -P "${CMAKE_CURRENT_SOURCE_DIR}/allocators/torch/embed.cmake"
+                   DEPENDS allocators/torch/embed.cmake allocators/torch/watcher.py VERBATIM)
 target_link_libraries(gpumem PRIVATE gmd_collector gmd_direct_hooks gmd_stacks gmd_ledger gmd_pace)
 # A thunk's struct of arguments is read as CUDA's struct of the same layout.
 target_compile_options(gpumem PRIVATE -fno-strict-aliasing)

@@ -10,6 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "injector/allocators/torch/torch.h"
 #include "injector/counters/counting.h"
 #include "injector/cupti/activity_queue.h"
 #include "injector/cupti/start.h"
@@ -26,7 +27,6 @@
 #include "injector/stream/hello.h"
 #include "injector/stream/sender.h"
 #include "injector/throttle/throttle.h"
-#include "injector/torch/torch.h"
 
 /*
  * Exit is delayed by under a second in all, with 100 ms left for destroying a context beside a

@@ -2,6 +2,7 @@
 
 #include "common/array.h"
 #include "common/map.h"
+#include "injector/allocators/torch/torch.h"
 #include "injector/calls/loads.h"
 #include "injector/cupti/activity.h"
 #include "injector/hooks/hooks.h"
@@ -16,7 +17,6 @@
 #include "injector/stream/mailbox.h"
 #include "injector/suspension.h"
 #include "injector/throttle/throttle.h"
-#include "injector/torch/torch.h"
 
 #define SAMPLE_PERIOD_NS (100 * GMD_MS)
 #define FLUSH_PERIOD_NS (500 * GMD_MS)

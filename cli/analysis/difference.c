@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/message.h"
+#include "cli/base/message.h"
 #include "common/array.h"
 
 static char *identify(json_object *group)

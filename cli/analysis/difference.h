@@ -2,7 +2,7 @@
 #ifndef GMD_CLI_DIFFERENCE_H
 #define GMD_CLI_DIFFERENCE_H
 
-#include "cli/answer.h"
+#include "cli/base/answer.h"
 
 /*
  * Returns the answer of `diff`. Stacks match by function, file name and line, or where those are

@@ -181,10 +181,10 @@ static int add_rule(struct gmd_suppressions *suppressions, char *line, struct gm
             continue;
         const char *pattern = trim(colon + 1);
         if (!*pattern)
-            return gmd_explain(error, -EINVAL, "'%s:' needs a pattern", kinds[i].name);
+            return GMD_FAIL(error, -EINVAL, "'%s:' needs a pattern", kinds[i].name);
         if (gmd_array_reserve(&suppressions->rules, &suppressions->capacity,
                               suppressions->n_rules + 1, sizeof(*suppressions->rules)) < 0)
-            return gmd_explain(error, -ENOMEM, "out of memory");
+            return GMD_FAIL(error, -ENOMEM, "out of memory");
 
         char *text = gmd_sprintf("%s:%s", kinds[i].name, pattern);
         suppressions->rules[suppressions->n_rules++] = (struct gmd_suppression){
@@ -195,7 +195,7 @@ static int add_rule(struct gmd_suppressions *suppressions, char *line, struct gm
         };
         return 0;
     }
-    return gmd_explain(
+    return GMD_FAIL(
         error, -EINVAL,
         "'%.80s' is no rule; one starts with function:, file:, library: or leak:", line);
 }
@@ -204,7 +204,7 @@ static int read_line(struct gmd_suppressions *suppressions, char *line, size_t l
                      struct gmd_error *error)
 {
     if (memchr(line, '\0', length))
-        return gmd_explain(error, -EINVAL, "this is UTF-16 or no text at all; save it as UTF-8");
+        return GMD_FAIL(error, -EINVAL, "this is UTF-16 or no text at all; save it as UTF-8");
     if (strncmp(line, UTF8_MARK, strlen(UTF8_MARK)) == 0)
         line += strlen(UTF8_MARK);
 
@@ -230,10 +230,10 @@ int gmd_suppressions_read(struct gmd_suppressions *suppressions, FILE *file, con
     for (size_t number = 1; r == 0 && (length = getline(&line, &capacity, file)) > 0; number++) {
         r = read_line(suppressions, line, (size_t)length, error);
         if (r < 0)
-            gmd_explain(error, r, "%s:%zu: %s", name, number, error->message);
+            gmd_error_set(error, "%s:%zu: %s", name, number, error->message);
     }
     if (r == 0 && ferror(file))
-        r = gmd_explain(error, -EIO, "cannot read %s: %s", name, strerror(errno));
+        r = GMD_FAIL(error, -EIO, "cannot read %s: %s", name, strerror(errno));
     free(line);
     return r;
 }
@@ -250,7 +250,7 @@ int gmd_suppressions_init(struct gmd_suppressions *suppressions, const struct gm
         const char *path = options->suppressions.items[i];
         FILE *file = fopen(path, "re");
         if (!file)
-            return gmd_explain(error, -EIO, "cannot read %s: %s", path, strerror(errno));
+            return GMD_FAIL(error, -EIO, "cannot read %s: %s", path, strerror(errno));
         r = gmd_suppressions_read(suppressions, file, path, error);
         fclose(file);
     }

@@ -38,7 +38,7 @@ static int write_format(FILE *file, const struct format *format, const struct gm
                         struct gmd_error *error)
 {
     if (format->is_binary && isatty(fileno(file)))
-        return gmd_explain(error, -EINVAL, "%s is binary; give -o FILE, or a pipe", format->name);
+        return GMD_FAIL(error, -EINVAL, "%s is binary; give -o FILE, or a pipe", format->name);
     if (format->from_records)
         return gmd_export_records(file, format->from_records, format->scope, options, error);
 

@@ -73,7 +73,7 @@ static int answer_for(const struct gmd_chips *chips, const struct gmd_options *o
 {
     const char *pattern = options->operands.n_items > 0 ? options->operands.items[0] : NULL;
     struct gmd_catalogue *catalogue = NULL;
-    struct gmd_metric_error error;
+    struct gmd_error error;
     json_object *answer = gmd_answer_new();
 
     int r = gmd_catalogue_new(&catalogue, chips->cupti, chips->names[0], NULL, &error);

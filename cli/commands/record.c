@@ -79,7 +79,7 @@ static int record_to(const char *path, const struct gmd_options *options, struct
         gmd_say("recording to %s; Ctrl-C stops", path);
     r = gmd_recorder_write(&recorder, error);
     if (r < 0)
-        return gmd_explain(error, r, "%s; the capture is incomplete", error->message);
+        return GMD_FAIL(error, r, "%s; the capture is incomplete", error->message);
     report(options);
     return 0;
 }

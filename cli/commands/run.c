@@ -135,7 +135,7 @@ static void start_recording(struct run *run)
     int error = pthread_create(&run->recorder_thread, NULL, record, run);
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
     if (error) {
-        gmd_explain(&run->capture_error, 0, "cannot start a thread: %s", strerror(error));
+        gmd_error_set(&run->capture_error, "cannot start a thread: %s", strerror(error));
         gmd_connection_close(&run->recorder.connection);
         run->is_recording = false;
     }

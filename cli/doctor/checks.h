@@ -2,9 +2,9 @@
 #ifndef GMD_DOCTOR_CHECKS_H
 #define GMD_DOCTOR_CHECKS_H
 
+#include "cli/base/options.h"
 #include "cli/doctor/findings.h"
 #include "cli/doctor/probe.h"
-#include "cli/options.h"
 #include "common/socket_path.h"
 
 /* settings.c */

@@ -2,8 +2,8 @@
 #ifndef GMD_DOCTOR_FINDINGS_H
 #define GMD_DOCTOR_FINDINGS_H
 
-#include "cli/answer.h"
-#include "cli/message.h"
+#include "cli/base/answer.h"
+#include "cli/base/message.h"
 
 /* One check may make several findings. */
 struct gmd_check {

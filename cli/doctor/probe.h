@@ -7,7 +7,7 @@
 
 #include <sys/types.h>
 
-#include "cli/answer.h"
+#include "cli/base/answer.h"
 #include "common/units.h"
 
 /* It makes both allocations, and gives the second back. */

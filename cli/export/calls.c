@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "daemon/model/libraries.h"
+#include "model/libraries.h"
 
 static void add_frame(struct gmd_call_path *path, const char *function, const char *file,
                       int64_t line)

@@ -2,7 +2,7 @@
 #ifndef GMD_CLI_COUNTER_TOTALS_H
 #define GMD_CLI_COUNTER_TOTALS_H
 
-#include "cli/message.h"
+#include "cli/base/message.h"
 
 struct gmd_counter_total {
     const char *kernel; /* Demangled, and not yet printable. */

@@ -8,10 +8,10 @@
 #include "cli/export/names.h"
 #include "cli/export/replay.h"
 #include "common/units.h"
-#include "daemon/model/counters.h"
-#include "daemon/model/oom.h"
-#include "daemon/model/regions.h"
-#include "daemon/model/select.h"
+#include "model/counters.h"
+#include "model/oom.h"
+#include "model/regions.h"
+#include "model/select.h"
 
 #define HEADER                                                                                     \
     "seconds,host,pid,rank,event,bytes,total_bytes,address,duration_ns,stream,thread,gpu,space,"   \

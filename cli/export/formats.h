@@ -2,7 +2,7 @@
 #ifndef GMD_CLI_FORMATS_H
 #define GMD_CLI_FORMATS_H
 
-#include "cli/options.h"
+#include "cli/base/options.h"
 
 struct gmd_answer_source;
 struct gmd_export;

@@ -2,10 +2,10 @@
 
 #include <stdlib.h>
 
-#include "cli/message.h"
+#include "cli/base/message.h"
 #include "cli/source/demangle.h"
-#include "daemon/model/frames.h"
-#include "daemon/model/regions.h"
+#include "model/frames.h"
+#include "model/regions.h"
 
 char *gmd_name_region(const struct gmd_proc *proc, uint32_t region)
 {

@@ -41,7 +41,7 @@ static void remove_draft_at_exit(void)
 static int explain_errno(const struct gmd_output *output, struct gmd_error *error)
 {
     int code = errno ? errno : EIO;
-    return gmd_explain(error, -code, "cannot write %s: %s", output->name, strerror(code));
+    return GMD_FAIL(error, -code, "cannot write %s: %s", output->name, strerror(code));
 }
 
 static bool is_same_file(const struct stat *a, const struct stat *b)
@@ -115,8 +115,8 @@ int gmd_output_open(struct gmd_output *output, const struct gmd_options *options
                                : explain_errno(output, error);
 
     if (S_ISREG(target.st_mode) && is_input(options, &target))
-        return gmd_explain(error, -EEXIST, "%s is a capture; choose another name for the output",
-                           output->name);
+        return GMD_FAIL(error, -EEXIST, "%s is a capture; choose another name for the output",
+                        output->name);
     if (fstat(STDOUT_FILENO, &standard) == 0 && is_same_file(&standard, &target))
         return 0;
     if (!S_ISREG(target.st_mode)) {

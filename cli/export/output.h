@@ -5,7 +5,7 @@
 #ifndef GMD_CLI_OUTPUT_H
 #define GMD_CLI_OUTPUT_H
 
-#include "cli/options.h"
+#include "cli/base/options.h"
 
 struct gmd_output {
     FILE *file;

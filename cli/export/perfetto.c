@@ -7,7 +7,7 @@
 #include "cli/export/names.h"
 #include "cli/export/replay.h"
 #include "common/array.h"
-#include "daemon/model/oom.h"
+#include "model/oom.h"
 
 /* Above any real PID or thread id. */
 #define FIRST_MADE_UP_ID 5000000U

@@ -197,7 +197,7 @@ static int write_gzipped(FILE *file, const struct gmd_buffer *bytes, struct gmd_
     }
     deflateEnd(&stream);
     if (status != Z_STREAM_END)
-        return gmd_explain(error, -EIO, "cannot compress the profile: %s", zError(status));
+        return GMD_FAIL(error, -EIO, "cannot compress the profile: %s", zError(status));
     return 0;
 }
 

@@ -6,8 +6,8 @@
 
 #include "cli/export/replay.h"
 #include "common/array.h"
-#include "daemon/model/registry.h"
-#include "daemon/model/select.h"
+#include "model/registry.h"
+#include "model/select.h"
 
 #define RECORD_ADVICE "`gpumemctl run -o` or `record` keeps every event"
 
@@ -38,9 +38,9 @@ static int choose_processes(struct gmd_export *export, enum gmd_record_scope sco
     if (r < 0)
         return r;
     if (!proc->traced)
-        return gmd_explain(export->error, -ENODATA, "process %u is not traced: %s", proc->pid,
-                           proc->untraced_reason ? proc->untraced_reason
-                                                 : "start it with `gpumemctl run`");
+        return GMD_FAIL(export->error, -ENODATA, "process %u is not traced: %s", proc->pid,
+                        proc->untraced_reason ? proc->untraced_reason
+                                              : "start it with `gpumemctl run`");
     add_process(export, proc);
     return 0;
 }

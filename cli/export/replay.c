@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "common/array.h"
-#include "daemon/model/select.h"
+#include "model/select.h"
 
 struct account {
     uint64_t bytes, peak_bytes;

@@ -10,7 +10,7 @@
 #include "cli/source/captures.h"
 #include "cli/source/connection.h"
 #include "common/array.h"
-#include "daemon/model/capture_reader.h"
+#include "model/capture_reader.h"
 
 #define APPEND(table, item)                                                                        \
     do {                                                                                           \
@@ -153,7 +153,7 @@ static int load_from_daemon(struct gmd_model *model, const struct gmd_options *o
 
     struct gmd_capture_reader *reader;
     if (gmd_capture_reader_new(&reader, model) < 0)
-        return gmd_explain(error, -ENOMEM, "out of memory");
+        return GMD_FAIL(error, -ENOMEM, "out of memory");
     struct gmd_connection connection;
     int r = gmd_connection_open(&connection, options->socket, options->timeout_ns, error);
     if (r == 0)
@@ -187,14 +187,14 @@ int gmd_spool_init(struct gmd_spool *spool, const struct gmd_options *options, b
     *spool = (struct gmd_spool){
         .reels = GMD_MAP_INIT(struct gmd_reel *), .keeps_work = keeps_work, .fd = -1};
     if (gmd_model_new(&spool->model, &model_options) < 0)
-        return gmd_explain(error, -ENOMEM, "out of memory");
+        return GMD_FAIL(error, -ENOMEM, "out of memory");
     int r = options->files.n_items > 0 ? gmd_captures_load(spool->model, &options->files, error)
                                        : load_from_daemon(spool->model, options, error);
     if (r == 0 && spool->failure)
-        return gmd_explain(error, spool->failure,
-                           "cannot write a temporary file in %s: %s; set TMPDIR to a folder with "
-                           "room for the capture",
-                           temporary_folder(), strerror(-spool->failure));
+        return GMD_FAIL(error, spool->failure,
+                        "cannot write a temporary file in %s: %s; set TMPDIR to a folder with "
+                        "room for the capture",
+                        temporary_folder(), strerror(-spool->failure));
 
     size_t cursor = 0;
     for (struct gmd_reel **reel; (reel = gmd_map_next(&spool->reels, &cursor));)
@@ -229,6 +229,6 @@ Gmd__Report *gmd_spool_read(struct gmd_spool *spool, const struct gmd_spooled_re
         (ssize_t)report->size_bytes)
         unpacked = gmd__report__unpack(NULL, report->size_bytes, spool->scratch.data);
     if (!unpacked)
-        gmd_explain(error, -EIO, "cannot read back a temporary file in %s", temporary_folder());
+        gmd_error_set(error, "cannot read back a temporary file in %s", temporary_folder());
     return unpacked;
 }

@@ -5,8 +5,8 @@
 #ifndef GMD_CLI_SPOOL_H
 #define GMD_CLI_SPOOL_H
 
-#include "cli/options.h"
-#include "daemon/model/proc.h"
+#include "cli/base/options.h"
+#include "model/proc.h"
 
 /* A change of the daemon's history. Sorting by time and then order keeps each point together. */
 struct gmd_past_change {

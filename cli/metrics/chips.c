@@ -11,7 +11,7 @@
 
 #include "cli/run/environment.h"
 #include "common/cupti_search.h"
-#include "metrics/cupti_abi.h"
+#include "counters/metrics/cupti_abi.h"
 
 const char *const gmd_products[][2] = {
     {"V100", "GV100"}, {"T4", "TU104"},    {"A100", "GA100"}, {"A30", "GA100"},  {"A10", "GA102"},
@@ -117,13 +117,13 @@ int gmd_chips_find(struct gmd_chips *out, const char *named, const char *program
     *out = (struct gmd_chips){.cupti = gmd_cupti_search(&hints)};
     free(own_folder);
     if (!out->cupti)
-        return gmd_explain(error, -ENOENT,
-                           "CUPTI, which has the list of metrics, was not found; install it, or "
-                           "set GPUMEM_CUPTI to the path of libcupti.so");
+        return GMD_FAIL(error, -ENOENT,
+                        "CUPTI, which has the list of metrics, was not found; install it, or "
+                        "set GPUMEM_CUPTI to the path of libcupti.so");
     if (named && lacks_its_driver(out->cupti))
-        return gmd_explain(error, -ENOSYS,
-                           "this CUPTI needs NVIDIA's driver; where there is none, set "
-                           "GPUMEM_CUPTI to the libcupti.so of CUDA 12.6.2 to 13.1");
+        return GMD_FAIL(error, -ENOSYS,
+                        "this CUPTI needs NVIDIA's driver; where there is none, set "
+                        "GPUMEM_CUPTI to the libcupti.so of CUDA 12.6.2 to 13.1");
     if (named)
         add_chip(out, named);
     name_gpus(out, &driver);

@@ -2,7 +2,7 @@
 #ifndef GMD_CLI_CHIPS_H
 #define GMD_CLI_CHIPS_H
 
-#include "cli/message.h"
+#include "cli/base/message.h"
 
 #define GMD_CHIPS_MAX 4U
 

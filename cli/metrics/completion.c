@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "cli/metrics/chips.h"
-#include "metrics/derived.h"
+#include "counters/metrics/derived.h"
 
 static void offer_names(const char *word)
 {

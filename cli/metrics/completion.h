@@ -2,7 +2,7 @@
 #ifndef GMD_CLI_METRIC_COMPLETION_H
 #define GMD_CLI_METRIC_COMPLETION_H
 
-#include "cli/options.h"
+#include "cli/base/options.h"
 
 /* Prints candidates for word, as gmd_complete does; none for an option that takes no such name. */
 void gmd_metrics_offer_values(enum gmd_option option, const char *word);

@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/message.h"
-#include "metrics/derived.h"
-#include "metrics/plan.h"
+#include "cli/base/message.h"
+#include "counters/metrics/derived.h"
+#include "counters/metrics/plan.h"
 
 static const char *const kinds[GMD_N_METRIC_TYPES] = {"counter", "ratio", "throughput"};
 
@@ -78,7 +78,7 @@ static void add_suffixes(json_object *entry, struct gmd_catalogue *catalogue, co
 }
 
 /* Adds nothing if the chip cannot measure it. */
-static int add_in_full(struct listing *listing, const char *name, struct gmd_metric_error *error)
+static int add_in_full(struct listing *listing, const char *name, struct gmd_error *error)
 {
     const struct gmd_preset *preset = gmd_preset_find(name);
     struct gmd_metric_plan *plan;
@@ -109,7 +109,7 @@ static bool is_wanted(const struct listing *listing, const char *name)
 
 static void add_matches(struct listing *listing)
 {
-    struct gmd_metric_error ignored;
+    struct gmd_error ignored;
 
     for (const struct gmd_preset *row = gmd_presets; row->name; row++)
         if (is_wanted(listing, row->name))
@@ -131,7 +131,7 @@ static void add_matches(struct listing *listing)
 }
 
 int gmd_metrics_list(json_object *answer, struct gmd_catalogue *catalogue, const char *pattern,
-                     struct gmd_metric_error *error)
+                     struct gmd_error *error)
 {
     struct listing listing = {
         .metrics = gmd_list_new(), .catalogue = catalogue, .pattern = pattern};
@@ -150,13 +150,13 @@ int gmd_metrics_list(json_object *answer, struct gmd_catalogue *catalogue, const
         return 0;
     if (is_name) /* The error offers the nearest. */
         return -ENOENT;
-    return gmd_metric_fail(error, -ENOENT, "no metric of %s matches '%s'%s",
-                           gmd_catalogue_chip(catalogue), pattern ? pattern : "",
-                           listing.has_regex ? "" : ", which is no regular expression");
+    return GMD_FAIL(error, -ENOENT, "no metric of %s matches '%s'%s", gmd_catalogue_chip(catalogue),
+                    pattern ? pattern : "",
+                    listing.has_regex ? "" : ", which is no regular expression");
 }
 
 int gmd_metrics_count_passes(json_object *answer, struct gmd_catalogue *catalogue,
-                             const char *names, struct gmd_metric_error *error)
+                             const char *names, struct gmd_error *error)
 {
     struct gmd_metric_plan *plan;
     int r = gmd_metric_plan_new(&plan, catalogue, names, error);

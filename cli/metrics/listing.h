@@ -2,17 +2,17 @@
 #ifndef GMD_CLI_METRIC_LISTING_H
 #define GMD_CLI_METRIC_LISTING_H
 
-#include "cli/answer.h"
-#include "metrics/catalogue.h"
+#include "cli/base/answer.h"
+#include "counters/metrics/catalogue.h"
 
 /* Both give the answer its fields, and return 0, -EINVAL for wrong input, or another errno. */
 
 /* pattern may be NULL. One that is a metric's whole name puts that first, with its details. */
 int gmd_metrics_list(json_object *answer, struct gmd_catalogue *catalogue, const char *pattern,
-                     struct gmd_metric_error *error);
+                     struct gmd_error *error);
 
 /* Uses the catalogue up. */
 int gmd_metrics_count_passes(json_object *answer, struct gmd_catalogue *catalogue,
-                             const char *names, struct gmd_metric_error *error);
+                             const char *names, struct gmd_error *error);
 
 #endif

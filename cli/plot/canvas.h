@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "cli/message.h"
+#include "cli/base/message.h"
 
 struct gmd_spot {
     double x, y;

@@ -169,17 +169,17 @@ static int finish(struct gmd_canvas *canvas, struct gmd_error *error)
         status = cairo.surface_write_to_png_stream(png->surface, write_piece, png->file);
     free_png(png);
     if (status != 0)
-        return gmd_explain(error, -EIO, "cairo cannot draw the picture: %s",
-                           cairo.status_to_string(status));
+        return GMD_FAIL(error, -EIO, "cairo cannot draw the picture: %s",
+                        cairo.status_to_string(status));
     return 0;
 }
 
 int gmd_png_new(struct gmd_canvas **out, const struct gmd_sheet *sheet, struct gmd_error *error)
 {
     if (!open_cairo())
-        return gmd_explain(error, -ENOSYS,
-                           "PNG needs cairo (" CAIRO_LIBRARY "), which cannot be loaded; install "
-                           "it, or write an .svg, which needs nothing");
+        return GMD_FAIL(error, -ENOSYS,
+                        "PNG needs cairo (" CAIRO_LIBRARY "), which cannot be loaded; install "
+                        "it, or write an .svg, which needs nothing");
 
     struct png *png = gmd_must(malloc(sizeof(*png)));
     *png = (struct png){.canvas = {draw_shape, draw_text, finish}, .file = sheet->file};

@@ -6,7 +6,7 @@
 
 #include "cli/render/table.h"
 #include "common/array.h"
-#include "daemon/model/libraries.h"
+#include "model/libraries.h"
 
 #define DEFAULT_FRAMES 8U
 

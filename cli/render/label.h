@@ -2,7 +2,7 @@
 #ifndef GMD_CLI_LABEL_H
 #define GMD_CLI_LABEL_H
 
-#include "cli/answer.h"
+#include "cli/base/answer.h"
 #include "cli/render/screen.h"
 
 /* The text lasts to the end of the calling expression. */

@@ -2,7 +2,7 @@
 #ifndef GMD_CLI_PRESENT_H
 #define GMD_CLI_PRESENT_H
 
-#include "cli/answer.h"
+#include "cli/base/answer.h"
 #include "cli/render/screen.h"
 
 typedef void gmd_draw_fn(struct gmd_screen *screen, json_object *answer,

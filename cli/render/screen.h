@@ -2,7 +2,7 @@
 #ifndef GMD_CLI_SCREEN_H
 #define GMD_CLI_SCREEN_H
 
-#include "cli/options.h"
+#include "cli/base/options.h"
 
 enum gmd_style {
     GMD_PLAIN,

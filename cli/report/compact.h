@@ -2,7 +2,7 @@
 #ifndef GMD_REPORT_COMPACT_H
 #define GMD_REPORT_COMPACT_H
 
-#include "cli/answer.h"
+#include "cli/base/answer.h"
 
 struct gmd_compactor {
     json_object *frames;   /* Borrowed from the report: each frame once. */

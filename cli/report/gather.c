@@ -327,7 +327,7 @@ int gmd_report_gather(json_object **out, struct gmd_answer_source *source,
 
     int r = gmd_ask(source, &query, &listing, error);
     if (r == 0 && gmd_length(gmd_field(listing, "processes")) == 0)
-        r = gmd_explain(error, -ESRCH, "no process matches; see `gpumemctl ps --all`");
+        r = GMD_FAIL(error, -ESRCH, "no process matches; see `gpumemctl ps --all`");
     if (r < 0) {
         json_object_put(listing);
         return r;

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "cli/message.h"
+#include "cli/base/message.h"
 
 void gmd_report_write(FILE *file, json_object *report)
 {

@@ -2,7 +2,7 @@
 #ifndef GMD_REPORT_HTML_H
 #define GMD_REPORT_HTML_H
 
-#include "cli/answer.h"
+#include "cli/base/answer.h"
 
 /* The page, before and after its data. */
 extern const char gmd_page_start[];

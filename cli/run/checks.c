@@ -33,13 +33,13 @@ static void judge_peak(struct verdict *verdict, json_object *process,
     GMD_EACH (gpu, gmd_field(process, "gpus")) {
         int64_t peak_bytes = gmd_field_int(gpu, "peak_allocated_bytes");
         if (peak_bytes == GMD_UNKNOWN && worsen(verdict, UNKNOWN))
-            gmd_explain(&verdict->reason, 0, "the peak of %s is unknown",
-                        gmd_process_title(process).text);
+            gmd_error_set(&verdict->reason, "the peak of %s is unknown",
+                          gmd_process_title(process).text);
         if (peak_bytes > limit_bytes && worsen(verdict, FAILED))
-            gmd_explain(&verdict->reason, 0, "%s peaked at %s on GPU %s, %s above the limit of %s",
-                        gmd_process_title(process).text, gmd_label_size(peak_bytes).text,
-                        gmd_process_gpu(gpu).text, gmd_label_size(peak_bytes - limit_bytes).text,
-                        gmd_label_size(limit_bytes).text);
+            gmd_error_set(&verdict->reason, "%s peaked at %s on GPU %s, %s above the limit of %s",
+                          gmd_process_title(process).text, gmd_label_size(peak_bytes).text,
+                          gmd_process_gpu(gpu).text, gmd_label_size(peak_bytes - limit_bytes).text,
+                          gmd_label_size(limit_bytes).text);
     }
 }
 
@@ -52,10 +52,10 @@ static void judge_leaks(struct verdict *verdict, json_object *process,
 
     if (!gmd_field_is(leaks, "verdict", "exited")) {
         if (worsen(verdict, UNKNOWN))
-            gmd_explain(&verdict->reason, 0, "what %s would have freed is unknown", title.text);
+            gmd_error_set(&verdict->reason, "what %s would have freed is unknown", title.text);
     } else if (gmd_length(gmd_field(leaks, "groups")) > 0 && worsen(verdict, FAILED)) {
-        gmd_explain(&verdict->reason, 0, "%s never freed %s", title.text,
-                    gmd_label_size_of(leaks, "bytes").text);
+        gmd_error_set(&verdict->reason, "%s never freed %s", title.text,
+                      gmd_label_size_of(leaks, "bytes").text);
     }
 }
 
@@ -64,13 +64,13 @@ static void judge_evidence(struct verdict *verdict, json_object *process)
     struct gmd_label title = gmd_process_title(process);
 
     if (!gmd_field_true(process, "traced") && worsen(verdict, UNKNOWN))
-        gmd_explain(&verdict->reason, 0, "%s was not traced: %s", title.text,
-                    gmd_field_text(process, "untraced_reason", "-"));
+        gmd_error_set(&verdict->reason, "%s was not traced: %s", title.text,
+                      gmd_field_text(process, "untraced_reason", "-"));
     if (!gmd_field_true(process, "complete") && worsen(verdict, UNKNOWN))
-        gmd_explain(&verdict->reason, 0, "the figures of %s are incomplete: %s", title.text,
-                    gmd_field_text(process, "incomplete_reason", "-"));
+        gmd_error_set(&verdict->reason, "the figures of %s are incomplete: %s", title.text,
+                      gmd_field_text(process, "incomplete_reason", "-"));
     if (gmd_field_is(process, "state", "running") && worsen(verdict, UNKNOWN))
-        gmd_explain(&verdict->reason, 0, "%s is still running", title.text);
+        gmd_error_set(&verdict->reason, "%s is still running", title.text);
 }
 
 static bool add_check(json_object *summary, const char *name, judge_fn *judge,
@@ -81,9 +81,9 @@ static bool add_check(json_object *summary, const char *name, judge_fn *judge,
     struct verdict verdict = {.result = PASSED};
 
     if (!gmd_field_true(summary, "complete") && worsen(&verdict, UNKNOWN))
-        gmd_explain(&verdict.reason, 0, "%s", gmd_field_text(summary, "incomplete_reason", "-"));
+        gmd_error_set(&verdict.reason, "%s", gmd_field_text(summary, "incomplete_reason", "-"));
     if (gmd_length(processes) == 0 && worsen(&verdict, UNKNOWN))
-        gmd_explain(&verdict.reason, 0, "no process used CUDA, so nothing was measured");
+        gmd_error_set(&verdict.reason, "no process used CUDA, so nothing was measured");
     GMD_EACH (process, processes) {
         judge_evidence(&verdict, process);
         judge(&verdict, process, options);

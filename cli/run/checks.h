@@ -2,8 +2,8 @@
 #ifndef GMD_CLI_CHECKS_H
 #define GMD_CLI_CHECKS_H
 
-#include "cli/answer.h"
-#include "cli/options.h"
+#include "cli/base/answer.h"
+#include "cli/base/options.h"
 
 /*
  * Gives the summary its "checks": [{"name", "result", "reason"}], where the result is "passed",

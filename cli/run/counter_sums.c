@@ -1,9 +1,9 @@
 #include "cli/run/counter_sums.h"
 
-#include "cli/message.h"
+#include "cli/base/message.h"
 #include "common/array.h"
 #include "common/units.h"
-#include "metrics/value.h"
+#include "counters/metrics/value.h"
 
 static json_object *find_metric(json_object *counters, const char *name)
 {

@@ -2,7 +2,7 @@
 #ifndef GMD_CLI_COUNTER_SUMS_H
 #define GMD_CLI_COUNTER_SUMS_H
 
-#include "cli/answer.h"
+#include "cli/base/answer.h"
 
 /* Adds a process's COUNTERS, which may be NULL, to the run's. *sum starts as NULL. */
 void gmd_sum_counters(json_object **sum, json_object *counters);

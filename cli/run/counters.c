@@ -14,7 +14,7 @@
 #include "cli/metrics/chips.h"
 #include "common/array.h"
 #include "common/clock.h"
-#include "metrics/plan.h"
+#include "counters/metrics/plan.h"
 
 enum setting {
     METRICS,
@@ -40,7 +40,7 @@ static const char *const usual_chips[] = {"GH100", "GB100", "GB202", "AD102",
 
 struct verdict {
     int r; /* -EINVAL refuses the names; another errno says that they could not be checked. */
-    struct gmd_metric_error error;
+    struct gmd_error error;
 };
 
 static const char *given(const struct gmd_options *options, enum setting setting)
@@ -81,8 +81,8 @@ static int check_pattern(const struct gmd_options *options, struct gmd_error *er
         return 0;
     }
     regerror(code, &regex, cause, sizeof(cause));
-    return gmd_explain(error, -EINVAL, "%s needs a regular expression, not '%s': %s",
-                       origin(options, KERNEL), pattern, cause);
+    return GMD_FAIL(error, -EINVAL, "%s needs a regular expression, not '%s': %s",
+                    origin(options, KERNEL), pattern, cause);
 }
 
 static int check_number(const struct gmd_options *options, enum setting setting, unsigned lowest,
@@ -93,8 +93,8 @@ static int check_number(const struct gmd_options *options, enum setting setting,
     if (!text || (!text[strspn(text, "0123456789")] && strtoull(text, NULL, 10) >= lowest &&
                   strtoull(text, NULL, 10) <= INT64_MAX))
         return 0;
-    return gmd_explain(error, -EINVAL, "%s needs a whole number from %u up, not '%s'",
-                       origin(options, setting), lowest, text);
+    return GMD_FAIL(error, -EINVAL, "%s needs a whole number from %u up, not '%s'",
+                    origin(options, setting), lowest, text);
 }
 
 static struct verdict try_names(void *cupti, const char *chip, const char *names)
@@ -120,7 +120,7 @@ static struct verdict ask_cupti(const char *names, const char *program)
     bool is_wrong_anywhere = try_names(NULL, NULL, names).r < 0;
 
     if (gmd_chips_find(&chips, NULL, program, &error) < 0) {
-        first.r = gmd_metric_fail(&first.error, -ENOENT, "%s", error.message);
+        first.r = GMD_FAIL(&first.error, -ENOENT, "%s", error.message);
         return first;
     }
     for (size_t i = 0; i < (chips.n_names ? chips.n_names : GMD_COUNT(usual_chips)); i++) {
@@ -184,8 +184,7 @@ static int check_names(const struct gmd_options *options, struct gmd_error *erro
         verdict = own;
     }
     if (verdict.r < 0)
-        return gmd_explain(error, -EINVAL, "%s: %s", origin(options, METRICS),
-                           verdict.error.message);
+        return GMD_FAIL(error, -EINVAL, "%s: %s", origin(options, METRICS), verdict.error.message);
     return 0;
 }
 
@@ -194,16 +193,15 @@ int gmd_counters_check(const struct gmd_options *options, struct gmd_error *erro
     if (!gmd_counters_wanted(options)) {
         for (enum setting setting = KERNEL; setting < N_SETTINGS; setting++)
             if (given(options, setting))
-                return gmd_explain(error, -EINVAL,
-                                   "%s chooses what --metrics measures, and needs it",
-                                   settings[setting].option);
+                return GMD_FAIL(error, -EINVAL, "%s chooses what --metrics measures, and needs it",
+                                settings[setting].option);
         return 0;
     }
 
     if (options->sm_limit_percent)
-        return gmd_explain(error, -EINVAL,
-                           "%s does not go with --sm-limit, which cannot see a replay's time",
-                           origin(options, METRICS));
+        return GMD_FAIL(error, -EINVAL,
+                        "%s does not go with --sm-limit, which cannot see a replay's time",
+                        origin(options, METRICS));
     int r = check_pattern(options, error);
     if (r == 0)
         r = check_number(options, LAUNCH_SKIP, 0, error);

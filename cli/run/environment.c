@@ -15,15 +15,14 @@ char *gmd_installed_path(const char *relative, struct gmd_error *error)
 {
     char *self = realpath("/proc/self/exe", NULL);
     if (!self) {
-        gmd_explain(error, 0, "cannot tell where gpumemctl is: /proc/self/exe: %s",
-                    strerror(errno));
+        gmd_error_set(error, "cannot tell where gpumemctl is: /proc/self/exe: %s", strerror(errno));
         return NULL;
     }
     char *wanted = gmd_sprintf("%.*s%s", (int)(basename(self) - self), self, relative);
     char *path = realpath(wanted, NULL);
     if (!path)
-        gmd_explain(error, 0, "%s: %s; install gpumemd whole, with bin/ beside lib/", wanted,
-                    strerror(errno));
+        gmd_error_set(error, "%s: %s; install gpumemd whole, with bin/ beside lib/", wanted,
+                      strerror(errno));
     free(wanted);
     free(self);
     return path;
@@ -139,6 +138,6 @@ bool gmd_environment_is_off(const char *socket, struct gmd_error *error)
     struct gmd_off_switch off;
     bool is_off = gmd_off_switch_find(&off, socket);
     if (is_off)
-        gmd_explain(error, 0, "%s turns tracing and limits off for new jobs", off.path);
+        gmd_error_set(error, "%s turns tracing and limits off for new jobs", off.path);
     return is_off;
 }

@@ -2,8 +2,8 @@
 #ifndef GMD_CLI_ENVIRONMENT_H
 #define GMD_CLI_ENVIRONMENT_H
 
-#include "cli/answer.h"
-#include "cli/options.h"
+#include "cli/base/answer.h"
+#include "cli/base/options.h"
 
 #define GMD_INJECTION_VARIABLE "CUDA_INJECTION64_PATH"
 

@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cli/message.h"
+#include "cli/base/message.h"
 #include "cli/run/environment.h"
 #include "cli/run/witness.h"
 #include "common/array.h"

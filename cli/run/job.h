@@ -4,7 +4,7 @@
 
 #include <signal.h>
 
-#include "cli/answer.h"
+#include "cli/base/answer.h"
 
 struct gmd_job {
     pid_t pid;

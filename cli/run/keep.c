@@ -76,7 +76,7 @@ char *gmd_keep_capture(const struct gmd_options *options, struct gmd_error *erro
 {
     char *folder = state_folder();
     if (!folder) {
-        gmd_explain(error, 0, "neither XDG_STATE_HOME nor HOME names a folder");
+        gmd_error_set(error, "neither XDG_STATE_HOME nor HOME names a folder");
         return NULL;
     }
 

@@ -2,7 +2,7 @@
 #ifndef GMD_CLI_KEEP_H
 #define GMD_CLI_KEEP_H
 
-#include "cli/options.h"
+#include "cli/base/options.h"
 
 /*
  * Saves what the daemon knows of the run that the options select, and removes the oldest such

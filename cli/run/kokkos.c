@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/message.h"
+#include "cli/base/message.h"
 #include "common/array.h"
 #include "common/units.h"
 

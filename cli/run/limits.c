@@ -16,7 +16,7 @@ int gmd_limits_check(const struct gmd_options *options, struct gmd_error *error)
     char cause[GMD_LIMIT_ERROR_BYTES];
 
     if (gmd_limit_settings_read(&settings, environ, !gmd_hami_is_loaded(), cause) < 0)
-        return gmd_explain(error, -EINVAL, "%s", cause);
+        return GMD_FAIL(error, -EINVAL, "%s", cause);
     return options->memory_limit_bytes || options->sm_limit_percent || settings.job.n_rows ||
            settings.shared.n_rows;
 }
@@ -43,8 +43,7 @@ static int preload_nvml(json_object *variables, struct gmd_error *error)
     const char *others = getenv("LD_PRELOAD");
     int r = 0;
     if (strpbrk(library, " :")) {
-        r = gmd_explain(error, -ENOENT, "LD_PRELOAD cannot name %s, for its space or colon",
-                        library);
+        r = GMD_FAIL(error, -ENOENT, "LD_PRELOAD cannot name %s, for its space or colon", library);
     } else if (!others || !strstr(others, library)) {
         char *all = others && *others ? gmd_sprintf("%s:%s", library, others) : NULL;
         gmd_set_text(variables, "LD_PRELOAD", all ? all : library);

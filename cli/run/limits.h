@@ -2,8 +2,8 @@
 #ifndef GMD_CLI_LIMITS_H
 #define GMD_CLI_LIMITS_H
 
-#include "cli/answer.h"
-#include "cli/options.h"
+#include "cli/base/answer.h"
+#include "cli/base/options.h"
 
 /*
  * Reads the variables that the job will inherit. Returns 1 if they or the options ask for a limit,

@@ -84,7 +84,7 @@ static void start(const char *program, const char *socket, uint64_t timeout_ns,
 {
     int ready[2];
     if (pipe2(ready, O_CLOEXEC) < 0) {
-        gmd_explain(error, 0, "cannot start gpumemd: %s", strerror(errno));
+        gmd_error_set(error, "cannot start gpumemd: %s", strerror(errno));
         return;
     }
     int log_fd = make_log();
@@ -106,7 +106,7 @@ static void start(const char *program, const char *socket, uint64_t timeout_ns,
             log[strcspn(log, "\n")] = '\0';
         close(log_fd);
     }
-    gmd_explain(error, 0, "cannot start a daemon at %s%s%s", socket, log[0] ? ": " : "", log);
+    gmd_error_set(error, "cannot start a daemon at %s%s%s", socket, log[0] ? ": " : "", log);
 }
 
 static bool is_absent(int r)
@@ -148,8 +148,8 @@ int gmd_own_daemon_connect(struct gmd_connection *connection, const char *socket
         socket = paths.paths[paths.first_own];
         r = gmd_socket_make_own_folder(socket);
         if (r < 0)
-            return gmd_explain(error, r, "cannot make a private folder for %s: %s", socket,
-                               strerror(-r));
+            return GMD_FAIL(error, r, "cannot make a private folder for %s: %s", socket,
+                            strerror(-r));
     }
 
     char *program = gmd_installed_path("gpumemd", error);

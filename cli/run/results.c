@@ -60,7 +60,7 @@ static void check_tether(struct gmd_results *results)
     if (tether->fd >= 0 &&
         poll(&(struct pollfd){.fd = tether->fd, .events = POLLRDHUP}, 1, 0) > 0) {
         gmd_connection_close(tether);
-        gmd_explain(&results->doubt, 0, "the daemon went away while the job ran");
+        gmd_error_set(&results->doubt, "the daemon went away while the job ran");
     }
 
     struct gmd_error ignored;

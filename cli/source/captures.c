@@ -13,8 +13,8 @@
 #include "cli/source/progress.h"
 #include "common/map.h"
 #include "common/text.h"
-#include "daemon/model/capture_reader.h"
-#include "daemon/model/mem_events/reader.h"
+#include "model/capture_reader.h"
+#include "model/mem_events/reader.h"
 #include "proto/limits.h"
 
 #define READ_BYTES (256U << 10)
@@ -46,7 +46,7 @@ static int read_piece(struct input *input, size_t min_bytes, struct gmd_error *e
         if (n_bytes > 0)
             input->size_bytes += (size_t)n_bytes;
         else if (errno != EINTR)
-            return gmd_explain(error, -EIO, "%s", strerror(errno));
+            return GMD_FAIL(error, -EIO, "%s", strerror(errno));
     }
     gmd_progress_add(input->progress, input->size_bytes);
     return 0;
@@ -62,7 +62,7 @@ static int load_capture(struct gmd_model *model, struct input *input, struct gmd
 {
     struct gmd_capture_reader *reader;
     if (gmd_capture_reader_new(&reader, model) < 0)
-        return gmd_explain(error, -ENOMEM, "out of memory");
+        return GMD_FAIL(error, -ENOMEM, "out of memory");
 
     int r = 0;
     while (r == 0 && input->size_bytes > 0) {
@@ -87,7 +87,7 @@ static int load_mem_events(struct gmd_model *model, struct input *input, struct 
 
     gmd_text_copy(name, sizeof(name), basename(input->path));
     if (gmd_mem_events_reader_new(&reader, model, name) < 0)
-        return gmd_explain(error, -ENOMEM, "out of memory");
+        return GMD_FAIL(error, -ENOMEM, "out of memory");
 
     int r = 0;
     while (r == 0 && input->size_bytes > 0) {
@@ -123,7 +123,7 @@ static int load_file(struct loader *loader, int fd, const char *path)
     if (r == 0)
         r = (is_mem_events(&input) ? load_mem_events : load_capture)(loader->model, &input, &cause);
     if (r < 0)
-        gmd_explain(loader->error, r, "%s: %s", path, cause.message);
+        gmd_error_set(loader->error, "%s: %s", path, cause.message);
     free(input.data);
     return r;
 }
@@ -144,7 +144,7 @@ static int load_path(struct loader *loader, const char *path)
     int r = 0;
 
     if (fd < 0 || fstat(fd, &status) < 0)
-        r = gmd_explain(loader->error, -EIO, "cannot read %s: %s", path, strerror(errno));
+        r = GMD_FAIL(loader->error, -EIO, "cannot read %s: %s", path, strerror(errno));
     else if (is_new(loader, &status))
         r = load_file(loader, fd, path);
     if (fd >= 0)
@@ -172,14 +172,14 @@ static int load_folder(struct loader *loader, const char *folder)
         n_entries = scandir(folder, &entries, is_kokkos_file, versionsort);
     }
     if (n_entries < 0)
-        return gmd_explain(loader->error, -EIO, "cannot read %s: %s", folder, strerror(errno));
+        return GMD_FAIL(loader->error, -EIO, "cannot read %s: %s", folder, strerror(errno));
 
     int r = 0;
     if (n_entries == 0)
-        r = gmd_explain(loader->error, -ENOENT,
-                        "%s holds no *" GMD_CAPTURE_SUFFIX " file and no *" GMD_MEM_EVENTS_SUFFIX
-                        " file",
-                        folder);
+        r = GMD_FAIL(loader->error, -ENOENT,
+                     "%s holds no *" GMD_CAPTURE_SUFFIX " file and no *" GMD_MEM_EVENTS_SUFFIX
+                     " file",
+                     folder);
     for (int i = 0; i < n_entries; i++) {
         char *path = gmd_sprintf("%s/%s", folder, entries[i]->d_name);
         if (r == 0)

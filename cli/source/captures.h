@@ -2,7 +2,7 @@
 #ifndef GMD_CLI_CAPTURES_H
 #define GMD_CLI_CAPTURES_H
 
-#include "cli/options.h"
+#include "cli/base/options.h"
 
 #define GMD_CAPTURE_SUFFIX ".gpumem"
 

@@ -21,15 +21,15 @@
 
 static int explain_silence(const struct gmd_connection *connection, struct gmd_error *error)
 {
-    return gmd_explain(error, -ETIMEDOUT,
-                       "gpumemd at %s did not answer in %g s; it may be stopped or overloaded "
-                       "(--timeout waits longer)",
-                       connection->path, (double)connection->timeout_ns / (double)GMD_SECOND);
+    return GMD_FAIL(error, -ETIMEDOUT,
+                    "gpumemd at %s did not answer in %g s; it may be stopped or overloaded "
+                    "(--timeout waits longer)",
+                    connection->path, (double)connection->timeout_ns / (double)GMD_SECOND);
 }
 
 static int explain_loss(const struct gmd_connection *connection, struct gmd_error *error)
 {
-    return gmd_explain(error, -ECONNRESET, "gpumemd at %s closed the connection", connection->path);
+    return GMD_FAIL(error, -ECONNRESET, "gpumemd at %s closed the connection", connection->path);
 }
 
 int gmd_connection_open(struct gmd_connection *connection, const char *socket, uint64_t timeout_ns,
@@ -40,8 +40,8 @@ int gmd_connection_open(struct gmd_connection *connection, const char *socket, u
     struct gmd_socket_paths paths;
     int r = gmd_socket_paths_init(&paths, socket);
     if (r < 0)
-        return gmd_explain(error, r, "the socket's path is longer than %zu bytes; choose another",
-                           GMD_SOCKET_PATH_BYTES - 1);
+        return GMD_FAIL(error, r, "the socket's path is longer than %zu bytes; choose another",
+                        GMD_SOCKET_PATH_BYTES - 1);
 
     size_t index;
     uint64_t deadline_ns = gmd_now_ns() + timeout_ns;
@@ -52,17 +52,17 @@ int gmd_connection_open(struct gmd_connection *connection, const char *socket, u
     if (r == -EAGAIN)
         return explain_silence(connection, error);
     if (r == -ENOENT || r == -ECONNREFUSED)
-        return gmd_explain(error, r,
-                           "no gpumemd is listening at %s%s. Start one with 'systemctl start "
-                           "gpumemd' or 'gpumemd', or use 'gpumemctl run -- PROGRAM', which starts "
-                           "its own",
-                           paths.paths[0], paths.n_paths > 1 ? " or on your own socket" : "");
+        return GMD_FAIL(error, r,
+                        "no gpumemd is listening at %s%s. Start one with 'systemctl start "
+                        "gpumemd' or 'gpumemd', or use 'gpumemctl run -- PROGRAM', which starts "
+                        "its own",
+                        paths.paths[0], paths.n_paths > 1 ? " or on your own socket" : "");
     if (r == -EPERM && index >= paths.first_own)
-        return gmd_explain(error, r, "will not use %s: its folder is not yours alone; set --socket",
-                           connection->path);
+        return GMD_FAIL(error, r, "will not use %s: its folder is not yours alone; set --socket",
+                        connection->path);
     if (r < 0)
-        return gmd_explain(error, r, "cannot connect to gpumemd at %s: %s", connection->path,
-                           strerror(-r));
+        return GMD_FAIL(error, r, "cannot connect to gpumemd at %s: %s", connection->path,
+                        strerror(-r));
     connection->fd = r;
     return 0;
 }
@@ -95,7 +95,7 @@ int gmd_connection_send(struct gmd_connection *connection, Gmd__Request *request
     struct gmd_buffer frame = {0};
     int r = gmd_frame_append(&frame, &request->base, GMD_FRAME_MAX_BYTES);
     if (r < 0)
-        return gmd_explain(error, r, "cannot make the request: %s", strerror(-r));
+        return GMD_FAIL(error, r, "cannot make the request: %s", strerror(-r));
 
     uint64_t deadline_ns = gmd_now_ns() + connection->timeout_ns;
     while (r == 0 && frame.size_bytes > 0) {
@@ -116,7 +116,7 @@ static int read_more(struct gmd_connection *connection, uint64_t deadline_ns,
 {
     struct gmd_buffer *input = &connection->input;
     if (gmd_buffer_reserve(input, READ_BYTES) < 0)
-        return gmd_explain(error, -ENOMEM, "out of memory");
+        return GMD_FAIL(error, -ENOMEM, "out of memory");
     if (!wait_for(connection->fd, POLLIN, deadline_ns))
         return explain_silence(connection, error);
 
@@ -143,7 +143,7 @@ static int read_reply(struct gmd_connection *connection, uint64_t deadline_ns, G
     }
     *out = r == 0 ? gmd__reply__unpack(NULL, frame.payload_bytes, frame.payload) : NULL;
     if (!*out) {
-        gmd_explain(error, 0, "what answers at %s is not gpumemd", connection->path);
+        gmd_error_set(error, "what answers at %s is not gpumemd", connection->path);
         return -EPROTO;
     }
     gmd_buffer_consume(input, frame.total_bytes);
@@ -164,12 +164,12 @@ int gmd_connection_receive(struct gmd_connection *connection, uint64_t wait_ns,
         if (reply->body_case == GMD__REPLY__BODY_REFUSAL) {
             uint32_t code = reply->refusal->code;
             bool is_usable = code > 0 && code <= ERRNO_MAX && code != ETIMEDOUT;
-            r = gmd_explain(error, is_usable ? -(int)code : -EIO, "%s", reply->refusal->message);
+            r = GMD_FAIL(error, is_usable ? -(int)code : -EIO, "%s", reply->refusal->message);
             answered = true;
         } else if (reply->body_case == GMD__REPLY__BODY_CHUNK) {
             r = reply->chunk->last ? 1 : 0;
             if (gmd_buffer_append(out, reply->chunk->data.data, reply->chunk->data.len) < 0)
-                r = gmd_explain(error, -ENOMEM, "out of memory");
+                r = GMD_FAIL(error, -ENOMEM, "out of memory");
             answered = true;
         }
         gmd__reply__free_unpacked(reply, NULL);

@@ -2,7 +2,7 @@
 #ifndef GMD_CLI_CONNECTION_H
 #define GMD_CLI_CONNECTION_H
 
-#include "cli/message.h"
+#include "cli/base/message.h"
 #include "common/socket_path.h"
 
 struct gmd_connection {

@@ -38,13 +38,13 @@ char *gmd_capture_path(const char *pattern, uint32_t pid, uint32_t rank, struct 
         return gmd_must(path);
 
     free(path);
-    gmd_explain(error, 0, "in '%s', %% must be followed by h, p, r or %%", pattern);
+    gmd_error_set(error, "in '%s', %% must be followed by h, p, r or %%", pattern);
     return NULL;
 }
 
 static int explain_file_error(const struct gmd_recorder *recorder, struct gmd_error *error)
 {
-    return gmd_explain(error, -EIO, "cannot write %s: %s", recorder->path, strerror(errno));
+    return GMD_FAIL(error, -EIO, "cannot write %s: %s", recorder->path, strerror(errno));
 }
 
 static bool is_regular(int fd)
@@ -76,8 +76,8 @@ int gmd_recorder_init(struct gmd_recorder *recorder, const char *path, struct gm
     if (is_regular(recorder->file_fd) && flock(recorder->file_fd, LOCK_EX | LOCK_NB) < 0 &&
         errno == EWOULDBLOCK) {
         recorder->made_file = false;
-        return gmd_explain(error, -EBUSY,
-                           "another gpumemctl is writing %s; put %%r or %%p in the name", path);
+        return GMD_FAIL(error, -EBUSY,
+                        "another gpumemctl is writing %s; put %%r or %%p in the name", path);
     }
     return 0;
 }

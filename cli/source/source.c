@@ -17,7 +17,7 @@ static int load(struct gmd_answer_source *source, const struct gmd_words *paths,
 {
     struct gmd_model_options options = gmd_model_file_options();
     if (gmd_model_new(&source->model, &options) < 0)
-        return gmd_explain(error, -ENOMEM, "out of memory");
+        return GMD_FAIL(error, -ENOMEM, "out of memory");
     return gmd_captures_load(source->model, paths, error);
 }
 
@@ -74,7 +74,7 @@ int gmd_ask_text(struct gmd_answer_source *source, const Gmd__Query *query, char
     int r = source->model ? gmd_model_answer(source->model, query, &viewer, 0, &text, error)
                           : gmd_connection_ask(&source->connection, query, &text, error);
     if (r == 0 && gmd_buffer_append(&text, "", 1) < 0)
-        r = gmd_explain(error, -ENOMEM, "out of memory");
+        r = GMD_FAIL(error, -ENOMEM, "out of memory");
     if (r < 0) {
         gmd_buffer_deinit(&text);
         return r;
@@ -108,7 +108,7 @@ int gmd_answer_parse(json_object **out, const char *text, struct gmd_error *erro
     json_object *answer = json_tokener_parse(text);
     if (!json_object_is_type(answer, json_type_object)) {
         json_object_put(answer);
-        return gmd_explain(error, -EPROTO, "the answer is not a JSON object");
+        return GMD_FAIL(error, -EPROTO, "the answer is not a JSON object");
     }
 
     GMD_EACH (kernel, gmd_field(answer, "kernels"))

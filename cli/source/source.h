@@ -2,8 +2,8 @@
 #ifndef GMD_CLI_SOURCE_H
 #define GMD_CLI_SOURCE_H
 
-#include "cli/answer.h"
-#include "cli/options.h"
+#include "cli/base/answer.h"
+#include "cli/base/options.h"
 
 struct gmd_answer_source;
 

@@ -2,8 +2,8 @@
 #ifndef GMD_TOP_FEED_H
 #define GMD_TOP_FEED_H
 
-#include "cli/answer.h"
-#include "cli/options.h"
+#include "cli/base/answer.h"
+#include "cli/base/options.h"
 #include "cli/source/connection.h"
 
 #define GMD_FEED_MAX_QUERIES 3

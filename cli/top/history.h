@@ -2,7 +2,7 @@
 #ifndef GMD_TOP_HISTORY_H
 #define GMD_TOP_HISTORY_H
 
-#include "cli/answer.h"
+#include "cli/base/answer.h"
 
 #define GMD_TREND_TICKS 512U
 

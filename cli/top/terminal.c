@@ -88,7 +88,7 @@ int gmd_terminal_open(struct gmd_error *error)
     handle_signals();
     curses = newterm(name, stdout, stdin);
     if (!curses)
-        return gmd_explain(error, -ENOTTY, "cannot set the terminal up; use 'top --once'");
+        return GMD_FAIL(error, -ENOTTY, "cannot set the terminal up; use 'top --once'");
     compose_farewell();
     atexit(gmd_terminal_close);
 

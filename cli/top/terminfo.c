@@ -138,8 +138,8 @@ const char *gmd_terminfo_choose(struct gmd_error *error)
         if (examine(BUILT_IN_NAME) == 0)
             return BUILT_IN_NAME;
     }
-    gmd_explain(error, r,
-                "top cannot draw on a terminal of type '%s'; set TERM, or use 'top --once'",
-                name ? name : "");
+    gmd_error_set(error,
+                  "top cannot draw on a terminal of type '%s'; set TERM, or use 'top --once'",
+                  name ? name : "");
     return NULL;
 }

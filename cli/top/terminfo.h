@@ -2,7 +2,7 @@
 #ifndef GMD_TOP_TERMINFO_H
 #define GMD_TOP_TERMINFO_H
 
-#include "cli/message.h"
+#include "cli/base/message.h"
 
 /*
  * Returns the name to give ncurses: $TERM if the host describes it, else that of a built-in ANSI

@@ -7,7 +7,7 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "daemon/error.h"
+#include "daemon/core/error.h"
 
 #define HOST_BYTES (INET6_ADDRSTRLEN + sizeof("[]"))
 

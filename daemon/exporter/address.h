@@ -5,7 +5,9 @@
 #include <netinet/in.h>
 #include <stdbool.h>
 
-#include "daemon/model/model.h"
+#include "model/ask.h"
+#include "model/feed.h"
+#include "model/walk.h"
 
 /* Zero means off. */
 struct gmd_address {

@@ -5,11 +5,11 @@
 #include <string.h>
 
 #include "common/clock.h"
+#include "daemon/core/error.h"
+#include "daemon/core/log.h"
 #include "daemon/daemon.h"
-#include "daemon/error.h"
 #include "daemon/exporter/http.h"
 #include "daemon/exporter/scrape.h"
-#include "daemon/log.h"
 
 /* However often it is scraped, the loop spends at most a fiftieth of its time on pages. */
 #define REST_FACTOR 50U

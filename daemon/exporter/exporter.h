@@ -2,7 +2,9 @@
 #ifndef GMD_EXPORTER_H
 #define GMD_EXPORTER_H
 
-#include "daemon/model/model.h"
+#include "model/ask.h"
+#include "model/feed.h"
+#include "model/walk.h"
 
 struct gmd_daemon;
 struct gmd_exporter;

@@ -6,7 +6,7 @@
 
 #include "daemon/daemon.h"
 #include "daemon/exporter/scrape.h"
-#include "daemon/model/select.h"
+#include "model/select.h"
 
 #define STATM_BYTES 256
 

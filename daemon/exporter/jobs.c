@@ -2,7 +2,7 @@
 #include "daemon/daemon.h"
 #include "daemon/exporter/kinds.h"
 #include "daemon/exporter/scrape.h"
-#include "daemon/model/jobs/job.h"
+#include "model/jobs/job.h"
 
 #define LINGER_NS (300 * GMD_SECOND)
 /* Above any job's bytes, so that ended jobs cannot crowd a running one out. */

@@ -1,6 +1,6 @@
 #include "daemon/exporter/kinds.h"
 
-#include "daemon/model/breakdown.h"
+#include "model/breakdown.h"
 
 bool gmd_holding_is_exported(const struct gmd_proc *proc, const struct gmd_holding *holding)
 {

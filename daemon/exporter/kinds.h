@@ -3,7 +3,7 @@
 #define GMD_EXPORTER_KINDS_H
 
 #include "daemon/exporter/page.h"
-#include "daemon/model/proc.h"
+#include "model/proc.h"
 
 /* Zero means a sum of nothing. */
 struct gmd_kinds {

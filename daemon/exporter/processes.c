@@ -2,8 +2,8 @@
 #include "daemon/daemon.h"
 #include "daemon/exporter/kinds.h"
 #include "daemon/exporter/scrape.h"
-#include "daemon/model/breakdown.h"
-#include "daemon/model/select.h"
+#include "model/breakdown.h"
+#include "model/select.h"
 
 static int64_t weigh(struct gmd_scrape *scrape, const void *item)
 {

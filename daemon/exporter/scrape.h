@@ -6,7 +6,7 @@
 #define GMD_EXPORTER_SCRAPE_H
 
 #include "daemon/exporter/page.h"
-#include "daemon/model/registry.h"
+#include "model/registry.h"
 
 struct gmd_daemon;
 

@@ -3,13 +3,13 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "daemon/core/error.h"
+#include "daemon/core/log.h"
 #include "daemon/daemon.h"
-#include "daemon/error.h"
 #include "daemon/history/clerk.h"
 #include "daemon/history/earlier.h"
-#include "daemon/log.h"
-#include "daemon/model/jobs/job.h"
-#include "daemon/model/registry.h"
+#include "model/jobs/job.h"
+#include "model/registry.h"
 
 /* After this long a process is kept with the names that its stacks have by then. */
 #define SYMBOLS_LIMIT_NS (10 * GMD_SECOND)
@@ -136,11 +136,10 @@ static struct gmd_archive_health assess(const struct gmd_archive *archive,
                                         .n_errors = state->disk.n_errors,
                                         .n_set_aside = state->disk.n_set_aside};
 
-    gmd_model_explain(&health.set_aside_path, "%s", state->disk.set_aside_path);
+    gmd_error_set(&health.set_aside_path, "%s", state->disk.set_aside_path);
     if (state->busy_since_ns && gmd_elapsed_ns(state->busy_since_ns, gmd_now_ns()) > STUCK_NS) {
         health.is_failing = true;
-        gmd_model_explain(&health.problem, "the disk that holds %s does not answer",
-                          archive->folder);
+        gmd_error_set(&health.problem, "the disk that holds %s does not answer", archive->folder);
     } else if (health.is_failing) {
         health.problem = state->disk.problem;
     }
@@ -157,8 +156,8 @@ struct gmd_archive_health gmd_archive_health(const struct gmd_daemon *daemon)
         gmd_clerk_get_state(archive->clerk, &state);
         return assess(archive, &state);
     }
-    gmd_model_explain(&health.problem, "this gpumemd keeps no history; %s",
-                      archive->folder ? "set keep_history above 0" : "start it with --state-dir");
+    gmd_error_set(&health.problem, "this gpumemd keeps no history; %s",
+                  archive->folder ? "set keep_history above 0" : "start it with --state-dir");
     return health;
 }
 

@@ -6,7 +6,9 @@
 #define GMD_HISTORY_ARCHIVE_H
 
 #include "common/map.h"
-#include "daemon/model/model.h"
+#include "model/ask.h"
+#include "model/feed.h"
+#include "model/walk.h"
 
 struct gmd_daemon;
 struct gmd_job;

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "common/array.h"
-#include "daemon/thread.h"
+#include "daemon/core/thread.h"
 
 #define BATCH_ENTRIES 256U
 #define PACK_SLICE_NS (100 * GMD_MS)

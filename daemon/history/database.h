@@ -9,7 +9,9 @@
 #include <sqlite3.h>
 
 #include "daemon/history/schema.h"
-#include "daemon/model/model.h"
+#include "model/ask.h"
+#include "model/feed.h"
+#include "model/walk.h"
 
 #define GMD_HISTORY_FILE "history.sqlite"
 

@@ -5,8 +5,8 @@
 #include "common/text.h"
 #include "daemon/daemon.h"
 #include "daemon/history/clerk.h"
-#include "daemon/model/jobs/members.h"
-#include "daemon/model/registry.h"
+#include "model/jobs/members.h"
+#include "model/registry.h"
 
 #define RETRY_NS (2 * GMD_SECOND)
 

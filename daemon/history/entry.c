@@ -6,9 +6,9 @@
 
 #include "common/array.h"
 #include "common/text.h"
-#include "daemon/model/answer.h"
-#include "daemon/model/jobs/name.h"
-#include "daemon/model/past.h"
+#include "model/answer.h"
+#include "model/jobs/name.h"
+#include "model/past.h"
 
 #define SUMMARY_MAX_BYTES GMD_MIB
 #define KEY_MEMBER "\"key\":"

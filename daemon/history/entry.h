@@ -5,7 +5,7 @@
 #include <sys/queue.h>
 
 #include "common/units.h"
-#include "daemon/model/select.h"
+#include "model/select.h"
 
 /* Of one process, before it is trimmed and compressed. */
 #define GMD_ENTRY_CAPTURE_MAX_BYTES (64 * GMD_MIB)

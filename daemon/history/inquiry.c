@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "common/text.h"
+#include "daemon/core/error.h"
 #include "daemon/daemon.h"
-#include "daemon/error.h"
 #include "daemon/history/clerk.h"
 #include "daemon/history/steps.h"
 
@@ -55,7 +55,7 @@ void gmd_inquiry_remark(struct gmd_error *note, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(remark, sizeof(remark), format, arguments);
     va_end(arguments);
-    gmd_model_explain(note, "%s%s%s", before.message, *before.message ? "; " : "", remark);
+    gmd_error_set(note, "%s%s%s", before.message, *before.message ? "; " : "", remark);
 }
 
 int gmd_inquiry_check(const struct gmd_query *query, struct gmd_error *note)

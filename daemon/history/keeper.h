@@ -5,9 +5,9 @@
 #ifndef GMD_HISTORY_KEEPER_H
 #define GMD_HISTORY_KEEPER_H
 
+#include "daemon/core/rate.h"
 #include "daemon/history/search.h"
 #include "daemon/history/store.h"
-#include "daemon/rate.h"
 
 struct gmd_keeper_options {
     const char *folder; /* Borrowed. */

@@ -1,10 +1,10 @@
 /* Answers `gpumemctl history`. The contracts are in steps.h. */
 #include "common/array.h"
+#include "daemon/core/error.h"
 #include "daemon/daemon.h"
-#include "daemon/error.h"
 #include "daemon/history/search.h"
 #include "daemon/history/steps.h"
-#include "daemon/model/answer.h"
+#include "model/answer.h"
 
 #define DEFAULT_ROWS 100U
 #define MAX_ROWS 10000U
@@ -53,7 +53,7 @@ static void write_status(struct gmd_writer *writer, const struct gmd_daemon *dae
     struct gmd_error path = {""};
 
     if (health.is_enabled)
-        gmd_model_explain(&path, "%s/" GMD_HISTORY_FILE, daemon->archive.folder);
+        gmd_error_set(&path, "%s/" GMD_HISTORY_FILE, daemon->archive.folder);
     gmd_writer_open(writer, "status", '{');
     gmd_writer_bool(writer, "enabled", health.is_enabled);
     gmd_writer_bool(writer, "failing", health.is_failing);

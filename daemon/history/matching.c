@@ -7,8 +7,8 @@
 #include <string.h>
 
 #include "common/array.h"
-#include "daemon/model/jobs/name.h"
-#include "daemon/model/past.h"
+#include "model/jobs/name.h"
+#include "model/past.h"
 
 #define CONTAINER_LENGTH 64U
 /* Of the processes with an inner name, the newest so many lead to their jobs. */

@@ -1,12 +1,12 @@
 /* Brings processes back from the history for one answer. The contracts are in steps.h. */
 #include <stdlib.h>
 
+#include "daemon/core/error.h"
 #include "daemon/daemon.h"
-#include "daemon/error.h"
 #include "daemon/history/search.h"
 #include "daemon/history/steps.h"
-#include "daemon/model/past.h"
-#include "daemon/model/registry.h"
+#include "model/past.h"
+#include "model/registry.h"
 
 #define MAX_OOM_PROCESSES 100U
 #define MAX_JOB_PROCESSES 1024U

@@ -5,7 +5,7 @@
 #include <sys/queue.h>
 
 #include "daemon/history/database.h"
-#include "daemon/model/select.h"
+#include "model/select.h"
 
 /* A process that was loaded whole. */
 struct gmd_found {

@@ -3,12 +3,12 @@
 
 #include "common/array.h"
 #include "common/units.h"
+#include "daemon/core/error.h"
+#include "daemon/core/log.h"
 #include "daemon/daemon.h"
-#include "daemon/error.h"
-#include "daemon/log.h"
-#include "daemon/model/answer.h"
-#include "daemon/model/jobs/name.h"
-#include "daemon/model/registry.h"
+#include "model/answer.h"
+#include "model/jobs/name.h"
+#include "model/registry.h"
 
 static const struct gmd_viewer *viewer_of(const struct gmd_query *query)
 {

@@ -10,8 +10,8 @@
 #include <sys/queue.h>
 
 #include "common/map.h"
+#include "common/nvml_abi.h"
 #include "daemon/limits/rules.h"
-#include "daemon/nvml_abi.h"
 #include "proto/ask.h"
 
 /* A member has at most one budget of each kind, and always one of the first. */

@@ -2,9 +2,9 @@
 #include "common/array.h"
 #include "common/clock.h"
 #include "common/units.h"
+#include "daemon/core/error.h"
+#include "daemon/core/log.h"
 #include "daemon/daemon.h"
-#include "daemon/error.h"
-#include "daemon/log.h"
 #include "proto/limits.h"
 
 /* An injector looks for messages every 10 ms, and gives up on a Draw after 100. */

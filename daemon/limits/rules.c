@@ -8,7 +8,7 @@
 #include <strings.h>
 
 #include "common/limit_settings.h"
-#include "daemon/error.h"
+#include "daemon/core/error.h"
 
 #define BLANKS " \t"
 #define EVERYONE "*"

@@ -4,7 +4,9 @@
 
 #include <stdio.h>
 
-#include "daemon/model/model.h"
+#include "model/ask.h"
+#include "model/feed.h"
+#include "model/walk.h"
 
 #define GMD_RULES_MAX 128U
 #define GMD_RULE_SUBJECT_BYTES 256U

@@ -4,8 +4,8 @@
 
 #include "common/array.h"
 #include "common/clock.h"
+#include "daemon/core/error.h"
 #include "daemon/daemon.h"
-#include "daemon/error.h"
 
 /* A changed limit is kept for the next process of a script, but not without bound. */
 #define KEEP_EMPTY_NS (3600 * GMD_SECOND)

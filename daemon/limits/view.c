@@ -1,7 +1,7 @@
 /* A job's limits as a program inside it sees them. The contract is in limits.h. */
 #include "common/array.h"
+#include "daemon/core/error.h"
 #include "daemon/daemon.h"
-#include "daemon/error.h"
 
 #define ANCESTORS_MAX 16U
 /* These keep the reply short. */

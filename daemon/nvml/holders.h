@@ -2,7 +2,7 @@
 #ifndef GMD_NVML_HOLDERS_H
 #define GMD_NVML_HOLDERS_H
 
-#include "daemon/nvml_abi.h"
+#include "common/nvml_abi.h"
 #include "proto/capture.pb-c.h"
 
 /*

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "daemon/nvml_abi.h"
+#include "common/nvml_abi.h"
 #include "proto/capture.pb-c.h"
 
 struct gmd_nvml;

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "daemon/nvml_abi.h"
+#include "common/nvml_abi.h"
 
 #define GMD_MIG_DEVICES_MAX 16U /* Of one GPU. No card has more than 8. */
 

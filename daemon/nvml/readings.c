@@ -4,8 +4,8 @@
 
 #include "common/array.h"
 #include "common/clock.h"
+#include "daemon/core/log.h"
 #include "daemon/daemon.h"
-#include "daemon/log.h"
 
 #define RETRY_PERIODS 5
 /* An idle daemon spends at most a two-thousandth of its time in NVML, or reads every ten periods.

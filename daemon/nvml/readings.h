@@ -2,8 +2,8 @@
 #ifndef GMD_READINGS_H
 #define GMD_READINGS_H
 
+#include "daemon/core/quota.h"
 #include "daemon/nvml/sampler.h"
-#include "daemon/quota.h"
 
 struct gmd_daemon;
 

@@ -2,7 +2,7 @@
 #ifndef GMD_GPU_NAMES_H
 #define GMD_GPU_NAMES_H
 
-#include "daemon/nvml_abi.h"
+#include "common/nvml_abi.h"
 #include "proto/report.pb-c.h"
 
 struct gmd_gpu_names {

@@ -2,7 +2,7 @@
 #ifndef GMD_PEER_H
 #define GMD_PEER_H
 
-#include "daemon/config.h"
+#include "daemon/core/config.h"
 #include "daemon/process/cgroup.h"
 #include "daemon/process/procfs.h"
 

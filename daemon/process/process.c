@@ -5,8 +5,8 @@
 
 #include "common/array.h"
 #include "common/clock.h"
+#include "daemon/core/error.h"
 #include "daemon/daemon.h"
-#include "daemon/error.h"
 
 /* A shell's nohup job is meant to outlive it. Its workers inherit the signal mask, but no shell. */
 static bool was_left_running(const struct gmd_process *process)

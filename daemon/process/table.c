@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "daemon/core/error.h"
 #include "daemon/daemon.h"
-#include "daemon/error.h"
 
 #define WATCHES_PER_PROCESS 2
 

@@ -4,8 +4,8 @@
 
 #include "common/array.h"
 #include "common/clock.h"
+#include "daemon/core/error.h"
 #include "daemon/daemon.h"
-#include "daemon/error.h"
 #include "daemon/history/steps.h"
 #include "daemon/query/steps.h"
 

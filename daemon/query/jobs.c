@@ -1,8 +1,8 @@
 /* The step that chooses whom `jobs` waits for. The contract is in steps.h. */
 #include "daemon/daemon.h"
-#include "daemon/model/jobs/job.h"
-#include "daemon/model/registry.h"
 #include "daemon/query/steps.h"
+#include "model/jobs/job.h"
+#include "model/registry.h"
 
 static bool is_unsettled(const struct gmd_job *job)
 {

@@ -7,8 +7,8 @@
 
 #include "common/clock.h"
 #include "common/units.h"
+#include "daemon/core/error.h"
 #include "daemon/daemon.h"
-#include "daemon/error.h"
 
 #define FLUSH_BYTES (64 * GMD_KIB)
 
@@ -66,7 +66,7 @@ static void check(struct gmd_recording *recording, int r)
 {
     struct gmd_error error;
     if (r < 0) {
-        gmd_model_explain(&error, "cannot record: %s", strerror(-r));
+        gmd_error_set(&error, "cannot record: %s", strerror(-r));
         gmd_recording_fail(recording, r, error.message);
     }
 }

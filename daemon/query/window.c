@@ -3,8 +3,8 @@
 
 #include "common/clock.h"
 #include "common/units.h"
+#include "daemon/core/error.h"
 #include "daemon/daemon.h"
-#include "daemon/error.h"
 #include "daemon/query/steps.h"
 
 #define WINDOW_MAX_HOURS 24

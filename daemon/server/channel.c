@@ -8,8 +8,8 @@
 
 #include "common/clock.h"
 #include "common/units.h"
-#include "daemon/discard.h"
-#include "daemon/error.h"
+#include "daemon/core/discard.h"
+#include "daemon/core/error.h"
 
 /* Some thousands of records, which take well under a millisecond. */
 #define READ_BYTES (32 * GMD_KIB)

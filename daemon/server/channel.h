@@ -7,8 +7,8 @@
 
 #include <sys/queue.h>
 
-#include "daemon/quota.h"
-#include "daemon/turns.h"
+#include "daemon/core/quota.h"
+#include "daemon/core/turns.h"
 #include "proto/frame.h"
 
 #define GMD_CHANNEL_MAX_FDS 8

@@ -7,9 +7,9 @@
 #include "common/array.h"
 #include "common/clock.h"
 #include "common/units.h"
+#include "daemon/core/error.h"
+#include "daemon/core/log.h"
 #include "daemon/daemon.h"
-#include "daemon/error.h"
-#include "daemon/log.h"
 #include "daemon/server/ingest.h"
 
 #define CHUNK_BYTES (256 * GMD_KIB)

@@ -5,9 +5,9 @@
 
 #include "common/array.h"
 #include "common/clock.h"
+#include "daemon/core/discard.h"
+#include "daemon/core/error.h"
 #include "daemon/daemon.h"
-#include "daemon/discard.h"
-#include "daemon/error.h"
 #include "daemon/server/oom_log.h"
 #include "proto/limits.h"
 

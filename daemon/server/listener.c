@@ -11,8 +11,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/error.h"
-#include "daemon/systemd.h"
+#include "daemon/core/error.h"
+#include "daemon/core/systemd.h"
 
 struct lock_path {
     char text[GMD_SOCKET_PATH_BYTES + sizeof(".lock")];

@@ -3,7 +3,9 @@
 #define GMD_LISTENER_H
 
 #include "common/socket_path.h"
-#include "daemon/model/model.h"
+#include "model/ask.h"
+#include "model/feed.h"
+#include "model/walk.h"
 
 struct gmd_listener {
     int fd;

@@ -5,7 +5,7 @@
 
 #include "common/array.h"
 #include "common/units.h"
-#include "daemon/log.h"
+#include "daemon/core/log.h"
 
 #define PART_BYTES 400
 

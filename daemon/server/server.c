@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "daemon/core/discard.h"
+#include "daemon/core/log.h"
 #include "daemon/daemon.h"
-#include "daemon/discard.h"
-#include "daemon/log.h"
 
 /* So that a storm of connections starves none that exists. */
 #define ACCEPTS_PER_TURN 64

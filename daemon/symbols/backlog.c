@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "common/array.h"
-#include "daemon/discard.h"
+#include "daemon/core/discard.h"
 #include "proto/limits.h"
 
 #define ADDRESS_BITS 48

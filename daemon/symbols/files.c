@@ -10,7 +10,7 @@
 
 #include "common/array.h"
 #include "common/clock.h"
-#include "daemon/discard.h"
+#include "daemon/core/discard.h"
 
 static int identify(struct gmd_file_identity *identity, int fd)
 {

@@ -115,7 +115,7 @@ static void give_lane(void)
 
 static void begin_measuring(struct gmd_collector *collector, CUcontext context)
 {
-    struct gmd_metric_error error;
+    struct gmd_error error;
     const char *shared = NULL;
 
     gmd_lane_take(here.lane);
@@ -145,7 +145,7 @@ static void begin_measuring(struct gmd_collector *collector, CUcontext context)
 /* With no launch, the values are thrown away. */
 static void end_measuring(struct gmd_collector *collector, const struct gmd_launch *launch)
 {
-    struct gmd_metric_error error;
+    struct gmd_error error;
     bool has_run = launch && *(const CUresult *)launch->data->functionReturnValue == CUDA_SUCCESS;
 
     int r = gmd_lanes_are_abandoned() ? -ENODATA : gmd_session_end(&here.lane->session, &error);

@@ -70,7 +70,7 @@ void gmd_collector_forget_context(CUcontext context)
 }
 
 int gmd_collector_init(struct gmd_collector *collector, const char *metrics, const char *pattern,
-                       struct gmd_metric_error *error)
+                       struct gmd_error *error)
 {
     struct gmd_metric_plan *names = NULL;
 
@@ -91,7 +91,7 @@ void gmd_collector_deinit(struct gmd_collector *collector)
     gmd_filter_deinit(&collector->filter);
 }
 
-int gmd_collector_prepare(struct gmd_collector *collector, struct gmd_metric_error *error)
+int gmd_collector_prepare(struct gmd_collector *collector, struct gmd_error *error)
 {
     CUcontext context = NULL;
 
@@ -105,11 +105,10 @@ int gmd_collector_prepare(struct gmd_collector *collector, struct gmd_metric_err
     gmd_lane_take(lane);
     int r = gmd_lane_open(lane, context, error);
     gmd_lane_give(lane);
-    return r == -EAGAIN ? gmd_metric_fail(error, -EIO, "earlier work in the context has failed")
-                        : r;
+    return r == -EAGAIN ? GMD_FAIL(error, -EIO, "earlier work in the context has failed") : r;
 }
 
-int gmd_collector_start(struct gmd_collector *collector, struct gmd_metric_error *error)
+int gmd_collector_start(struct gmd_collector *collector, struct gmd_error *error)
 {
     CUptiResult result = gmd_watch_enable(&collector->nvidia);
     if (result != CUPTI_SUCCESS)

@@ -65,16 +65,16 @@ struct gmd_collector {
  */
 __attribute__((warn_unused_result)) int gmd_collector_init(struct gmd_collector *collector,
                                                            const char *metrics, const char *pattern,
-                                                           struct gmd_metric_error *error);
+                                                           struct gmd_error *error);
 void gmd_collector_deinit(struct gmd_collector *collector);
 
 /* Takes the counters for the thread's context, if it has one. Before starting. */
 __attribute__((warn_unused_result)) int gmd_collector_prepare(struct gmd_collector *collector,
-                                                              struct gmd_metric_error *error);
+                                                              struct gmd_error *error);
 
 /* After subscribing. One runs at a time. Returns 0 or a negative errno. */
 __attribute__((warn_unused_result)) int gmd_collector_start(struct gmd_collector *collector,
-                                                            struct gmd_metric_error *error);
+                                                            struct gmd_error *error);
 
 /* Waits for the calls that are under way, and gives the counters back. Not from a callback. */
 void gmd_collector_stop(struct gmd_collector *collector);

@@ -126,8 +126,7 @@ static void on_bound(const struct gmd_redirect *row, const char *object_path)
     (void)object_path;
 }
 
-static int read_number(uint64_t *out, const char *name, uint64_t least,
-                       struct gmd_metric_error *error)
+static int read_number(uint64_t *out, const char *name, uint64_t least, struct gmd_error *error)
 {
     const char *text = secure_getenv(name);
     if (!text || !*text)
@@ -137,23 +136,23 @@ static int read_number(uint64_t *out, const char *name, uint64_t least,
     *out = strtoull(text, NULL, 10);
     if (errno == 0 && text[strspn(text, "0123456789")] == '\0' && *out >= least)
         return 0;
-    return gmd_metric_fail(error, -EINVAL, "%s=%.100s is not a whole number from %d up", name, text,
-                           (int)least);
+    return GMD_FAIL(error, -EINVAL, "%s=%.100s is not a whole number from %d up", name, text,
+                    (int)least);
 }
 
-static int start(const char *names, struct gmd_metric_error *error)
+static int start(const char *names, struct gmd_error *error)
 {
     static const char *metrics; /* For good, as the job may change its environment. */
 
     if (!(metrics = strdup(names)))
-        return gmd_metric_fail(error, -ENOMEM, "out of memory");
+        return GMD_FAIL(error, -ENOMEM, "out of memory");
     int r = read_number(&collector.n_to_skip, "GPUMEM_METRICS_LAUNCH_SKIP", 0, error);
     if (r == 0)
         r = read_number(&collector.n_to_measure, "GPUMEM_METRICS_LAUNCH_COUNT", 1, error);
     if (r == 0)
         r = gmd_collector_init(&collector, metrics, secure_getenv("GPUMEM_METRICS_KERNEL"), error);
     if (r == 0 && gmd_limits_has_compute())
-        r = gmd_metric_fail(error, -ENOTSUP, UNDER_LIMIT);
+        r = GMD_FAIL(error, -ENOTSUP, UNDER_LIMIT);
     if (r < 0)
         return r;
 
@@ -161,8 +160,8 @@ static int start(const char *names, struct gmd_metric_error *error)
                                      (void *)guest_initialize};
     r = gmd_redirect(&row, 1, on_bound);
     if (r < 0)
-        return gmd_metric_fail(error, r, "CUPTI cannot be shared with the job's profilers (%s)",
-                               strerror(-r));
+        return GMD_FAIL(error, r, "CUPTI cannot be shared with the job's profilers (%s)",
+                        strerror(-r));
     return gmd_collector_start(&collector, error);
 }
 
@@ -222,7 +221,7 @@ static const char *open_if_asked(void)
 
 void gmd_counting_start(void)
 {
-    struct gmd_metric_error error;
+    struct gmd_error error;
     const char *names = is_asked ? open_if_asked() : NULL;
     if (!names)
         return;

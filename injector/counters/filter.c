@@ -39,7 +39,7 @@ char *gmd_filter_readable_name(const char *symbol)
     return name ? name : strdup(symbol);
 }
 
-int gmd_filter_init(struct gmd_filter *filter, const char *pattern, struct gmd_metric_error *error)
+int gmd_filter_init(struct gmd_filter *filter, const char *pattern, struct gmd_error *error)
 {
     *filter = (struct gmd_filter){.lock = PTHREAD_MUTEX_INITIALIZER,
                                   .verdicts = GMD_MAP_INIT(enum gmd_verdict)};
@@ -53,9 +53,9 @@ int gmd_filter_init(struct gmd_filter *filter, const char *pattern, struct gmd_m
 
     char reason[128];
     regerror(result, &filter->pattern, reason, sizeof(reason));
-    return gmd_metric_fail(error, -EINVAL,
-                           "the kernel filter '%.200s' is not an extended regular expression: %s",
-                           pattern, reason);
+    return GMD_FAIL(error, -EINVAL,
+                    "the kernel filter '%.200s' is not an extended regular expression: %s", pattern,
+                    reason);
 }
 
 void gmd_filter_deinit(struct gmd_filter *filter)

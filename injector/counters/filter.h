@@ -7,7 +7,7 @@
 #include <stdbool.h>
 
 #include "common/map.h"
-#include "metrics/catalogue.h"
+#include "counters/metrics/catalogue.h"
 
 enum gmd_verdict {
     GMD_VERDICT_UNWANTED = 1,
@@ -28,7 +28,7 @@ struct gmd_filter {
  * -EINVAL; either way gmd_filter_deinit may follow.
  */
 __attribute__((warn_unused_result)) int
-gmd_filter_init(struct gmd_filter *filter, const char *pattern, struct gmd_metric_error *error);
+gmd_filter_init(struct gmd_filter *filter, const char *pattern, struct gmd_error *error);
 void gmd_filter_deinit(struct gmd_filter *filter);
 
 /* The pattern may match anywhere in the symbol, mangled or demangled. */

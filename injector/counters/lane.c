@@ -75,7 +75,7 @@ static bool drain(const struct gmd_lane *lane, CUcontext context)
     return result == CUDA_SUCCESS;
 }
 
-int gmd_lane_open(struct gmd_lane *lane, CUcontext context, struct gmd_metric_error *error)
+int gmd_lane_open(struct gmd_lane *lane, CUcontext context, struct gmd_error *error)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     struct gmd_collector *collector = lane->collector;
@@ -105,7 +105,7 @@ int gmd_lane_open(struct gmd_lane *lane, CUcontext context, struct gmd_metric_er
     return 0;
 }
 
-int gmd_lane_check_room(const struct gmd_lane *lane, struct gmd_metric_error *error)
+int gmd_lane_check_room(const struct gmd_lane *lane, struct gmd_error *error)
 {
     const struct gmd_collector *collector = lane->collector;
     CUcontext context = lane->context;
@@ -127,12 +127,12 @@ int gmd_lane_check_room(const struct gmd_lane *lane, struct gmd_metric_error *er
     }
     if (held_bytes <= free_bytes + spare_bytes)
         return 0;
-    return gmd_metric_fail(error, -ENOMEM,
-                           "a replay would copy up to %s of GPU memory to the host, which can "
-                           "spare %s; ask for metrics that take one pass, or leave more of the "
-                           "GPU free",
-                           gmd_format_size((int64_t)(held_bytes - free_bytes)).text,
-                           gmd_format_size((int64_t)spare_bytes).text);
+    return GMD_FAIL(error, -ENOMEM,
+                    "a replay would copy up to %s of GPU memory to the host, which can "
+                    "spare %s; ask for metrics that take one pass, or leave more of the "
+                    "GPU free",
+                    gmd_format_size((int64_t)(held_bytes - free_bytes)).text,
+                    gmd_format_size((int64_t)spare_bytes).text);
 }
 
 void gmd_lane_close(struct gmd_lane *lane)

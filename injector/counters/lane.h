@@ -33,13 +33,13 @@ void gmd_lane_give(struct gmd_lane *lane);
  * that work has failed or the counters are over; or another negative errno.
  */
 __attribute__((warn_unused_result)) int gmd_lane_open(struct gmd_lane *lane, CUcontext context,
-                                                      struct gmd_metric_error *error);
+                                                      struct gmd_error *error);
 /*
  * For an open lane. A replay first copies the process's memory, and what does not fit on the GPU
  * goes to the host. Returns 0, or -ENOMEM if that could stall the job or get it killed.
  */
 __attribute__((warn_unused_result)) int gmd_lane_check_room(const struct gmd_lane *lane,
-                                                            struct gmd_metric_error *error);
+                                                            struct gmd_error *error);
 /* Safe to repeat, and needed after a failure of the session too. */
 void gmd_lane_close(struct gmd_lane *lane);
 

@@ -33,7 +33,7 @@ static const struct {
      "this MIG instance has no counters of its own; use a whole GPU instance or a whole GPU"},
 };
 
-int gmd_nvidia_init(struct gmd_nvidia *nvidia, struct gmd_metric_error *error)
+int gmd_nvidia_init(struct gmd_nvidia *nvidia, struct gmd_error *error)
 {
     void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL | RTLD_NOLOAD);
     const char *missing = NULL;
@@ -54,11 +54,11 @@ int gmd_nvidia_init(struct gmd_nvidia *nvidia, struct gmd_metric_error *error)
 
     if (!missing)
         return 0;
-    return gmd_metric_fail(error, -ENOSYS,
-                           "this CUPTI is too old for counters (it lacks %s); use that of CUDA "
-                           "12.6.2 or later, which GPUMEM_CUPTI can name unless the program loads "
-                           "its own",
-                           missing);
+    return GMD_FAIL(error, -ENOSYS,
+                    "this CUPTI is too old for counters (it lacks %s); use that of CUDA "
+                    "12.6.2 or later, which GPUMEM_CUPTI can name unless the program loads "
+                    "its own",
+                    missing);
 }
 
 const char *gmd_nvidia_name(const struct gmd_nvidia *nvidia, CUfunction function)
@@ -72,31 +72,31 @@ const char *gmd_nvidia_name(const struct gmd_nvidia *nvidia, CUfunction function
     return NULL;
 }
 
-int gmd_nvidia_check_device(uint32_t device, struct gmd_metric_error *error)
+int gmd_nvidia_check_device(uint32_t device, struct gmd_error *error)
 {
     /* CUPTI has no error of its own for this. */
     int uses_mps = 0;
     gmd_driver.cuDeviceGetAttribute(&uses_mps, GMD_ATTRIBUTE_MPS_ENABLED, (CUdevice)device);
     if (!uses_mps)
         return 0;
-    return gmd_metric_fail(error, -ENOTSUP,
-                           "counters cannot be read under MPS; run the job without it, or stop it "
-                           "with `echo quit | nvidia-cuda-mps-control`");
+    return GMD_FAIL(error, -ENOTSUP,
+                    "counters cannot be read under MPS; run the job without it, or stop it "
+                    "with `echo quit | nvidia-cuda-mps-control`");
 }
 
-int gmd_nvidia_explain(CUptiResult result, const char *step, struct gmd_metric_error *error)
+int gmd_nvidia_explain(CUptiResult result, const char *step, struct gmd_error *error)
 {
     gmd_cupti.cuptiGetLastError(); /* A profiler in the job would take it for its own. */
 
     for (size_t i = 0; i < GMD_COUNT(causes); i++)
         if (causes[i].result == result)
-            return gmd_metric_fail(error, causes[i].code, "%s", causes[i].message);
+            return GMD_FAIL(error, causes[i].code, "%s", causes[i].message);
 
     /* A bare CUPTI_ERROR_UNKNOWN may stand for either of the first two causes. */
     if (gmd_counter_rights_find("/proc") == GMD_COUNTER_RIGHTS_DENIED)
-        return gmd_metric_fail(error, causes[0].code, "%s", causes[0].message);
-    return gmd_metric_fail(error, -EIO,
-                           "CUPTI could not %s (%s); stop any other profiler in this process or "
-                           "on this GPU, DCGM too, and see whether ncu can read its counters",
-                           step, gmd_cupti_describe(result));
+        return GMD_FAIL(error, causes[0].code, "%s", causes[0].message);
+    return GMD_FAIL(error, -EIO,
+                    "CUPTI could not %s (%s); stop any other profiler in this process or "
+                    "on this GPU, DCGM too, and see whether ncu can read its counters",
+                    step, gmd_cupti_describe(result));
 }

@@ -2,8 +2,8 @@
 #ifndef GMD_COUNTERS_NVIDIA_H
 #define GMD_COUNTERS_NVIDIA_H
 
+#include "counters/metrics/catalogue.h"
 #include "injector/counters/cupti_abi.h"
-#include "metrics/catalogue.h"
 
 #define GMD_ANOTHER_PROFILER                                                                       \
     "another profiler in this process needs CUPTI's counters; run the job without it"
@@ -25,19 +25,19 @@ struct gmd_nvidia {
 
 /* After gmd_driver_init and gmd_cupti_init. Returns 0 or -ENOSYS. */
 __attribute__((warn_unused_result)) int gmd_nvidia_init(struct gmd_nvidia *nvidia,
-                                                        struct gmd_metric_error *error);
+                                                        struct gmd_error *error);
 
 /* The mangled name of what a launch was given, which may be a library's CUkernel; or NULL. */
 const char *gmd_nvidia_name(const struct gmd_nvidia *nvidia, CUfunction function);
 
 /* Returns 0, or -ENOTSUP if the device's counters would not be this process's alone. */
 __attribute__((warn_unused_result)) int gmd_nvidia_check_device(uint32_t device,
-                                                                struct gmd_metric_error *error);
+                                                                struct gmd_error *error);
 
 /*
  * Puts the cause and the cure of a failure into words; `step` completes "CUPTI could not". Returns
  * -EACCES, -EBUSY, -ENOTSUP, -ENOMEM or -EIO.
  */
-int gmd_nvidia_explain(CUptiResult result, const char *step, struct gmd_metric_error *error);
+int gmd_nvidia_explain(CUptiResult result, const char *step, struct gmd_error *error);
 
 #endif

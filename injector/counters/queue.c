@@ -15,7 +15,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct gmd_buffer frames;
 static uint32_t n_metrics_defined;
 static uint64_t n_measured;
-static struct gmd_metric_error problem;
+static struct gmd_error problem;
 
 void gmd_counter_queue_open(const struct gmd_collector *collector)
 {

@@ -9,7 +9,7 @@
 #define N_RANGES 2
 
 static int fail(struct gmd_session *session, CUptiResult result, const char *step,
-                struct gmd_metric_error *error)
+                struct gmd_error *error)
 {
     gmd_session_close(session);
     return gmd_nvidia_explain(result, step, error);
@@ -28,7 +28,7 @@ static CUptiResult find_available(struct gmd_session *session, CUcontext context
     return call.image ? session->nvidia->find_available(&call) : CUPTI_ERROR_OUT_OF_MEMORY;
 }
 
-static int make_plan(struct gmd_session *session, CUcontext context, struct gmd_metric_error *error)
+static int make_plan(struct gmd_session *session, CUcontext context, struct gmd_error *error)
 {
     const struct gmd_nvidia *nvidia = session->nvidia;
     struct gmd_range_chip chip = {GMD_RANGE_HEAD(chip, name), .device = session->device};
@@ -96,8 +96,7 @@ static CUptiResult configure(const struct gmd_session *session)
     });
 }
 
-static int open_alone(struct gmd_session *session, CUcontext context,
-                      struct gmd_metric_error *error)
+static int open_alone(struct gmd_session *session, CUcontext context, struct gmd_error *error)
 {
     int r = gmd_nvidia_check_device(session->device, error);
     if (r < 0)
@@ -125,7 +124,7 @@ static int open_alone(struct gmd_session *session, CUcontext context,
     return result == CUPTI_SUCCESS ? 0 : fail(session, result, "set the counters up", error);
 }
 
-int gmd_session_open(struct gmd_session *session, CUcontext context, struct gmd_metric_error *error)
+int gmd_session_open(struct gmd_session *session, CUcontext context, struct gmd_error *error)
 {
     /* CUPTI does not promise that two GPUs can be set up at once. */
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -140,14 +139,14 @@ int gmd_session_open(struct gmd_session *session, CUcontext context, struct gmd_
     return r;
 }
 
-int gmd_session_begin(struct gmd_session *session, struct gmd_metric_error *error)
+int gmd_session_begin(struct gmd_session *session, struct gmd_error *error)
 {
     CUptiResult result = session->nvidia->start(
         &(struct gmd_range_plain){GMD_RANGE_HEAD(plain, profiler), .profiler = session->profiler});
     return result == CUPTI_SUCCESS ? 0 : fail(session, result, "start the counters", error);
 }
 
-int gmd_session_end(struct gmd_session *session, struct gmd_metric_error *error)
+int gmd_session_end(struct gmd_session *session, struct gmd_error *error)
 {
     const struct gmd_nvidia *nvidia = session->nvidia;
     struct gmd_range_stop stop = {GMD_RANGE_HEAD(stop, has_all_passes),

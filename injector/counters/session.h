@@ -6,8 +6,8 @@
 #ifndef GMD_COUNTERS_SESSION_H
 #define GMD_COUNTERS_SESSION_H
 
+#include "counters/metrics/plan.h"
 #include "injector/counters/nvidia.h"
-#include "metrics/plan.h"
 
 /* Set the first three, and leave the rest zero. */
 struct gmd_session {
@@ -29,15 +29,15 @@ struct gmd_session {
 
 /* Moves the session to the context, unless it is there. */
 __attribute__((warn_unused_result)) int
-gmd_session_open(struct gmd_session *session, CUcontext context, struct gmd_metric_error *error);
+gmd_session_open(struct gmd_session *session, CUcontext context, struct gmd_error *error);
 
 /* Just before a launch. No other may be made in the context until gmd_session_end. */
 __attribute__((warn_unused_result)) int gmd_session_begin(struct gmd_session *session,
-                                                          struct gmd_metric_error *error);
+                                                          struct gmd_error *error);
 
 /* Fills the values. -ENODATA has no message, and means that CUPTI did not see just one kernel. */
 __attribute__((warn_unused_result)) int gmd_session_end(struct gmd_session *session,
-                                                        struct gmd_metric_error *error);
+                                                        struct gmd_error *error);
 
 /* Gives the counters and their GPU memory back. Safe to repeat. */
 void gmd_session_close(struct gmd_session *session);

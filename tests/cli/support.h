@@ -11,7 +11,7 @@
 
 #include <cmocka.h>
 
-#include "cli/answer.h"
+#include "cli/base/answer.h"
 #include "common/array.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))

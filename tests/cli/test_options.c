@@ -1,6 +1,6 @@
 #include <errno.h>
 
-#include "cli/options.h"
+#include "cli/base/options.h"
 #include "cli/source/recorder.h"
 #include "common/clock.h"
 #include "tests/cli/support.h"

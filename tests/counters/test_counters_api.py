@@ -225,7 +225,7 @@ def test_the_example_builds_against_a_moved_installation(bare_node, build, tmp_p
     text = (build.root / "CMakeCache.txt").read_text()
     cache = dict(re.findall(r"^(\w+):\w+=(.*)$", text, re.MULTILINE))
     cmake, compiler = cache["CMAKE_COMMAND"], cache["CMAKE_C_COMPILER"]
-    output_of(cmake, "--install", build.root / "api", "--prefix", tmp_path / "first")
+    output_of(cmake, "--install", build.root / "counters/api", "--prefix", tmp_path / "first")
     prefix = (tmp_path / "first").rename(tmp_path / "moved")
     source = prefix / "share/doc/gpumemd/examples/counters.c"
     driver, headers = build.sim / "libcuda.so.1", f"-isystem{cache['CUDA_INCLUDE_DIR']}"

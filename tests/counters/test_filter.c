@@ -13,7 +13,7 @@
 static enum gmd_verdict judge(const char *pattern, const char *symbol)
 {
     struct gmd_filter filter;
-    struct gmd_metric_error error;
+    struct gmd_error error;
 
     assert_int_equal(gmd_filter_init(&filter, pattern, &error), 0);
     enum gmd_verdict verdict = gmd_filter_judge(&filter, symbol);
@@ -54,7 +54,7 @@ static void test_collectives_are_known_by_name_even_if_asked_for(void **state)
 static void test_a_bad_pattern_is_named(void **state)
 {
     struct gmd_filter filter;
-    struct gmd_metric_error error;
+    struct gmd_error error;
 
     (void)state;
     assert_int_equal(gmd_filter_init(&filter, "scale(", &error), -EINVAL);

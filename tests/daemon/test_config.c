@@ -11,7 +11,7 @@
 #include "common/array.h"
 #include "common/clock.h"
 #include "common/units.h"
-#include "daemon/config.h"
+#include "daemon/core/config.h"
 
 static void test_every_way_of_saving_reads_the_same(void **state)
 {

@@ -7,7 +7,7 @@
 
 #include <nvml.h>
 
-#include "daemon/nvml_abi.h"
+#include "common/nvml_abi.h"
 
 #define SAME_FIELD(ours, our_field, theirs, their_field)                                           \
     assert_true(sizeof(ours) == sizeof(theirs) &&                                                  \

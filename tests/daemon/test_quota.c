@@ -8,7 +8,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "daemon/quota.h"
+#include "daemon/core/quota.h"
 
 static struct gmd_charge connections_of(struct gmd_quotas *quotas, uint32_t uid)
 {

@@ -2,7 +2,9 @@
 #ifndef GMD_FUZZ_H
 #define GMD_FUZZ_H
 
-#include "daemon/model/model.h"
+#include "model/ask.h"
+#include "model/feed.h"
+#include "model/walk.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes);
 

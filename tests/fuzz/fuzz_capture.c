@@ -1,8 +1,8 @@
 /* A capture file, fed in two pieces. */
 #include <stdlib.h>
 
-#include "daemon/model/capture_reader.h"
 #include "fuzz.h"
+#include "model/capture_reader.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes)
 {

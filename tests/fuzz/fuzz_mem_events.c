@@ -1,8 +1,8 @@
 /* A .mem_events file, fed in two pieces. */
 #include <stdlib.h>
 
-#include "daemon/model/mem_events/reader.h"
 #include "fuzz.h"
+#include "model/mem_events/reader.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes)
 {

@@ -11,9 +11,9 @@
 
 #include "common/array.h"
 #include "daemon/history/entry.h"
-#include "daemon/model/capture_reader.h"
-#include "daemon/model/past.h"
-#include "daemon/model/registry.h"
+#include "model/capture_reader.h"
+#include "model/past.h"
+#include "model/registry.h"
 
 static struct gmd_model *read_model(const char *path)
 {

@@ -11,7 +11,7 @@
 
 #include "common/array.h"
 #include "common/units.h"
-#include "daemon/config.h"
+#include "daemon/core/config.h"
 
 static struct gmd_config config;
 static struct gmd_error error;

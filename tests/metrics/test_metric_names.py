@@ -117,7 +117,7 @@ def test_an_unknown_name_is_refused_before_the_job_starts(node, name, advice):
 
 def test_what_is_offered_for_a_retired_name_exists(node):
     offers = []
-    for pattern in re.findall(r'\{"([\w*]+)",', (ROOT / "metrics/retired.c").read_text()):
+    for pattern in re.findall(r'\{"([\w*]+)",', (ROOT / "counters/metrics/retired.c").read_text()):
         said = refusal(node, "env", "--metrics", pattern.replace("*", "x"))
         offers.append(re.search(r"the nearest is ([\w.]+)", said)[1])
     assert len(offers) > 20

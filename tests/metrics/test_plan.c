@@ -9,7 +9,7 @@
 #include <cmocka.h>
 
 #include "common/cupti_search.h"
-#include "metrics/plan.h"
+#include "counters/metrics/plan.h"
 
 static struct gmd_catalogue *catalogue;
 static struct gmd_metric_plan *plan;
@@ -27,7 +27,7 @@ static int release(void **state)
 static void make_plan_for(const char *chip, const char *names)
 {
     void *cupti = gmd_cupti_search(&(struct gmd_cupti_hints){.own_folder = CUPTI_FOLDER});
-    struct gmd_metric_error error;
+    struct gmd_error error;
 
     release(NULL);
     if (!cupti || gmd_catalogue_new(&catalogue, cupti, chip, NULL, &error) < 0)

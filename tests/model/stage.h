@@ -18,7 +18,7 @@
 #include "common/array.h"
 #include "common/clock.h"
 #include "common/units.h"
-#include "daemon/model/capture_reader.h"
+#include "model/capture_reader.h"
 
 #define UNUSED __attribute__((unused))
 #define MIB ((int64_t)GMD_MIB)

@@ -1,7 +1,7 @@
 /* Regions and labels in the model. The stage checks after each test that a dump keeps them. */
 #include <stdio.h>
 
-#include "daemon/model/registry.h"
+#include "model/registry.h"
 #include "tests/model/stage.h"
 
 #define BY(GROUPING, ...) QUERY(STACKS, .by = GMD__GROUPING__GROUPING_##GROUPING, __VA_ARGS__)

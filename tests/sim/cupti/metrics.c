@@ -7,8 +7,8 @@
 
 #include "common/array.h"
 #include "counters.h"
+#include "counters/metrics/cupti_abi.h"
 #include "cupti_sim.h"
-#include "metrics/cupti_abi.h"
 
 #define DURATION_NS 2000
 #define TRACING_INSTRUCTIONS 5 /* That a kernel record adds. */

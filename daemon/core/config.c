@@ -1,0 +1,331 @@
+#include "daemon/core/config.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <grp.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "common/array.h"
+#include "common/clock.h"
+#include "common/units.h"
+#include "daemon/core/error.h"
+#include "model/recent.h"
+
+#define FILE_MAX_BYTES (256 * GMD_KIB)
+#define LINE_MAX_BYTES 1024
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define NO_BREAK_SPACE "\xc2\xa0"
+
+enum type {
+    TYPE_GROUP,
+    TYPE_ADDRESS,
+    TYPE_COUNT,
+    TYPE_SIZE,
+    TYPE_DURATION,
+};
+
+struct setting {
+    const char *key;
+    enum type type;
+    size_t offset;
+    const char *minimum;
+};
+
+#define FIELD(name) offsetof(struct gmd_config, name)
+
+static const struct setting settings[] = {
+    {"admin_group", TYPE_GROUP, FIELD(admin_group), NULL},
+    {"nvml_interval", TYPE_DURATION, FIELD(nvml_interval_ns), "10ms"},
+    {"nvml_timeout", TYPE_DURATION, FIELD(nvml_timeout_ns), "100ms"},
+    {"keep_ended", TYPE_DURATION, FIELD(model.keep_ended_ns), "0"},
+    {"max_ended", TYPE_COUNT, FIELD(model.max_ended), "0"},
+    {"history_points", TYPE_COUNT, FIELD(model.history_points), "16"},
+    {"shared_history_bytes", TYPE_SIZE, FIELD(model.shared_history_bytes), "0"},
+    {"keep_history", TYPE_DURATION, FIELD(keep_history_ns), "0"},
+    {"max_history_bytes", TYPE_SIZE, FIELD(max_history_bytes), "256KiB"},
+    {"max_history_queue_bytes", TYPE_SIZE, FIELD(max_history_queue_bytes), "256KiB"},
+    {"idle_after", TYPE_DURATION, FIELD(model.idle_after_ns), "0"},
+    {"unused_after", TYPE_DURATION, FIELD(model.unused_after_ns), "0"},
+    {"max_model_bytes", TYPE_SIZE, FIELD(model.max_total_bytes), "64KiB"},
+    {"max_user_model_bytes", TYPE_SIZE, FIELD(model.max_user_bytes), "64KiB"},
+    {"max_connections", TYPE_COUNT, FIELD(max_connections), "1"},
+    {"max_user_connections", TYPE_COUNT, FIELD(max_user_connections), "1"},
+    {"max_user_descriptors", TYPE_COUNT, FIELD(max_user_descriptors), "8"},
+    {"max_buffer_bytes", TYPE_SIZE, FIELD(max_buffer_bytes), "1MiB"},
+    {"max_user_buffer_bytes", TYPE_SIZE, FIELD(max_user_buffer_bytes), "1MiB"},
+    {"max_backlog_bytes", TYPE_SIZE, FIELD(max_backlog_bytes), "64KiB"},
+    {"client_timeout", TYPE_DURATION, FIELD(client_timeout_ns), "1s"},
+    {"metrics_listen", TYPE_ADDRESS, FIELD(metrics_listen), NULL},
+    {"metrics_window", TYPE_DURATION, FIELD(metrics_window_ns), "1s"},
+    {"metrics_max_process_series", TYPE_COUNT, FIELD(metrics_max_process_series), "0"},
+    {"metrics_max_job_series", TYPE_COUNT, FIELD(metrics_max_job_series), "0"},
+};
+
+static const char *const examples[] = {
+    [TYPE_COUNT] = "a whole number such as 1000",
+    [TYPE_SIZE] = "a size such as 256MiB",
+    [TYPE_DURATION] = "a duration such as 500ms, 10s or 2h",
+};
+
+struct parser {
+    struct gmd_config config;
+    unsigned line;
+    unsigned set_on_line[GMD_COUNT(settings)];
+    struct gmd_error cause;
+};
+
+struct gmd_config gmd_config_defaults(void)
+{
+    return (struct gmd_config){
+        .nvml_interval_ns = GMD_SECOND,
+        .nvml_timeout_ns = 2 * GMD_SECOND,
+        .client_timeout_ns = 30 * GMD_SECOND,
+        .max_connections = 16384,
+        .max_user_connections = 4096,
+        .max_user_descriptors = 16384,
+        .max_buffer_bytes = GMD_GIB,
+        .max_user_buffer_bytes = 256 * GMD_MIB,
+        .max_backlog_bytes = 64 * GMD_MIB,
+        .keep_history_ns = GMD_SECOND * 86400 * 30,
+        .max_history_bytes = 2 * GMD_GIB,
+        .max_history_queue_bytes = 256 * GMD_MIB,
+        .metrics_window_ns = 90 * GMD_SECOND,
+        .metrics_max_process_series = 4096,
+        .metrics_max_job_series = 4096,
+        .model = gmd_model_daemon_options(),
+    };
+}
+
+static int parse_count(uint64_t *out, const char *text)
+{
+    if (!*text || text[strspn(text, "0123456789")])
+        return -EINVAL;
+    *out = strtoull(text, NULL, 10);
+    return *out < UINT32_MAX ? 0 : -ERANGE;
+}
+
+static int parse_number(uint64_t *out, enum type type, const char *text)
+{
+    if (type == TYPE_SIZE)
+        return gmd_parse_size(out, text);
+    return type == TYPE_DURATION ? gmd_parse_duration(out, text) : parse_count(out, text);
+}
+
+static int set_number(struct parser *parser, const struct setting *setting, const char *text)
+{
+    uint64_t value;
+    int r = parse_number(&value, setting->type, text);
+    if (r == -ERANGE)
+        return GMD_FAIL(&parser->cause, -EINVAL, "%s: \"%s\" is out of range", setting->key, text);
+    if (r < 0)
+        return GMD_FAIL(&parser->cause, -EINVAL, "%s: \"%s\" is not %s", setting->key, text,
+                        examples[setting->type]);
+
+    uint64_t minimum;
+    if (parse_number(&minimum, setting->type, setting->minimum) == 0 && value < minimum)
+        return GMD_FAIL(&parser->cause, -EINVAL, "%s: \"%s\" is below the minimum of %s",
+                        setting->key, text, setting->minimum);
+    if (setting->offset == FIELD(metrics_window_ns) && value > GMD_RECENT_MAX_WINDOW_NS)
+        return GMD_FAIL(&parser->cause, -EINVAL, "%s: \"%s\" is above the maximum of 5m",
+                        setting->key, text);
+
+    /* Meant as days and read as seconds, it would remove the whole history. */
+    if (setting->offset == FIELD(keep_history_ns) && value > 0 &&
+        !isalpha((unsigned char)text[strlen(text) - 1]))
+        return GMD_FAIL(&parser->cause, -EINVAL, "%s: \"%s\" needs a unit, as in 30d or 12h",
+                        setting->key, text);
+
+    void *field = (char *)&parser->config + setting->offset;
+    if (setting->type == TYPE_COUNT)
+        *(size_t *)field = (size_t)value;
+    else
+        *(uint64_t *)field = value;
+    return 0;
+}
+
+static int set_group(struct parser *parser, const char *text)
+{
+    if (strlen(text) >= GMD_GROUP_NAME_BYTES)
+        return GMD_FAIL(&parser->cause, -EINVAL, "admin_group: the name is too long");
+    snprintf(parser->config.admin_group, GMD_GROUP_NAME_BYTES, "%s", text);
+    parser->config.admin_group_line = parser->line;
+    return 0;
+}
+
+static int set(struct parser *parser, const char *key, char *value)
+{
+    bool is_cgroup = strcasecmp(key, "cgroup_limit") == 0;
+    if (is_cgroup || strcasecmp(key, "user_limit") == 0)
+        return gmd_rules_add(&parser->config.rules, is_cgroup, value, parser->line, &parser->cause);
+
+    for (size_t i = 0; i < GMD_COUNT(settings); i++) {
+        if (strcasecmp(key, settings[i].key) != 0)
+            continue;
+        if (parser->set_on_line[i])
+            return GMD_FAIL(&parser->cause, -EINVAL, "%s was already set on line %u",
+                            settings[i].key, parser->set_on_line[i]);
+        parser->set_on_line[i] = parser->line;
+        if (settings[i].type == TYPE_ADDRESS)
+            return gmd_address_parse(&parser->config.metrics_listen, settings[i].key, value,
+                                     &parser->cause);
+        return settings[i].type == TYPE_GROUP ? set_group(parser, value)
+                                              : set_number(parser, &settings[i], value);
+    }
+    return GMD_FAIL(&parser->cause, -EINVAL,
+                    "unknown key \"%s\"; `gpumemd --check-config --config /dev/null` lists them",
+                    key);
+}
+
+static char *trim(char *text)
+{
+    text += strspn(text, " \t");
+    size_t length = strlen(text);
+    while (length > 0 && strchr(" \t", text[length - 1]))
+        text[--length] = '\0';
+    return text;
+}
+
+static char *unquote(char *text)
+{
+    size_t length = strlen(text);
+    if (length < 2 || !strchr("\"'", text[0]) || text[length - 1] != text[0])
+        return text;
+    text[length - 1] = '\0';
+    return text + 1;
+}
+
+static int parse_line(struct parser *parser, const char *text, size_t size_bytes)
+{
+    if (memchr(text, '\0', size_bytes))
+        return GMD_FAIL(&parser->cause, -EINVAL,
+                        "a NUL byte; if the file is UTF-16, save it as UTF-8");
+
+    const char *comment = memchr(text, '#', size_bytes);
+    if (comment)
+        size_bytes = (size_t)(comment - text);
+    if (size_bytes >= LINE_MAX_BYTES)
+        return GMD_FAIL(&parser->cause, -EINVAL, "the line is too long");
+
+    char copy[LINE_MAX_BYTES];
+    memcpy(copy, text, size_bytes);
+    copy[size_bytes] = '\0';
+    /* They come with text that was pasted from a web page. */
+    for (char *space = copy; (space = strstr(space, NO_BREAK_SPACE));)
+        space[0] = space[1] = ' ';
+
+    char *line = trim(copy);
+    if (!*line)
+        return 0;
+    char *equals = strchr(line, '=');
+    if (!equals)
+        return GMD_FAIL(&parser->cause, -EINVAL, "expected `key = value`, not \"%s\"", line);
+
+    *equals = '\0';
+    for (char *dash = line; (dash = strchr(dash, '-'));)
+        *dash = '_';
+    return set(parser, trim(line), unquote(trim(equals + 1)));
+}
+
+int gmd_config_parse(struct gmd_config *config, const char *name, const char *text,
+                     size_t size_bytes, struct gmd_error *error)
+{
+    struct parser parser = {.config = *config};
+    size_t mark_bytes = strlen(BYTE_ORDER_MARK);
+    bool has_mark = size_bytes >= mark_bytes && memcmp(text, BYTE_ORDER_MARK, mark_bytes) == 0;
+
+    for (size_t start = has_mark ? mark_bytes : 0; start < size_bytes;) {
+        size_t end = start;
+        while (end < size_bytes && text[end] != '\n' && text[end] != '\r')
+            end++;
+
+        parser.line++;
+        int r = parse_line(&parser, text + start, end - start);
+        if (r < 0)
+            return GMD_FAIL(error, r, "%s:%u: %s", name, parser.line, parser.cause.message);
+
+        bool is_crlf = end + 1 < size_bytes && text[end] == '\r' && text[end + 1] == '\n';
+        start = end + (is_crlf ? 2 : 1);
+    }
+    *config = parser.config;
+    return 0;
+}
+
+static int find_admin_group(struct gmd_config *config, const char *path, struct gmd_error *error)
+{
+    uint64_t gid;
+    if (parse_count(&gid, config->admin_group) < 0) {
+        const struct group *group = getgrnam(config->admin_group);
+        if (!group)
+            return GMD_FAIL(error, -EINVAL, "%s:%u: admin_group: there is no group \"%s\"", path,
+                            config->admin_group_line, config->admin_group);
+        gid = group->gr_gid;
+    }
+    config->admin_gid = (uint32_t)gid;
+    return 0;
+}
+
+/* Returns the file's size, or a negative errno. */
+static ssize_t read_file(char out[static FILE_MAX_BYTES], const char *path)
+{
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return -errno;
+    ssize_t r = (ssize_t)fread(out, 1, FILE_MAX_BYTES, file);
+    if (ferror(file))
+        r = -errno;
+    fclose(file);
+    return r == FILE_MAX_BYTES ? -EFBIG : r;
+}
+
+int gmd_config_load(struct gmd_config *config, const char *path, struct gmd_error *error)
+{
+    char *text = calloc(1, FILE_MAX_BYTES);
+    ssize_t n = text ? read_file(text, path) : -ENOMEM;
+    int r = n < 0 ? GMD_FAIL(error, (int)n, "cannot read %s: %s", path, strerror((int)-n))
+                  : gmd_config_parse(config, path, text, (size_t)n, error);
+    free(text);
+    if (r == 0)
+        r = gmd_rules_find_users(&config->rules, path, error);
+    return r == 0 && config->admin_group[0] ? find_admin_group(config, path, error) : r;
+}
+
+static void print_duration(FILE *out, uint64_t ns)
+{
+    if (ns % GMD_SECOND == 0)
+        fprintf(out, " %" PRIu64 "s", ns / GMD_SECOND);
+    else if (ns % GMD_MS == 0)
+        fprintf(out, " %" PRIu64 "ms", ns / GMD_MS);
+    else
+        fprintf(out, " %" PRIu64 ".%09" PRIu64 "s", ns / GMD_SECOND, ns % GMD_SECOND);
+}
+
+static void print_size(FILE *out, uint64_t bytes)
+{
+    if (bytes % GMD_MIB == 0)
+        fprintf(out, " %" PRIu64 "MiB", bytes / GMD_MIB);
+    else
+        fprintf(out, " %" PRIu64, bytes);
+}
+
+void gmd_config_print(const struct gmd_config *config, FILE *out)
+{
+    for (size_t i = 0; i < GMD_COUNT(settings); i++) {
+        const void *field = (const char *)config + settings[i].offset;
+        fprintf(out, "%s =", settings[i].key);
+        if (settings[i].type == TYPE_COUNT)
+            fprintf(out, " %zu", *(const size_t *)field);
+        else if (settings[i].type == TYPE_SIZE)
+            print_size(out, *(const uint64_t *)field);
+        else if (settings[i].type == TYPE_DURATION)
+            print_duration(out, *(const uint64_t *)field);
+        else if (settings[i].type == TYPE_ADDRESS)
+            fprintf(out, " %s", gmd_address_format(field).text);
+        else if (config->admin_group[0])
+            fprintf(out, " %s", config->admin_group);
+        fputc('\n', out);
+    }
+    gmd_rules_print(&config->rules, out);
+}

@@ -1,0 +1,63 @@
+/* The configuration file: `key = value` lines and # comments. docs/daemon.md lists the keys. */
+#ifndef GMD_CONFIG_H
+#define GMD_CONFIG_H
+
+#include <stdio.h>
+
+#include "daemon/exporter/address.h"
+#include "daemon/limits/rules.h"
+#include "model/ask.h"
+#include "model/feed.h"
+#include "model/walk.h"
+
+#define GMD_DEFAULT_CONFIG "/etc/gpumemd.conf"
+#define GMD_GROUP_NAME_BYTES 256
+
+struct gmd_config {
+    char admin_group[GMD_GROUP_NAME_BYTES]; /* A name or a number; empty for none. */
+    unsigned admin_group_line;
+    uint32_t admin_gid; /* Set by gmd_config_load, if there is an admin_group. */
+
+    uint64_t nvml_interval_ns;
+    uint64_t nvml_timeout_ns;
+    uint64_t client_timeout_ns;
+
+    size_t max_connections;
+    size_t max_user_connections;
+    size_t max_user_descriptors;
+    uint64_t max_buffer_bytes;
+    uint64_t max_user_buffer_bytes;
+    uint64_t max_backlog_bytes;
+
+    uint64_t keep_history_ns;
+    uint64_t max_history_bytes;
+    uint64_t max_history_queue_bytes;
+
+    struct gmd_address metrics_listen;
+    uint64_t metrics_window_ns;
+    size_t metrics_max_process_series;
+    size_t metrics_max_job_series;
+
+    struct gmd_model_options model;
+    struct gmd_rules rules;
+};
+
+struct gmd_config gmd_config_defaults(void);
+
+/*
+ * Applies the settings in text, which may hold any bytes; name is for messages. Returns 0, or
+ * -EINVAL with the line and the cause in error and config unchanged.
+ */
+__attribute__((warn_unused_result)) int gmd_config_parse(struct gmd_config *config,
+                                                         const char *name, const char *text,
+                                                         size_t size_bytes,
+                                                         struct gmd_error *error);
+
+/* Reads and parses a file, and looks its group and users up. Returns 0 or a negative errno. */
+__attribute__((warn_unused_result)) int gmd_config_load(struct gmd_config *config, const char *path,
+                                                        struct gmd_error *error);
+
+/* Prints every setting, in a form that gmd_config_parse reads back. */
+void gmd_config_print(const struct gmd_config *config, FILE *out);
+
+#endif

@@ -1,0 +1,158 @@
+#include "daemon/core/quota.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "common/array.h"
+#include "common/clock.h"
+#include "daemon/core/error.h"
+#include "daemon/core/log.h"
+
+#define LOG_PERIOD_NS (5 * GMD_SECOND)
+#define LOG_BURST 32
+
+static const struct {
+    const char *unit;
+    const char *user_setting;
+    const char *total_setting;
+} resources[GMD_N_RESOURCES] = {
+    [GMD_RESOURCE_CONNECTIONS] = {"connections", "max_user_connections", "max_connections"},
+    [GMD_RESOURCE_DESCRIPTORS] = {"descriptors", "max_user_descriptors and RLIMIT_NOFILE",
+                                  "RLIMIT_NOFILE"},
+    [GMD_RESOURCE_BUFFER_BYTES] = {"bytes of buffers", "max_user_buffer_bytes", "max_buffer_bytes"},
+};
+
+void gmd_quotas_init(struct gmd_quotas *quotas, const struct gmd_config *config,
+                     uint64_t n_descriptors)
+{
+    *quotas = (struct gmd_quotas){
+        .user_limit[GMD_RESOURCE_CONNECTIONS] = config->max_user_connections,
+        .total_limit[GMD_RESOURCE_CONNECTIONS] = config->max_connections,
+        .user_limit[GMD_RESOURCE_DESCRIPTORS] =
+            GMD_MIN(config->max_user_descriptors, n_descriptors / 4 * 3),
+        .total_limit[GMD_RESOURCE_DESCRIPTORS] = n_descriptors / 8 * 7,
+        .user_limit[GMD_RESOURCE_BUFFER_BYTES] = config->max_user_buffer_bytes,
+        .total_limit[GMD_RESOURCE_BUFFER_BYTES] = config->max_buffer_bytes,
+        .users = GMD_MAP_INIT(struct gmd_user *),
+    };
+}
+
+void gmd_quotas_deinit(struct gmd_quotas *quotas)
+{
+    gmd_quotas_sweep(quotas, UINT64_MAX);
+    assert(quotas->users.n_entries == 0);
+    gmd_map_deinit(&quotas->users);
+}
+
+struct gmd_user *gmd_quotas_user(struct gmd_quotas *quotas, uint32_t uid)
+{
+    struct gmd_user **slot = gmd_map_put(&quotas->users, (uint64_t)uid + 1);
+    if (!slot)
+        return NULL;
+    if (*slot)
+        return *slot;
+
+    *slot = malloc(sizeof(**slot));
+    if (!*slot) {
+        gmd_map_erase(&quotas->users, slot);
+        return NULL;
+    }
+    **slot = (struct gmd_user){.quotas = quotas, .uid = uid};
+    return *slot;
+}
+
+static bool is_forgettable(const struct gmd_user *user, uint64_t now_ns)
+{
+    for (size_t i = 0; i < GMD_N_RESOURCES; i++) {
+        if (user->used[i] > 0)
+            return false;
+    }
+    /* Or reconnecting would buy a new burst. */
+    for (size_t i = 0; i < GMD_N_LOG_TOPICS; i++) {
+        if (user->log_rates[i].paid_until_ns > now_ns)
+            return false;
+    }
+    return user->nvml_rate.paid_until_ns <= now_ns;
+}
+
+static void report_left_out(struct gmd_user *user, uint64_t now_ns)
+{
+    static const char *const topics[] = {"refusals", "out-of-memory reports"};
+    for (size_t i = 0; i < GMD_N_LOG_TOPICS; i++) {
+        struct gmd_rate *rate = &user->log_rates[i];
+        if (rate->paid_until_ns <= now_ns && rate->n_refused > 0) {
+            gmd_log("%" PRIu64 " more %s of uid %u were not logged", rate->n_refused, topics[i],
+                    user->uid);
+            rate->n_refused = 0;
+        }
+    }
+}
+
+void gmd_quotas_sweep(struct gmd_quotas *quotas, uint64_t now_ns)
+{
+    struct gmd_user **slot;
+    for (size_t cursor = 0; (slot = gmd_map_next(&quotas->users, &cursor));) {
+        struct gmd_user *user = *slot;
+        report_left_out(user, now_ns);
+        if (is_forgettable(user, now_ns)) {
+            free(user);
+            gmd_map_erase(&quotas->users, slot);
+            cursor--;
+        }
+    }
+}
+
+static int check_room(const struct gmd_user *user, enum gmd_resource resource, uint64_t extra,
+                      struct gmd_error *error)
+{
+    const struct gmd_quotas *quotas = user->quotas;
+    uint64_t limit = quotas->user_limit[resource];
+    if (extra > limit - user->used[resource])
+        return GMD_FAIL(
+            error, -EDQUOT, "uid %u has reached its limit of %" PRIu64 " %s in gpumemd (see %s)",
+            user->uid, limit, resources[resource].unit, resources[resource].user_setting);
+
+    limit = quotas->total_limit[resource];
+    if (user->uid != 0 && quotas->used[resource] + extra > limit)
+        return GMD_FAIL(error, -EDQUOT, "gpumemd has reached its limit of %" PRIu64 " %s (see %s)",
+                        limit, resources[resource].unit, resources[resource].total_setting);
+    return 0;
+}
+
+static void book(struct gmd_charge *charge, uint64_t amount)
+{
+    charge->user->used[charge->resource] += amount - charge->amount;
+    charge->user->quotas->used[charge->resource] += amount - charge->amount;
+    charge->amount = amount;
+}
+
+int gmd_charge_set(struct gmd_charge *charge, uint64_t amount, struct gmd_error *error)
+{
+    if (amount > charge->amount) {
+        int r = check_room(charge->user, charge->resource, amount - charge->amount, error);
+        if (r < 0) {
+            charge->user->quotas->n_refused[charge->resource]++;
+            return r;
+        }
+    }
+    book(charge, amount);
+    return 0;
+}
+
+void gmd_charge_lower(struct gmd_charge *charge, uint64_t amount)
+{
+    if (charge->amount > amount)
+        book(charge, amount);
+}
+
+void gmd_charge_release(struct gmd_charge *charge)
+{
+    gmd_charge_lower(charge, 0);
+}
+
+bool gmd_user_may_log(struct gmd_user *user, enum gmd_log_topic topic, uint64_t now_ns)
+{
+    return gmd_rate_allows(&user->log_rates[topic], LOG_PERIOD_NS, LOG_BURST, now_ns);
+}

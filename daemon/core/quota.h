@@ -1,0 +1,75 @@
+/* Limits what one user, and all users together, can make the daemon hold. Loop thread only. */
+#ifndef GMD_QUOTA_H
+#define GMD_QUOTA_H
+
+#include "common/map.h"
+#include "daemon/core/config.h"
+#include "daemon/core/rate.h"
+
+enum gmd_resource {
+    GMD_RESOURCE_CONNECTIONS,
+    GMD_RESOURCE_DESCRIPTORS,
+    GMD_RESOURCE_BUFFER_BYTES,
+    GMD_N_RESOURCES,
+};
+
+/* Each has its own allowance, so that refusals cannot crowd out-of-memory lines out. */
+enum gmd_log_topic {
+    GMD_LOG_REFUSALS,
+    GMD_LOG_OOMS,
+    GMD_N_LOG_TOPICS,
+};
+
+struct gmd_quotas {
+    uint64_t user_limit[GMD_N_RESOURCES];
+    uint64_t total_limit[GMD_N_RESOURCES];
+    uint64_t used[GMD_N_RESOURCES];
+    uint64_t n_refused[GMD_N_RESOURCES];
+    struct gmd_map users; /* uid + 1 to an owned struct gmd_user *. */
+};
+
+struct gmd_user {
+    struct gmd_quotas *quotas; /* Borrowed. */
+    uint32_t uid;
+    uint64_t used[GMD_N_RESOURCES];
+    struct gmd_rate log_rates[GMD_N_LOG_TOPICS];
+    struct gmd_rate nvml_rate;
+    uint64_t answered_turn; /* The turn of the loop in which a query was last answered. */
+};
+
+/* A receipt, embedded in the object that it pays for. */
+struct gmd_charge {
+    struct gmd_user *user; /* Borrowed; it lasts while it has anything in use. */
+    enum gmd_resource resource;
+    uint64_t amount;
+};
+
+/* n_descriptors is how many the daemon may have open. */
+void gmd_quotas_init(struct gmd_quotas *quotas, const struct gmd_config *config,
+                     uint64_t n_descriptors);
+/* Every charge must have been released. */
+void gmd_quotas_deinit(struct gmd_quotas *quotas);
+
+/* Finds or makes the user's account. Returns NULL if memory ran out. */
+struct gmd_user *gmd_quotas_user(struct gmd_quotas *quotas, uint32_t uid);
+
+/* Reports lines that were held back, and forgets users who hold and owe nothing. */
+void gmd_quotas_sweep(struct gmd_quotas *quotas, uint64_t now_ns);
+
+/*
+ * Changes the amount. Returns 0, or -EDQUOT with nothing changed and the limit named in error.
+ * Root is exempt from the overall limits, and so can look at a daemon that others have filled.
+ */
+__attribute__((warn_unused_result)) int gmd_charge_set(struct gmd_charge *charge, uint64_t amount,
+                                                       struct gmd_error *error);
+
+/* Gives back what is above amount. */
+void gmd_charge_lower(struct gmd_charge *charge, uint64_t amount);
+
+/* Gives everything back. Safe on a zeroed charge, and safe to repeat. */
+void gmd_charge_release(struct gmd_charge *charge);
+
+/* True if one more line about this user may be logged. */
+bool gmd_user_may_log(struct gmd_user *user, enum gmd_log_topic topic, uint64_t now_ns);
+
+#endif

@@ -1,0 +1,117 @@
+#include "injector/allocators/torch/torch.h"
+
+#include "injector/allocators/torch/figures.h"
+#include "injector/allocators/torch/interpreter.h"
+#include "injector/bell.h"
+#include "injector/calls/streams.h"
+#include "injector/host.h"
+#include "injector/sample.h"
+
+#define FIRST_LOOK_NS (20 * GMD_MS)
+#define BUSY_RETRY_NS (5 * GMD_MS)
+#define SYNC_WAIT_NS (200 * GMD_MS)
+/* The count of open captures stays up after one that failed. */
+#define LONGEST_CAPTURE_NS (10 * GMD_SECOND)
+
+static struct gmd_bell bell;
+static struct gmd_bell looked_bell;
+static struct gmd_bell left_bell;
+static _Atomic bool is_running;
+static _Atomic bool must_stop;
+static _Atomic bool is_inside;
+static _Atomic uint64_t n_asked;
+static _Atomic uint64_t n_answered;
+
+/*
+ * The allocator holds its lock across the driver's calls, and waiting for it with the GIL would
+ * stall every thread. In a capture, a collection that we set off could run a finalizer that
+ * breaks it.
+ */
+static bool is_bad_moment(void)
+{
+    static uint64_t capturing_since_ns;
+
+    if (!gmd_streams_may_be_captured())
+        capturing_since_ns = 0;
+    else if (capturing_since_ns == 0)
+        capturing_since_ns = gmd_now_ns();
+    return gmd_sample_is_changing() ||
+           (capturing_since_ns && gmd_now_ns() - capturing_since_ns < LONGEST_CAPTURE_NS);
+}
+
+/* Returns the time until the next look, 0 if there was none, or a negative number to end. */
+static int64_t look(bool is_asked)
+{
+    int64_t pause_ns = -1;
+
+    is_inside = true;
+    if (!must_stop && gmd_interpreter_is_running()) {
+        int gil = gmd_interpreter_enter();
+        if (!must_stop)
+            pause_ns = is_bad_moment() ? 0 : gmd_interpreter_look(is_asked);
+        gmd_interpreter_leave(gil, pause_ns < 0);
+    }
+    is_inside = false;
+    gmd_bell_ring(&left_bell);
+    return pause_ns;
+}
+
+static void run(void)
+{
+    /* Python may run the job's finalizers on this thread, and their frees must be counted. */
+    gmd_host_lend_thread();
+
+    for (int64_t pause_ns = FIRST_LOOK_NS; pause_ns >= 0;) {
+        gmd_bell_wait(&bell, gmd_now_ns() + (pause_ns ? (uint64_t)pause_ns : BUSY_RETRY_NS));
+        uint64_t ticket = n_asked;
+        pause_ns = !must_stop && is_bad_moment() ? 0 : look(ticket != n_answered);
+        if (pause_ns != 0) {
+            n_answered = ticket;
+            gmd_bell_ring(&looked_bell);
+        }
+    }
+    is_running = false;
+    gmd_bell_ring(&looked_bell);
+}
+
+void gmd_torch_start(void)
+{
+    if (!gmd_host.torch)
+        return;
+
+    const char *reason = gmd_interpreter_invite();
+    if (!reason) {
+        is_running = true;
+        if (gmd_host_start_thread("gpumem-torch", run) == 0)
+            return;
+        is_running = false;
+        reason = "no thread could be started";
+    }
+    gmd_figures_leave_alone(reason);
+}
+
+void gmd_torch_sync(void)
+{
+    if (!gmd_host.torch)
+        return;
+
+    /* A job that kept the GIL through the last wait is not waited for until it has let go. */
+    if (is_running && n_answered == n_asked && gmd_figures_are_on()) {
+        uint64_t deadline_ns = gmd_now_ns() + SYNC_WAIT_NS;
+        uint64_t ticket = ++n_asked;
+        gmd_bell_ring(&bell);
+        while (is_running && n_answered < ticket && gmd_bell_wait(&looked_bell, deadline_ns))
+            continue;
+    }
+    gmd_figures_post();
+}
+
+void gmd_torch_stop(unsigned wait_ms)
+{
+    uint64_t deadline_ns = gmd_now_ns() + wait_ms * GMD_MS;
+
+    must_stop = true;
+    gmd_bell_ring(&bell);
+    while (is_inside && gmd_bell_wait(&left_bell, deadline_ns))
+        continue;
+}

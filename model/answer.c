@@ -1,0 +1,132 @@
+#include "model/answer.h"
+
+#include "common/array.h"
+#include "model/regions.h"
+#include "model/torch/torch.h"
+
+#define SCHEMA 1U
+
+enum scope {
+    SCOPE_NODE,
+    SCOPE_PROCESS,
+    SCOPE_PRIVATE, /* One traced process, for those who may see its stacks and kernels. */
+};
+
+static const struct {
+    int (*answer)(const struct gmd_question *);
+    enum scope scope;
+} topics[] = {
+    [GMD__TOPIC__TOPIC_PS] = {gmd_answer_ps, SCOPE_NODE},
+    [GMD__TOPIC__TOPIC_JOBS] = {gmd_answer_jobs, SCOPE_NODE},
+    [GMD__TOPIC__TOPIC_DEVICES] = {gmd_answer_devices, SCOPE_NODE},
+    [GMD__TOPIC__TOPIC_SHOW] = {gmd_answer_show, SCOPE_PROCESS},
+    [GMD__TOPIC__TOPIC_KERNELS] = {gmd_answer_kernels, SCOPE_PRIVATE},
+    [GMD__TOPIC__TOPIC_STACKS] = {gmd_answer_stacks, SCOPE_PRIVATE},
+    [GMD__TOPIC__TOPIC_LEAKS] = {gmd_answer_leaks, SCOPE_PRIVATE},
+    [GMD__TOPIC__TOPIC_OOMS] = {gmd_answer_ooms, SCOPE_NODE},
+    [GMD__TOPIC__TOPIC_TIMELINE] = {gmd_answer_timeline, SCOPE_PRIVATE},
+};
+
+static int find_process(struct gmd_question *question, enum scope scope)
+{
+    struct gmd_error *error = question->error;
+    int r = gmd_model_pick(question->model, question->selector, question->viewer,
+                           scope == SCOPE_PRIVATE, &question->proc, error);
+    if (r < 0 || scope != SCOPE_PRIVATE)
+        return r;
+
+    const struct gmd_proc *proc = question->proc;
+    if (!gmd_viewer_may_see(question->viewer, proc))
+        return GMD_FAIL(error, -EACCES,
+                        "permission denied: process %u is another user's; only its owner, root "
+                        "and the admin group may see this",
+                        proc->pid);
+    if (!proc->traced)
+        return GMD_FAIL(error, -ENODATA, "process %u is not traced: %s", proc->pid,
+                        proc->untraced_reason ? proc->untraced_reason
+                                              : "start it with `gpumemctl run`");
+    return gmd_torch_check_question(question);
+}
+
+struct gmd_writer gmd_answer_begin(const struct gmd_model *model, struct gmd_buffer *out)
+{
+    /* Stacks share their texts in the model but not in JSON, which can be far larger. */
+    struct gmd_writer writer = {
+        .out = out,
+        .max_bytes = gmd_add_saturating(out->size_bytes,
+                                        GMD_MAX(model->options.max_user_bytes / 8, 16U << 20))};
+
+    gmd_writer_open(&writer, NULL, '{');
+    gmd_writer_uint(&writer, "schema", SCHEMA);
+    return writer;
+}
+
+int gmd_answer_end(struct gmd_writer *writer, size_t first_byte, int r, struct gmd_error *error)
+{
+    gmd_writer_close(writer, '}');
+    if (r == 0)
+        r = writer->error;
+    if (r < 0)
+        writer->out->size_bytes = first_byte;
+    if (r == -EFBIG)
+        return GMD_FAIL(error, -ENOMEM,
+                        "the answer is too large for the daemon; make a capture with "
+                        "`gpumemctl record` and ask again with --file");
+    return r == -ENOMEM ? GMD_FAIL(error, r, "out of memory") : r;
+}
+
+int gmd_model_answer(struct gmd_model *model, const Gmd__Query *query,
+                     const struct gmd_viewer *viewer, uint64_t now_ns, struct gmd_buffer *out,
+                     struct gmd_error *error)
+{
+    static const Gmd__Selector everything = GMD__SELECTOR__INIT;
+    size_t topic = (unsigned)query->topic;
+
+    if (topic >= GMD_COUNT(topics) || !topics[topic].answer ||
+        (unsigned)query->at > GMD__MOMENT__MOMENT_TIME || !gmd_grouping_name(query->by) ||
+        (unsigned)query->space >= GMD_N_SPACES)
+        return GMD_FAIL(error, -EINVAL,
+                        "release " GMD_VERSION " does not know this query; upgrade gpumemd");
+    if (query->topic != GMD__TOPIC__TOPIC_TIMELINE &&
+        (query->by == GMD__GROUPING__GROUPING_PROCESS || query->by == GMD__GROUPING__GROUPING_GPU))
+        return GMD_FAIL(error, -EINVAL, "only plot and timeline group by %s",
+                        gmd_grouping_name(query->by));
+
+    /* PyTorch's three parts have no stacks or regions to be told apart by. */
+    Gmd__Query by_kind = *query;
+    by_kind.by = GMD__GROUPING__GROUPING_KIND;
+    if (query->space == GMD__SPACE__SPACE_TORCH && query->by < by_kind.by)
+        query = &by_kind;
+
+    size_t first_byte = out->size_bytes;
+    struct gmd_writer writer = gmd_answer_begin(model, out);
+    struct gmd_question question = {.model = model,
+                                    .query = query,
+                                    .selector = query->selector ? query->selector : &everything,
+                                    .viewer = viewer,
+                                    .now_ns = now_ns,
+                                    .writer = &writer,
+                                    .error = error};
+
+    enum scope scope = gmd_query_sums_processes(query) ? SCOPE_NODE : topics[topic].scope;
+    int r = scope == SCOPE_NODE ? 0 : find_process(&question, scope);
+    if (r == 0)
+        r = topics[topic].answer(&question);
+    return gmd_answer_end(&writer, first_byte, r, error);
+}
+
+uint64_t gmd_question_now_ns(const struct gmd_question *question, const struct gmd_proc *proc)
+{
+    uint64_t now_ns = question->now_ns ? question->now_ns : proc->source->last_ns;
+
+    if (gmd_proc_has_ended(proc))
+        now_ns = proc->state.end_ns;
+    return GMD_MAX(now_ns, proc->state.last_record_ns);
+}
+
+bool gmd_question_covers(const struct gmd_question *question, const struct gmd_proc_site *site)
+{
+    return gmd_kind_space(site->kind) == question->query->space &&
+           (!site->gpu ||
+            gmd_holding_matches(question->selector->gpu, gmd_proc_gpu(question->proc, site->gpu)));
+}

@@ -1,0 +1,195 @@
+/* ooms: the failed allocations of all processes, forgotten ones too. */
+#include <stdlib.h>
+
+#include "common/array.h"
+#include "model/answer.h"
+#include "model/breakdown.h"
+#include "model/groups.h"
+#include "model/oom.h"
+#include "model/torch/torch.h"
+#include "model/torch/verdict.h"
+
+#define LARGEST_GROUPS 5U
+#define FROZEN_MAX_BYTES (64U << 10)
+
+struct entry {
+    const struct gmd_proc *proc;
+    const struct gmd_oom *oom;
+};
+
+struct entries {
+    GMD_TABLE(struct entry) table;
+    uint64_t n_dropped;
+};
+
+static void write_largest(struct gmd_writer *writer, const struct gmd_proc *proc,
+                          const struct gmd_oom *oom, bool all_frames, bool of_tensors)
+{
+    struct gmd_site_groups groups;
+
+    gmd_site_groups_init(&groups, proc, GMD__GROUPING__GROUPING_STACK, all_frames);
+    for (size_t i = 0; !writer->error && i < oom->n_held; i++)
+        if ((proc->sites.items[oom->held[i].site - 1].kind == GMD__KIND__KIND_TENSOR) ==
+                of_tensors &&
+            gmd_site_groups_add(&groups, oom->held[i].site, oom->held[i].amount) < 0)
+            writer->error = -ENOMEM;
+    gmd_site_groups_sort(&groups);
+    gmd_site_groups_write(&groups, writer, of_tensors ? "largest_tensors" : "largest",
+                          LARGEST_GROUPS, GMD_GROUP_PLAIN);
+    gmd_site_groups_deinit(&groups);
+}
+
+static void write_stacks(struct gmd_writer *writer, const struct gmd_proc *proc,
+                         const struct gmd_oom *oom, bool all_frames)
+{
+    gmd_write_frames(writer, proc, proc->sites.items[oom->state.site - 1].stack, all_frames);
+    write_largest(writer, proc, oom, all_frames, false);
+    if (oom->torch.has_lines)
+        write_largest(writer, proc, oom, all_frames, true);
+    else
+        gmd_writer_null(writer, "largest_tensors");
+}
+
+void gmd_proc_freeze_ooms(struct gmd_proc *proc)
+{
+    for (size_t i = 0; i < proc->n_ooms; i++) {
+        struct gmd_oom *oom = proc->ooms[i];
+        struct gmd_writer writer = {.out = &oom->frozen_json, .max_bytes = FROZEN_MAX_BYTES};
+
+        write_stacks(&writer, proc, oom, false);
+        if (writer.error)
+            gmd_buffer_deinit(&oom->frozen_json);
+        oom->frozen = true;
+        free(oom->held);
+        oom->held = NULL;
+        oom->n_held = 0;
+    }
+}
+
+static const char *outcome(const struct gmd_proc *proc, const struct gmd_oom *oom)
+{
+    const Gmd__ProcessState *state = &proc->state;
+    uint64_t last_work_ns = oom->holding ? oom->holding->state.last_work_ns : 0;
+    bool went_on = gmd_elapsed_ns(oom->state.last_ns, last_work_ns) >= GMD_OOM_SURVIVED_NS;
+
+    if (oom->state.recovered || went_on || state->by_exec ||
+        (state->goodbye_ns && state->exit_status == 0))
+        return "recovered";
+    return gmd_proc_has_ended(proc) ? "fatal" : "pending";
+}
+
+static void write_holders(struct gmd_writer *writer, const struct gmd_oom *oom)
+{
+    gmd_writer_open(writer, "holders", '[');
+    for (size_t i = 0; i < oom->n_holders; i++) {
+        const Gmd__OomHolder *holder = &oom->holders[i];
+
+        gmd_writer_open(writer, NULL, '{');
+        gmd_writer_known(writer, "pid", holder->pid != 0, holder->pid);
+        gmd_writer_figure(writer, "bytes", holder->bytes);
+        gmd_writer_known(writer, "uid", holder->has_uid, holder->uid);
+        gmd_writer_text(writer, "command", *holder->command ? holder->command : NULL);
+        if (holder->known)
+            gmd_writer_bool(writer, "traced", holder->traced);
+        else
+            gmd_writer_null(writer, "traced");
+        gmd_writer_close(writer, '}');
+    }
+    gmd_writer_close(writer, ']');
+}
+
+static void write_oom(const struct gmd_question *question, const struct gmd_proc *proc,
+                      const struct gmd_oom *oom)
+{
+    struct gmd_writer *writer = question->writer;
+    const Gmd__OomState *state = &oom->state;
+    const struct gmd_holding *holding = oom->holding;
+
+    gmd_writer_open(writer, NULL, '{');
+    gmd_write_identity(writer, proc);
+    gmd_write_time(writer, "time", proc->source, state->first_ns);
+    gmd_write_time(writer, "last_time", proc->source, state->last_ns);
+    gmd_writer_uint(writer, "count", state->count);
+    gmd_writer_text(writer, "gpu", holding ? holding->uuid : NULL);
+    gmd_writer_figure(writer, "gpu_index",
+                      holding && holding->gpu ? holding->gpu->index : GMD_UNKNOWN);
+    gmd_writer_known(writer, "requested_bytes", state->requested_bytes > 0, state->requested_bytes);
+    gmd_writer_text(writer, "cause", state->by_limit ? "limit" : "device");
+    gmd_writer_known(writer, "limit_bytes", state->limit_bytes != 0, state->limit_bytes);
+    gmd_writer_text(writer, "outcome", outcome(proc, oom));
+    gmd_writer_figure(writer, "total_bytes", state->total_bytes);
+    gmd_writer_figure(writer, "free_bytes", state->free_bytes);
+    gmd_writer_figure(writer, "driver_bytes", state->driver_bytes);
+    if (oom->has_parts)
+        gmd_write_breakdown(writer, &oom->parts, state->driver_bytes);
+    else
+        gmd_writer_null(writer, "breakdown_bytes");
+    gmd_write_time(writer, "holders_time", proc->source, state->holders_ns);
+    write_holders(writer, oom);
+    gmd_writer_text(writer, "torch_state", gmd_torch_state_name(proc));
+    gmd_write_torch_verdict(writer, proc, oom);
+
+    if (!gmd_viewer_may_see(question->viewer, proc) || (oom->frozen && !oom->frozen_json.data)) {
+        gmd_writer_null(writer, "frames");
+        gmd_writer_null(writer, "largest");
+        gmd_writer_null(writer, "largest_tensors");
+    } else if (oom->frozen) {
+        gmd_writer_splice(writer, &oom->frozen_json);
+    } else {
+        write_stacks(writer, proc, oom, question->query->all_frames);
+    }
+    gmd_writer_close(writer, '}');
+}
+
+static int gather(struct entries *entries, const Gmd__Selector *selector,
+                  struct gmd_proc *const *procs, size_t n_procs)
+{
+    for (size_t i = 0; i < n_procs; i++) {
+        const struct gmd_proc *proc = procs[i];
+        if (proc->n_ooms + proc->state.n_ooms_unreported == 0 || !gmd_proc_matches(proc, selector))
+            continue;
+        if (gmd_array_reserve(&entries->table.items, &entries->table.capacity,
+                              entries->table.n + proc->n_ooms, sizeof(struct entry)) < 0)
+            return -ENOMEM;
+
+        entries->n_dropped += proc->state.n_ooms_dropped + proc->state.n_ooms_unreported;
+        for (size_t j = 0; j < proc->n_ooms; j++)
+            if (gmd_holding_matches(selector->gpu, proc->ooms[j]->holding))
+                entries->table.items[entries->table.n++] = (struct entry){proc, proc->ooms[j]};
+    }
+    return 0;
+}
+
+static int oldest_first(const void *left, const void *right)
+{
+    const struct entry *a = left;
+    const struct entry *b = right;
+    uint64_t a_ns = gmd_source_unix_ns(a->proc->source, a->oom->state.first_ns);
+    uint64_t b_ns = gmd_source_unix_ns(b->proc->source, b->oom->state.first_ns);
+
+    if (a_ns != b_ns)
+        return a_ns < b_ns ? -1 : 1;
+    if (a->proc != b->proc)
+        return a->proc->key < b->proc->key ? -1 : 1;
+    return (a->oom->state.site > b->oom->state.site) - (a->oom->state.site < b->oom->state.site);
+}
+
+int gmd_answer_ooms(const struct gmd_question *question)
+{
+    const struct gmd_model *model = question->model;
+    struct entries entries = {0};
+
+    int r = gather(&entries, question->selector, model->procs.items, model->procs.n);
+    if (r == 0)
+        r = gather(&entries, question->selector, model->remains, model->n_remains);
+    if (entries.table.n > 1)
+        qsort(entries.table.items, entries.table.n, sizeof(struct entry), oldest_first);
+
+    gmd_writer_open(question->writer, "ooms", '[');
+    for (size_t i = 0; r == 0 && i < entries.table.n; i++)
+        write_oom(question, entries.table.items[i].proc, entries.table.items[i].oom);
+    gmd_writer_close(question->writer, ']');
+    gmd_writer_uint(question->writer, "n_dropped", entries.n_dropped);
+    free(entries.table.items);
+    return r;
+}

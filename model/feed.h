@@ -1,0 +1,66 @@
+/*
+ * Events in, answers out. The model does no I/O and reads no clock, so the daemon and
+ * `gpumemctl --file` give the same answers. It trusts no event. One thread only.
+ */
+#ifndef GMD_MODEL_FEED_H
+#define GMD_MODEL_FEED_H
+
+#include <stdbool.h>
+
+#include "common/error.h"
+#include "proto/capture.pb-c.h"
+#include "proto/wire.pb-c.h"
+
+struct gmd_job;
+struct gmd_model;
+struct gmd_proc;
+
+struct gmd_model_options {
+    uint64_t keep_ended_ns;   /* Ended processes are forgotten after this long, */
+    size_t max_ended;         /* or oldest first beyond this number. */
+    size_t history_points;    /* The bound on one process's history before it is thinned. */
+    uint64_t max_user_bytes;  /* The model's memory for one user's processes, */
+    uint64_t max_total_bytes; /* and for all. Ended processes give way to running ones. */
+    uint64_t idle_after_ns;   /* Memory held with no work for this long is waste. */
+    uint64_t unused_after_ns; /* So is a context that holds and runs nothing for this long. */
+    /* Once all histories together take this much, each grows only to a small share. */
+    uint64_t shared_history_bytes;
+    /* If not NULL, called after each event about a process that was applied in full. */
+    void (*on_applied)(void *context, const struct gmd_proc *proc, const Gmd__Event *event);
+    /* If not NULL, called when a job's last running process has ended. Its peak is then final. */
+    void (*on_job_ended)(void *context, const struct gmd_job *job);
+    /* If not NULL, called just before an ended process is forgotten. It must change nothing. */
+    void (*on_forget)(void *context, const struct gmd_proc *proc);
+    void *context;
+    bool is_replay; /* Sources come one after another, and not as things happen. */
+};
+
+struct gmd_model_options gmd_model_daemon_options(void);
+/* For captures: nothing is forgotten, and the history is long. */
+struct gmd_model_options gmd_model_file_options(void);
+
+int gmd_model_new(struct gmd_model **out, const struct gmd_model_options *options);
+void gmd_model_free(struct gmd_model *model);
+
+/*
+ * Applies an event, which stays the caller's. Returns 0, or -EBADMSG, -EDQUOT or -ENOMEM with
+ * error filled in; the process concerned is then marked incomplete, and no other is touched.
+ *
+ * A Node event starts a new source: the process keys after it are that source's own, so several
+ * captures can be fed one after another. The first source's keys are the keys in answers.
+ */
+int gmd_model_apply(struct gmd_model *model, const Gmd__Event *event, struct gmd_error *error);
+
+/* The current source ended with no Trailer: marks what it may have lost. */
+void gmd_model_source_cut(struct gmd_model *model);
+
+/* Call about once a second: the window in which a job's records are merged counts the calls. */
+void gmd_model_expire(struct gmd_model *model, uint64_t now_ns);
+
+/* The memory that counts against max_total_bytes. */
+uint64_t gmd_model_used_bytes(const struct gmd_model *model);
+
+/* While a process is late in answering a Sync, its kernel totals are not called complete. */
+void gmd_model_set_late(struct gmd_model *model, uint32_t key, bool is_late);
+
+#endif

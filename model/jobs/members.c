@@ -1,0 +1,390 @@
+#include "model/jobs/members.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/array.h"
+#include "model/jobs/merge.h"
+#include "model/jobs/name.h"
+#include "model/registry.h"
+
+/* Captures whose wall clocks differ by more than this at one monotonic time are of two boots. */
+#define SAME_BOOT_NS (60 * GMD_SECOND)
+
+void gmd_job_spoil(struct gmd_job *job, const char *reason)
+{
+    if (!job->inexact_reason[0])
+        snprintf(job->inexact_reason, sizeof(job->inexact_reason), "%s", reason);
+}
+
+void gmd_job_take_earlier_peak(struct gmd_job *job, uint64_t peak_bytes)
+{
+    struct gmd_job_level *level = &job->slots.items[0].level;
+
+    gmd_job_spoil(job, "earlier steps of the job are known only from the history");
+    job->slots.items[0].had_ledger |= peak_bytes > 0;
+    if (peak_bytes > level->peak_bytes) {
+        level->peak_bytes = peak_bytes;
+        level->peak_ns = 0;
+    }
+}
+
+bool gmd_member_spoils(const struct gmd_proc *proc, char out[static GMD_LABEL_BYTES])
+{
+    if (gmd_proc_timeline_is_complete(proc))
+        return false;
+
+    const char *reason = gmd_proc_incomplete_reason(proc);
+    snprintf(out, GMD_LABEL_BYTES, "PID %u: %.230s", proc->pid,
+             reason ? reason : "the process's records have a gap");
+    return true;
+}
+
+static void free_job(struct gmd_job *job)
+{
+    free(job->command);
+    free(job->pod_name);
+    free(job->pod_namespace);
+    free(job->members.items);
+    free(job->scope);
+    free(job->slots.items);
+    free(job);
+}
+
+static void forget_job(struct gmd_job *job)
+{
+    struct gmd_model *model = job->model;
+    size_t i = 0;
+
+    while (model->jobs.items[i] != job)
+        i++;
+    memmove(&model->jobs.items[i], &model->jobs.items[i + 1],
+            (--model->jobs.n - i) * sizeof(struct gmd_job *));
+    free_job(job);
+}
+
+static bool add_slot(struct gmd_job *job, const char *uuid)
+{
+    if (job->slots.n > GMD_JOB_GPUS_MAX ||
+        gmd_array_reserve(&job->slots.items, &job->slots.capacity, job->slots.n + 1,
+                          sizeof(*job->slots.items)) < 0)
+        return false;
+
+    struct gmd_job_slot *slot = &job->slots.items[job->slots.n++];
+    *slot = (struct gmd_job_slot){.peak_driver_bytes = GMD_UNKNOWN};
+    snprintf(slot->uuid, sizeof(slot->uuid), "%s", uuid);
+    return true;
+}
+
+static struct gmd_job *add_job(const struct gmd_proc *proc, const char *name, const char *scope)
+{
+    struct gmd_model *model = proc->model;
+    struct gmd_job *job = malloc(sizeof(*job));
+    if (!job)
+        return NULL;
+
+    *job = (struct gmd_job){.id = ++model->last_job_id,
+                            .kind = gmd_proc_job_kind(proc),
+                            .source = proc->source,
+                            .has_uid = proc->has_uid,
+                            .uid = proc->uid,
+                            .model = model,
+                            .scope = strdup(scope)};
+    snprintf(job->name, sizeof(job->name), "%s", name);
+    if (!job->scope || !add_slot(job, "") ||
+        gmd_array_reserve(&job->members.items, &job->members.capacity, 1,
+                          sizeof(struct gmd_proc *)) < 0 ||
+        gmd_array_reserve(&model->jobs.items, &model->jobs.capacity, model->jobs.n + 1,
+                          sizeof(struct gmd_job *)) < 0) {
+        free_job(job);
+        return NULL;
+    }
+    model->jobs.items[model->jobs.n++] = job;
+    return job;
+}
+
+static bool admits(const struct gmd_job *job, const struct gmd_source *source, const char *name,
+                   const char *scope)
+{
+    uint64_t apart_ns = job->source->unix_offset_ns - source->unix_offset_ns;
+
+    return strcmp(job->name, name) == 0 && strcmp(job->scope, scope) == 0 &&
+           strcmp(job->source->host, source->host) == 0 &&
+           apart_ns + SAME_BOOT_NS < 2 * SAME_BOOT_NS;
+}
+
+/* As for processes, a user with over half of the ended jobs gives up their own. */
+static void bound_ended_jobs(struct gmd_model *model, uint32_t uid)
+{
+    struct gmd_job *oldest[2] = {NULL, NULL}; /* Of all, and of the user's. */
+    size_t n[2] = {0, 0};
+
+    for (size_t i = 0; i < model->jobs.n; i++) {
+        struct gmd_job *job = model->jobs.items[i];
+        for (size_t own = 0; job->members.n == 0 && own <= (job->uid == uid); own++) {
+            n[own]++;
+            if (!oldest[own] || job->end_ns < oldest[own]->end_ns)
+                oldest[own] = job;
+        }
+    }
+    if (n[0] > model->options.max_ended)
+        forget_job(oldest[n[1] > model->options.max_ended / 2]);
+}
+
+static void stop_running(struct gmd_proc *proc)
+{
+    struct gmd_job *job = proc->job;
+    const struct gmd_model_options *options = &proc->model->options;
+
+    proc->runs_in_job = false;
+    gmd_job_release(proc);
+    job->last_end_ns = GMD_MAX(job->last_end_ns, gmd_proc_has_ended(proc) ? proc->state.end_ns
+                                                                          : proc->source->last_ns);
+    if (--job->n_running > 0)
+        return;
+    job->end_ns = GMD_MAX(job->last_end_ns, 1);
+    if (options->on_job_ended && (gmd_proc_has_ended(proc) || job->n_processes > 1))
+        options->on_job_ended(options->context, job);
+}
+
+void gmd_job_leave(struct gmd_proc *proc)
+{
+    struct gmd_job *job = proc->job;
+    char reason[GMD_LABEL_BYTES];
+    if (!job)
+        return;
+
+    bool moves = !gmd_proc_has_ended(proc);
+    if (moves && proc->traced && proc->state.last_record_ns)
+        gmd_job_spoil(job, "a process moved to another job");
+    else if (gmd_member_spoils(proc, reason))
+        gmd_job_spoil(job, reason);
+    if (proc->runs_in_job)
+        stop_running(proc);
+    if (proc->queue.n_changes > 0)
+        gmd_job_settle(job, proc->queue.changes[proc->queue.n_changes - 1].time_ns);
+    if (proc->queue.n_changes > 0)
+        gmd_job_spoil(job, "the daemon had no memory to merge the job's records");
+    gmd_job_free_queue(proc);
+
+    job->slots.items[0].had_ledger |= gmd_proc_has_ledger(proc);
+    for (size_t i = 0; i < proc->holdings.n; i++) {
+        struct gmd_book *book = &proc->holdings.items[i]->books[GMD__SPACE__SPACE_DEVICE];
+        if (book->job_slot)
+            gmd_job_keep_peak(job, book);
+        job->slots.items[book->job_slot].had_ledger |= gmd_proc_has_ledger(proc);
+        book->job_slot = 0;
+    }
+    size_t i = 0;
+    while (job->members.items[i] != proc)
+        i++;
+    memmove(&job->members.items[i], &job->members.items[i + 1],
+            (--job->members.n - i) * sizeof(struct gmd_proc *));
+    proc->job = NULL;
+
+    /* NVML may list a process before it says which run it is in. That was no job of its own. */
+    if (moves && job->n_processes == 1)
+        forget_job(job);
+    else if (job->members.n == 0)
+        bound_ended_jobs(job->model, job->uid);
+}
+
+static void join(struct gmd_proc *proc)
+{
+    struct gmd_model *model = proc->model;
+    char name[GMD_JOB_BYTES];
+    char scope[GMD_SCOPE_BYTES];
+
+    gmd_proc_job(proc, name);
+    gmd_proc_job_scope(proc, scope);
+    if (proc->job && admits(proc->job, proc->source, name, scope))
+        return;
+    gmd_job_leave(proc);
+
+    struct gmd_job *job = NULL;
+    for (size_t i = model->jobs.n; !job && i-- > 0;)
+        if (admits(model->jobs.items[i], proc->source, name, scope))
+            job = model->jobs.items[i];
+    if (!job)
+        job = add_job(proc, name, scope);
+    if (!job)
+        return;
+    if (gmd_array_reserve(&job->members.items, &job->members.capacity, job->members.n + 1,
+                          sizeof(struct gmd_proc *)) < 0) {
+        gmd_job_spoil(job, "the daemon had no memory for one of the job's processes");
+        return;
+    }
+
+    job->members.items[job->members.n++] = proc;
+    job->n_processes++;
+    job->n_running++;
+    job->end_ns = 0;
+    proc->job = job;
+    proc->runs_in_job = true;
+}
+
+/* The first to give a name gives it for good. Without memory it stays unknown. */
+static void keep_first(char **label, const char *text)
+{
+    if (!*label && text)
+        *label = strdup(text);
+}
+
+static void describe(struct gmd_job *job, const struct gmd_proc *proc)
+{
+    uint64_t start_ns = proc->state.start_ns;
+
+    if (start_ns && (!job->start_ns || start_ns < job->start_ns))
+        job->start_ns = start_ns;
+    keep_first(&job->command, proc->command);
+    keep_first(&job->pod_name, proc->pod_name);
+    keep_first(&job->pod_namespace, proc->pod_namespace);
+}
+
+static bool lacks_slot(const struct gmd_holding *holding)
+{
+    const struct gmd_book *book = &holding->books[GMD__SPACE__SPACE_DEVICE];
+    return !book->job_slot && (book->n_sites > 0 || gmd_holding_is_used(holding));
+}
+
+/* Takes in new GPUs, and totals that came without records. */
+static void catch_up(struct gmd_proc *proc)
+{
+    struct gmd_job *job = proc->job;
+
+    for (size_t i = 0; i < proc->holdings.n; i++) {
+        struct gmd_holding *holding = proc->holdings.items[i];
+        struct gmd_book *book = &holding->books[GMD__SPACE__SPACE_DEVICE];
+        if (lacks_slot(holding)) {
+            uint32_t slot = 1;
+            while (slot < job->slots.n && strcmp(job->slots.items[slot].uuid, holding->uuid) != 0)
+                slot++;
+            if (slot < job->slots.n || add_slot(job, holding->uuid))
+                book->job_slot = slot;
+            else
+                gmd_job_spoil(job, "the job uses too many GPUs");
+        }
+        if (book->job_slot)
+            gmd_job_catch_up(proc, holding);
+    }
+}
+
+void gmd_jobs_follow(struct gmd_proc *proc, const Gmd__Event *event)
+{
+    bool is_hello = event->body_case == GMD__EVENT__BODY_REPORT &&
+                    event->report->body_case == GMD__REPORT__BODY_HELLO;
+    bool is_checkpoint = event->body_case == GMD__EVENT__BODY_CHECKPOINT;
+
+    if (!proc->goodbye_heard_ns && proc->state.goodbye_ns && !is_checkpoint)
+        proc->goodbye_heard_ns = event->time_ns;
+    if (proc->job && !proc->runs_in_job)
+        return;
+    if ((is_hello && proc->has_hello) || (!proc->job && is_checkpoint && proc->holdings.n > 0))
+        join(proc);
+    if (!proc->job)
+        return;
+
+    proc->job->n_recorded = GMD_MAX(proc->job->n_recorded, event->n_job_processes);
+    describe(proc->job, proc);
+    catch_up(proc);
+    if (gmd_proc_has_ended(proc))
+        stop_running(proc);
+}
+
+uint64_t gmd_model_job_size(const struct gmd_model *model, uint32_t key)
+{
+    const struct gmd_proc *proc = gmd_model_find(model, key);
+    return proc && proc->job ? GMD_MAX(proc->job->n_processes, proc->job->n_recorded) : 0;
+}
+
+static void sum_reading(struct gmd_job *job)
+{
+    struct gmd_job_slot *slots = job->slots.items;
+
+    for (size_t i = 0; i < job->slots.n; i++)
+        slots[i].reading_bytes = GMD_UNKNOWN;
+    for (size_t i = 0; i < job->members.n; i++) {
+        const struct gmd_proc *proc = job->members.items[i];
+        if (!proc->runs_in_job || proc->source != job->model->source)
+            continue;
+        for (size_t j = 0; j < proc->holdings.n; j++) {
+            const struct gmd_holding *holding = proc->holdings.items[j];
+            uint32_t slot = holding->books[GMD__SPACE__SPACE_DEVICE].job_slot;
+            int64_t bytes = holding->state.driver_bytes;
+            if (!slot || !holding->state.listed || bytes < 0)
+                continue;
+            slots[slot].reading_bytes =
+                gmd_add_figures(GMD_MAX(slots[slot].reading_bytes, 0), bytes);
+            slots[0].reading_bytes = gmd_add_figures(GMD_MAX(slots[0].reading_bytes, 0), bytes);
+        }
+    }
+    for (size_t i = 0; i < job->slots.n; i++)
+        slots[i].peak_driver_bytes = GMD_MAX(slots[i].peak_driver_bytes, slots[i].reading_bytes);
+}
+
+/* All that a reading can tell a job, apart from its sizes: a new process, or one on a new GPU. */
+static bool is_news(const struct gmd_proc *proc)
+{
+    if (proc->source != proc->model->source || gmd_proc_has_ended(proc))
+        return false;
+    for (size_t i = 0; i < proc->holdings.n; i++)
+        if (!proc->job || lacks_slot(proc->holdings.items[i]))
+            return true;
+    return false;
+}
+
+void gmd_jobs_read(struct gmd_model *model)
+{
+    for (size_t i = 0; i < model->procs.n; i++) {
+        struct gmd_proc *proc = model->procs.items[i];
+        if (!is_news(proc))
+            continue;
+
+        if (!proc->job)
+            join(proc);
+        if (proc->job) {
+            describe(proc->job, proc);
+            catch_up(proc);
+        }
+        /* Queueing can make room by forgetting processes, which moves the rest down. */
+        while (i >= model->procs.n || model->procs.items[i] != proc)
+            i--;
+    }
+    for (size_t i = 0; i < model->jobs.n; i++)
+        if (model->jobs.items[i]->n_running > 0)
+            sum_reading(model->jobs.items[i]);
+}
+
+void gmd_jobs_expire(struct gmd_model *model, uint64_t now_ns)
+{
+    /* The window counts calls, so that a daemon that was held up first reads what has come. */
+    uint64_t until_ns = model->job_ticks_ns[1];
+    model->job_ticks_ns[1] = model->job_ticks_ns[0];
+    model->job_ticks_ns[0] = now_ns;
+
+    for (size_t i = model->jobs.n; i-- > 0;) {
+        struct gmd_job *job = model->jobs.items[i];
+        bool has_queued = false;
+        for (size_t j = 0; j < job->members.n; j++) {
+            struct gmd_proc *proc = job->members.items[j];
+            has_queued |= proc->queue.n_changes > 0;
+            if (proc->queue.n_changes == 0)
+                gmd_job_free_queue(proc);
+        }
+        if (has_queued)
+            gmd_job_settle(job, until_ns);
+        if (job->members.n == 0 &&
+            gmd_elapsed_ns(job->end_ns, now_ns) >= model->options.keep_ended_ns)
+            forget_job(job);
+    }
+}
+
+void gmd_jobs_free(struct gmd_model *model)
+{
+    for (size_t i = 0; i < model->procs.n; i++)
+        gmd_job_free_queue(model->procs.items[i]);
+    for (size_t i = 0; i < model->jobs.n; i++)
+        free_job(model->jobs.items[i]);
+    free(model->jobs.items);
+}

@@ -1,0 +1,42 @@
+/*
+ * Merges the members' changes by the monotonic clock. Each process sends on its own schedule, so
+ * live changes wait in its queue until the others' of that time must have come. Captures are read
+ * one after another, so there the members' histories are merged when the figures are asked for.
+ */
+#ifndef GMD_MODEL_JOB_MERGE_H
+#define GMD_MODEL_JOB_MERGE_H
+
+#include "model/jobs/job.h"
+
+/* Queues the change of a device book, if it has changed. Call after each record. */
+void gmd_job_note(struct gmd_proc *proc, struct gmd_book *book, uint64_t time_ns);
+
+/* The same for totals that came without records. Call after each event. */
+void gmd_job_catch_up(struct gmd_proc *proc, struct gmd_holding *holding);
+
+/* After a gap, a member's own peak may be above any that its records show. */
+void gmd_job_keep_peak(struct gmd_job *job, const struct gmd_book *book);
+
+/* The member has sent all its changes from before then. */
+uint64_t gmd_member_heard_ns(const struct gmd_proc *proc);
+
+/* Queues the release of all that the process holds, as it ends or leaves. */
+void gmd_job_release(struct gmd_proc *proc);
+
+/* Merges the queued changes up to and including until_ns, for good. */
+void gmd_job_settle(struct gmd_job *job, uint64_t until_ns);
+
+/* Gives back the memory of the process's queue, and drops what is in it. */
+void gmd_job_free_queue(struct gmd_proc *proc);
+
+/*
+ * Fills in one level for each slot, as gmd_job_settle would, and leaves the job as it is. Captures
+ * are merged whole. Returns 0 or -ENOMEM.
+ */
+__attribute__((warn_unused_result)) int
+gmd_job_preview(const struct gmd_job *job, uint64_t until_ns, struct gmd_job_level *levels);
+
+/* True for a process that another capture has too, and has for longer. */
+bool gmd_member_is_twin(const struct gmd_proc *proc);
+
+#endif

@@ -1,0 +1,144 @@
+#include "model/jobs/name.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "common/text.h"
+
+const char *gmd_job_kind_name(enum gmd_job_kind kind)
+{
+    static const char *const names[] = {
+        [GMD_JOB_SLURM] = "slurm", [GMD_JOB_POD] = "pod",   [GMD_JOB_CONTAINER] = "container",
+        [GMD_JOB_RUN] = "run",     [GMD_JOB_FILE] = "file", [GMD_JOB_PROCESS] = "process",
+    };
+    return names[kind];
+}
+
+/* NULL if the process has none of that kind, and for GMD_JOB_PROCESS. */
+static const char *id_of(const struct gmd_proc *proc, enum gmd_job_kind kind)
+{
+    switch (kind) {
+    case GMD_JOB_SLURM:
+        return proc->place.slurm_job;
+    case GMD_JOB_POD:
+        return proc->place.pod;
+    case GMD_JOB_CONTAINER:
+        return proc->place.container;
+    case GMD_JOB_RUN:
+        return proc->source->is_foreign ? NULL : proc->run;
+    case GMD_JOB_FILE:
+        return proc->source->is_foreign ? proc->run : NULL;
+    default:
+        return NULL;
+    }
+}
+
+enum gmd_job_kind gmd_proc_job_kind(const struct gmd_proc *proc)
+{
+    enum gmd_job_kind kind = proc->place.scope ? GMD_JOB_SLURM : GMD_JOB_RUN;
+
+    while (kind < GMD_JOB_PROCESS && !id_of(proc, kind))
+        kind++;
+    return kind;
+}
+
+static void name_as(const struct gmd_proc *proc, enum gmd_job_kind kind,
+                    char out[static GMD_JOB_BYTES])
+{
+    const char *id = id_of(proc, kind);
+    if (!id) {
+        snprintf(out, GMD_JOB_BYTES, "process:%u", proc->pid);
+        return;
+    }
+
+    /* What follows a run's slash stays private, or anybody could name another user's run. */
+    size_t length = kind == GMD_JOB_RUN         ? strcspn(id, "/")
+                    : kind == GMD_JOB_CONTAINER ? GMD_SHORT_CONTAINER_LENGTH
+                                                : strlen(id);
+    snprintf(out, GMD_JOB_BYTES, "%s:%.*s", gmd_job_kind_name(kind), (int)length, id);
+}
+
+void gmd_proc_job(const struct gmd_proc *proc, char out[static GMD_JOB_BYTES])
+{
+    name_as(proc, gmd_proc_job_kind(proc), out);
+}
+
+void gmd_proc_inner_name(const struct gmd_proc *proc, enum gmd_job_kind kind,
+                         char out[static GMD_JOB_BYTES])
+{
+    char name[GMD_JOB_BYTES] = "";
+
+    if (kind > gmd_proc_job_kind(proc) && id_of(proc, kind))
+        name_as(proc, kind, name);
+    gmd_text_copy(out, GMD_JOB_BYTES, gmd_job_name_skip_kind(name));
+}
+
+void gmd_proc_job_scope(const struct gmd_proc *proc, char out[static GMD_SCOPE_BYTES])
+{
+    enum gmd_job_kind kind = gmd_proc_job_kind(proc);
+
+    /* A run's name is self-reported, so it counts only among one user's processes. */
+    if (kind == GMD_JOB_RUN)
+        snprintf(out, GMD_SCOPE_BYTES, "%" PRIu64 " %s", proc->receipt.payer, proc->run);
+    else if (kind == GMD_JOB_FILE)
+        snprintf(out, GMD_SCOPE_BYTES, "%u", proc->key);
+    else if (kind == GMD_JOB_PROCESS)
+        snprintf(out, GMD_SCOPE_BYTES, "%" PRIu64 " %u %" PRIu64, proc->receipt.payer,
+                 proc->source_key, proc->instance);
+    else
+        snprintf(out, GMD_SCOPE_BYTES, "%s", proc->place.scope);
+}
+
+const char *gmd_job_name_skip_kind(const char *wanted)
+{
+    for (enum gmd_job_kind kind = GMD_JOB_SLURM; kind <= GMD_JOB_PROCESS; kind++) {
+        size_t length = strlen(gmd_job_kind_name(kind));
+        if (strncmp(wanted, gmd_job_kind_name(kind), length) == 0 && wanted[length] == ':')
+            return wanted + length + 1;
+    }
+    return wanted;
+}
+
+bool gmd_job_name_matches(const char *name, const char *wanted)
+{
+    /* A kind is always read as one, or a run that calls itself slurm:1 would be in that job. */
+    bool has_kind = gmd_job_name_skip_kind(wanted) != wanted;
+    return strcmp(has_kind ? name : gmd_job_name_skip_kind(name), wanted) == 0;
+}
+
+static bool is_named_as(const struct gmd_proc *proc, enum gmd_job_kind kind, const char *wanted)
+{
+    char name[GMD_JOB_BYTES];
+
+    if (!id_of(proc, kind))
+        return false;
+    name_as(proc, kind, name);
+    return gmd_job_name_matches(name, wanted);
+}
+
+bool gmd_proc_is_placed_in(const struct gmd_proc *proc, const char *wanted)
+{
+    static const char container[] = "container:";
+
+    for (enum gmd_job_kind kind = gmd_proc_job_kind(proc); kind <= GMD_JOB_CONTAINER; kind++)
+        if (is_named_as(proc, kind, wanted))
+            return true;
+
+    if (strncmp(wanted, container, sizeof(container) - 1) == 0)
+        wanted += sizeof(container) - 1;
+    return proc->place.container && strcmp(proc->place.container, wanted) == 0;
+}
+
+bool gmd_proc_is_in_job(const struct gmd_proc *proc, const char *wanted)
+{
+    char name[GMD_JOB_BYTES];
+
+    if (gmd_proc_is_placed_in(proc, wanted) || is_named_as(proc, GMD_JOB_RUN, wanted) ||
+        is_named_as(proc, GMD_JOB_FILE, wanted))
+        return true;
+    /* Inside another job, a bare number is a Slurm job's and never a PID. */
+    name_as(proc, GMD_JOB_PROCESS, name);
+    return gmd_proc_job_kind(proc) == GMD_JOB_PROCESS ? gmd_job_name_matches(name, wanted)
+                                                      : strcmp(name, wanted) == 0;
+}

@@ -1,0 +1,165 @@
+#include "model/past.h"
+
+#include "common/array.h"
+#include "model/answer.h"
+#include "model/capture_reader.h"
+#include "proto/frame.h"
+
+struct saving {
+    struct gmd_buffer *out;
+    size_t max_bytes;
+};
+
+static int append(void *context, const Gmd__Event *event)
+{
+    const struct saving *saving = context;
+    int r = gmd_frame_append(saving->out, &event->base, GMD_CAPTURE_FRAME_MAX_BYTES);
+    return r == -EMSGSIZE || saving->out->size_bytes > saving->max_bytes ? -EFBIG : r;
+}
+
+static int save_node(struct saving *saving, const struct gmd_proc *proc, uint64_t unix_offset_ns)
+{
+    Gmd__Node node = GMD__NODE__INIT;
+    Gmd__Event event = GMD__EVENT__INIT;
+
+    node.format_version = GMD_CAPTURE_VERSION;
+    node.release = GMD_VERSION;
+    node.host = proc->source->host;
+    node.unix_ns = proc->state.end_ns + unix_offset_ns;
+    event.time_ns = proc->state.end_ns;
+    event.body_case = GMD__EVENT__BODY_NODE;
+    event.node = &node;
+    return append(saving, &event);
+}
+
+/* Plots need the size of each GPU. What others hold there is no part of this process's past. */
+static int save_gpus(struct saving *saving, const struct gmd_proc *proc)
+{
+    Gmd__GpuReading gpus[GMD_GPUS_MAX];
+    Gmd__GpuReading *pointers[GMD_GPUS_MAX];
+    Gmd__Reading reading = GMD__READING__INIT;
+    Gmd__Event event = GMD__EVENT__INIT;
+
+    for (size_t i = 0; i < proc->source->n_gpus; i++) {
+        struct gmd_node_gpu *gpu = proc->source->gpus[i];
+        gmd__gpu_reading__init(&gpus[i]);
+        gpus[i].uuid = gpu->uuid;
+        gpus[i].name = gpu->name;
+        gpus[i].index = gpu->index;
+        gpus[i].total_bytes = gpu->total_bytes;
+        gpus[i].used_bytes = gpus[i].free_bytes = gpus[i].utilization_percent = GMD_UNKNOWN;
+        pointers[i] = &gpus[i];
+    }
+    reading.started_ns = reading.finished_ns = event.time_ns = proc->state.end_ns;
+    reading.n_gpus = proc->source->n_gpus;
+    reading.gpus = pointers;
+    event.body_case = GMD__EVENT__BODY_READING;
+    event.reading = &reading;
+    return append(saving, &event);
+}
+
+int gmd_past_save(const struct gmd_proc *proc, uint64_t unix_offset_ns, size_t max_bytes,
+                  struct gmd_buffer *out)
+{
+    struct saving saving = {.out = out, .max_bytes = max_bytes};
+    Gmd__Trailer trailer = GMD__TRAILER__INIT;
+    Gmd__Event last = GMD__EVENT__INIT;
+
+    last.time_ns = proc->state.end_ns;
+    last.body_case = GMD__EVENT__BODY_TRAILER;
+    last.trailer = &trailer;
+
+    int r = gmd_buffer_append(out, GMD_CAPTURE_MAGIC, GMD_CAPTURE_MAGIC_BYTES);
+    if (r == 0)
+        r = save_node(&saving, proc, unix_offset_ns);
+    if (r == 0)
+        r = save_gpus(&saving, proc);
+    if (r == 0)
+        r = gmd_model_dump_process(proc->model, proc->key, proc->state.end_ns, append, &saving);
+    if (r == 0)
+        r = append(&saving, &last);
+    if (r < 0)
+        gmd_buffer_deinit(out);
+    return r;
+}
+
+static int read_capture(struct gmd_model *model, const struct gmd_buffer *capture,
+                        struct gmd_error *error)
+{
+    struct gmd_capture_reader *reader;
+
+    if (gmd_capture_reader_new(&reader, model) < 0)
+        return GMD_FAIL(error, -ENOMEM, "out of memory");
+    int r = gmd_capture_reader_feed(reader, capture->data, capture->size_bytes, error);
+    if (r == 0)
+        r = gmd_capture_reader_finish(reader, error);
+    gmd_capture_reader_free(reader);
+    if (r == 0 && (model->procs.n != 1 || !gmd_proc_has_ended(model->procs.items[0])))
+        return GMD_BAD_EVENT(error, "the capture is not of one ended process");
+    return r;
+}
+
+int gmd_past_load(struct gmd_proc **out, const struct gmd_buffer *capture, uint32_t key,
+                  const struct gmd_model_options *like, struct gmd_error *error)
+{
+    struct gmd_model_options options = gmd_model_file_options();
+    struct gmd_model *model;
+
+    options.idle_after_ns = like->idle_after_ns;
+    options.unused_after_ns = like->unused_after_ns;
+    if (gmd_model_new(&model, &options) < 0)
+        return GMD_FAIL(error, -ENOMEM, "out of memory");
+    int r = read_capture(model, capture, error);
+    if (r < 0) {
+        gmd_model_free(model);
+        return r;
+    }
+    *out = model->procs.items[0];
+    (*out)->key = (*out)->source_key = key;
+    return 0;
+}
+
+void gmd_past_free(struct gmd_proc *proc)
+{
+    if (proc)
+        gmd_model_free(proc->model);
+}
+
+bool gmd_model_remembers(const struct gmd_model *model, uint32_t key, Gmd__Topic topic)
+{
+    for (size_t i = 0; topic == GMD__TOPIC__TOPIC_OOMS && i < model->n_remains; i++)
+        if (model->remains[i]->key == key)
+            return true;
+    return gmd_model_find(model, key) != NULL;
+}
+
+static int add_warning(struct gmd_buffer *out, const char *warning)
+{
+    struct gmd_writer writer = {.out = out, .needs_comma = true, .max_bytes = SIZE_MAX};
+
+    out->size_bytes--; /* The answer's closing brace. */
+    gmd_writer_text(&writer, "history_warning", warning);
+    gmd_writer_close(&writer, '}');
+    return writer.error;
+}
+
+int gmd_past_answer(struct gmd_model *model, const struct gmd_past *past, const Gmd__Query *query,
+                    const struct gmd_viewer *viewer, uint64_t now_ns, struct gmd_buffer *out,
+                    struct gmd_error *error)
+{
+    size_t n_lent = past->n_procs;
+
+    if (gmd_array_reserve(&model->procs.items, &model->procs.capacity, model->procs.n + n_lent,
+                          sizeof(struct gmd_proc *)) < 0)
+        return GMD_FAIL(error, -ENOMEM, "out of memory");
+
+    /* Their keys are above the model's own, which can therefore still be searched for. */
+    for (size_t i = 0; i < n_lent; i++)
+        model->procs.items[model->procs.n++] = past->procs[i];
+    int r = gmd_model_answer(model, query, viewer, now_ns, out, error);
+    model->procs.n -= n_lent;
+
+    if (r == 0 && *past->warning && add_warning(out, past->warning) < 0)
+        return GMD_FAIL(error, -ENOMEM, "out of memory");
+    return r;
+}

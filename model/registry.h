@@ -1,0 +1,47 @@
+/* The model's sources and processes: adding, finding and forgetting them. */
+#ifndef GMD_MODEL_REGISTRY_H
+#define GMD_MODEL_REGISTRY_H
+
+#include "model/proc.h"
+
+#define GMD_REMAINS_MAX 64U
+
+struct gmd_model {
+    struct gmd_model_options options;
+    struct gmd_source *source;          /* The current one, which links to the earlier ones. */
+    GMD_TABLE(struct gmd_proc *) procs; /* In order of key. */
+    uint32_t last_key;
+    size_t n_ended;
+
+    GMD_TABLE(struct gmd_job *) jobs; /* In order of id. */
+    uint32_t last_job_id;
+    uint64_t queue_bytes;     /* Of all changes that wait to be merged. */
+    uint64_t job_ticks_ns[2]; /* Of the last two calls of gmd_model_expire, newest first. */
+
+    /* Forgotten processes, stripped to their out-of-memory reports. Oldest first. */
+    struct gmd_proc *remains[GMD_REMAINS_MAX];
+    size_t n_remains;
+
+    struct gmd_map user_bytes; /* Of uint64_t, by a receipt's payer. */
+    uint64_t used_bytes;
+    uint64_t history_bytes;
+    uint64_t n_refused; /* Events that a bound on those left no room for. */
+};
+
+/* Both return NULL if there is none. */
+struct gmd_proc *gmd_model_find(const struct gmd_model *model, uint32_t key);
+struct gmd_proc *gmd_model_find_in(const struct gmd_model *model, const struct gmd_source *source,
+                                   uint32_t source_key);
+
+/* Adds a process to the current source. Returns 0 or -ENOMEM. */
+int gmd_model_add(struct gmd_model *model, uint32_t source_key, const Gmd__Identity *identity,
+                  struct gmd_proc **out);
+
+/*
+ * Forgets the process that ended first, apart from spared, among payer's, or among all if payer
+ * is 0. Returns false if there is none.
+ */
+bool gmd_model_forget_oldest(struct gmd_model *model, const struct gmd_proc *spared,
+                             uint64_t payer);
+
+#endif
