@@ -63,4 +63,47 @@ uint64_t gmd_model_used_bytes(const struct gmd_model *model);
 /* While a process is late in answering a Sync, its kernel totals are not called complete. */
 void gmd_model_set_late(struct gmd_model *model, uint32_t key, bool is_late);
 
+/* Turns the bytes of one capture file into events, in pieces of any size. */
+struct gmd_capture_reader;
+
+/* The model is borrowed and must outlive the reader. */
+int gmd_capture_reader_new(struct gmd_capture_reader **out, struct gmd_model *model);
+void gmd_capture_reader_free(struct gmd_capture_reader *reader);
+
+/*
+ * Returns 0, or with error filled in: -EPROTO (no capture), -EPROTONOSUPPORT (a newer format),
+ * -EBADMSG (damaged, at the offset that error gives) or -ENOMEM. What came before stays applied.
+ */
+int gmd_capture_reader_feed(struct gmd_capture_reader *reader, const uint8_t *data,
+                            size_t size_bytes, struct gmd_error *error);
+
+/*
+ * Call at the end of the file, or after -EBADMSG. Returns 0 if the capture was whole. Else marks
+ * the model's figures incomplete and returns -ENODATA, with error saying where it was cut.
+ */
+int gmd_capture_reader_finish(struct gmd_capture_reader *reader, struct gmd_error *error);
+
+#define GMD_MEM_EVENTS_SUFFIX ".mem_events"
+
+/* Turns the bytes of one kokkos-tools .mem_events file into events, in pieces of any size. */
+struct gmd_mem_events_reader;
+
+/* True if a file that starts with these bytes looks like one. */
+bool gmd_mem_events_recognise(const uint8_t *data, size_t size_bytes);
+
+/* The model is borrowed. The process's job will be "file:NAME". Returns 0 or -ENOMEM. */
+int gmd_mem_events_reader_new(struct gmd_mem_events_reader **out, struct gmd_model *model,
+                              const char *name);
+void gmd_mem_events_reader_free(struct gmd_mem_events_reader *reader);
+
+/* Returns 0, or -EBADMSG or -ENOMEM with the line and the cause in error. A failure is final. */
+int gmd_mem_events_reader_feed(struct gmd_mem_events_reader *reader, const uint8_t *data,
+                               size_t size_bytes, struct gmd_error *error);
+
+/*
+ * Call once, at the end of the file. Errors as above, or -ENODATA if the last line is cut: the rest
+ * has then been read, and is marked incomplete.
+ */
+int gmd_mem_events_reader_finish(struct gmd_mem_events_reader *reader, struct gmd_error *error);
+
 #endif
