@@ -6,9 +6,9 @@
 #define GMD_MODEL_ANSWER_H
 
 #include "common/error.h"
+#include "common/json_writer.h"
 #include "model/registry.h"
 #include "model/select.h"
-#include "model/writer.h"
 
 /* Everything in it is borrowed. */
 struct gmd_question {

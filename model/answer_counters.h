@@ -2,8 +2,8 @@
 #ifndef GMD_MODEL_ANSWER_COUNTERS_H
 #define GMD_MODEL_ANSWER_COUNTERS_H
 
+#include "common/json_writer.h"
 #include "model/counters.h"
-#include "model/writer.h"
 
 /* How far the counters had got. Zero is the start of the run. */
 struct gmd_counter_mark {

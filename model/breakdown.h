@@ -2,8 +2,8 @@
 #ifndef GMD_MODEL_BREAKDOWN_H
 #define GMD_MODEL_BREAKDOWN_H
 
+#include "common/json_writer.h"
 #include "model/proc.h"
-#include "model/writer.h"
 
 struct gmd_breakdown {
     struct gmd_parts parts;

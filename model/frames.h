@@ -2,9 +2,9 @@
 #ifndef GMD_MODEL_FRAMES_H
 #define GMD_MODEL_FRAMES_H
 
+#include "common/json_writer.h"
 #include "model/libraries.h"
 #include "model/proc.h"
-#include "model/writer.h"
 
 /* Texts are borrowed from the process, and NULL when unknown. */
 struct gmd_shown_frame {

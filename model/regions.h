@@ -2,8 +2,8 @@
 #ifndef GMD_MODEL_REGIONS_H
 #define GMD_MODEL_REGIONS_H
 
+#include "common/json_writer.h"
 #include "model/proc.h"
-#include "model/writer.h"
 #include "proto/grouping.h"
 
 /* Holds a whole path, a label and what stands between. */

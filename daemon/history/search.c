@@ -4,11 +4,11 @@
 #include <string.h>
 
 #include "common/array.h"
+#include "common/json_writer.h"
 #include "daemon/core/error.h"
 #include "daemon/history/matching.h"
 #include "daemon/history/store.h"
 #include "model/past.h"
-#include "model/writer.h"
 
 #define LISTING_MAX_BYTES (32 * GMD_MIB)
 /* Of the captures that one search unpacks, beyond the first. */

@@ -6,10 +6,10 @@
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "common/json_writer.h"
 #include "daemon/core/error.h"
 #include "daemon/core/log.h"
 #include "daemon/daemon.h"
-#include "model/writer.h"
 
 /* Starting NVML takes seconds where nothing else keeps the GPUs initialised. */
 #define SWITCH_LIMIT_NS (8 * GMD_SECOND)

@@ -6,9 +6,9 @@
 #ifndef GMD_MODEL_JOB_H
 #define GMD_MODEL_JOB_H
 
+#include "common/json_writer.h"
 #include "model/recent.h"
 #include "model/select.h"
-#include "model/writer.h"
 
 #define GMD_JOB_GPUS_MAX GMD_GPUS_MAX
 

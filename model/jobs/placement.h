@@ -2,7 +2,7 @@
 #ifndef GMD_MODEL_PLACEMENT_H
 #define GMD_MODEL_PLACEMENT_H
 
-#include "model/writer.h"
+#include "common/json_writer.h"
 #include "proto/capture.pb-c.h"
 
 /* The fields of Placement. It owns them, and each is NULL when absent. */

@@ -3,8 +3,8 @@
 #define GMD_MODEL_TORCH_VERDICT_H
 
 #include "common/error.h"
+#include "common/json_writer.h"
 #include "model/oom.h"
-#include "model/writer.h"
 
 /* As the functions of apply.h. It adds to the failure that the process reported just before. */
 int gmd_apply_torch_oom(struct gmd_proc *proc, const Gmd__TorchOom *report,

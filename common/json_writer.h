@@ -2,8 +2,8 @@
  * Streams strict JSON into a buffer. Each value takes its key, or NULL inside a list. A failure
  * sticks, so only the last step needs a check.
  */
-#ifndef GMD_MODEL_WRITER_H
-#define GMD_MODEL_WRITER_H
+#ifndef GMD_COMMON_JSON_WRITER_H
+#define GMD_COMMON_JSON_WRITER_H
 
 #include <stdbool.h>
 

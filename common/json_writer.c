@@ -1,4 +1,4 @@
-#include "model/writer.h"
+#include "common/json_writer.h"
 
 #include <errno.h>
 #include <math.h>
