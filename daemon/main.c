@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #include "common/units.h"
-#include "daemon/core/error.h"
 #include "daemon/core/log.h"
 #include "daemon/core/systemd.h"
 #include "daemon/daemon.h"

@@ -10,13 +10,10 @@
 
 #include "common/array.h"
 #include "common/clock.h"
+#include "common/lines.h"
 #include "common/units.h"
-#include "daemon/core/error.h"
 #include "model/recent.h"
 
-#define FILE_MAX_BYTES (256 * GMD_KIB)
-#define LINE_MAX_BYTES 1024
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
 
 enum type {
@@ -74,7 +71,7 @@ struct parser {
     struct gmd_config config;
     unsigned line;
     unsigned set_on_line[GMD_COUNT(settings)];
-    struct gmd_error cause;
+    struct gmd_error *error;
 };
 
 struct gmd_config gmd_config_defaults(void)
@@ -119,23 +116,23 @@ static int set_number(struct parser *parser, const struct setting *setting, cons
     uint64_t value;
     int r = parse_number(&value, setting->type, text);
     if (r == -ERANGE)
-        return GMD_FAIL(&parser->cause, -EINVAL, "%s: \"%s\" is out of range", setting->key, text);
+        return GMD_FAIL(parser->error, -EINVAL, "%s: \"%s\" is out of range", setting->key, text);
     if (r < 0)
-        return GMD_FAIL(&parser->cause, -EINVAL, "%s: \"%s\" is not %s", setting->key, text,
+        return GMD_FAIL(parser->error, -EINVAL, "%s: \"%s\" is not %s", setting->key, text,
                         examples[setting->type]);
 
     uint64_t minimum;
     if (parse_number(&minimum, setting->type, setting->minimum) == 0 && value < minimum)
-        return GMD_FAIL(&parser->cause, -EINVAL, "%s: \"%s\" is below the minimum of %s",
+        return GMD_FAIL(parser->error, -EINVAL, "%s: \"%s\" is below the minimum of %s",
                         setting->key, text, setting->minimum);
     if (setting->offset == FIELD(metrics_window_ns) && value > GMD_RECENT_MAX_WINDOW_NS)
-        return GMD_FAIL(&parser->cause, -EINVAL, "%s: \"%s\" is above the maximum of 5m",
+        return GMD_FAIL(parser->error, -EINVAL, "%s: \"%s\" is above the maximum of 5m",
                         setting->key, text);
 
     /* Meant as days and read as seconds, it would remove the whole history. */
     if (setting->offset == FIELD(keep_history_ns) && value > 0 &&
         !isalpha((unsigned char)text[strlen(text) - 1]))
-        return GMD_FAIL(&parser->cause, -EINVAL, "%s: \"%s\" needs a unit, as in 30d or 12h",
+        return GMD_FAIL(parser->error, -EINVAL, "%s: \"%s\" needs a unit, as in 30d or 12h",
                         setting->key, text);
 
     void *field = (char *)&parser->config + setting->offset;
@@ -149,7 +146,7 @@ static int set_number(struct parser *parser, const struct setting *setting, cons
 static int set_group(struct parser *parser, const char *text)
 {
     if (strlen(text) >= GMD_GROUP_NAME_BYTES)
-        return GMD_FAIL(&parser->cause, -EINVAL, "admin_group: the name is too long");
+        return GMD_FAIL(parser->error, -EINVAL, "admin_group: the name is too long");
     snprintf(parser->config.admin_group, GMD_GROUP_NAME_BYTES, "%s", text);
     parser->config.admin_group_line = parser->line;
     return 0;
@@ -159,22 +156,22 @@ static int set(struct parser *parser, const char *key, char *value)
 {
     bool is_cgroup = strcasecmp(key, "cgroup_limit") == 0;
     if (is_cgroup || strcasecmp(key, "user_limit") == 0)
-        return gmd_rules_add(&parser->config.rules, is_cgroup, value, parser->line, &parser->cause);
+        return gmd_rules_add(&parser->config.rules, is_cgroup, value, parser->line, parser->error);
 
     for (size_t i = 0; i < GMD_COUNT(settings); i++) {
         if (strcasecmp(key, settings[i].key) != 0)
             continue;
         if (parser->set_on_line[i])
-            return GMD_FAIL(&parser->cause, -EINVAL, "%s was already set on line %u",
+            return GMD_FAIL(parser->error, -EINVAL, "%s was already set on line %u",
                             settings[i].key, parser->set_on_line[i]);
         parser->set_on_line[i] = parser->line;
         if (settings[i].type == TYPE_ADDRESS)
             return gmd_address_parse(&parser->config.metrics_listen, settings[i].key, value,
-                                     &parser->cause);
+                                     parser->error);
         return settings[i].type == TYPE_GROUP ? set_group(parser, value)
                                               : set_number(parser, &settings[i], value);
     }
-    return GMD_FAIL(&parser->cause, -EINVAL,
+    return GMD_FAIL(parser->error, -EINVAL,
                     "unknown key \"%s\"; `gpumemd --check-config --config /dev/null` lists them",
                     key);
 }
@@ -197,31 +194,23 @@ static char *unquote(char *text)
     return text + 1;
 }
 
-static int parse_line(struct parser *parser, const char *text, size_t size_bytes)
+static int parse_line(void *context, char *text, uint64_t number, struct gmd_error *error)
 {
-    if (memchr(text, '\0', size_bytes))
-        return GMD_FAIL(&parser->cause, -EINVAL,
-                        "a NUL byte; if the file is UTF-16, save it as UTF-8");
+    struct parser *parser = context;
 
-    const char *comment = memchr(text, '#', size_bytes);
-    if (comment)
-        size_bytes = (size_t)(comment - text);
-    if (size_bytes >= LINE_MAX_BYTES)
-        return GMD_FAIL(&parser->cause, -EINVAL, "the line is too long");
-
-    char copy[LINE_MAX_BYTES];
-    memcpy(copy, text, size_bytes);
-    copy[size_bytes] = '\0';
+    parser->line = (unsigned)number;
+    parser->error = error;
+    text[strcspn(text, "#")] = '\0';
     /* They come with text that was pasted from a web page. */
-    for (char *space = copy; (space = strstr(space, NO_BREAK_SPACE));)
+    for (char *space = text; (space = strstr(space, NO_BREAK_SPACE));)
         space[0] = space[1] = ' ';
 
-    char *line = trim(copy);
+    char *line = trim(text);
     if (!*line)
         return 0;
     char *equals = strchr(line, '=');
     if (!equals)
-        return GMD_FAIL(&parser->cause, -EINVAL, "expected `key = value`, not \"%s\"", line);
+        return GMD_FAIL(parser->error, -EINVAL, "expected `key = value`, not \"%s\"", line);
 
     *equals = '\0';
     for (char *dash = line; (dash = strchr(dash, '-'));)
@@ -229,28 +218,25 @@ static int parse_line(struct parser *parser, const char *text, size_t size_bytes
     return set(parser, trim(line), unquote(trim(equals + 1)));
 }
 
+int gmd_config_read(struct gmd_config *config, FILE *file, const char *name,
+                    struct gmd_error *error)
+{
+    struct parser parser = {.config = *config};
+    int r = gmd_lines_read(file, name, parse_line, &parser, error);
+    if (r == 0)
+        *config = parser.config;
+    return r;
+}
+
 int gmd_config_parse(struct gmd_config *config, const char *name, const char *text,
                      size_t size_bytes, struct gmd_error *error)
 {
-    struct parser parser = {.config = *config};
-    size_t mark_bytes = strlen(BYTE_ORDER_MARK);
-    bool has_mark = size_bytes >= mark_bytes && memcmp(text, BYTE_ORDER_MARK, mark_bytes) == 0;
-
-    for (size_t start = has_mark ? mark_bytes : 0; start < size_bytes;) {
-        size_t end = start;
-        while (end < size_bytes && text[end] != '\n' && text[end] != '\r')
-            end++;
-
-        parser.line++;
-        int r = parse_line(&parser, text + start, end - start);
-        if (r < 0)
-            return GMD_FAIL(error, r, "%s:%u: %s", name, parser.line, parser.cause.message);
-
-        bool is_crlf = end + 1 < size_bytes && text[end] == '\r' && text[end + 1] == '\n';
-        start = end + (is_crlf ? 2 : 1);
-    }
-    *config = parser.config;
-    return 0;
+    FILE *file = fmemopen((char *)text, size_bytes, "r");
+    if (!file)
+        return GMD_FAIL(error, -ENOMEM, "%s: out of memory", name);
+    int r = gmd_config_read(config, file, name, error);
+    fclose(file);
+    return r;
 }
 
 static int find_admin_group(struct gmd_config *config, const char *path, struct gmd_error *error)
@@ -267,26 +253,15 @@ static int find_admin_group(struct gmd_config *config, const char *path, struct 
     return 0;
 }
 
-/* Returns the file's size, or a negative errno. */
-static ssize_t read_file(char out[static FILE_MAX_BYTES], const char *path)
-{
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return -errno;
-    ssize_t r = (ssize_t)fread(out, 1, FILE_MAX_BYTES, file);
-    if (ferror(file))
-        r = -errno;
-    fclose(file);
-    return r == FILE_MAX_BYTES ? -EFBIG : r;
-}
-
 int gmd_config_load(struct gmd_config *config, const char *path, struct gmd_error *error)
 {
-    char *text = calloc(1, FILE_MAX_BYTES);
-    ssize_t n = text ? read_file(text, path) : -ENOMEM;
-    int r = n < 0 ? GMD_FAIL(error, (int)n, "cannot read %s: %s", path, strerror((int)-n))
-                  : gmd_config_parse(config, path, text, (size_t)n, error);
-    free(text);
+    FILE *file = fopen(path, "re");
+    int r = -errno;
+    if (!file)
+        return GMD_FAIL(error, r, "cannot read %s: %s", path, strerror(-r));
+
+    r = gmd_config_read(config, file, path, error);
+    fclose(file);
     if (r == 0)
         r = gmd_rules_find_users(&config->rules, path, error);
     return r == 0 && config->admin_group[0] ? find_admin_group(config, path, error) : r;

@@ -4,11 +4,9 @@
 
 #include <stdio.h>
 
-#include "daemon/exporter/address.h"
-#include "daemon/limits/rules.h"
-#include "model/ask.h"
+#include "daemon/core/address.h"
+#include "daemon/core/limit_rules.h"
 #include "model/feed.h"
-#include "model/walk.h"
 
 #define GMD_DEFAULT_CONFIG "/etc/gpumemd.conf"
 #define GMD_GROUP_NAME_BYTES 256
@@ -45,9 +43,12 @@ struct gmd_config {
 struct gmd_config gmd_config_defaults(void);
 
 /*
- * Applies the settings in text, which may hold any bytes; name is for messages. Returns 0, or
- * -EINVAL with the line and the cause in error and config unchanged.
+ * Applies the settings in a file, which may hold any bytes; name is for messages. Returns 0, or a
+ * negative errno with the line and the cause in error and config unchanged.
  */
+__attribute__((warn_unused_result)) int gmd_config_read(struct gmd_config *config, FILE *file,
+                                                        const char *name, struct gmd_error *error);
+
 __attribute__((warn_unused_result)) int gmd_config_parse(struct gmd_config *config,
                                                          const char *name, const char *text,
                                                          size_t size_bytes,
@@ -57,7 +58,7 @@ __attribute__((warn_unused_result)) int gmd_config_parse(struct gmd_config *conf
 __attribute__((warn_unused_result)) int gmd_config_load(struct gmd_config *config, const char *path,
                                                         struct gmd_error *error);
 
-/* Prints every setting, in a form that gmd_config_parse reads back. */
+/* Prints every setting, in a form that gmd_config_read reads back. */
 void gmd_config_print(const struct gmd_config *config, FILE *out);
 
 #endif

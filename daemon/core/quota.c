@@ -7,7 +7,6 @@
 
 #include "common/array.h"
 #include "common/clock.h"
-#include "daemon/core/error.h"
 #include "daemon/core/log.h"
 
 #define LOG_PERIOD_NS (5 * GMD_SECOND)

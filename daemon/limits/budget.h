@@ -11,7 +11,7 @@
 
 #include "common/map.h"
 #include "common/nvml_abi.h"
-#include "daemon/limits/rules.h"
+#include "daemon/core/limit_rules.h"
 #include "proto/ask.h"
 
 /* A member has at most one budget of each kind, and always one of the first. */

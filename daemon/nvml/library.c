@@ -2,8 +2,6 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -82,7 +80,7 @@ struct gmd_nvml {
     struct gmd_nvml_process *processes; /* The lists of the GPU being read. */
     size_t n_processes;
     size_t processes_capacity;
-    char error[256];
+    struct gmd_error error;
 };
 
 static struct gmd_pass *new_pass(size_t max_gpus)
@@ -92,21 +90,17 @@ static struct gmd_pass *new_pass(size_t max_gpus)
     if (!pass)
         return NULL;
     gmd__reading__init(&pass->reading);
-    pass->reading.error = pass->error;
+    pass->reading.error = pass->error.message;
     pass->reading.gpus = (Gmd__GpuReading **)(pass->gpus + max_gpus);
     pass->reading.started_ns = pass->reading.finished_ns = gmd_now_ns();
     return pass;
 }
 
-struct gmd_pass *gmd_pass_new_failed(const char *format, ...)
+struct gmd_pass *gmd_pass_new_failed(const char *message)
 {
     struct gmd_pass *pass = new_pass(0);
-    if (pass) {
-        va_list arguments;
-        va_start(arguments, format);
-        vsnprintf(pass->error, sizeof(pass->error), format, arguments);
-        va_end(arguments);
-    }
+    if (pass)
+        gmd_error_set(&pass->error, "%s", message);
     return pass;
 }
 
@@ -133,8 +127,7 @@ static bool find_functions(struct gmd_nvml *nvml, void *library)
         if (!function)
             function = dlsym(library, symbols[i].name);
         if (!function && symbols[i].is_required) {
-            snprintf(nvml->error, sizeof(nvml->error), "the driver is too old: NVML lacks %s",
-                     symbols[i].name);
+            gmd_error_set(&nvml->error, "the driver is too old: NVML lacks %s", symbols[i].name);
             return false;
         }
         memcpy(field, &function, sizeof(function));
@@ -145,8 +138,7 @@ static bool find_functions(struct gmd_nvml *nvml, void *library)
 static bool succeeded(struct gmd_nvml *nvml, int result, const char *action)
 {
     if (result != GMD_NVML_SUCCESS)
-        snprintf(nvml->error, sizeof(nvml->error), "NVML cannot %s: %s", action,
-                 nvml->call.error_string(result));
+        gmd_error_set(&nvml->error, "NVML cannot %s: %s", action, nvml->call.error_string(result));
     return result == GMD_NVML_SUCCESS;
 }
 
@@ -154,7 +146,7 @@ static bool open_library(struct gmd_nvml *nvml)
 {
     void *library = dlopen(LIBRARY_NAME, RTLD_NOW | RTLD_LOCAL);
     if (!library) {
-        snprintf(nvml->error, sizeof(nvml->error), "cannot load NVML: %s", dlerror());
+        gmd_error_set(&nvml->error, "cannot load NVML: %s", dlerror());
         return false;
     }
     if (!find_functions(nvml, library) || !succeeded(nvml, nvml->call.init(), "start")) {
@@ -344,12 +336,12 @@ struct gmd_pass *gmd_nvml_read(struct gmd_nvml *nvml, bool is_quick)
 {
     is_quick &= nvml->library != NULL;
     if (!nvml->library && !open_library(nvml))
-        return gmd_pass_new_failed("%s", nvml->error);
+        return gmd_pass_new_failed(nvml->error.message);
 
     uint64_t cpu_ns = gmd_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     if (!is_quick && !find_devices(nvml)) {
         close_library(nvml);
-        return gmd_pass_new_failed("%s", nvml->error);
+        return gmd_pass_new_failed(nvml->error.message);
     }
     /* Before the pass's time starts: the shorter that is, the more often a sample matches it. */
     struct gmd_pass *pass = new_pass(prepare_devices(nvml, is_quick));

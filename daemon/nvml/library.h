@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 
+#include "common/error.h"
 #include "common/nvml_abi.h"
 #include "proto/capture.pb-c.h"
 
@@ -21,7 +22,7 @@ struct gmd_pass_gpu {
  * are then heap strings of the pass. */
 struct gmd_pass {
     Gmd__Reading reading;
-    char error[256];
+    struct gmd_error error;
     uint64_t cpu_ns;  /* What it cost. */
     bool is_released; /* Made by gmd_nvml_release. */
     struct gmd_pass_gpu gpus[];
@@ -41,7 +42,7 @@ struct gmd_pass *gmd_nvml_read(struct gmd_nvml *nvml, bool is_quick);
 struct gmd_pass *gmd_nvml_release(struct gmd_nvml *nvml);
 
 /* These two are for any thread. */
-__attribute__((format(printf, 1, 2))) struct gmd_pass *gmd_pass_new_failed(const char *format, ...);
+struct gmd_pass *gmd_pass_new_failed(const char *message);
 void gmd_pass_free(struct gmd_pass *pass);
 
 #endif

@@ -18,10 +18,10 @@
 
 static void log_change(const struct gmd_pass *before, const struct gmd_pass *pass)
 {
-    if (strcmp(before ? before->error : "", pass->error) == 0)
+    if (strcmp(before ? before->reading.error : "", pass->reading.error) == 0)
         return;
-    if (pass->error[0])
-        gmd_log("%s; the driver's figures are unknown until that changes", pass->error);
+    if (pass->reading.error[0])
+        gmd_log("%s; the driver's figures are unknown until that changes", pass->reading.error);
     else
         gmd_log("NVML answers again");
 }
@@ -117,7 +117,7 @@ static void on_pass(void *context, struct gmd_pass *pass)
 
     if (readings->period_requested_ns && readings->period_requested_ns <= reading->started_ns) {
         readings->period_requested_ns = 0;
-        readings->n_periods_to_skip = pass->error[0] ? RETRY_PERIODS - 1 : 0;
+        readings->n_periods_to_skip = pass->reading.error[0] ? RETRY_PERIODS - 1 : 0;
         readings->rest_until_ns = reading->finished_ns + pass->cpu_ns * IDLE_REST_FACTOR;
         ask_for_samples(daemon);
     }
@@ -188,7 +188,7 @@ void gmd_readings_set_released(struct gmd_daemon *daemon, bool is_released)
 bool gmd_readings_may_come(const struct gmd_daemon *daemon, uint64_t since_ns)
 {
     const struct gmd_pass *last = daemon->readings.last;
-    return !last || (!last->error[0] && last->reading.started_ns < since_ns);
+    return !last || (!last->reading.error[0] && last->reading.started_ns < since_ns);
 }
 
 const Gmd__GpuReading *gmd_readings_gpu(const struct gmd_daemon *daemon, const char *uuid,

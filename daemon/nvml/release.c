@@ -73,7 +73,7 @@ static int describe(struct gmd_query *query)
     const struct gmd_readings *readings = &query->daemon->readings;
     const struct gmd_pass *last = readings->last;
     bool is_released = readings->is_released && last && last->is_released;
-    const char *error = last ? last->error : "NVML has not answered yet";
+    const char *error = last ? last->reading.error : "NVML has not answered yet";
     const char *state = *error ? "unavailable" : "active";
     if (!last)
         state = "starting";

@@ -2,10 +2,10 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 
 #include "common/clock.h"
+#include "daemon/core/thread.h"
 
 #define JOIN_LIMIT_NS (500 * GMD_MS)
 
@@ -72,20 +72,6 @@ static void on_closed(uv_handle_t *handle)
     free(sampler);
 }
 
-/* Signals are for the loop's thread, where they interrupt no call into the driver. */
-static int start_thread(struct gmd_sampler *sampler)
-{
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int r = -pthread_create(&sampler->thread, NULL, run, sampler);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (r == 0)
-        pthread_setname_np(sampler->thread, "gpumemd-nvml");
-    return r;
-}
-
 int gmd_sampler_new(struct gmd_sampler **out, uv_loop_t *loop, gmd_pass_fn *on_pass, void *context)
 {
     struct gmd_sampler *sampler = malloc(sizeof(*sampler));
@@ -103,7 +89,7 @@ int gmd_sampler_new(struct gmd_sampler **out, uv_loop_t *loop, gmd_pass_fn *on_p
     sampler->async.data = sampler;
 
     sampler->nvml = gmd_nvml_new();
-    r = sampler->nvml ? start_thread(sampler) : -ENOMEM;
+    r = sampler->nvml ? gmd_thread_start(&sampler->thread, "gpumemd-nvml", run, sampler) : -ENOMEM;
     if (r < 0) {
         gmd_nvml_free(sampler->nvml);
         uv_close((uv_handle_t *)&sampler->async, on_closed);
@@ -136,8 +122,7 @@ void gmd_sampler_set_released(struct gmd_sampler *sampler, bool is_released)
 bool gmd_sampler_close(struct gmd_sampler *sampler)
 {
     raise_flag(sampler, &sampler->is_closing);
-    struct timespec deadline = gmd_timespec(gmd_clock_ns(CLOCK_REALTIME) + JOIN_LIMIT_NS);
-    bool has_left = pthread_timedjoin_np(sampler->thread, NULL, &deadline) == 0;
+    bool has_left = gmd_thread_join(sampler->thread, JOIN_LIMIT_NS);
 
     /* Leak it if the thread may yet wake and use it. */
     uv_close((uv_handle_t *)&sampler->async, has_left ? on_closed : NULL);

@@ -11,7 +11,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/core/error.h"
 #include "daemon/core/systemd.h"
 
 struct lock_path {

@@ -2,10 +2,8 @@
 #ifndef GMD_LISTENER_H
 #define GMD_LISTENER_H
 
+#include "common/error.h"
 #include "common/socket_path.h"
-#include "model/ask.h"
-#include "model/feed.h"
-#include "model/walk.h"
 
 struct gmd_listener {
     int fd;

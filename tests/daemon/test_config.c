@@ -63,7 +63,7 @@ static void test_utf16_is_refused_by_name(void **state)
     (void)state;
     struct gmd_config config = gmd_config_defaults();
     struct gmd_error error;
-    assert_int_equal(gmd_config_parse(&config, "f", "\xff\xfe#\0\n\0", 6, &error), -EINVAL);
+    assert_int_equal(gmd_config_parse(&config, "f", "\xff\xfe#\0\n\0", 6, &error), -EBADMSG);
     assert_non_null(strstr(error.message, "UTF-16"));
 }
 

@@ -154,7 +154,7 @@ static const char *name_of(Dwarf_Die *die)
     return NULL;
 }
 
-static void locate_call(struct gmd_place *place, Dwarf_Die *unit, Dwarf_Die *inlined)
+static void locate_call(struct gmd_source_place *place, Dwarf_Die *unit, Dwarf_Die *inlined)
 {
     Dwarf_Attribute attribute;
     Dwarf_Word number;
@@ -167,7 +167,7 @@ static void locate_call(struct gmd_place *place, Dwarf_Die *unit, Dwarf_Die *inl
         place->line = (uint32_t)number;
 }
 
-static void locate_address(struct gmd_place *place, Dwarf_Die *unit, uint64_t address)
+static void locate_address(struct gmd_source_place *place, Dwarf_Die *unit, uint64_t address)
 {
     Dwarf_Line *line = dwarf_getsrc_die(unit, address);
     int number;
@@ -179,7 +179,7 @@ static void locate_address(struct gmd_place *place, Dwarf_Die *unit, uint64_t ad
 }
 
 size_t gmd_debug_info_find(struct gmd_debug_info *info, uint64_t address,
-                           struct gmd_place out[static GMD_SYMBOLS_MAX_DEPTH])
+                           struct gmd_source_place out[static GMD_SYMBOLS_MAX_DEPTH])
 {
     const struct gmd_range *range = gmd_ranges_find(&info->units, address);
     Dwarf_Die unit;
@@ -192,13 +192,14 @@ size_t gmd_debug_info_find(struct gmd_debug_info *info, uint64_t address,
     bool has_function = find_function(info, &unit, address, &scope);
 
     /* From the outside in. Where there are too many, those next to the innermost are left out. */
-    struct gmd_place inner = {.function = has_function ? name_of(&scope) : NULL, .folder = folder};
+    struct gmd_source_place inner = {.function = has_function ? name_of(&scope) : NULL,
+                                     .folder = folder};
     size_t first = GMD_SYMBOLS_MAX_DEPTH;
     while (has_function && enter_inlined(&scope, address)) {
         locate_call(&inner, &unit, &scope);
         if (first > 1)
             out[--first] = inner;
-        inner = (struct gmd_place){.function = name_of(&scope), .folder = folder};
+        inner = (struct gmd_source_place){.function = name_of(&scope), .folder = folder};
     }
     locate_address(&inner, &unit, address);
     out[--first] = inner;

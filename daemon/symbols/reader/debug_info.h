@@ -12,7 +12,7 @@
 #include "daemon/symbols/reader/ranges.h"
 
 /* The strings belong to the file; each may be NULL. */
-struct gmd_place {
+struct gmd_source_place {
     const char *function; /* Mangled, if the file has it so. */
     const char *folder;   /* What a relative file is relative to. */
     const char *file;
@@ -34,6 +34,6 @@ void gmd_debug_info_deinit(struct gmd_debug_info *info);
 
 /* Writes the places innermost first, all but the last inlined, and returns their number. */
 size_t gmd_debug_info_find(struct gmd_debug_info *info, uint64_t address,
-                           struct gmd_place out[static GMD_SYMBOLS_MAX_DEPTH]);
+                           struct gmd_source_place out[static GMD_SYMBOLS_MAX_DEPTH]);
 
 #endif

@@ -10,7 +10,7 @@
 
 #include "common/array.h"
 #include "common/units.h"
-#include "daemon/symbols/reader/binary.h"
+#include "daemon/symbols/reader/reader.h"
 #include "proto/capture.pb-c.h"
 #include "proto/frame.h"
 

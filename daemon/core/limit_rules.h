@@ -2,11 +2,11 @@
 #ifndef GMD_LIMIT_RULES_H
 #define GMD_LIMIT_RULES_H
 
+#include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 
-#include "model/ask.h"
-#include "model/feed.h"
-#include "model/walk.h"
+#include "common/error.h"
 
 #define GMD_RULES_MAX 128U
 #define GMD_RULE_SUBJECT_BYTES 256U

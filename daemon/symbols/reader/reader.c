@@ -1,4 +1,4 @@
-#include "daemon/symbols/reader/binary.h"
+#include "daemon/symbols/reader/reader.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -59,7 +59,7 @@ static void write_function(struct gmd_source_frame *frame, const char *raw)
     free(demangled);
 }
 
-static void write_file(struct gmd_source_frame *frame, const struct gmd_place *place)
+static void write_file(struct gmd_source_frame *frame, const struct gmd_source_place *place)
 {
     char path[PATH_MAX];
     const char *file = place->file ? place->file : "";
@@ -76,12 +76,12 @@ size_t gmd_binary_find(struct gmd_binary *binary, uint64_t return_address,
 {
     /* What follows a call may belong to the next line, or to another function. */
     uint64_t address = return_address - 1;
-    struct gmd_place places[GMD_SYMBOLS_MAX_DEPTH] = {0};
+    struct gmd_source_place places[GMD_SYMBOLS_MAX_DEPTH] = {0};
     size_t n_places = gmd_debug_info_find(&binary->debug_info, address, places);
     n_places = GMD_MAX(n_places, 1);
 
     /* DWARF gives a C++ function that is local to its file no scope and no parameters. */
-    struct gmd_place *outermost = &places[n_places - 1];
+    struct gmd_source_place *outermost = &places[n_places - 1];
     const char *symbol = gmd_symbol_table_find(&binary->symbols, address);
     if (!outermost->function || (is_mangled(symbol) && !is_mangled(outermost->function)))
         outermost->function = symbol;

@@ -1,13 +1,11 @@
 /* Where /metrics is served. */
-#ifndef GMD_EXPORTER_ADDRESS_H
-#define GMD_EXPORTER_ADDRESS_H
+#ifndef GMD_DAEMON_CORE_ADDRESS_H
+#define GMD_DAEMON_CORE_ADDRESS_H
 
 #include <netinet/in.h>
 #include <stdbool.h>
 
-#include "model/ask.h"
-#include "model/feed.h"
-#include "model/walk.h"
+#include "common/error.h"
 
 /* Zero means off. */
 struct gmd_address {

@@ -1,4 +1,4 @@
-#include "daemon/exporter/address.h"
+#include "daemon/core/address.h"
 
 #include <arpa/inet.h>
 #include <stdio.h>
@@ -6,8 +6,6 @@
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
-
-#include "daemon/core/error.h"
 
 #define HOST_BYTES (INET6_ADDRSTRLEN + sizeof("[]"))
 

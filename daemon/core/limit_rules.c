@@ -1,4 +1,4 @@
-#include "daemon/limits/rules.h"
+#include "daemon/core/limit_rules.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>
@@ -8,7 +8,6 @@
 #include <strings.h>
 
 #include "common/limit_settings.h"
-#include "daemon/core/error.h"
 
 #define BLANKS " \t"
 #define EVERYONE "*"
