@@ -5,6 +5,7 @@
 #include "daemon/core/config.h"
 #include "daemon/process/cgroup.h"
 #include "daemon/process/procfs.h"
+#include "model/ask.h"
 
 struct gmd_peer {
     uint32_t pid; /* 0 if the peer is outside the daemon's PID namespace. */
