@@ -2,6 +2,7 @@
 #include "common/array.h"
 #include "common/clock.h"
 #include "model/apply.h"
+#include "model/emit.h"
 
 #define FLUSH_DELAY_NS GMD_SECOND /* The injector's period. */
 #define REMEMBERED_WAIT_MAX_NS (4 * GMD_SECOND)
@@ -96,6 +97,15 @@ int gmd_apply_activity(struct gmd_proc *proc, const Gmd__ActivityBatch *batch, u
         add_record(&work->totals, batch, i, start_ns);
 
         bool is_timed = gmd_duration_is_usable(batch->duration_ns[i]);
+        GMD_EMIT_RECORD(
+            proc, .type = GMD_RECORD_WORK,
+            .work = {.start_ns = is_timed ? start_ns : 0,
+                     .duration_ns = is_timed ? batch->duration_ns[i] : 0,
+                     .bytes = batch->bytes[i],
+                     .work = batch->work[i],
+                     .stream = batch->stream[i],
+                     .grid = {batch->grid_x[i], batch->grid_y[i], batch->grid_z[i]},
+                     .block = {batch->block_x[i], batch->block_y[i], batch->block_z[i]}});
         uint64_t end_ns = is_timed ? start_ns + batch->duration_ns[i] : time_ns;
         Gmd__WorkTotals *left_out;
         for (struct gmd_kernel_mark *window = proc->windows;

@@ -5,6 +5,7 @@
 
 #include "common/error.h"
 #include "common/text.h"
+#include "model/emit.h"
 #include "model/receipt.h"
 #include "model/registry.h"
 
@@ -153,6 +154,14 @@ static void take_launch(struct gmd_proc *proc, const Gmd__CounterBatch *batch, s
     gmd_counters_add(counters, totals->values, values);
     totals->n_measured = gmd_add_saturating(totals->n_measured, 1);
     counters->n_summed = gmd_add_saturating(counters->n_summed, 1);
+    for (size_t j = 0; j < n; j++)
+        GMD_EMIT_RECORD(
+            proc, .type = GMD_RECORD_METRIC,
+            .metric = {.time_ns = batch->time_ns[i],
+                       .launch = batch->launch[i],
+                       .value = gmd_metric_value_get(values[j], counters->metrics.items[j].rollup),
+                       .work = batch->work[i],
+                       .metric = (uint32_t)j + 1});
 
     struct gmd_counted_launch *kept = add_launch(proc);
     if (!kept)

@@ -244,7 +244,7 @@ static int dump_spans(const struct gmd_dump *dump, size_t first)
     batch.n_region = batch.n_thread = batch.n_start_ns = batch.n_duration_ns = n;
     batch.n_dropped = first == 0 ? proc->n_spans_dropped : 0;
     for (size_t i = 0; i < n; i++) {
-        const struct gmd_span *span = &proc->spans.items[first + i];
+        const struct gmd_span_record *span = &proc->spans.items[first + i];
         batch.region[i] = span->region;
         batch.thread[i] = span->thread;
         batch.start_ns[i] = span->start_ns;

@@ -14,6 +14,7 @@
 struct gmd_job;
 struct gmd_model;
 struct gmd_proc;
+struct gmd_record;
 
 struct gmd_model_options {
     uint64_t keep_ended_ns;   /* Ended processes are forgotten after this long, */
@@ -25,8 +26,8 @@ struct gmd_model_options {
     uint64_t unused_after_ns; /* So is a context that holds and runs nothing for this long. */
     /* Once all histories together take this much, each grows only to a small share. */
     uint64_t shared_history_bytes;
-    /* If not NULL, called after each event about a process that was applied in full. */
-    void (*on_applied)(void *context, const struct gmd_proc *proc, const Gmd__Event *event);
+    /* If not NULL, told of each record of a process as it is applied; see walk.h. */
+    void (*on_record)(void *context, uint32_t key, const struct gmd_record *record);
     /* If not NULL, called when a job's last running process has ended. Its peak is then final. */
     void (*on_job_ended)(void *context, const struct gmd_job *job);
     /* If not NULL, called just before an ended process is forgotten. It must change nothing. */

@@ -4,6 +4,7 @@
 
 #include "common/array.h"
 #include "model/apply.h"
+#include "model/emit.h"
 #include "model/jobs/merge.h"
 #include "model/meters.h"
 #include "model/oom.h"
@@ -89,7 +90,7 @@ static int check_record(const struct gmd_proc_site *site, uint32_t op, uint64_t 
 }
 
 static int apply_record(struct gmd_proc *proc, uint32_t id, uint32_t op, uint64_t bytes,
-                        uint64_t time_ns, struct gmd_error *error)
+                        uint64_t time_ns, uint64_t address, struct gmd_error *error)
 {
     if (!gmd_id_is_defined(id, proc->sites.n))
         return GMD_BAD_EVENT(error, "a memory record names site %u, which is not defined", id);
@@ -122,8 +123,10 @@ static int apply_record(struct gmd_proc *proc, uint32_t id, uint32_t op, uint64_
     }
     gmd_meters_change(proc, site, (int64_t)change.bytes);
     book->kind_bytes[site->kind] += change.bytes;
-    if (gmd_space_is_sampled(gmd_kind_space(site->kind)) && history->n_changes > 0 &&
-        history->changes[history->n_changes - 1].time_ns == time_ns)
+    bool joins_previous = gmd_space_is_sampled(gmd_kind_space(site->kind)) &&
+                          history->n_changes > 0 &&
+                          history->changes[history->n_changes - 1].time_ns == time_ns;
+    if (joins_previous)
         history->changes[history->n_changes - 1].flags |= GMD_CHANGE_CONTINUES;
     struct gmd_holding *holding = gmd_proc_gpu(proc, site->gpu);
     if (holding)
@@ -132,6 +135,16 @@ static int apply_record(struct gmd_proc *proc, uint32_t id, uint32_t op, uint64_
     history->changes[history->n_changes++] = change;
     if (book->job_slot)
         gmd_job_note(proc, book, time_ns);
+    GMD_EMIT_RECORD(proc, .type = GMD_RECORD_MEMORY,
+                    .memory = {.time_ns = time_ns,
+                               .bytes = (int64_t)change.bytes,
+                               .address = address,
+                               .site = id,
+                               .op = op == GMD__OP__OP_ALLOCATE ? GMD_MEMORY_ALLOCATE
+                                     : op == GMD__OP__OP_FREE   ? GMD_MEMORY_FREE
+                                                                : GMD_MEMORY_RECLAIM,
+                               .joins_previous = joins_previous,
+                               .is_at_exit = proc->state.goodbye_ns != 0});
     return 0;
 }
 
@@ -170,7 +183,7 @@ static void move_in_history(struct gmd_history *history, uint32_t from_id, uint3
 }
 
 static int apply_label(struct gmd_proc *proc, uint32_t from_id, uint32_t to_id, uint64_t bytes,
-                       bool at_peak, struct gmd_error *error)
+                       uint64_t address, bool at_peak, struct gmd_error *error)
 {
     if (!can_move(proc, from_id, to_id, bytes, at_peak))
         return GMD_BAD_EVENT(error, "a label is for %" PRIu64 " bytes that site %u cannot give",
@@ -185,6 +198,13 @@ static int apply_label(struct gmd_proc *proc, uint32_t from_id, uint32_t to_id, 
     gmd_tally_move(&from->tally, &to->tally, &to->book->account, bytes, at_peak);
     gmd_meters_move(proc, from, to, bytes);
     move_in_history(&to->book->history, from_id, to_id, bytes, proc->state.last_record_ns);
+    GMD_EMIT_RECORD(proc, .type = GMD_RECORD_MEMORY,
+                    .memory = {.time_ns = proc->state.last_record_ns,
+                               .bytes = (int64_t)bytes,
+                               .address = address,
+                               .site = to_id,
+                               .from_site = from_id,
+                               .op = GMD_MEMORY_RELABEL});
     return 0;
 }
 
@@ -205,20 +225,22 @@ int gmd_apply_memory(struct gmd_proc *proc, const Gmd__MemoryBatch *batch, struc
         return 0;
 
     uint64_t time_ns = batch->base_ns;
+    uint64_t address = 0;
     size_t n_labels = 0;
     for (size_t i = 0; i < n; i++) {
         if (__builtin_add_overflow(time_ns, batch->delta_ns[i], &time_ns) || time_ns > INT64_MAX)
             return GMD_BAD_EVENT(error, "the time of a memory record overflows");
         state->last_record_ns = GMD_MAX(state->last_record_ns, time_ns);
+        address += (uint64_t)batch->address_delta[i];
 
         uint32_t op = batch->op[i];
         int r;
         if (op != GMD__OP__OP_LABEL && op != GMD__OP__OP_LABEL_AT_PEAK)
             r = apply_record(proc, batch->site[i], op, batch->bytes[i], state->last_record_ns,
-                             error);
+                             address, error);
         else if (n_labels < batch->n_from_site)
             r = apply_label(proc, batch->from_site[n_labels++], batch->site[i], batch->bytes[i],
-                            op == GMD__OP__OP_LABEL_AT_PEAK, error);
+                            address, op == GMD__OP__OP_LABEL_AT_PEAK, error);
         else
             r = GMD_BAD_EVENT(error, "a label does not say which site it takes from");
         if (r < 0)

@@ -234,7 +234,5 @@ int gmd_model_apply(struct gmd_model *model, const Gmd__Event *event, struct gmd
         gmd_jobs_follow(proc, event);
     else if (model->source && event->body_case == GMD__EVENT__BODY_READING)
         gmd_jobs_read(model);
-    if (r == 0 && proc && model->options.on_applied)
-        model->options.on_applied(model->options.context, proc, event);
     return r;
 }

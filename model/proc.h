@@ -109,14 +109,6 @@ struct gmd_proc_region {
     uint32_t depth;  /* 1 with no parent. */
 };
 
-/* One time that a region was open. */
-struct gmd_span {
-    uint64_t start_ns;
-    uint64_t duration_ns;
-    uint32_t region;
-    uint32_t thread;
-};
-
 struct gmd_proc_work {
     Gmd__WorkTotals totals;            /* Of CUPTI's records. */
     struct gmd_launch_totals launches; /* May count the same launches, so never added to those. */
@@ -235,8 +227,8 @@ struct gmd_proc {
     struct gmd_map symbols; /* Of struct gmd_proc_symbol *. */
 
     GMD_TABLE(struct gmd_meter) meters;
-    struct gmd_map meter_ids;         /* Of uint32_t. */
-    GMD_TABLE(struct gmd_span) spans; /* The newest, in the order that they closed. */
+    struct gmd_map meter_ids;                /* Of uint32_t. */
+    GMD_TABLE(struct gmd_span_record) spans; /* The newest, in the order that they closed. */
     uint64_t n_spans_dropped;
     struct gmd_counters *counters; /* NULL unless they were asked for. */
 

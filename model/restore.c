@@ -5,6 +5,7 @@
 #include "common/array.h"
 #include "model/apply.h"
 #include "model/counters.h"
+#include "model/emit.h"
 #include "model/meters.h"
 #include "model/oom.h"
 #include "model/torch/verdict.h"
@@ -80,6 +81,20 @@ static int restore_maxima(struct gmd_proc *proc, const Gmd__MaximaCheckpoint *sa
     return 0;
 }
 
+/* A change that is a point by itself, and was never merged, is one allocation or one free. */
+static void emit_saved(const struct gmd_proc *proc, const struct gmd_change *change,
+                       bool is_in_point)
+{
+    enum gmd_memory_op op = change->count == 1 ? GMD_MEMORY_ALLOCATE : GMD_MEMORY_FREE;
+
+    GMD_EMIT_RECORD(proc, .type = GMD_RECORD_SAVED_MEMORY,
+                    .memory = {.time_ns = change->time_ns,
+                               .bytes = (int64_t)change->bytes,
+                               .site = change->site,
+                               .op = is_in_point || change->flags ? GMD_MEMORY_CHANGE : op,
+                               .continues = change->flags & GMD_CHANGE_CONTINUES});
+}
+
 static int restore_history(struct gmd_proc *proc, const Gmd__HistoryCheckpoint *saved,
                            struct gmd_error *error)
 {
@@ -94,6 +109,8 @@ static int restore_history(struct gmd_proc *proc, const Gmd__HistoryCheckpoint *
     struct gmd_history *history = &book->history;
     uint64_t time_ns = 0;
     history->shift = GMD_MAX(history->shift, saved->thinning_shift);
+    if (saved->thinning_shift)
+        GMD_EMIT_RECORD(proc, .type = GMD_RECORD_OMISSION, .omission = GMD_OMITS_MEMORY);
     for (size_t i = 0; i < n; i++) {
         time_ns = gmd_add_saturating(time_ns, saved->delta_ns[i]);
         if (!gmd_id_is_defined(saved->site[i], proc->sites.n) || time_ns > INT64_MAX ||
@@ -110,6 +127,9 @@ static int restore_history(struct gmd_proc *proc, const Gmd__HistoryCheckpoint *
             .count = (uint32_t)saved->count[i],
             .site = saved->site[i],
             .flags = saved->flags[i] & (GMD_CHANGE_CONTINUES | GMD_CHANGE_MERGED)};
+        const struct gmd_change *change = &history->changes[history->n_changes - 1];
+        emit_saved(proc, change,
+                   history->n_changes > 1 && (change[-1].flags & GMD_CHANGE_CONTINUES));
         proc->state.last_record_ns = GMD_MAX(proc->state.last_record_ns, time_ns);
     }
     return 0;
@@ -124,6 +144,8 @@ static int restore_work(struct gmd_proc *proc, const Gmd__WorkCheckpoint *saved,
         struct gmd_proc_work *work = &proc->works.items[saved->totals[i]->work - 1];
         work->totals = *saved->totals[i];
         GMD_DETACH(work->totals);
+        if (work->totals.count > 0)
+            GMD_EMIT_RECORD(proc, .type = GMD_RECORD_OMISSION, .omission = GMD_OMITS_KERNELS);
     }
     return 0;
 }

@@ -4,6 +4,7 @@
 
 #include "common/array.h"
 #include "model/apply.h"
+#include "model/emit.h"
 #include "model/meters.h"
 
 /* A snapshot's figures by site id - 1, checked against its accounts. */
@@ -130,6 +131,21 @@ enum step {
     PEAK_TO_NEW
 };
 
+/* Records are of bytes, so a change in the number of allocations alone is left out. */
+static void emit_point(const struct gmd_proc *proc, const struct gmd_change *changes, size_t n)
+{
+    while (n > 0 && changes[n - 1].bytes == 0)
+        n--;
+    for (size_t i = 0; i < n; i++)
+        if (changes[i].bytes != 0)
+            GMD_EMIT_RECORD(proc, .type = GMD_RECORD_MEMORY,
+                            .memory = {.time_ns = changes[i].time_ns,
+                                       .bytes = (int64_t)changes[i].bytes,
+                                       .site = changes[i].site,
+                                       .op = GMD_MEMORY_CHANGE,
+                                       .continues = i + 1 < n});
+}
+
 static void add_point(struct gmd_proc *proc, struct gmd_book *book, const struct totals *totals,
                       enum step step, uint64_t time_ns)
 {
@@ -152,21 +168,44 @@ static void add_point(struct gmd_proc *proc, struct gmd_book *book, const struct
     }
     if (history->n_changes > first)
         history->changes[history->n_changes - 1].flags = GMD_CHANGE_MERGED;
+    emit_point(proc, history->changes + first, history->n_changes - first);
 }
 
-/* A peak that fell in the gap still gets its point. */
-static void bridge_gap(struct gmd_proc *proc, struct gmd_book *book, const struct totals *totals,
-                       uint64_t end_ns)
+static bool has_new_peak(struct gmd_proc *proc, const Gmd__Snapshot *snapshot,
+                         const struct gmd_book *book)
 {
-    struct gmd_account account = find_account(proc, totals->snapshot, book);
+    return find_account(proc, snapshot, book).peak_bytes > book->account.peak_bytes;
+}
 
-    if (account.peak_bytes > book->account.peak_bytes) {
-        uint64_t peak_ns = GMD_MAX(account.peak_ns, proc->state.last_record_ns);
-        add_point(proc, book, totals, OLD_TO_PEAK, GMD_MIN(peak_ns, end_ns));
-        add_point(proc, book, totals, PEAK_TO_NEW, end_ns);
-    } else if (book->n_sites > 0) {
-        add_point(proc, book, totals, OLD_TO_NEW, end_ns);
+struct new_peak {
+    struct gmd_book *book;
+    uint64_t time_ns;
+};
+
+/* A peak that fell in the gap still gets its point. Points are added in order of time. */
+static void bridge_gap(struct gmd_proc *proc, const struct totals *totals, uint64_t end_ns)
+{
+    const Gmd__Snapshot *snapshot = totals->snapshot;
+    struct new_peak peaks[(GMD_GPUS_MAX + 1) * GMD_N_SPACES];
+    size_t n_peaks = 0;
+    struct gmd_book *book;
+
+    for (size_t i = 0; (book = gmd_proc_book(proc, i)); i++) {
+        if (!has_new_peak(proc, snapshot, book))
+            continue;
+        uint64_t time_ns = find_account(proc, snapshot, book).peak_ns;
+        size_t at = n_peaks++;
+        for (; at > 0 && peaks[at - 1].time_ns > time_ns; at--)
+            peaks[at] = peaks[at - 1];
+        peaks[at] = (struct new_peak){book, time_ns};
     }
+    for (size_t i = 0; i < n_peaks; i++)
+        add_point(proc, peaks[i].book, totals, OLD_TO_PEAK,
+                  GMD_MIN(GMD_MAX(peaks[i].time_ns, proc->state.last_record_ns), end_ns));
+    for (size_t i = 0; (book = gmd_proc_book(proc, i)); i++)
+        if (book->n_sites > 0)
+            add_point(proc, book, totals,
+                      has_new_peak(proc, snapshot, book) ? PEAK_TO_NEW : OLD_TO_NEW, end_ns);
 }
 
 /* Of the moments in a gap, only the one of a new peak is known. */
@@ -220,8 +259,7 @@ int gmd_apply_snapshot(struct gmd_proc *proc, const Gmd__Snapshot *snapshot,
         r = gmd_book_make_room(proc, book, 2 * book->n_sites);
     if (r == 0) {
         uint64_t end_ns = GMD_MAX(snapshot->time_ns, proc->state.last_record_ns);
-        for (size_t i = 0; (book = gmd_proc_book(proc, i)); i++)
-            bridge_gap(proc, book, &totals, end_ns);
+        bridge_gap(proc, &totals, end_ns);
         for (size_t i = 0; i < proc->gpus.n; i++)
             bridge_recent(proc, proc->gpus.items[i], snapshot, end_ns);
         replace_totals(proc, &totals);

@@ -3,6 +3,7 @@
 
 #include "common/array.h"
 #include "model/apply.h"
+#include "model/emit.h"
 #include "model/receipt.h"
 #include "model/registry.h"
 
@@ -21,7 +22,7 @@ static void drop_older_half(struct gmd_proc *proc)
     proc->n_spans_dropped = gmd_add_saturating(proc->n_spans_dropped, n_dropped);
 }
 
-static void keep(struct gmd_proc *proc, struct gmd_span span)
+static void keep(struct gmd_proc *proc, struct gmd_span_record span)
 {
     /* Having no room for a span is no reason to refuse a process. */
     if (proc->spans.n >= proc->model->options.history_points / HISTORY_SHARE ||
@@ -50,11 +51,15 @@ int gmd_apply_spans(struct gmd_proc *proc, const Gmd__SpanBatch *batch, struct g
         /* A region may have been opened before tracing began. */
         uint64_t start_ns = GMD_MAX(batch->start_ns[i], proc->state.start_ns);
         uint64_t end_ns = batch->start_ns[i] + batch->duration_ns[i];
-        keep(proc, (struct gmd_span){.start_ns = start_ns,
-                                     .duration_ns = gmd_elapsed_ns(start_ns, end_ns),
-                                     .region = batch->region[i],
-                                     .thread = batch->thread[i]});
+        struct gmd_span_record span = {.start_ns = start_ns,
+                                       .duration_ns = gmd_elapsed_ns(start_ns, end_ns),
+                                       .region = batch->region[i],
+                                       .thread = batch->thread[i]};
+        keep(proc, span);
+        GMD_EMIT_RECORD(proc, .type = GMD_RECORD_SPAN, .span = span);
     }
+    if (batch->n_dropped)
+        GMD_EMIT_RECORD(proc, .type = GMD_RECORD_OMISSION, .omission = GMD_OMITS_SPANS);
     proc->n_spans_dropped = gmd_add_saturating(proc->n_spans_dropped, batch->n_dropped);
     return 0;
 }

@@ -2,8 +2,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-
-#include "model/libraries.h"
+#include <string.h>
 
 static void add_frame(struct gmd_call_path *path, const char *function, const char *file,
                       int64_t line)
@@ -14,7 +13,7 @@ static void add_frame(struct gmd_call_path *path, const char *function, const ch
     frame->file = gmd_printable(file);
     frame->line = *file && line > 0 ? line : 0;
     frame->text = frame->line ? gmd_sprintf("%s (%s:%" PRId64 ")", frame->function,
-                                            gmd_path_tail(frame->file), frame->line)
+                                            basename(frame->file), frame->line)
                               : gmd_sprintf("%s", frame->function);
 }
 

@@ -7,8 +7,10 @@
 
 #include "cli/export/formats.h"
 #include "cli/export/names.h"
-#include "cli/export/replay.h"
+#include "cli/export/process.h"
 #include "common/array.h"
+#include "common/map.h"
+#include "proto/kind.h"
 
 /* No process has addresses up here. */
 #define MADE_UP_BLOCKS UINT64_C(0xfe00000000000000)
@@ -29,7 +31,7 @@ struct pool {
 
 struct log {
     struct gmd_export *export;
-    const struct gmd_proc *proc;
+    const struct gmd_walk_process *process;
     uint64_t time_ns;
     uint32_t region; /* The one that is open in the file. */
     struct gmd_name_cache names;
@@ -40,7 +42,7 @@ struct log {
     size_t n_changed;
 };
 
-static const char *space_of(const struct gmd_proc_site *site)
+static const char *space_of(struct gmd_walk_site site)
 {
     static const char *const names[GMD_N_SPACES] = {
         [GMD__SPACE__SPACE_DEVICE] = "Cuda",
@@ -48,39 +50,39 @@ static const char *space_of(const struct gmd_proc_site *site)
         [GMD__SPACE__SPACE_PINNED] = "CudaHostPinned",
         [GMD__SPACE__SPACE_HOST] = "Host",
     };
-    return names[gmd_kind_space(site->kind)];
+    return names[site.space];
 }
 
 static void begin_line(const struct log *log)
 {
     gmd_put_decimal(log->export->file,
-                    gmd_export_elapsed_ns(log->export, log->proc, log->time_ns) / 1000, 6);
+                    gmd_export_elapsed_ns(log->export, log->process, log->time_ns) / 1000, 6);
 }
 
 static uint32_t ancestor_at(const struct gmd_proc *proc, uint32_t region, uint32_t depth)
 {
-    while (region && proc->regions.items[region - 1].depth > depth)
-        region = proc->regions.items[region - 1].parent;
+    while (region && gmd_walk_region(proc, region).depth > depth)
+        region = gmd_walk_region(proc, region).parent;
     return region;
 }
 
 static uint32_t depth_of(const struct gmd_proc *proc, uint32_t region)
 {
-    return region ? proc->regions.items[region - 1].depth : 0;
+    return region ? gmd_walk_region(proc, region).depth : 0;
 }
 
 static void enter(struct log *log, uint32_t region)
 {
-    const struct gmd_proc *proc = log->proc;
+    const struct gmd_proc *proc = log->process->proc;
 
     while (log->region != ancestor_at(proc, region, depth_of(proc, log->region))) {
         begin_line(log);
         fputs(" } PopRegion \n", log->export->file);
-        log->region = proc->regions.items[log->region - 1].parent;
+        log->region = gmd_walk_region(proc, log->region).parent;
     }
     while (log->region != region) {
         log->region = ancestor_at(proc, region, depth_of(proc, log->region) + 1);
-        char *name = gmd_printable(proc->regions.items[log->region - 1].name);
+        char *name = gmd_printable(gmd_walk_region(proc, log->region).name);
         begin_line(log);
         fprintf(log->export->file, " PushRegion %s {\n", name);
         free(name);
@@ -89,14 +91,14 @@ static void enter(struct log *log, uint32_t region)
 
 static void put_line(struct log *log, uint32_t id, uint64_t address, uint64_t bytes, bool is_free)
 {
-    const struct gmd_proc_site *site = &log->proc->sites.items[id - 1];
+    struct gmd_walk_site site = gmd_walk_site(log->process->proc, id);
     char **name = &log->names.texts[id];
 
     if (!*name)
-        *name = site->label ? gmd_name_label(log->proc, site->label)
-                            : gmd_name_stack(log->proc, site->stack);
+        *name = site.label ? gmd_name_label(log->process->proc, site.label)
+                           : gmd_name_stack(log->process->proc, site.stack);
     if (!is_free)
-        enter(log, site->region);
+        enter(log, site.region);
     begin_line(log);
     fprintf(log->export->file, " %#16" PRIx64 " %14" PRId64 " %16s %s %s\n", address,
             (int64_t)(is_free ? 0 - bytes : bytes), space_of(site),
@@ -183,40 +185,40 @@ static void release(struct log *log, uint32_t site, uint64_t address, uint64_t b
     put_pools(log);
 }
 
-static void on_memory(void *context, const struct gmd_memory_step *step)
+static void on_memory(void *context, const struct gmd_memory_row *row)
 {
     struct log *log = context;
-    uint64_t bytes = (uint64_t)step->bytes;
-    if (!space_of(&log->proc->sites.items[step->site - 1]))
+    const struct gmd_memory_record *record = &row->record;
+    uint64_t bytes = (uint64_t)record->bytes;
+    if (!space_of(gmd_walk_site(log->process->proc, record->site)))
         return;
 
     /* What only the CUDA runtime's teardown took back is a leak, and must read as one. */
-    uint64_t goodbye_ns = log->proc->state.goodbye_ns;
-    if (step->type == GMD_STEP_RECLAIM && goodbye_ns && step->time_ns >= goodbye_ns)
+    if (record->op == GMD_MEMORY_RECLAIM && record->is_at_exit)
         return;
 
-    log->time_ns = step->time_ns;
-    if (step->type == GMD_STEP_CHANGE) {
+    log->time_ns = record->time_ns;
+    if (record->op == GMD_MEMORY_CHANGE) {
         pool_blocks(log);
-        change_pool(log, step->site, step->bytes);
-        if (!step->continues)
+        change_pool(log, record->site, record->bytes);
+        if (!record->continues)
             put_pools(log);
         return;
     }
-    if (step->type == GMD_STEP_RELABEL)
-        release(log, step->from_site, step->address, bytes);
-    if (step->type == GMD_STEP_ALLOCATE || step->type == GMD_STEP_RELABEL)
-        allocate(log, step->site, step->address, bytes);
+    if (record->op == GMD_MEMORY_RELABEL)
+        release(log, record->from_site, record->address, bytes);
+    if (record->op == GMD_MEMORY_ALLOCATE || record->op == GMD_MEMORY_RELABEL)
+        allocate(log, record->site, record->address, bytes);
     else
-        release(log, step->site, step->address, 0 - bytes);
+        release(log, record->site, record->address, 0 - bytes);
 }
 
 int gmd_export_mem_events(struct gmd_export *export)
 {
-    const struct gmd_reel *reel = export->reels.items[0];
-    size_t n_sites = reel->proc->sites.n;
+    const struct gmd_walk_process *process = export->processes;
+    size_t n_sites = process->n_sites;
     struct log log = {.export = export,
-                      .proc = reel->proc,
+                      .process = process,
                       .blocks = GMD_MAP_INIT(struct block),
                       .pools = gmd_must(calloc(n_sites + 1, sizeof(*log.pools))),
                       .changed = gmd_must(calloc(n_sites + 1, sizeof(*log.changed)))};
@@ -225,7 +227,8 @@ int gmd_export_mem_events(struct gmd_export *export)
     fputs("# Memory Events\n"
           "# Time     Ptr                  Size        MemSpace      Op         Name\n",
           export->file);
-    int r = gmd_replay(export, reel, &(struct gmd_listener){.memory = on_memory, .context = &log});
+    int r = gmd_export_visit(export, process,
+                             &(struct gmd_record_visitor){.memory = on_memory, .context = &log});
     enter(&log, 0);
 
     gmd_name_cache_deinit(&log.names);

@@ -4,56 +4,44 @@
 
 #include "cli/base/message.h"
 #include "cli/source/demangle.h"
-#include "model/frames.h"
-#include "model/regions.h"
+#include "proto/kind.h"
+
+/* Takes the text over. */
+static char *printable(char *text)
+{
+    char *copy = gmd_printable(gmd_must(text));
+
+    free(text);
+    return copy;
+}
 
 char *gmd_name_region(const struct gmd_proc *proc, uint32_t region)
 {
-    char name[GMD_PLACE_NAME_BYTES] = "";
-
-    if (region)
-        gmd_place_name(name, proc, (struct gmd_place){.region = region},
-                       GMD__GROUPING__GROUPING_REGION);
-    return gmd_printable(name);
+    return printable(gmd_walk_region_path(proc, region));
 }
 
 char *gmd_name_label(const struct gmd_proc *proc, uint32_t label)
 {
-    return gmd_printable(label ? gmd_proc_label(proc, label) : "");
-}
-
-static struct gmd_shown_stack show_stack(const struct gmd_proc *proc, uint32_t stack)
-{
-    struct gmd_shown_stack shown = {0};
-
-    if (gmd_shown_stack_fill(&shown, proc, stack, false) < 0)
-        gmd_must(NULL);
-    return shown;
+    return gmd_printable(label ? gmd_walk_label(proc, label) : "");
 }
 
 char *gmd_name_stack(const struct gmd_proc *proc, uint32_t stack)
 {
-    struct gmd_shown_stack shown = show_stack(proc, stack);
-    char name[GMD_STACK_NAME_BYTES] = "";
-
-    if (shown.n_frames > 0)
-        gmd_shown_stack_name(&shown, name);
-    gmd_shown_stack_deinit(&shown);
-    return gmd_printable(name);
+    const char *library;
+    return printable(gmd_walk_stack_name(proc, stack, &library));
 }
 
 char *gmd_name_library(const struct gmd_proc *proc, uint32_t stack)
 {
-    struct gmd_shown_stack shown = show_stack(proc, stack);
-    char *name = gmd_printable(shown.library ? shown.library : "");
+    const char *library;
 
-    gmd_shown_stack_deinit(&shown);
-    return name;
+    free(gmd_must(gmd_walk_stack_name(proc, stack, &library)));
+    return gmd_printable(library ? library : "");
 }
 
 char *gmd_name_work(const struct gmd_proc *proc, uint32_t work)
 {
-    const char *mangled = gmd_proc_text(proc, proc->works.items[work - 1].name);
+    const char *mangled = gmd_walk_work(proc, work).name;
     char *demangled = mangled ? gmd_demangle(mangled) : NULL;
     char *name = gmd_printable(demangled ? demangled : mangled ? mangled : "");
 
@@ -63,11 +51,11 @@ char *gmd_name_work(const struct gmd_proc *proc, uint32_t work)
 
 char *gmd_name_gpu(const struct gmd_proc *proc, uint32_t gpu)
 {
-    const struct gmd_holding *holding = gmd_proc_gpu(proc, gpu);
+    if (!gpu)
+        return gmd_printable("");
 
-    if (holding && holding->gpu)
-        return gmd_sprintf("%u", holding->gpu->index);
-    return gmd_printable(holding ? holding->uuid : "");
+    struct gmd_walk_gpu defined = gmd_walk_gpu(proc, gpu);
+    return defined.has_index ? gmd_sprintf("%u", defined.index) : gmd_printable(defined.uuid);
 }
 
 const char *gmd_name_space(Gmd__Space space)

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "model/proc.h"
+#include "model/walk.h"
 
 char *gmd_name_region(const struct gmd_proc *proc, uint32_t region); /* Its whole path. */
 char *gmd_name_label(const struct gmd_proc *proc, uint32_t label);

@@ -5,13 +5,15 @@
 
 #include "cli/export/formats.h"
 #include "cli/export/names.h"
-#include "cli/export/replay.h"
+#include "cli/export/process.h"
 #include "common/array.h"
-#include "model/oom.h"
+#include "common/map.h"
+#include "proto/kind.h"
+#include "proto/limits.h"
 
 /* Above any real PID or thread id. */
 #define FIRST_MADE_UP_ID 5000000U
-#define MAX_LANES 64U
+#define MAX_STREAM_ROWS 64U
 #define MAX_OUTER_SPANS 65536U
 
 struct interval {
@@ -21,13 +23,14 @@ struct interval {
 /* A row of the viewer, which the format calls a thread. Its slices must nest or keep apart. */
 struct row {
     uint32_t tid;
-    struct interval covered;          /* For GPU work. */
-    GMD_TABLE(struct interval) outer; /* For regions: those that no later one contains. */
+    struct interval covered; /* For GPU work. */
+    struct interval *outer;  /* For regions: those that no later one contains. */
+    size_t n_outer, outer_capacity;
 };
 
 struct trace {
     struct gmd_export *export;
-    const struct gmd_proc *proc;
+    const struct gmd_walk_process *process;
     uint32_t pid;
     uint32_t last_id;
     bool has_events;
@@ -63,7 +66,7 @@ static void begin_event(struct trace *trace, char phase, uint32_t tid)
 
 static void begin_at(struct trace *trace, char phase, uint32_t tid, uint64_t time_ns)
 {
-    int64_t elapsed_ns = gmd_export_elapsed_ns(trace->export, trace->proc, time_ns);
+    int64_t elapsed_ns = gmd_export_elapsed_ns(trace->export, trace->process, time_ns);
 
     begin_event(trace, phase, tid);
     fputs_unlocked(",\"ts\":", trace->export->file);
@@ -92,53 +95,54 @@ static uint32_t add_row(struct trace *trace, char *name)
     return trace->last_id;
 }
 
-static struct row *find_row(struct trace *trace, uint32_t gpu, uint32_t number, uint32_t lane)
+static struct row *find_row(struct trace *trace, uint32_t gpu, uint32_t number, uint32_t nth)
 {
-    return gmd_must(gmd_map_put(&trace->rows, (uint64_t)number << 32 | gpu << 16 | lane << 1 | 1));
+    return gmd_must(gmd_map_put(&trace->rows, (uint64_t)number << 32 | gpu << 16 | nth << 1 | 1));
 }
 
 static void put_counter(struct trace *trace, uint32_t id, uint64_t time_ns, uint64_t bytes)
 {
-    const struct gmd_proc_site *site = &trace->proc->sites.items[id - 1];
     char **name = &trace->counters.texts[id];
 
     if (!*name) {
-        char *gpu = gmd_name_gpu(trace->proc, site->gpu);
+        struct gmd_walk_site site = gmd_walk_site(trace->process->proc, id);
+        char *gpu = gmd_name_gpu(trace->process->proc, site.gpu);
         *name = quote(gmd_sprintf("%s%s%s%s memory", *gpu ? "GPU " : "", gpu, *gpu ? " " : "",
-                                  gmd_name_space(gmd_kind_space(site->kind))));
+                                  gmd_name_space(site.space)));
         free(gpu);
     }
     begin_at(trace, 'C', trace->pid, time_ns);
     fprintf(trace->export->file, ",\"name\":%s,\"args\":{\"bytes\":%" PRIu64 "}}", *name, bytes);
 }
 
-static void on_memory(void *context, const struct gmd_memory_step *step)
+static void on_memory(void *context, const struct gmd_memory_row *row)
 {
     struct trace *trace = context;
-    const struct gmd_proc_site *site = &trace->proc->sites.items[step->site - 1];
+    const struct gmd_memory_record *record = &row->record;
+    struct gmd_walk_site site = gmd_walk_site(trace->process->proc, record->site);
 
-    if (step->continues || step->type == GMD_STEP_RELABEL)
+    if (record->continues || record->op == GMD_MEMORY_RELABEL)
         return;
-    trace->counted_sites[site->gpu][gmd_kind_space(site->kind)] = step->site;
-    put_counter(trace, step->site, step->time_ns, step->account_bytes);
+    trace->counted_sites[site.gpu][site.space] = record->site;
+    put_counter(trace, record->site, record->time_ns, row->account_bytes);
 }
 
-/* The kernels of a graph can overlap on one stream, and then need further lanes. */
-static uint32_t lane_for(struct trace *trace, uint32_t gpu, uint32_t stream, struct interval when)
+/* The kernels of a graph can overlap on one stream, and then need further rows. */
+static uint32_t row_for(struct trace *trace, uint32_t gpu, uint32_t stream, struct interval when)
 {
-    for (uint32_t lane = 1;; lane++) {
-        struct row *row = find_row(trace, gpu, stream, lane);
+    for (uint32_t nth = 1;; nth++) {
+        struct row *row = find_row(trace, gpu, stream, nth);
         if (!row->tid) {
-            char *name = gmd_name_gpu(trace->proc, gpu);
-            row->tid = add_row(
-                trace, lane == 1 ? gmd_sprintf("GPU %s stream %u", name, stream)
-                                 : gmd_sprintf("GPU %s stream %u (%u)", name, stream, lane));
+            char *name = gmd_name_gpu(trace->process->proc, gpu);
+            row->tid =
+                add_row(trace, nth == 1 ? gmd_sprintf("GPU %s stream %u", name, stream)
+                                        : gmd_sprintf("GPU %s stream %u (%u)", name, stream, nth));
             row->covered = when;
             free(name);
             return row->tid;
         }
         if (when.start_ns >= row->covered.end_ns || when.end_ns <= row->covered.start_ns ||
-            lane == MAX_LANES) {
+            nth == MAX_STREAM_ROWS) {
             row->covered.start_ns = GMD_MIN(row->covered.start_ns, when.start_ns);
             row->covered.end_ns = GMD_MAX(row->covered.end_ns, when.end_ns);
             return row->tid;
@@ -148,12 +152,12 @@ static uint32_t lane_for(struct trace *trace, uint32_t gpu, uint32_t stream, str
 
 static char *describe_work(const struct gmd_proc *proc, uint32_t id)
 {
-    const struct gmd_proc_work *work = &proc->works.items[id - 1];
+    struct gmd_walk_work work = gmd_walk_work(proc, id);
     char *name = quote(gmd_name_work(proc, id));
-    char *region = work->region ? quote(gmd_name_region(proc, work->region)) : NULL;
-    char *label = work->label ? quote(gmd_name_label(proc, work->label)) : NULL;
+    char *region = work.region ? quote(gmd_name_region(proc, work.region)) : NULL;
+    char *label = work.label ? quote(gmd_name_label(proc, work.label)) : NULL;
     char *text = gmd_sprintf(",\"cat\":\"%s\",\"name\":%s,\"args\":{%s%s%s%s%s%s",
-                             gmd_name_work_type(work->type), name, region ? "\"region\":" : "",
+                             gmd_name_work_type(work.type), name, region ? "\"region\":" : "",
                              region ? region : "", region ? "," : "", label ? "\"label\":" : "",
                              label ? label : "", label ? "," : "");
     free(name);
@@ -162,62 +166,60 @@ static char *describe_work(const struct gmd_proc *proc, uint32_t id)
     return text;
 }
 
-static void on_work(void *context, const struct gmd_work_step *step)
+static void on_work(void *context, const struct gmd_work_record *record)
 {
     struct trace *trace = context;
-    const struct gmd_proc_work *work = &trace->proc->works.items[step->work - 1];
-    struct interval when = {step->start_ns, step->start_ns + step->duration_ns};
-    char **description = &trace->works.texts[step->work];
+    struct gmd_walk_work work = gmd_walk_work(trace->process->proc, record->work);
+    struct interval when = {record->start_ns, record->start_ns + record->duration_ns};
+    char **description = &trace->works.texts[record->work];
     FILE *file = trace->export->file;
-    if (step->duration_ns == 0)
+    if (record->duration_ns == 0)
         return;
 
     if (!*description)
-        *description = describe_work(trace->proc, step->work);
-    begin_slice(trace, lane_for(trace, work->gpu, step->stream, when), when);
+        *description = describe_work(trace->process->proc, record->work);
+    begin_slice(trace, row_for(trace, work.gpu, record->stream, when), when);
     fputs_unlocked(*description, file);
-    if (work->type == GMD__WORK_TYPE__WORK_TYPE_KERNEL)
-        fprintf(file, "\"grid\":[%u,%u,%u],\"block\":[%u,%u,%u]}}", step->grid[0], step->grid[1],
-                step->grid[2], step->block[0], step->block[1], step->block[2]);
+    if (work.type == GMD__WORK_TYPE__WORK_TYPE_KERNEL)
+        fprintf(file, "\"grid\":[%u,%u,%u],\"block\":[%u,%u,%u]}}", record->grid[0],
+                record->grid[1], record->grid[2], record->block[0], record->block[1],
+                record->block[2]);
     else
-        fprintf(file, "\"bytes\":%" PRIu64 "}}", step->bytes);
+        fprintf(file, "\"bytes\":%" PRIu64 "}}", record->bytes);
 }
 
 /* Spans come as they close. Returns false for one that opened inside an earlier one. */
 static bool nests(struct row *row, struct interval when)
 {
-    size_t n = row->outer.n;
+    size_t n = row->n_outer;
 
-    while (n > 0 && row->outer.items[n - 1].start_ns >= when.start_ns)
+    while (n > 0 && row->outer[n - 1].start_ns >= when.start_ns)
         n--;
-    if ((n > 0 && row->outer.items[n - 1].end_ns > when.start_ns) ||
-        (n < row->outer.n && row->outer.items[row->outer.n - 1].end_ns > when.end_ns))
+    if ((n > 0 && row->outer[n - 1].end_ns > when.start_ns) ||
+        (n < row->n_outer && row->outer[row->n_outer - 1].end_ns > when.end_ns))
         return false;
 
     if (n == MAX_OUTER_SPANS) {
         n /= 2;
-        row->outer.items[n].start_ns = row->outer.items->start_ns;
-        memmove(row->outer.items, row->outer.items + n, n * sizeof(when));
+        row->outer[n].start_ns = row->outer->start_ns;
+        memmove(row->outer, row->outer + n, n * sizeof(when));
     }
-    if (gmd_array_reserve(&row->outer.items, &row->outer.capacity, n + 1, sizeof(when)) < 0)
+    if (gmd_array_reserve(&row->outer, &row->outer_capacity, n + 1, sizeof(when)) < 0)
         gmd_must(NULL);
-    row->outer.items[n] = when;
-    row->outer.n = n + 1;
+    row->outer[n] = when;
+    row->n_outer = n + 1;
     return true;
 }
 
-static void on_span(void *context, const struct gmd_span *span)
+static void on_span(void *context, const struct gmd_span_record *span)
 {
     struct trace *trace = context;
     struct row *row = find_row(trace, 0, span->thread, 0);
     char **name = &trace->regions.texts[span->region];
-    /* A region may have opened before CUDA, and so before tracing, began. */
-    struct interval when = {
-        GMD_MAX(span->start_ns, trace->proc->state.start_ns),
-        GMD_MAX(span->start_ns + span->duration_ns, trace->proc->state.start_ns)};
+    struct interval when = {span->start_ns, span->start_ns + span->duration_ns};
 
     if (!*name)
-        *name = quote(gmd_printable(trace->proc->regions.items[span->region - 1].name));
+        *name = quote(gmd_printable(gmd_walk_region(trace->process->proc, span->region).name));
     if (!row->tid)
         row->tid = add_row(trace, span->thread ? gmd_sprintf("regions of thread %u", span->thread)
                                                : gmd_sprintf("regions"));
@@ -236,25 +238,27 @@ static void on_span(void *context, const struct gmd_span *span)
 
 static void put_marks(struct trace *trace)
 {
-    const struct gmd_proc *proc = trace->proc;
-    uint32_t tid = proc->n_gaps + proc->n_ooms ? add_row(trace, gmd_sprintf("gpumemd")) : 0;
+    const struct gmd_walk_process *process = trace->process;
+    const struct gmd_proc *proc = process->proc;
+    uint32_t tid = process->n_gaps + process->n_ooms ? add_row(trace, gmd_sprintf("gpumemd")) : 0;
 
-    for (size_t i = 0; i < proc->n_gaps; i++) {
-        begin_slice(trace, tid, (struct interval){proc->gaps_ns[i][0], proc->gaps_ns[i][1]});
+    for (size_t i = 0; i < process->n_gaps; i++) {
+        struct gmd_span_record gap = gmd_walk_gap(proc, i);
+        begin_slice(trace, tid, (struct interval){gap.start_ns, gap.start_ns + gap.duration_ns});
         fputs(",\"cat\":\"gap\",\"name\":\"records were lost\"}", trace->export->file);
     }
-    for (size_t i = 0; i < proc->n_ooms; i++) {
-        const Gmd__OomState *oom = &proc->ooms[i]->state;
-        if (!gmd_export_covers(trace->export, proc, oom->site))
+    for (size_t i = 0; i < process->n_ooms; i++) {
+        struct gmd_walk_oom oom = gmd_walk_oom(proc, i);
+        if (!gmd_export_covers(trace->export, proc, oom.site))
             continue;
         char size[24] = "null";
-        if (oom->requested_bytes > 0)
-            snprintf(size, sizeof(size), "%" PRIu64, oom->requested_bytes);
-        begin_at(trace, 'i', tid, oom->last_ns);
+        if (oom.requested_bytes > 0)
+            snprintf(size, sizeof(size), "%" PRIu64, oom.requested_bytes);
+        begin_at(trace, 'i', tid, oom.last_ns);
         fprintf(trace->export->file,
                 ",\"cat\":\"oom\",\"name\":\"out of memory\",\"s\":\"t\","
                 "\"args\":{\"requested_bytes\":%s,\"count\":%" PRIu64 "}}",
-                size, oom->count);
+                size, oom.count);
     }
 }
 
@@ -266,36 +270,36 @@ static void end_counters(struct trace *trace)
             uint32_t site = trace->counted_sites[gpu][space];
             trace->counted_sites[gpu][space] = 0;
             if (site)
-                put_counter(trace, site, gmd_export_end_ns(trace->proc),
-                            gmd_proc_has_ended(trace->proc)
+                put_counter(trace, site, trace->process->end_ns,
+                            trace->process->has_ended
                                 ? 0
-                                : trace->proc->sites.items[site - 1].book->account.bytes);
+                                : gmd_walk_site(trace->process->proc, site).account_bytes);
         }
 }
 
-static void begin_process(struct trace *trace, const struct gmd_proc *proc)
+static void begin_process(struct trace *trace, const struct gmd_walk_process *process)
 {
-    bool *is_taken = proc->pid ? gmd_must(gmd_map_put(&trace->pids, proc->pid)) : NULL;
+    bool *is_taken = process->pid ? gmd_must(gmd_map_put(&trace->pids, process->pid)) : NULL;
     char rank[32] = "";
 
-    trace->proc = proc;
-    trace->pid = is_taken && !*is_taken ? proc->pid : ++trace->last_id;
+    trace->process = process;
+    trace->pid = is_taken && !*is_taken ? process->pid : ++trace->last_id;
     if (is_taken)
         *is_taken = true;
-    if (proc->has_rank)
-        snprintf(rank, sizeof(rank), ", rank %u", proc->rank);
-    const char *host = proc->source->host;
+    if (process->has_rank)
+        snprintf(rank, sizeof(rank), ", rank %u", process->rank);
+    const char *host = process->host;
     char *name = gmd_sprintf("%s%s%s%s",
-                             proc->command ? proc->command
-                             : proc->run   ? proc->run
-                                           : "?",
+                             process->command ? process->command
+                             : process->run   ? process->run
+                                              : "?",
                              rank, *host ? " on " : "", host);
     put_name(trace, "process", trace->pid, gmd_printable(name));
     free(name);
 
-    gmd_name_cache_init(&trace->counters, proc->sites.n);
-    gmd_name_cache_init(&trace->works, proc->works.n);
-    gmd_name_cache_init(&trace->regions, proc->regions.n);
+    gmd_name_cache_init(&trace->counters, process->n_sites);
+    gmd_name_cache_init(&trace->works, process->n_works);
+    gmd_name_cache_init(&trace->regions, process->n_regions);
 }
 
 static void end_process(struct trace *trace)
@@ -305,7 +309,7 @@ static void end_process(struct trace *trace)
     end_counters(trace);
     put_marks(trace);
     for (struct row *row; (row = gmd_map_next(&trace->rows, &cursor));)
-        free(row->outer.items);
+        free(row->outer);
     gmd_map_deinit(&trace->rows);
     gmd_name_cache_deinit(&trace->counters);
     gmd_name_cache_deinit(&trace->works);
@@ -321,10 +325,11 @@ int gmd_export_perfetto(struct gmd_export *export)
     int r = 0;
 
     fputs("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[", export->file);
-    for (size_t i = 0; r == 0 && i < export->reels.n; i++) {
-        begin_process(&trace, export->reels.items[i]->proc);
-        r = gmd_replay(export, export->reels.items[i],
-                       &(struct gmd_listener){on_memory, on_work, on_span, &trace, NULL});
+    for (size_t i = 0; r == 0 && i < export->n_processes; i++) {
+        begin_process(&trace, &export->processes[i]);
+        r = gmd_export_visit(
+            export, &export->processes[i],
+            &(struct gmd_record_visitor){on_memory, on_work, on_span, NULL, &trace});
         end_process(&trace);
     }
     fputs("\n]}\n", export->file);

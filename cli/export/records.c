@@ -4,44 +4,102 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cli/export/replay.h"
+#include "cli/export/process.h"
+#include "cli/source/captures.h"
+#include "cli/source/connection.h"
 #include "common/array.h"
-#include "model/registry.h"
-#include "model/select.h"
 
 #define RECORD_ADVICE "`gpumemctl run -o` or `record` keeps every event"
 
-static void add_process(struct gmd_export *export, const struct gmd_proc *proc)
+static int receive_state(struct gmd_connection *connection, struct gmd_capture_reader *reader,
+                         struct gmd_error *error)
 {
-    if (gmd_array_reserve(&export->reels.items, &export->reels.capacity, export->reels.n + 1,
-                          sizeof(struct gmd_reel *)) < 0)
-        gmd_must(NULL);
-    export->reels.items[export->reels.n++] = gmd_spool_reel(&export->spool, proc);
-    export->start_unix_ns =
-        GMD_MIN(export->start_unix_ns, gmd_source_unix_ns(proc->source, proc->state.start_ns));
+    struct gmd_buffer piece = {0};
+    int r = 0;
+
+    for (bool is_last = false; r == 0 && !is_last; piece.size_bytes = 0) {
+        r = gmd_connection_receive(connection, connection->timeout_ns, &piece, error);
+        is_last = r == 1;
+        if (r >= 0)
+            r = gmd_capture_reader_feed(reader, piece.data, piece.size_bytes, error);
+    }
+    gmd_buffer_deinit(&piece);
+    return r < 0 ? r : gmd_capture_reader_finish(reader, error);
+}
+
+static int load_from_daemon(struct gmd_model *model, const struct gmd_options *options,
+                            struct gmd_error *error)
+{
+    Gmd__Record record = GMD__RECORD__INIT;
+    record.selector = (Gmd__Selector *)&options->selector;
+    record.state_only = true;
+    Gmd__Request request = GMD__REQUEST__INIT;
+    request.body_case = GMD__REQUEST__BODY_RECORD;
+    request.record = &record;
+
+    struct gmd_capture_reader *reader;
+    if (gmd_capture_reader_new(&reader, model) < 0)
+        return GMD_FAIL(error, -ENOMEM, "out of memory");
+    struct gmd_connection connection;
+    int r = gmd_connection_open(&connection, options->socket, options->timeout_ns, error);
+    if (r == 0)
+        r = gmd_connection_send(&connection, &request, error);
+    if (r == 0)
+        r = receive_state(&connection, reader, error);
+    gmd_connection_close(&connection);
+    gmd_capture_reader_free(reader);
+    return r;
+}
+
+static int load(struct gmd_export *export)
+{
+    const struct gmd_options *options = export->options;
+    /* The store has every record, so the model need keep no more of them than a daemon's does. */
+    struct gmd_model_options model_options = gmd_model_file_options();
+    model_options.history_points = gmd_model_daemon_options().history_points;
+    model_options.on_record = gmd_record_store_add;
+    model_options.context = export->store;
+
+    if (gmd_model_new(&export->model, &model_options) < 0)
+        return GMD_FAIL(export->error, -ENOMEM, "out of memory");
+    int r = options->files.n_items > 0
+                ? gmd_captures_load(export->model, &options->files, export->error)
+                : load_from_daemon(export->model, options, export->error);
+    return r < 0 ? r : gmd_record_store_finish(export->store, export->error);
+}
+
+static void add_process(struct gmd_export *export, struct gmd_walk_process process)
+{
+    export->processes =
+        gmd_must(reallocarray(export->processes, export->n_processes + 1, sizeof(process)));
+    export->processes[export->n_processes++] = process;
+    export->start_unix_ns = GMD_MIN(export->start_unix_ns, process.start_unix_ns);
 }
 
 static int choose_processes(struct gmd_export *export, enum gmd_record_scope scope)
 {
-    const struct gmd_model *model = export->spool.model;
+    const struct gmd_model *model = export->model;
     const Gmd__Selector *selector = &export->options->selector;
+    const struct gmd_viewer viewer = {.privileged = true};
+    uint32_t key = 0;
 
-    for (size_t i = 0; scope == GMD_EVERYTHING && i < model->procs.n; i++)
-        if (model->procs.items[i]->traced && gmd_proc_matches(model->procs.items[i], selector))
-            add_process(export, model->procs.items[i]);
-    if (export->reels.n > 0)
+    while (scope == GMD_EVERYTHING && (key = gmd_model_next_key(model, key))) {
+        struct gmd_walk_process process = gmd_walk_process(model, key);
+        if (process.is_traced && gmd_model_selects(model, selector, &viewer, key))
+            add_process(export, process);
+    }
+    if (export->n_processes > 0)
         return 0;
 
-    const struct gmd_proc *proc;
-    int r = gmd_model_pick(model, selector, &(struct gmd_viewer){.privileged = true}, true, &proc,
-                           export->error);
+    int r = gmd_model_resolve(model, selector, &viewer, &key, export->error);
     if (r < 0)
         return r;
-    if (!proc->traced)
-        return GMD_FAIL(export->error, -ENODATA, "process %u is not traced: %s", proc->pid,
-                        proc->untraced_reason ? proc->untraced_reason
-                                              : "start it with `gpumemctl run`");
-    add_process(export, proc);
+    struct gmd_walk_process process = gmd_walk_process(model, key);
+    if (!process.is_traced)
+        return GMD_FAIL(export->error, -ENODATA, "process %u is not traced: %s", process.pid,
+                        process.untraced_reason ? process.untraced_reason
+                                                : "start it with `gpumemctl run`");
+    add_process(export, process);
     return 0;
 }
 
@@ -54,18 +112,16 @@ static void warn(const struct gmd_export *export, enum gmd_record_scope scope)
     bool lacks_spans = false;
     bool is_sampled = false;
 
-    for (size_t i = 0; i < export->reels.n; i++) {
-        const struct gmd_reel *reel = export->reels.items[i];
-        if (!incomplete && !gmd_proc_timeline_is_complete(reel->proc)) {
-            incomplete = gmd_proc_incomplete_reason(reel->proc);
-            incomplete = incomplete ? incomplete : "some memory records were lost";
-        }
-        if (!kernels_incomplete && !reel->proc->source->is_foreign)
-            kernels_incomplete = gmd_proc_kernels_incomplete_reason(reel->proc);
-        is_thinned |= reel->is_thinned;
-        lacks_kernels |= reel->lacks_kernels;
-        is_sampled |= reel->proc->state.counts_launches;
-        lacks_spans |= reel->lacks_spans;
+    for (size_t i = 0; i < export->n_processes; i++) {
+        const struct gmd_walk_process *process = &export->processes[i];
+        if (!incomplete)
+            incomplete = process->incomplete_reason;
+        if (!kernels_incomplete)
+            kernels_incomplete = process->kernels_incomplete_reason;
+        is_thinned |= gmd_record_store_omits(export->store, process->key, GMD_OMITS_MEMORY);
+        lacks_kernels |= gmd_record_store_omits(export->store, process->key, GMD_OMITS_KERNELS);
+        lacks_spans |= gmd_record_store_omits(export->store, process->key, GMD_OMITS_SPANS);
+        is_sampled |= process->counts_launches;
     }
 
     const char *when = export->options->files.n_items > 0 ? " from before the recording" : "";
@@ -75,7 +131,7 @@ static void warn(const struct gmd_export *export, enum gmd_record_scope scope)
         gmd_say("warning: the history%s is thinned: it has each GPU's spikes, but not every "
                 "event, and a sum over GPUs is an estimate; " RECORD_ADVICE,
                 when);
-    if (lacks_spans)
+    if (scope == GMD_EVERYTHING && lacks_spans)
         gmd_say("warning: some of the times that regions were open are not known");
     if (scope == GMD_EVERYTHING && is_sampled)
         gmd_say("warning: sampled kernels are left out, as they are counted and not recorded one "
@@ -92,9 +148,8 @@ static int write_records(struct gmd_export *export, gmd_record_format_fn *format
 {
     uint64_t total_bytes = 0;
 
-    for (size_t i = 0; i < export->reels.n; i++)
-        for (size_t j = 0; j < export->reels.items[i]->reports.n; j++)
-            total_bytes += export->reels.items[i]->reports.items[j].size_bytes;
+    for (size_t i = 0; i < export->n_processes; i++)
+        total_bytes += gmd_record_store_size(export->store, export->processes[i].key);
     gmd_progress_init(&export->progress, "writing", total_bytes);
     /* A pager, or the rows themselves, may be on the same terminal. */
     if (export->file == stdout && lseek(STDOUT_FILENO, 0, SEEK_CUR) < 0)
@@ -110,19 +165,21 @@ int gmd_export_records(FILE *file, gmd_record_format_fn *format, enum gmd_record
     struct gmd_export export = {
         .options = options,
         .has_all_spaces = scope != GMD_ONE_SPACE && !GMD_GIVEN(options, SPACE),
+        .store = gmd_record_store_new(scope == GMD_EVERYTHING),
         .start_unix_ns = UINT64_MAX,
         .file = file,
         .error = error,
     };
 
-    int r = gmd_spool_init(&export.spool, options, scope == GMD_EVERYTHING, error);
+    int r = load(&export);
     if (r == 0)
         r = choose_processes(&export, scope);
     if (r == 0) {
         warn(&export, scope);
         r = write_records(&export, format);
     }
-    gmd_spool_deinit(&export.spool);
-    free(export.reels.items);
+    free(export.processes);
+    gmd_model_free(export.model);
+    gmd_record_store_free(export.store);
     return r;
 }

@@ -1,17 +1,17 @@
 /* Two columns, seconds and bytes, with a row for each change. */
 #include "cli/export/formats.h"
 #include "cli/export/names.h"
-#include "cli/export/replay.h"
+#include "cli/export/process.h"
 
 struct rows {
     struct gmd_export *export;
-    const struct gmd_proc *proc;
+    const struct gmd_walk_process *process;
     uint64_t bytes;
 };
 
 static void put_time(const struct rows *rows, uint64_t time_ns)
 {
-    gmd_put_decimal(rows->export->file, gmd_export_elapsed_ns(rows->export, rows->proc, time_ns),
+    gmd_put_decimal(rows->export->file, gmd_export_elapsed_ns(rows->export, rows->process, time_ns),
                     9);
 }
 
@@ -23,36 +23,38 @@ static void put_row(const struct rows *rows, uint64_t time_ns)
     putc_unlocked('\n', rows->export->file);
 }
 
-static void on_memory(void *context, const struct gmd_memory_step *step)
+static void on_memory(void *context, const struct gmd_memory_row *row)
 {
     struct rows *rows = context;
+    const struct gmd_memory_record *record = &row->record;
 
-    if (step->continues || step->type == GMD_STEP_RELABEL)
+    if (record->continues || record->op == GMD_MEMORY_RELABEL)
         return;
-    rows->bytes = step->total_bytes;
-    put_row(rows, step->time_ns);
+    rows->bytes = row->total_bytes;
+    put_row(rows, record->time_ns);
 }
 
 int gmd_export_timeline(struct gmd_export *export)
 {
-    const struct gmd_reel *reel = export->reels.items[0];
-    const struct gmd_proc *proc = reel->proc;
-    struct rows rows = {.export = export, .proc = proc};
+    const struct gmd_walk_process *process = export->processes;
+    struct rows rows = {.export = export, .process = process};
 
     fputs("# seconds bytes\n", export->file);
-    if (reel->is_thinned)
+    if (gmd_record_store_omits(export->store, process->key, GMD_OMITS_MEMORY))
         fputs("# thinned: only the highest and the last moment of each slice of time\n",
               export->file);
-    for (size_t i = 0; i < proc->n_gaps; i++) {
+    for (size_t i = 0; i < process->n_gaps; i++) {
+        struct gmd_span_record gap = gmd_walk_gap(process->proc, i);
         fputs("# gap from ", export->file);
-        put_time(&rows, proc->gaps_ns[i][0]);
+        put_time(&rows, gap.start_ns);
         fputs(" to ", export->file);
-        put_time(&rows, proc->gaps_ns[i][1]);
+        put_time(&rows, gap.start_ns + gap.duration_ns);
         fputc('\n', export->file);
     }
 
-    put_row(&rows, proc->state.start_ns);
-    int r = gmd_replay(export, reel, &(struct gmd_listener){.memory = on_memory, .context = &rows});
-    put_row(&rows, gmd_export_end_ns(proc));
+    put_row(&rows, process->start_ns);
+    int r = gmd_export_visit(export, process,
+                             &(struct gmd_record_visitor){.memory = on_memory, .context = &rows});
+    put_row(&rows, process->end_ns);
     return r;
 }

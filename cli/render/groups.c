@@ -6,7 +6,6 @@
 
 #include "cli/render/table.h"
 #include "common/array.h"
-#include "model/libraries.h"
 
 #define DEFAULT_FRAMES 8U
 
@@ -73,7 +72,7 @@ static const char *torch_hint(json_object *group, json_object *answer)
     const char *state = gmd_field_text(gmd_field(answer, "torch"), "state",
                                        gmd_field_text(answer, "torch_state", "off"));
 
-    if (!gmd_field_is(group, "library", GMD_TORCH_ALLOCATOR) || strcmp(state, "left_alone") == 0)
+    if (!gmd_field_is(group, "library", "PyTorch allocator") || strcmp(state, "left_alone") == 0)
         return "";
     return strcmp(state, "on") == 0 ? " 'stacks --space tensor' names those."
                                     : " After 'gpumemctl run --torch', --space tensor names those.";

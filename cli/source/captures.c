@@ -13,8 +13,7 @@
 #include "cli/source/progress.h"
 #include "common/map.h"
 #include "common/text.h"
-#include "model/capture_reader.h"
-#include "model/mem_events/reader.h"
+#include "model/feed.h"
 #include "proto/limits.h"
 
 #define READ_BYTES (256U << 10)
