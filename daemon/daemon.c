@@ -7,6 +7,7 @@
 #include "daemon/core/log.h"
 #include "daemon/core/systemd.h"
 #include "daemon/server/ingest.h"
+#include "model/walk.h"
 
 /* How long busy connections are read before the loop looks for anything else. */
 #define READ_SLICE_NS GMD_MS
@@ -66,12 +67,20 @@ static void stop(struct gmd_daemon *daemon)
     gmd_turns_hurry(&daemon->turns);
 }
 
+/* True while an ended process's last reports, or its stacks' names, are still to come. */
+static bool awaits_ended(const struct gmd_daemon *daemon)
+{
+    return gmd_history_is_recording(daemon->history) &&
+           (!TAILQ_EMPTY(&daemon->processes.ending) ||
+            gmd_history_is_behind(daemon->history, UINT64_MAX));
+}
+
 static void go_on_stopping(struct gmd_daemon *daemon)
 {
     bool is_late = gmd_turns_is_due(&daemon->turns, daemon->stop_by_ns);
-    if (!is_late && gmd_archive_awaits_ended(daemon))
+    if (!is_late && awaits_ended(daemon))
         return;
-    daemon->archive.is_sealed = true;
+    gmd_history_seal(daemon->history);
 
     struct gmd_client *client;
     TAILQ_FOREACH (client, &daemon->server.clients, link) {
@@ -81,7 +90,7 @@ static void go_on_stopping(struct gmd_daemon *daemon)
     if (!TAILQ_EMPTY(&daemon->server.clients))
         return;
 
-    daemon->is_disk_stuck = !gmd_archive_close(daemon);
+    daemon->is_disk_stuck = !gmd_history_close(daemon->history);
     gmd_processes_close(daemon);
     gmd_symbolizer_close(daemon->symbolizer);
     daemon->is_nvml_stuck = !gmd_readings_close(daemon);
@@ -110,7 +119,7 @@ static void work(void *context)
     gmd_ingest_resume_ready(daemon);
     gmd_channel_queue_serve(&daemon->server.queue, READ_SLICE_NS);
     gmd_processes_reap(daemon);
-    gmd_archive_work(daemon);
+    gmd_history_work(daemon->history);
     gmd_queries_advance(daemon);
     gmd_limits_work(daemon);
 
@@ -127,7 +136,7 @@ static void on_tick(uv_timer_t *handle)
     gmd_server_tick(daemon);
     gmd_processes_tick(daemon, now_ns);
     gmd_limits_tick(daemon, now_ns);
-    gmd_archive_tick(daemon, now_ns);
+    gmd_history_tick(daemon->history, now_ns);
     gmd_quotas_sweep(&daemon->quotas, now_ns);
     gmd_model_expire(daemon->model, now_ns);
 }
@@ -174,11 +183,32 @@ static void start_timers(struct gmd_daemon *daemon)
         uv_timer_start(&daemon->watchdog, on_watchdog, period_ms, period_ms);
 }
 
+static void on_job_ended(void *context, const struct gmd_job *job)
+{
+    gmd_history_save_job(((struct gmd_daemon *)context)->history, job);
+}
+
+static void on_forget(void *context, const struct gmd_proc *proc)
+{
+    gmd_history_save_forgotten(((struct gmd_daemon *)context)->history, proc);
+}
+
+static int start_history(struct gmd_daemon *daemon)
+{
+    const struct gmd_history_parts parts = {.loop = daemon->loop,
+                                            .turns = &daemon->turns,
+                                            .config = &daemon->config,
+                                            .model = daemon->model,
+                                            .symbolizer = daemon->symbolizer,
+                                            .folder = daemon->state_dir};
+    return gmd_history_new(&daemon->history, &parts);
+}
+
 static int start_model(struct gmd_daemon *daemon)
 {
     struct gmd_model_options options = daemon->config.model;
-    options.on_job_ended = gmd_archive_on_job_ended;
-    options.on_forget = gmd_archive_on_forget;
+    options.on_job_ended = on_job_ended;
+    options.on_forget = on_forget;
     options.context = daemon;
 
     int r = gmd_model_new(&daemon->model, &options);
@@ -211,7 +241,7 @@ int gmd_daemon_start(struct gmd_daemon *daemon)
     if (r == 0)
         r = gmd_processes_init(daemon);
     if (r == 0)
-        r = gmd_archive_init(daemon);
+        r = start_history(daemon);
     if (r == 0)
         r = gmd_server_init(daemon);
     return r == 0 ? gmd_readings_init(daemon) : r;
@@ -223,4 +253,5 @@ void gmd_daemon_deinit(struct gmd_daemon *daemon)
     gmd_limits_deinit(daemon);
     gmd_quotas_deinit(&daemon->quotas);
     gmd_model_free(daemon->model);
+    gmd_history_free(daemon->history);
 }

@@ -3,7 +3,7 @@
 #define GMD_DAEMON_H
 
 #include "daemon/exporter/exporter.h"
-#include "daemon/history/archive.h"
+#include "daemon/history/history.h"
 #include "daemon/nvml/readings.h"
 #include "daemon/process/process.h"
 #include "daemon/query/query.h"
@@ -18,6 +18,7 @@
 struct gmd_daemon {
     uv_loop_t *loop; /* Borrowed. */
     struct gmd_config config;
+    const char *state_dir;      /* Borrowed; NULL for none. */
     uint64_t n_descriptors;     /* How many may be open. */
     uint64_t exit_when_idle_ns; /* 0: never. */
 
@@ -30,7 +31,7 @@ struct gmd_daemon {
     struct gmd_processes processes;
     struct gmd_readings readings;
     struct gmd_limits limits;
-    struct gmd_archive archive;
+    struct gmd_history *history;
     TAILQ_HEAD(, gmd_query) queries;
     LIST_HEAD(, gmd_recording) recordings;
 
@@ -44,7 +45,7 @@ struct gmd_daemon {
 };
 
 /*
- * Fill in loop, config, n_descriptors, exit_when_idle_ns, archive.folder and server.listener first.
+ * Fill in loop, config, n_descriptors, exit_when_idle_ns, state_dir and server.listener first.
  * After success, the loop runs until the daemon has stopped. After a failure the process must exit.
  */
 __attribute__((warn_unused_result)) int gmd_daemon_start(struct gmd_daemon *daemon);

@@ -188,13 +188,23 @@ static void hold_stop_signals(int how)
     pthread_sigmask(how, &signals, NULL);
 }
 
+static int start_exporter(struct gmd_daemon *daemon, struct gmd_error *error)
+{
+    const struct gmd_metric_sources sources = {.config = &daemon->config,
+                                               .model = daemon->model,
+                                               .quotas = &daemon->quotas,
+                                               .limits = &daemon->limits,
+                                               .history = daemon->history};
+    return gmd_exporter_start(&daemon->exporter, daemon->loop, &sources, error);
+}
+
 static int serve(struct gmd_daemon *daemon, const struct options *options, struct gmd_error *error)
 {
     signal(SIGPIPE, SIG_IGN);
     fill_standard_descriptors();
     daemon->n_descriptors = raise_descriptor_limit();
     daemon->exit_when_idle_ns = options->exit_when_idle_ns;
-    daemon->archive.folder = options->state_dir;
+    daemon->state_dir = options->state_dir;
 
     int r = options->state_dir ? make_state_dir(options->state_dir, error) : 0;
     hold_stop_signals(SIG_BLOCK);
@@ -206,7 +216,7 @@ static int serve(struct gmd_daemon *daemon, const struct options *options, struc
     daemon->loop = uv_default_loop();
     r = daemon->loop ? gmd_daemon_start(daemon) : -EMFILE;
     r = r < 0 ? GMD_FAIL(error, r, "cannot start: %s", strerror(-r))
-              : gmd_exporter_start(daemon, error);
+              : start_exporter(daemon, error);
     if (r < 0) {
         gmd_listener_close(&daemon->server.listener);
         return r;

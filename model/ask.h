@@ -1,14 +1,31 @@
-/* Asking the model. On the thread that feeds it. */
+/*
+ * Asking the model: for JSON answers, for figures, and for ended processes to keep. On the thread
+ * that feeds it. Processes, jobs and texts that it gives out are borrowed until the next event.
+ */
 #ifndef GMD_MODEL_ASK_H
 #define GMD_MODEL_ASK_H
 
 #include <stdbool.h>
 
 #include "common/buffer.h"
+#include "common/clock.h"
 #include "common/error.h"
+#include "common/json_writer.h"
+#include "proto/limits.h"
 #include "proto/wire.pb-c.h"
 
+#define GMD_NO_FIGURE INT64_C(-1) /* Any signed figure may be this. */
+#define GMD_LABEL_BYTES 256U      /* Of a name or a reason, with the NUL; longer ones are cut. */
+#define GMD_JOB_BYTES (GMD_LABEL_BYTES + 16U)
+#define GMD_SHORT_CONTAINER_LENGTH 12U /* As `docker ps` prints it. */
+#define GMD_TORCH_ALLOCATOR "PyTorch allocator"
+
+struct gmd_job;
 struct gmd_model;
+struct gmd_model_options;
+struct gmd_proc;
+
+/* Answers in JSON. */
 
 /* Who asks. Arguments, stacks, kernel names and captures are for the owner and the privileged. */
 struct gmd_viewer {
@@ -26,6 +43,15 @@ int gmd_model_answer(struct gmd_model *model, const Gmd__Query *query,
                      struct gmd_error *error);
 
 /*
+ * For an answer that is not the model's. The first opens its object. The second closes it, or after
+ * a failure r cuts the buffer back to first_byte; it returns what gmd_model_answer would.
+ */
+struct gmd_writer gmd_answer_begin(const struct gmd_model *model, struct gmd_buffer *out);
+int gmd_answer_end(struct gmd_writer *writer, size_t first_byte, int r, struct gmd_error *error);
+
+/* Which processes a question means. */
+
+/*
  * Finds the one process that a query about a single process means. Returns 0, -ESRCH or -ENOTUNIQ.
  * It may be another user's: gmd_model_selects says whether the viewer may see its private parts.
  */
@@ -36,12 +62,23 @@ int gmd_model_resolve(const struct gmd_model *model, const Gmd__Selector *select
 bool gmd_model_selects(const struct gmd_model *model, const Gmd__Selector *selector,
                        const struct gmd_viewer *viewer, uint32_t key);
 
+/* True if a Selector's job names the process's Slurm job, pod or container. */
+bool gmd_model_is_placed_in(const struct gmd_model *model, uint32_t key, const char *job);
+
+/* wanted is a Selector's job. Returns what follows its kind, or all of it if that is left out. */
+const char *gmd_job_name_skip_kind(const char *wanted);
+
 /* True if the query sums every process that its selector matches, and so resolves none. */
-static inline bool gmd_query_sums_processes(const Gmd__Query *query)
-{
-    return query->topic == GMD__TOPIC__TOPIC_TIMELINE &&
-           (query->together || query->by == GMD__GROUPING__GROUPING_PROCESS);
-}
+bool gmd_query_sums_processes(const Gmd__Query *query);
+
+/* What is worth waiting for before an answer. */
+
+/*
+ * Visits the running processes of the selected jobs whose peaks wait for records to be merged.
+ * Returns 0, or the first other value that visit returns.
+ */
+int gmd_model_visit_unmerged(const struct gmd_model *model, const Gmd__Selector *selector,
+                             int (*visit)(void *context, uint32_t key), void *context);
 
 /* True if the breakdown lags behind the last Reading, so that a Sync is worth sending. */
 bool gmd_model_wants_sample(const struct gmd_model *model, uint32_t key);
@@ -66,6 +103,8 @@ int gmd_model_check_window(const struct gmd_model *model, uint32_t key, struct g
 bool gmd_model_may_run_older_work(const struct gmd_model *model, uint32_t key, const char *gpu,
                                   uint64_t now_ns);
 
+/* Windows of kernel time. */
+
 /* A process's kernel totals at one moment, to answer for the time since. */
 struct gmd_kernel_mark;
 int gmd_model_mark_kernels(const struct gmd_model *model, uint32_t key,
@@ -85,5 +124,228 @@ int gmd_model_answer_kernels_since(const struct gmd_model *model,
                                    const struct gmd_kernel_mark *mark, struct gmd_buffer *out,
                                    struct gmd_error *error);
 void gmd_kernel_mark_free(struct gmd_kernel_mark *mark);
+
+/*
+ * Figures of the present moment, which every user may see. A cursor starts at 0. A recent maximum
+ * covers the window_ns before now_ns.
+ */
+
+#define GMD_RECENT_MAX_WINDOW_NS (300 * GMD_SECOND)
+#define GMD_BYTE_KINDS_MAX 16U
+
+/* Memory by kind, as in `breakdown_bytes`, with only the kinds that are known. */
+struct gmd_byte_kinds {
+    size_t n;
+    struct gmd_byte_kind {
+        const char *name;
+        int64_t bytes; /* Negative only for "unexplained", and then as measured. */
+    } items[GMD_BYTE_KINDS_MAX];
+};
+
+/* Failed allocations, by what refused them. */
+struct gmd_oom_stats {
+    uint64_t n_by_device;
+    uint64_t n_by_limit;
+};
+
+struct gmd_node_stats {
+    uint64_t unix_offset_ns; /* Turns the model's times into Unix time. Wraps. */
+    int64_t reading_age_ns;  /* Unknown unless NVML's last reading succeeded. */
+    uint64_t n_complete;     /* Running processes, each in one of these three. */
+    uint64_t n_incomplete;
+    uint64_t n_untraced;
+    uint64_t n_memory_records;
+    uint64_t n_memory_records_dropped;
+    struct gmd_oom_stats other_ooms; /* On none of the GPUs below. */
+    uint64_t model_bytes;
+    uint64_t n_refused; /* Events that the model had no room for. */
+};
+
+struct gmd_node_stats gmd_model_node_stats(const struct gmd_model *model, uint64_t now_ns);
+
+/* A GPU or a MIG device that NVML has shown, with the sums of its running processes. */
+struct gmd_gpu_stats {
+    const char *uuid;
+    const char *name;
+    uint32_t index;
+    const char *parent_uuid; /* Empty for a whole GPU, which has neither of the next two. */
+    uint32_t mig_index;
+    uint32_t gpu_instance;
+    /* These four are unknown for a MIG device that shares the memory of one before it. */
+    int64_t total_bytes;
+    int64_t used_bytes;
+    int64_t free_bytes;
+    int64_t recent_used_bytes;
+    int64_t utilization_percent;
+    int64_t allocated_bytes;
+    bool is_complete;
+    int64_t n_traced;
+    int64_t n_untraced;
+    struct gmd_byte_kinds kinds;
+    struct gmd_oom_stats ooms;
+};
+
+bool gmd_model_next_gpu(const struct gmd_model *model, size_t *cursor, uint64_t now_ns,
+                        uint64_t window_ns, struct gmd_gpu_stats *out);
+
+/* Enough to name and rank a process or a job, at little cost. */
+struct gmd_outline {
+    char job[GMD_JOB_BYTES];
+    int64_t uid;
+    int64_t pid;         /* Unknown for a job. */
+    const char *command; /* Or NULL. */
+    uint64_t size_bytes; /* What a process holds, or a job's settled peak. */
+    uint64_t end_ns;     /* 0 while it runs. */
+};
+
+struct gmd_proc_stats {
+    bool is_traced;
+    bool is_complete;
+    int64_t rank;
+    int64_t pinned_bytes;
+};
+
+/* A process on one GPU. */
+struct gmd_proc_gpu_stats {
+    const char *uuid;
+    int64_t allocated_bytes;
+    int64_t peak_allocated_bytes;
+    int64_t recent_allocated_bytes;
+    int64_t driver_bytes;
+    int64_t managed_bytes;
+    int64_t imported_bytes;
+    struct gmd_byte_kinds kinds;
+};
+
+/* The running processes that `ps` lists, oldest first. Returns NULL after the last. */
+const struct gmd_proc *gmd_model_next_running(const struct gmd_model *model, size_t *cursor);
+void gmd_proc_get_outline(const struct gmd_proc *proc, struct gmd_outline *out);
+struct gmd_proc_stats gmd_proc_get_stats(const struct gmd_proc *proc);
+bool gmd_proc_next_gpu(const struct gmd_proc *proc, size_t *cursor, uint64_t now_ns,
+                       uint64_t window_ns, struct gmd_proc_gpu_stats *out);
+
+struct gmd_job_stats {
+    const char *command;  /* Of its first process, or NULL. */
+    const char *pod_name; /* Self-reported, or NULL; as is the next. */
+    const char *pod_namespace;
+    uint64_t end_unix_ns; /* 0 while it runs. */
+    int64_t peak_allocated_bytes;
+    int64_t recent_allocated_bytes;
+    bool is_peak_exact;
+    int64_t peak_driver_bytes;
+    struct gmd_oom_stats ooms;
+
+    /* Of the running processes. */
+    size_t n_running;
+    bool is_complete;
+    int64_t managed_bytes;
+    int64_t pinned_bytes;
+    struct gmd_byte_kinds kinds;
+
+    size_t n_gpus;
+    struct gmd_job_gpu_stats {
+        const char *uuid;
+        int64_t allocated_bytes;
+        int64_t peak_allocated_bytes;
+        int64_t driver_bytes;
+    } gpus[GMD_GPUS_MAX];
+};
+
+/* The jobs, ended ones too, oldest first. Returns NULL after the last. */
+const struct gmd_job *gmd_model_next_job(const struct gmd_model *model, size_t *cursor);
+void gmd_job_get_outline(const struct gmd_job *job, struct gmd_outline *out);
+/* Returns 0 or -ENOMEM. */
+__attribute__((warn_unused_result)) int gmd_job_get_stats(const struct gmd_job *job,
+                                                          uint64_t now_ns, uint64_t window_ns,
+                                                          struct gmd_job_stats *out);
+
+/*
+ * Keeping what has ended. A process is saved as a summary and a capture. When somebody asks about
+ * it, the capture is loaded into a model of its own, and lent to the live model for one answer.
+ */
+
+struct gmd_summary {
+    bool is_job;
+    uint32_t live_key;       /* Of the process, or the job's id, in this model. */
+    uint64_t unix_offset_ns; /* That its times were made with. */
+    int64_t pid;
+    int64_t uid;
+    int64_t rank;
+    int64_t start_unix_ns;
+    int64_t end_unix_ns;
+    int64_t peak_allocated_bytes; /* For a process, the highest on one GPU. */
+    bool is_exact;
+    uint64_t n_ooms;
+    char command[GMD_LABEL_BYTES];
+    char job[GMD_JOB_BYTES];
+    char inner_container[GMD_JOB_BYTES]; /* Empty unless it has one that is not its job, */
+    char inner_run[GMD_JOB_BYTES];       /* and the same. */
+    struct gmd_buffer json; /* Owned. Its object's members as everyone may see them, less "key". */
+};
+
+/* Returns NULL if the model does not have the process. */
+const struct gmd_proc *gmd_model_get_proc(const struct gmd_model *model, uint32_t key);
+uint32_t gmd_proc_key(const struct gmd_proc *proc);
+/* True for the job of one process that is in no other, whose summary says it all. */
+bool gmd_job_is_lone_process(const struct gmd_job *job);
+
+/*
+ * unix_offset_ns is how far the wall clock is ahead of the model's now. It is used only if the wall
+ * clock has been set since the model began. Both return 0, or -ENOMEM or -EFBIG with no json.
+ */
+int gmd_proc_summarize(const struct gmd_proc *proc, uint64_t unix_offset_ns,
+                       struct gmd_summary *out);
+int gmd_job_summarize(const struct gmd_job *job, uint64_t unix_offset_ns, struct gmd_summary *out);
+
+/*
+ * Fills the empty buffer with a capture of the ended process, dated by its summary's offset.
+ * Returns 0, or -ENOMEM or -EFBIG (past max_bytes) with the buffer empty.
+ */
+int gmd_proc_save(const struct gmd_proc *proc, uint64_t unix_offset_ns, size_t max_bytes,
+                  struct gmd_buffer *out);
+
+/* The next three share nothing with other models, so any thread may call them. */
+
+/*
+ * Thins the capture's timeline, drops the frames of all but the largest stacks and all but the
+ * newest measured launches, and cuts long texts. No total or peak changes. Empties it on failure.
+ */
+int gmd_saved_trim(struct gmd_buffer *capture, uint32_t key, size_t max_bytes);
+/* Gives the process that key. Returns 0, -ENOMEM, or another error for a bad capture. */
+int gmd_saved_load(struct gmd_proc **out, const struct gmd_buffer *capture, uint32_t key,
+                   const struct gmd_model_options *like, struct gmd_error *error);
+/* Frees a loaded process with its model. Accepts NULL. */
+void gmd_saved_free(struct gmd_proc *proc);
+
+/* True while the model can answer that topic about the process, though it may be forgotten. */
+bool gmd_model_remembers(const struct gmd_model *model, uint32_t key, Gmd__Topic topic);
+
+struct gmd_loaded_procs {
+    struct gmd_proc **procs; /* Borrowed; oldest first. */
+    size_t n_procs;
+    const char *warning; /* Unless it is empty, the answer's "history_warning". */
+};
+
+/* As gmd_model_answer, as if the model also had those processes. */
+int gmd_model_answer_with(struct gmd_model *model, const struct gmd_loaded_procs *loaded,
+                          const Gmd__Query *query, const struct gmd_viewer *viewer, uint64_t now_ns,
+                          struct gmd_buffer *out, struct gmd_error *error);
+
+/* A job that may have had steps before the model knew it. */
+struct gmd_resumable_job {
+    uint32_t id;
+    const char *name;
+    uint32_t uid;
+    uint64_t boot_unix_ns; /* No step is older. */
+};
+
+/* Finds the first with an id above *last_id that is not resumed yet, and moves *last_id on. */
+bool gmd_model_next_resumable(const struct gmd_model *model, uint32_t *last_id,
+                              struct gmd_resumable_job *out);
+/*
+ * Gives a job the peak of those steps, or GMD_NO_FIGURE if it had none. If it had some and has
+ * ended, on_job_ended is called again. Safe on a job that has been forgotten.
+ */
+void gmd_model_resume_job(struct gmd_model *model, uint32_t id, int64_t peak_bytes);
 
 #endif

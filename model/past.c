@@ -58,7 +58,7 @@ static int save_gpus(struct saving *saving, const struct gmd_proc *proc)
     return append(saving, &event);
 }
 
-int gmd_past_save(const struct gmd_proc *proc, uint64_t unix_offset_ns, size_t max_bytes,
+int gmd_proc_save(const struct gmd_proc *proc, uint64_t unix_offset_ns, size_t max_bytes,
                   struct gmd_buffer *out)
 {
     struct saving saving = {.out = out, .max_bytes = max_bytes};
@@ -99,8 +99,8 @@ static int read_capture(struct gmd_model *model, const struct gmd_buffer *captur
     return r;
 }
 
-int gmd_past_load(struct gmd_proc **out, const struct gmd_buffer *capture, uint32_t key,
-                  const struct gmd_model_options *like, struct gmd_error *error)
+int gmd_saved_load(struct gmd_proc **out, const struct gmd_buffer *capture, uint32_t key,
+                   const struct gmd_model_options *like, struct gmd_error *error)
 {
     struct gmd_model_options options = gmd_model_file_options();
     struct gmd_model *model;
@@ -119,10 +119,26 @@ int gmd_past_load(struct gmd_proc **out, const struct gmd_buffer *capture, uint3
     return 0;
 }
 
-void gmd_past_free(struct gmd_proc *proc)
+void gmd_saved_free(struct gmd_proc *proc)
 {
     if (proc)
         gmd_model_free(proc->model);
+}
+
+int gmd_saved_trim(struct gmd_buffer *capture, uint32_t key, size_t max_bytes)
+{
+    const struct gmd_model_options options = gmd_model_file_options();
+    struct gmd_proc *proc = NULL;
+    struct gmd_error error;
+
+    int r = gmd_saved_load(&proc, capture, key, &options, &error);
+    gmd_buffer_deinit(capture);
+    if (r == 0)
+        r = gmd_past_trim(proc);
+    if (r == 0)
+        r = gmd_proc_save(proc, proc->source->unix_offset_ns, max_bytes, capture);
+    gmd_saved_free(proc);
+    return r;
 }
 
 bool gmd_model_remembers(const struct gmd_model *model, uint32_t key, Gmd__Topic topic)
@@ -143,11 +159,11 @@ static int add_warning(struct gmd_buffer *out, const char *warning)
     return writer.error;
 }
 
-int gmd_past_answer(struct gmd_model *model, const struct gmd_past *past, const Gmd__Query *query,
-                    const struct gmd_viewer *viewer, uint64_t now_ns, struct gmd_buffer *out,
-                    struct gmd_error *error)
+int gmd_model_answer_with(struct gmd_model *model, const struct gmd_loaded_procs *loaded,
+                          const Gmd__Query *query, const struct gmd_viewer *viewer, uint64_t now_ns,
+                          struct gmd_buffer *out, struct gmd_error *error)
 {
-    size_t n_lent = past->n_procs;
+    size_t n_lent = loaded->n_procs;
 
     if (gmd_array_reserve(&model->procs.items, &model->procs.capacity, model->procs.n + n_lent,
                           sizeof(struct gmd_proc *)) < 0)
@@ -155,11 +171,11 @@ int gmd_past_answer(struct gmd_model *model, const struct gmd_past *past, const 
 
     /* Their keys are above the model's own, which can therefore still be searched for. */
     for (size_t i = 0; i < n_lent; i++)
-        model->procs.items[model->procs.n++] = past->procs[i];
+        model->procs.items[model->procs.n++] = loaded->procs[i];
     int r = gmd_model_answer(model, query, viewer, now_ns, out, error);
     model->procs.n -= n_lent;
 
-    if (r == 0 && *past->warning && add_warning(out, past->warning) < 0)
+    if (r == 0 && *loaded->warning && add_warning(out, loaded->warning) < 0)
         return GMD_FAIL(error, -ENOMEM, "out of memory");
     return r;
 }

@@ -189,3 +189,9 @@ bool gmd_model_selects(const struct gmd_model *model, const Gmd__Selector *selec
     return proc && gmd_viewer_may_see(viewer, proc) &&
            gmd_proc_matches(proc, selector ? selector : &everything);
 }
+
+bool gmd_query_sums_processes(const Gmd__Query *query)
+{
+    return query->topic == GMD__TOPIC__TOPIC_TIMELINE &&
+           (query->together || query->by == GMD__GROUPING__GROUPING_PROCESS);
+}

@@ -12,7 +12,7 @@
 #include "common/clock.h"
 #include "common/lines.h"
 #include "common/units.h"
-#include "model/recent.h"
+#include "model/ask.h"
 
 #define NO_BREAK_SPACE "\xc2\xa0"
 

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/array.h"
 #include "common/clock.h"
 #include "daemon/core/error.h"
 #include "daemon/core/log.h"
-#include "daemon/daemon.h"
 #include "daemon/exporter/http.h"
 #include "daemon/exporter/scrape.h"
 
@@ -16,7 +16,7 @@
 #define MAX_REST_NS GMD_SECOND
 
 struct gmd_exporter {
-    struct gmd_daemon *daemon; /* Borrowed; for the loop only. */
+    struct gmd_metric_sources sources; /* For the loop only. */
     struct gmd_http *http;
     uint64_t started_ns;
     uv_async_t wanted;
@@ -45,7 +45,7 @@ static void on_wanted(uv_async_t *handle)
     uint64_t before_ns = gmd_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     exporter->page.size_bytes = 0;
     exporter->result =
-        gmd_scrape_write(exporter->daemon, exporter->started_ns, gmd_now_ns(), &exporter->page);
+        gmd_scrape_write(&exporter->sources, exporter->started_ns, gmd_now_ns(), &exporter->page);
     uint64_t rest_ns = (gmd_clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns) * REST_FACTOR;
     exporter->fresh_until_ns = gmd_now_ns() + GMD_MIN(rest_ns, MAX_REST_NS);
 
@@ -75,9 +75,10 @@ static int get_page(void *context, const struct gmd_buffer **page, bool *is_new)
     return r;
 }
 
-int gmd_exporter_start(struct gmd_daemon *daemon, struct gmd_error *error)
+int gmd_exporter_start(struct gmd_exporter **out, uv_loop_t *loop,
+                       const struct gmd_metric_sources *sources, struct gmd_error *error)
 {
-    struct gmd_address address = daemon->config.metrics_listen;
+    struct gmd_address address = sources->config->metrics_listen;
     if (gmd_address_is_off(&address))
         return 0;
     int fd = gmd_address_listen(&address, error);
@@ -87,13 +88,13 @@ int gmd_exporter_start(struct gmd_daemon *daemon, struct gmd_error *error)
     struct gmd_exporter *exporter = malloc(sizeof(*exporter));
     if (!exporter)
         return GMD_NO_MEMORY(error);
-    *exporter = (struct gmd_exporter){.daemon = daemon,
+    *exporter = (struct gmd_exporter){.sources = *sources,
                                       .started_ns = gmd_now_ns(),
                                       .lock = PTHREAD_MUTEX_INITIALIZER,
                                       .changed = PTHREAD_COND_INITIALIZER};
-    daemon->exporter = exporter;
+    *out = exporter;
 
-    int r = uv_async_init(daemon->loop, &exporter->wanted, on_wanted);
+    int r = uv_async_init(loop, &exporter->wanted, on_wanted);
     exporter->wanted.data = exporter;
     if (r == 0)
         r = gmd_http_start(&exporter->http, fd, get_page, exporter);
@@ -113,9 +114,8 @@ static void on_closed(uv_handle_t *handle)
     free(exporter);
 }
 
-void gmd_exporter_close(struct gmd_daemon *daemon)
+void gmd_exporter_close(struct gmd_exporter *exporter)
 {
-    struct gmd_exporter *exporter = daemon->exporter;
     if (!exporter)
         return;
 
@@ -126,5 +126,4 @@ void gmd_exporter_close(struct gmd_daemon *daemon)
 
     gmd_http_stop(exporter->http);
     uv_close((uv_handle_t *)&exporter->wanted, on_closed);
-    daemon->exporter = NULL;
 }

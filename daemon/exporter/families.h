@@ -2,8 +2,8 @@
  * Every metric, in the page's order. Names and labels are a public interface, which
  * docs/prometheus.md lists: they are only ever added. A name that ends in _total is a counter.
  */
-#ifndef GMD_EXPORTER_FAMILIES_H
-#define GMD_EXPORTER_FAMILIES_H
+#ifndef GMD_DAEMON_EXPORTER_FAMILIES_H
+#define GMD_DAEMON_EXPORTER_FAMILIES_H
 
 #define GMD_FAMILIES(X)                                                                            \
     X(gpumem_gpu_info, "The GPU's NVML index and model.")                                          \

@@ -4,48 +4,29 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "daemon/daemon.h"
-#include "daemon/exporter/scrape.h"
-#include "model/select.h"
+#include "common/array.h"
+#include "daemon/core/quota.h"
+#include "daemon/exporter/sections.h"
+#include "daemon/history/history.h"
 
 #define STATM_BYTES 256
 
-static void write_nvml(struct gmd_scrape *scrape)
-{
-    const struct gmd_source *source = scrape->model->source;
-    bool is_up = source->reading_finished_ns && !*source->nvml_error;
-
-    gmd_page_figure(&scrape->page, GMD_gpumemd_nvml_up, NULL, is_up);
-    if (is_up)
-        gmd_page_fraction(&scrape->page, GMD_gpumemd_nvml_reading_age_seconds, NULL,
-                          (int64_t)gmd_elapsed_ns(source->reading_finished_ns, scrape->now_ns));
-}
-
 static void write_tracing(struct gmd_scrape *scrape)
 {
-    const struct gmd_model *model = scrape->model;
-    int64_t n_complete = 0;
-    int64_t n_incomplete = 0;
-    int64_t n_untraced = 0;
+    const struct gmd_node_stats *node = &scrape->node;
+    struct gmd_metrics_page *page = &scrape->page;
 
-    for (size_t i = 0; i < model->procs.n; i++) {
-        const struct gmd_proc *proc = model->procs.items[i];
-        if (gmd_proc_has_ended(proc) || !gmd_proc_is_listed(proc))
-            continue;
-        if (!proc->traced)
-            n_untraced++;
-        else if (gmd_proc_incomplete_reason(proc))
-            n_incomplete++;
-        else
-            n_complete++;
-    }
-    gmd_scrape_part(scrape, GMD_gpumemd_processes, NULL, "state", "complete", n_complete);
-    gmd_scrape_part(scrape, GMD_gpumemd_processes, NULL, "state", "incomplete", n_incomplete);
-    gmd_scrape_part(scrape, GMD_gpumemd_processes, NULL, "state", "untraced", n_untraced);
-    gmd_page_figure(&scrape->page, GMD_gpumemd_memory_records_total, NULL,
-                    (int64_t)model->source->n_memory_records);
-    gmd_page_figure(&scrape->page, GMD_gpumemd_memory_records_dropped_total, NULL,
-                    (int64_t)model->source->n_memory_records_dropped);
+    gmd_page_figure(page, GMD_gpumemd_nvml_up, NULL, node->reading_age_ns >= 0);
+    gmd_page_fraction(page, GMD_gpumemd_nvml_reading_age_seconds, NULL, node->reading_age_ns);
+    gmd_scrape_part(scrape, GMD_gpumemd_processes, NULL, "state", "complete",
+                    (int64_t)node->n_complete);
+    gmd_scrape_part(scrape, GMD_gpumemd_processes, NULL, "state", "incomplete",
+                    (int64_t)node->n_incomplete);
+    gmd_scrape_part(scrape, GMD_gpumemd_processes, NULL, "state", "untraced",
+                    (int64_t)node->n_untraced);
+    gmd_page_figure(page, GMD_gpumemd_memory_records_total, NULL, (int64_t)node->n_memory_records);
+    gmd_page_figure(page, GMD_gpumemd_memory_records_dropped_total, NULL,
+                    (int64_t)node->n_memory_records_dropped);
 }
 
 static void write_quota(struct gmd_scrape *scrape, const char *name, uint64_t used, uint64_t limit,
@@ -65,23 +46,23 @@ static void write_quotas(struct gmd_scrape *scrape)
         [GMD_RESOURCE_DESCRIPTORS] = "descriptors",
         [GMD_RESOURCE_BUFFER_BYTES] = "buffers",
     };
-    const struct gmd_quotas *quotas = &scrape->daemon->quotas;
-    const struct gmd_model *model = scrape->model;
+    const struct gmd_quotas *quotas = scrape->sources->quotas;
+    const struct gmd_node_stats *node = &scrape->node;
 
     for (size_t i = 0; i < GMD_N_RESOURCES; i++)
         write_quota(scrape, names[i], quotas->used[i], quotas->total_limit[i],
                     quotas->n_refused[i]);
-    write_quota(scrape, "model", model->used_bytes, model->options.max_total_bytes,
-                model->n_refused);
+    write_quota(scrape, "model", node->model_bytes, scrape->sources->config->model.max_total_bytes,
+                node->n_refused);
     gmd_page_figure(&scrape->page, GMD_gpumemd_connections, NULL,
                     (int64_t)quotas->used[GMD_RESOURCE_CONNECTIONS]);
-    gmd_page_figure(&scrape->page, GMD_gpumemd_model_bytes, NULL, (int64_t)model->used_bytes);
+    gmd_page_figure(&scrape->page, GMD_gpumemd_model_bytes, NULL, (int64_t)node->model_bytes);
 }
 
 static void write_history(struct gmd_scrape *scrape)
 {
-    struct gmd_page *page = &scrape->page;
-    struct gmd_archive_health health = gmd_archive_health(scrape->daemon);
+    struct gmd_metrics_page *page = &scrape->page;
+    struct gmd_history_health health = gmd_history_get_health(scrape->sources->history);
     if (!health.is_enabled)
         return;
 
@@ -99,25 +80,24 @@ static int64_t resident_bytes(void)
     char line[STATM_BYTES];
     FILE *file = fopen("/proc/self/statm", "re");
     if (!file)
-        return GMD_UNKNOWN;
+        return GMD_NO_FIGURE;
 
     const char *second = fgets(line, sizeof(line), file) ? strchr(line, ' ') : NULL;
     fclose(file);
-    return second ? strtoll(second, NULL, 10) * sysconf(_SC_PAGESIZE) : GMD_UNKNOWN;
+    return second ? strtoll(second, NULL, 10) * sysconf(_SC_PAGESIZE) : GMD_NO_FIGURE;
 }
 
 void gmd_scrape_health(struct gmd_scrape *scrape)
 {
-    struct gmd_page *page = &scrape->page;
+    struct gmd_metrics_page *page = &scrape->page;
 
     gmd_scrape_part(scrape, GMD_gpumemd_build_info, NULL, "version", GMD_VERSION, 1);
     gmd_page_fraction(page, GMD_gpumemd_recent_window_seconds, NULL, (int64_t)scrape->window_ns);
-    write_nvml(scrape);
     write_tracing(scrape);
     write_quotas(scrape);
     write_history(scrape);
     gmd_page_fraction(page, GMD_process_start_time_seconds, NULL,
-                      (int64_t)gmd_source_unix_ns(scrape->model->source, scrape->started_ns));
+                      (int64_t)(scrape->started_ns + scrape->node.unix_offset_ns));
     gmd_page_fraction(page, GMD_process_cpu_seconds_total, NULL,
                       (int64_t)gmd_clock_ns(CLOCK_PROCESS_CPUTIME_ID));
     gmd_page_figure(page, GMD_process_resident_memory_bytes, NULL, resident_bytes());

@@ -2,8 +2,8 @@
  * Serves /metrics from a thread of its own, which does all the reading, compressing and writing.
  * No client can therefore hold up the loop.
  */
-#ifndef GMD_EXPORTER_HTTP_H
-#define GMD_EXPORTER_HTTP_H
+#ifndef GMD_DAEMON_EXPORTER_HTTP_H
+#define GMD_DAEMON_EXPORTER_HTTP_H
 
 #include <stdbool.h>
 

@@ -1,28 +1,22 @@
 /* The budgets that have a limit and a member. */
-#include <errno.h>
-#include <stdlib.h>
+#include "daemon/limits/limits.h"
+#include "daemon/exporter/bounded_series.h"
 
-#include "daemon/daemon.h"
-#include "daemon/exporter/scrape.h"
-
-static int64_t weigh(struct gmd_scrape *scrape, const void *item)
+static int64_t describe(const struct gmd_scrape *scrape, const void *item,
+                        struct gmd_labels *labels)
 {
     (void)scrape;
     const struct gmd_budget *budget = item;
     struct gmd_limit lowest = gmd_budget_lowest(budget);
 
-    return budget->n_members > 0 && (lowest.memory_bytes || lowest.sm_percent) ? 0 : -1;
-}
-
-static void label(const void *item, struct gmd_labels *labels)
-{
-    const struct gmd_budget *budget = item;
-
+    if (budget->n_members == 0 || !(lowest.memory_bytes || lowest.sm_percent))
+        return -1;
     gmd_labels_add(labels, "budget", budget->name);
     gmd_labels_add_number(labels, "uid", budget->kind != GMD_BUDGET_CGROUP, budget->uid);
+    return 0;
 }
 
-static void write_pot(struct gmd_page *page, const struct gmd_pot *pot,
+static void write_pot(struct gmd_metrics_page *page, const struct gmd_pot *pot,
                       const struct gmd_labels *labels)
 {
     struct gmd_labels on_gpu = gmd_labels_with(labels, "gpu", pot->uuid);
@@ -52,17 +46,11 @@ static void write_budget(struct gmd_scrape *scrape, const void *item,
 
 void gmd_scrape_limits(struct gmd_scrape *scrape)
 {
-    static const struct gmd_crowd crowd = {"budgets", weigh, label, write_budget};
-    GMD_TABLE(const void *) budgets = {0};
+    struct gmd_bounded_series series = {
+        .name = "budgets", .describe = describe, .write = write_budget};
     const struct gmd_budget *budget;
 
-    TAILQ_FOREACH (budget, &scrape->daemon->limits.budgets, link) {
-        if (gmd_array_reserve(&budgets.items, &budgets.capacity, budgets.n + 1, sizeof(void *)) < 0)
-            scrape->page.error = -ENOMEM;
-        else
-            budgets.items[budgets.n++] = budget;
-    }
-    gmd_scrape_crowd(scrape, &crowd, budgets.items, budgets.n,
-                     scrape->daemon->config.metrics_max_job_series);
-    free(budgets.items);
+    TAILQ_FOREACH (budget, &scrape->sources->limits->budgets, link)
+        gmd_bounded_series_add(&series, scrape, budget);
+    gmd_bounded_series_finish(&series, scrape, scrape->sources->config->metrics_max_job_series);
 }

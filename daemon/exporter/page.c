@@ -53,7 +53,7 @@ struct gmd_labels gmd_labels_with(const struct gmd_labels *labels, const char *n
     return more;
 }
 
-static void append(struct gmd_page *page, struct gmd_buffer *out, const char *const *texts)
+static void append(struct gmd_metrics_page *page, struct gmd_buffer *out, const char *const *texts)
 {
     for (; *texts && !page->error; texts++)
         page->error = gmd_buffer_append(out, *texts, strlen(*texts));
@@ -61,8 +61,8 @@ static void append(struct gmd_page *page, struct gmd_buffer *out, const char *co
 
 #define APPEND(page, out, ...) append(page, out, (const char *const[]){__VA_ARGS__, NULL})
 
-static void add_line(struct gmd_page *page, enum gmd_family family, const struct gmd_labels *labels,
-                     const char *number)
+static void add_line(struct gmd_metrics_page *page, enum gmd_family family,
+                     const struct gmd_labels *labels, const char *number)
 {
     struct gmd_buffer *lines = &page->lines[family];
 
@@ -73,8 +73,8 @@ static void add_line(struct gmd_page *page, enum gmd_family family, const struct
     page->n_series++;
 }
 
-void gmd_page_signed(struct gmd_page *page, enum gmd_family family, const struct gmd_labels *labels,
-                     int64_t value)
+void gmd_page_signed(struct gmd_metrics_page *page, enum gmd_family family,
+                     const struct gmd_labels *labels, int64_t value)
 {
     char number[NUMBER_BYTES];
 
@@ -82,14 +82,14 @@ void gmd_page_signed(struct gmd_page *page, enum gmd_family family, const struct
     add_line(page, family, labels, number);
 }
 
-void gmd_page_figure(struct gmd_page *page, enum gmd_family family, const struct gmd_labels *labels,
-                     int64_t value)
+void gmd_page_figure(struct gmd_metrics_page *page, enum gmd_family family,
+                     const struct gmd_labels *labels, int64_t value)
 {
     if (value >= 0)
         gmd_page_signed(page, family, labels, value);
 }
 
-void gmd_page_fraction(struct gmd_page *page, enum gmd_family family,
+void gmd_page_fraction(struct gmd_metrics_page *page, enum gmd_family family,
                        const struct gmd_labels *labels, int64_t billionths)
 {
     char number[NUMBER_BYTES];
@@ -104,7 +104,7 @@ void gmd_page_fraction(struct gmd_page *page, enum gmd_family family,
     add_line(page, family, labels, number);
 }
 
-struct gmd_page_mark gmd_page_mark(const struct gmd_page *page)
+struct gmd_page_mark gmd_page_mark(const struct gmd_metrics_page *page)
 {
     struct gmd_page_mark mark = {.n_series = page->n_series};
 
@@ -113,14 +113,14 @@ struct gmd_page_mark gmd_page_mark(const struct gmd_page *page)
     return mark;
 }
 
-void gmd_page_rewind(struct gmd_page *page, const struct gmd_page_mark *mark)
+void gmd_page_rewind(struct gmd_metrics_page *page, const struct gmd_page_mark *mark)
 {
     for (size_t i = 0; i < GMD_N_FAMILIES; i++)
         page->lines[i].size_bytes = mark->size_bytes[i];
     page->n_series = mark->n_series;
 }
 
-int gmd_page_finish(struct gmd_page *page, struct gmd_buffer *out)
+int gmd_page_finish(struct gmd_metrics_page *page, struct gmd_buffer *out)
 {
     for (size_t i = 0; i < GMD_N_FAMILIES; i++) {
         const char *name = families[i].name;

@@ -1,6 +1,6 @@
 /* Writes Prometheus's text format. The first failure is kept, and later calls do nothing. */
-#ifndef GMD_EXPORTER_PAGE_H
-#define GMD_EXPORTER_PAGE_H
+#ifndef GMD_DAEMON_EXPORTER_PAGE_H
+#define GMD_DAEMON_EXPORTER_PAGE_H
 
 #include <stdbool.h>
 
@@ -19,7 +19,7 @@ struct gmd_labels {
 };
 
 /* Samples may come in any order. Zero means empty. */
-struct gmd_page {
+struct gmd_metrics_page {
     struct gmd_buffer lines[GMD_N_FAMILIES];
     size_t n_series;
     int error;
@@ -40,20 +40,20 @@ struct gmd_labels gmd_labels_with(const struct gmd_labels *labels, const char *n
                                   const char *value);
 
 /* In these three, labels may be NULL. */
-void gmd_page_signed(struct gmd_page *page, enum gmd_family family, const struct gmd_labels *labels,
-                     int64_t value);
+void gmd_page_signed(struct gmd_metrics_page *page, enum gmd_family family,
+                     const struct gmd_labels *labels, int64_t value);
 /* A negative figure is unknown, and has no sample. */
-void gmd_page_figure(struct gmd_page *page, enum gmd_family family, const struct gmd_labels *labels,
-                     int64_t value);
+void gmd_page_figure(struct gmd_metrics_page *page, enum gmd_family family,
+                     const struct gmd_labels *labels, int64_t value);
 /* The same for a figure that is given in billionths, such as nanoseconds. */
-void gmd_page_fraction(struct gmd_page *page, enum gmd_family family,
+void gmd_page_fraction(struct gmd_metrics_page *page, enum gmd_family family,
                        const struct gmd_labels *labels, int64_t billionths);
 
-struct gmd_page_mark gmd_page_mark(const struct gmd_page *page);
-void gmd_page_rewind(struct gmd_page *page, const struct gmd_page_mark *mark);
+struct gmd_page_mark gmd_page_mark(const struct gmd_metrics_page *page);
+void gmd_page_rewind(struct gmd_metrics_page *page, const struct gmd_page_mark *mark);
 
 /* Appends the text to out, and frees the page. Returns 0, or the first failure. */
-__attribute__((warn_unused_result)) int gmd_page_finish(struct gmd_page *page,
+__attribute__((warn_unused_result)) int gmd_page_finish(struct gmd_metrics_page *page,
                                                         struct gmd_buffer *out);
 
 #endif

@@ -1,95 +1,62 @@
 /* The running processes. */
-#include "daemon/daemon.h"
-#include "daemon/exporter/kinds.h"
-#include "daemon/exporter/scrape.h"
-#include "model/breakdown.h"
-#include "model/select.h"
+#include "daemon/exporter/bounded_series.h"
 
-static int64_t weigh(struct gmd_scrape *scrape, const void *item)
+static int64_t describe(const struct gmd_scrape *scrape, const void *item,
+                        struct gmd_labels *labels)
 {
     (void)scrape;
-    const struct gmd_proc *proc = item;
-    int64_t bytes = 0;
+    struct gmd_outline proc;
 
-    if (gmd_proc_has_ended(proc) || !gmd_proc_is_listed(proc))
-        return -1;
-    for (size_t i = 0; i < proc->holdings.n; i++) {
-        const struct gmd_holding *holding = proc->holdings.items[i];
-        uint64_t allocated_bytes =
-            GMD_MIN(gmd_holding_allocated_bytes(proc, holding), GMD_BYTES_MAX);
-        bytes += GMD_MAX(gmd_holding_driver_bytes(proc, holding), (int64_t)allocated_bytes);
-    }
-    return bytes;
+    gmd_proc_get_outline(item, &proc);
+    gmd_labels_add(labels, "job_id", proc.job);
+    gmd_labels_add_number(labels, "uid", proc.uid >= 0, (uint64_t)proc.uid);
+    gmd_labels_add_number(labels, "pid", proc.pid >= 0, (uint64_t)proc.pid);
+    gmd_labels_add(labels, "command", proc.command);
+    return (int64_t)proc.size_bytes;
 }
 
-static void label(const void *item, struct gmd_labels *labels)
+static void write_gpu(struct gmd_scrape *scrape, const struct gmd_proc_gpu_stats *gpu,
+                      const struct gmd_labels *of_process)
 {
-    const struct gmd_proc *proc = item;
-    char job[GMD_JOB_BYTES];
+    struct gmd_metrics_page *page = &scrape->page;
+    struct gmd_labels labels = gmd_labels_with(of_process, "gpu", gpu->uuid);
 
-    gmd_proc_job(proc, job);
-    gmd_labels_add(labels, "job_id", job);
-    gmd_labels_add_number(labels, "uid", proc->has_uid, proc->uid);
-    gmd_labels_add_number(labels, "pid", proc->pid != 0, proc->pid);
-    gmd_labels_add(labels, "command", proc->command);
-}
-
-static void write_holding(struct gmd_scrape *scrape, const struct gmd_proc *proc,
-                          const struct gmd_holding *holding, const struct gmd_labels *labels)
-{
-    struct gmd_page *page = &scrape->page;
-    const struct gmd_account *device = &holding->books[GMD__SPACE__SPACE_DEVICE].account;
-    struct gmd_kinds kinds = {0};
-
-    gmd_page_figure(page, GMD_gpumem_process_driver_bytes, labels,
-                    gmd_holding_driver_bytes(proc, holding));
-    gmd_kinds_add(&kinds, proc, holding);
-    gmd_kinds_write(&kinds, page, GMD_gpumem_process_breakdown_bytes, labels);
-    if (!gmd_proc_has_ledger(proc))
-        return;
-
-    gmd_page_figure(page, GMD_gpumem_process_allocated_bytes, labels,
-                    (int64_t)gmd_holding_allocated_bytes(proc, holding));
-    gmd_page_figure(page, GMD_gpumem_process_peak_allocated_bytes, labels,
-                    (int64_t)device->peak_bytes);
-    gmd_page_figure(
-        page, GMD_gpumem_process_recent_max_allocated_bytes, labels,
-        (int64_t)gmd_recent_max(&holding->recent_allocated, scrape->now_ns, scrape->window_ns));
-    gmd_page_figure(page, GMD_gpumem_process_managed_bytes, labels,
-                    (int64_t)gmd_holding_bytes(proc, holding, GMD__SPACE__SPACE_MANAGED));
-    gmd_page_figure(page, GMD_gpumem_process_imported_bytes, labels,
-                    (int64_t)gmd_holding_bytes(proc, holding, GMD__SPACE__SPACE_IMPORTED));
+    gmd_page_figure(page, GMD_gpumem_process_driver_bytes, &labels, gpu->driver_bytes);
+    gmd_scrape_kinds(scrape, GMD_gpumem_process_breakdown_bytes, &labels, &gpu->kinds);
+    gmd_page_figure(page, GMD_gpumem_process_allocated_bytes, &labels, gpu->allocated_bytes);
+    gmd_page_figure(page, GMD_gpumem_process_peak_allocated_bytes, &labels,
+                    gpu->peak_allocated_bytes);
+    gmd_page_figure(page, GMD_gpumem_process_recent_max_allocated_bytes, &labels,
+                    gpu->recent_allocated_bytes);
+    gmd_page_figure(page, GMD_gpumem_process_managed_bytes, &labels, gpu->managed_bytes);
+    gmd_page_figure(page, GMD_gpumem_process_imported_bytes, &labels, gpu->imported_bytes);
 }
 
 static void write_process(struct gmd_scrape *scrape, const void *item,
                           const struct gmd_labels *labels)
 {
-    const struct gmd_proc *proc = item;
-    struct gmd_page *page = &scrape->page;
-    struct gmd_labels info = gmd_labels_with(labels, "traced", proc->traced ? "true" : "false");
+    struct gmd_metrics_page *page = &scrape->page;
+    struct gmd_proc_stats proc = gmd_proc_get_stats(item);
+    struct gmd_labels info = gmd_labels_with(labels, "traced", proc.is_traced ? "true" : "false");
+    struct gmd_proc_gpu_stats gpu;
 
-    gmd_labels_add_number(&info, "reported_rank", proc->has_rank, proc->rank);
+    gmd_labels_add_number(&info, "reported_rank", proc.rank >= 0, (uint64_t)proc.rank);
     gmd_page_figure(page, GMD_gpumem_process_info, &info, 1);
-    if (proc->traced)
-        gmd_page_figure(page, GMD_gpumem_process_complete, labels,
-                        !gmd_proc_incomplete_reason(proc));
-    if (gmd_proc_has_ledger(proc))
-        gmd_page_figure(page, GMD_gpumem_process_pinned_bytes, labels,
-                        (int64_t)proc->pinned.account.bytes);
-
-    for (size_t i = 0; i < proc->holdings.n; i++) {
-        const struct gmd_holding *holding = proc->holdings.items[i];
-        if (!gmd_holding_is_exported(proc, holding))
-            continue;
-        struct gmd_labels on_gpu = gmd_labels_with(labels, "gpu", holding->uuid);
-        write_holding(scrape, proc, holding, &on_gpu);
-    }
+    if (proc.is_traced)
+        gmd_page_figure(page, GMD_gpumem_process_complete, labels, proc.is_complete);
+    gmd_page_figure(page, GMD_gpumem_process_pinned_bytes, labels, proc.pinned_bytes);
+    for (size_t cursor = 0;
+         gmd_proc_next_gpu(item, &cursor, scrape->now_ns, scrape->window_ns, &gpu);)
+        write_gpu(scrape, &gpu, labels);
 }
 
 void gmd_scrape_processes(struct gmd_scrape *scrape)
 {
-    static const struct gmd_crowd crowd = {"processes", weigh, label, write_process};
+    struct gmd_bounded_series series = {
+        .name = "processes", .describe = describe, .write = write_process};
+    const struct gmd_proc *proc;
 
-    gmd_scrape_crowd(scrape, &crowd, (const void *const *)scrape->model->procs.items,
-                     scrape->model->procs.n, scrape->daemon->config.metrics_max_process_series);
+    for (size_t cursor = 0; (proc = gmd_model_next_running(scrape->sources->model, &cursor));)
+        gmd_bounded_series_add(&series, scrape, proc);
+    gmd_bounded_series_finish(&series, scrape, scrape->sources->config->metrics_max_process_series);
 }

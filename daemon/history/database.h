@@ -2,8 +2,8 @@
  * The history's SQLite file: opening and migrating it, running SQL, and setting it aside when it
  * is damaged. Every call may wait for the disk, so none is made on the loop. One thread at a time.
  */
-#ifndef GMD_HISTORY_DATABASE_H
-#define GMD_HISTORY_DATABASE_H
+#ifndef GMD_DAEMON_HISTORY_DATABASE_H
+#define GMD_DAEMON_HISTORY_DATABASE_H
 
 #include <limits.h>
 #include <sqlite3.h>
@@ -11,7 +11,6 @@
 #include "daemon/history/schema.h"
 #include "model/ask.h"
 #include "model/feed.h"
-#include "model/walk.h"
 
 #define GMD_HISTORY_FILE "history.sqlite"
 

@@ -1,45 +1,31 @@
 /* An ended process or job on its way into the history. One thread at a time. */
-#ifndef GMD_HISTORY_ENTRY_H
-#define GMD_HISTORY_ENTRY_H
+#ifndef GMD_DAEMON_HISTORY_ENTRY_H
+#define GMD_DAEMON_HISTORY_ENTRY_H
 
 #include <sys/queue.h>
 
 #include "common/units.h"
-#include "model/select.h"
+#include "model/ask.h"
 
 /* Of one process, before it is trimmed and compressed. */
 #define GMD_ENTRY_CAPTURE_MAX_BYTES (64 * GMD_MIB)
 
-struct gmd_job;
-
-/* The columns of its row; docs/history.md explains them. A figure is -1 when it is unknown. */
 struct gmd_entry {
     STAILQ_ENTRY(gmd_entry) link;
-    bool is_job;
-    uint32_t live_key;
-    int64_t pid;
-    int64_t uid;
-    int64_t rank;
-    int64_t start_ns;
-    int64_t end_ns;
-    int64_t peak_allocated_bytes;
-    bool is_exact;
-    uint64_t n_ooms;
-    char command[GMD_LABEL_BYTES];
-    char job[GMD_JOB_BYTES];
-    char inner_container[GMD_JOB_BYTES];
-    char inner_run[GMD_JOB_BYTES];
-    struct gmd_buffer summary; /* The members of its JSON object, as everyone may see them. */
-    struct gmd_buffer capture; /* Empty for a job, and where there was no room. */
-    size_t plain_bytes;        /* Of the capture, once that is compressed; 0 before. */
-    size_t queued_bytes;       /* For the queue that holds it. */
+    struct gmd_summary summary; /* The columns of its row. */
+    struct gmd_buffer capture;  /* Empty for a job, and where there was no room. */
+    size_t plain_bytes;         /* Of the capture, once that is compressed; 0 before. */
+    size_t queued_bytes;        /* For the queue that holds it. */
 };
 
 STAILQ_HEAD(gmd_entries, gmd_entry);
 
-/* Both return NULL if memory ran out. A capture that would pass the bound is left out. */
-struct gmd_entry *gmd_entry_of_process(const struct gmd_proc *proc, size_t max_capture_bytes);
+/* Both return NULL if memory ran out. */
+struct gmd_entry *gmd_entry_of_process(const struct gmd_proc *proc);
 struct gmd_entry *gmd_entry_of_job(const struct gmd_job *job);
+
+/* A capture that would pass the bound is left out. */
+void gmd_entry_add_capture(struct gmd_entry *entry, const struct gmd_proc *proc, size_t max_bytes);
 
 /* Accepts NULL. */
 void gmd_entry_free(struct gmd_entry *entry);

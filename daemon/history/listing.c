@@ -1,67 +1,55 @@
-/* Answers `gpumemctl history`. The contracts are in steps.h. */
+/* Answers `gpumemctl history`. The contracts are in history.h. */
 #include "common/array.h"
+#include "daemon/core/config.h"
 #include "daemon/core/error.h"
-#include "daemon/daemon.h"
-#include "daemon/history/search.h"
-#include "daemon/history/steps.h"
-#include "model/answer.h"
+#include "daemon/history/lookup.h"
 
 #define DEFAULT_ROWS 100U
 #define MAX_ROWS 10000U
-#define HAND_OVER_LIMIT_NS (2 * GMD_SECOND)
 
-static bool is_handed_over(struct gmd_query *query)
+int gmd_history_list(struct gmd_history *history, const Gmd__Query *query,
+                     const struct gmd_viewer *viewer, struct gmd_search **out,
+                     struct gmd_error *error)
 {
-    return !gmd_archive_is_behind(query->daemon, query->began_ns);
-}
-
-const struct gmd_step gmd_step_hand_over = {NULL, is_handed_over, HAND_OVER_LIMIT_NS};
-
-static int list_history(struct gmd_query *query)
-{
-    const Gmd__Query *question = query->request->query;
-
-    if (!query->daemon->archive.clerk)
-        return GMD_FAIL(&query->error, -ENODATA,
+    if (!history->db_thread)
+        return GMD_FAIL(error, -ENODATA,
                         "%s. `gpumemctl ps --all` lists the processes that ended lately",
-                        gmd_archive_health(query->daemon).problem.message);
-    if (*query->selector.gpu || *query->selector.run)
-        return GMD_FAIL(&query->error, -EINVAL, "the history cannot be searched by GPU or run");
+                        gmd_history_get_health(history).problem.message);
+    if (*query->selector->gpu || *query->selector->run)
+        return GMD_FAIL(error, -EINVAL, "the history cannot be searched by GPU or run");
 
-    struct gmd_search *search = gmd_inquiry_new(query);
+    struct gmd_search *search = gmd_lookup_new(query->selector, viewer);
     if (!search)
-        return GMD_NO_MEMORY(&query->error);
+        return GMD_NO_MEMORY(error);
     search->is_listing = true;
-    search->since_unix_ns = question->since_unix_ns;
-    search->until_unix_ns = question->until_unix_ns;
-    search->max_rows = question->max_rows ? GMD_MIN(question->max_rows, MAX_ROWS) : DEFAULT_ROWS;
-    gmd_inquiry_start(query, search);
+    search->since_unix_ns = query->since_unix_ns;
+    search->until_unix_ns = query->until_unix_ns;
+    search->max_rows = query->max_rows ? GMD_MIN(query->max_rows, MAX_ROWS) : DEFAULT_ROWS;
+    gmd_db_thread_ask(history->db_thread, search);
+    *out = search;
     return 0;
 }
-
-const struct gmd_step gmd_step_list_history = {list_history, gmd_inquiry_is_over,
-                                               GMD_SEARCH_LIMIT_NS};
 
 static const char *or_null(const struct gmd_error *text)
 {
     return *text->message ? text->message : NULL;
 }
 
-static void write_status(struct gmd_writer *writer, const struct gmd_daemon *daemon)
+static void write_status(struct gmd_writer *writer, const struct gmd_history *history)
 {
-    struct gmd_archive_health health = gmd_archive_health(daemon);
+    struct gmd_history_health health = gmd_history_get_health(history);
     struct gmd_error path = {""};
 
     if (health.is_enabled)
-        gmd_error_set(&path, "%s/" GMD_HISTORY_FILE, daemon->archive.folder);
+        gmd_error_set(&path, "%s/" GMD_HISTORY_FILE, history->parts.folder);
     gmd_writer_open(writer, "status", '{');
     gmd_writer_bool(writer, "enabled", health.is_enabled);
     gmd_writer_bool(writer, "failing", health.is_failing);
     gmd_writer_text(writer, "problem", or_null(&health.problem));
     gmd_writer_text(writer, "path", or_null(&path));
     gmd_writer_figure(writer, "file_bytes", health.file_bytes);
-    gmd_writer_uint(writer, "max_bytes", daemon->config.max_history_bytes);
-    gmd_writer_seconds(writer, "keep_seconds", daemon->config.keep_history_ns);
+    gmd_writer_uint(writer, "max_bytes", history->parts.config->max_history_bytes);
+    gmd_writer_seconds(writer, "keep_seconds", history->parts.config->keep_history_ns);
     gmd_writer_uint(writer, "n_written", health.n_written);
     gmd_writer_uint(writer, "n_dropped", health.n_dropped);
     gmd_writer_uint(writer, "n_queued", health.n_queued);
@@ -71,28 +59,21 @@ static void write_status(struct gmd_writer *writer, const struct gmd_daemon *dae
     gmd_writer_close(writer, '}');
 }
 
-static int answer_history(struct gmd_query *query)
+int gmd_history_answer_list(struct gmd_history *history, const struct gmd_search *search,
+                            struct gmd_buffer *out, struct gmd_error *error)
 {
     struct gmd_error note = {""};
-    int r = query->search ? gmd_inquiry_check(query, &note) : 0;
+    int r = search ? gmd_lookup_check(history, search, &note) : 0;
     if (r < 0)
-        return GMD_FAIL(&query->error, r, "%s", note.message);
+        return GMD_FAIL(error, r, "%s", note.message);
 
-    struct gmd_buffer json = {0};
-    struct gmd_writer writer = gmd_answer_begin(query->daemon->model, &json);
+    size_t first_byte = out->size_bytes;
+    struct gmd_writer writer = gmd_answer_begin(history->parts.model, out);
     writer.max_bytes = SIZE_MAX; /* The search has bounded it. */
-    if (query->search)
-        gmd_writer_splice(&writer, &query->search->listing);
-    write_status(&writer, query->daemon);
+    if (search)
+        gmd_writer_splice(&writer, &search->listing);
+    write_status(&writer, history);
     if (*note.message)
         gmd_writer_text(&writer, "history_warning", note.message);
-    gmd_inquiry_end(query);
-
-    r = gmd_answer_end(&writer, 0, 0, &query->error);
-    if (r == 0)
-        r = gmd_query_send(query, &json);
-    gmd_buffer_deinit(&json);
-    return r;
+    return gmd_answer_end(&writer, first_byte, 0, error);
 }
-
-const struct gmd_step gmd_step_answer_history = {answer_history, NULL, 0};

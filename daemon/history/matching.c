@@ -7,8 +7,7 @@
 #include <string.h>
 
 #include "common/array.h"
-#include "model/jobs/name.h"
-#include "model/past.h"
+#include "proto/past_key.h"
 
 #define CONTAINER_LENGTH 64U
 /* Of the processes with an inner name, the newest so many lead to their jobs. */

@@ -1,6 +1,6 @@
-/* The SQL that finds a search's rows. Names mean what they do to gmd_proc_is_in_job. */
-#ifndef GMD_HISTORY_MATCHING_H
-#define GMD_HISTORY_MATCHING_H
+/* The SQL that finds a search's rows. Names mean what they do to the model. */
+#ifndef GMD_DAEMON_HISTORY_MATCHING_H
+#define GMD_DAEMON_HISTORY_MATCHING_H
 
 #include "daemon/history/search.h"
 

@@ -1,6 +1,6 @@
 /* The history's tables, as docs/history.md describes them. */
-#ifndef GMD_HISTORY_SCHEMA_H
-#define GMD_HISTORY_SCHEMA_H
+#ifndef GMD_DAEMON_HISTORY_SCHEMA_H
+#define GMD_DAEMON_HISTORY_SCHEMA_H
 
 #include <stddef.h>
 

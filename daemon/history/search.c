@@ -8,7 +8,7 @@
 #include "daemon/core/error.h"
 #include "daemon/history/matching.h"
 #include "daemon/history/store.h"
-#include "model/past.h"
+#include "proto/past_key.h"
 
 #define LISTING_MAX_BYTES (32 * GMD_MIB)
 /* Of the captures that one search unpacks, beyond the first. */
@@ -80,15 +80,15 @@ static size_t load_row(struct gmd_search *search, struct gmd_database *database,
     struct gmd_buffer capture = {0};
     struct gmd_error error;
 
-    int r = gmd_array_reserve(&search->found.items, &search->found.capacity, search->found.n + 1,
+    int r = gmd_array_reserve(&search->found, &search->found_capacity, search->n_found + 1,
                               sizeof(found));
     if (r == 0)
         r = read_capture(&capture, database, id);
     if (r == 0)
-        r = gmd_past_load(&found.proc, &capture, gmd_past_key((uint64_t)id), options, &error);
+        r = gmd_saved_load(&found.proc, &capture, gmd_past_key((uint64_t)id), options, &error);
 
     if (r == 0)
-        search->found.items[search->found.n++] = found;
+        search->found[search->n_found++] = found;
     else if (r == -ENOMEM)
         search->failure = GMD_NO_MEMORY(&search->error);
     else if (r == -ENOENT)
@@ -123,19 +123,19 @@ static void load(struct gmd_search *search, struct gmd_database *database,
             loaded_bytes += load_row(search, database, row, options);
     }
     sqlite3_finalize(row);
-    if (search->found.n > 1)
-        qsort(search->found.items, search->found.n, sizeof(struct gmd_found), first_seen_first);
+    if (search->n_found > 1)
+        qsort(search->found, search->n_found, sizeof(struct gmd_found), first_seen_first);
 }
 
 /* A job that ran when its daemon stopped has no row, but its ended processes have. */
-#define EARLIER(kind, condition)                                                                   \
+#define PREVIOUS(kind, condition)                                                                  \
     "SELECT * FROM (SELECT peak_allocated_bytes AS peak, daemon_ns, live_key FROM ended"           \
     " INDEXED BY ended_by_user_job WHERE uid = ?1 AND job_name = ?2 AND job_kind = ?3"             \
     " AND kind = '" kind "' AND end_ns >= ?4 ORDER BY end_ns DESC LIMIT 10000) WHERE " condition
-#define EARLIER_JOBS EARLIER("job", "daemon_ns != ?5 OR live_key != ?6")
-#define EARLIER_PROCESSES EARLIER("process", "daemon_ns != ?5")
+#define PREVIOUS_JOBS PREVIOUS("job", "daemon_ns != ?5 OR live_key != ?6")
+#define PREVIOUS_PROCESSES PREVIOUS("process", "daemon_ns != ?5")
 
-static void find_earlier_peak(struct gmd_search *search, struct gmd_database *database)
+static void find_previous_peak(struct gmd_search *search, struct gmd_database *database)
 {
     size_t kind_bytes = strcspn(search->job, ":");
     const struct gmd_value values[] = {
@@ -146,20 +146,18 @@ static void find_earlier_peak(struct gmd_search *search, struct gmd_database *da
         GMD_SQL_INT(search->daemon_ns),
         GMD_SQL_INT(search->key),
     };
-    int64_t peak_bytes = gmd_sql_run(database,
-                                     "SELECT ifnull(max(ifnull(peak, 0)), -1) FROM (" EARLIER_JOBS
-                                     " UNION ALL " EARLIER_PROCESSES ")",
-                                     values);
-
-    search->has_earlier = peak_bytes >= 0;
-    search->earlier_peak_bytes = (uint64_t)GMD_MAX(peak_bytes, 0);
+    search->previous_peak_bytes =
+        gmd_sql_run(database,
+                    "SELECT ifnull(max(ifnull(peak, 0)), -1) FROM (" PREVIOUS_JOBS
+                    " UNION ALL " PREVIOUS_PROCESSES ")",
+                    values);
 }
 
 static void clear(struct gmd_search *search)
 {
     gmd_buffer_deinit(&search->listing);
-    while (search->found.n > 0)
-        gmd_past_free(search->found.items[--search->found.n].proc);
+    while (search->n_found > 0)
+        gmd_saved_free(search->found[--search->n_found].proc);
     search->has_more = false;
     search->n_damaged = search->n_bare = 0;
     search->failure = 0;
@@ -169,8 +167,8 @@ void gmd_search_run(struct gmd_search *search, struct gmd_database *database,
                     const struct gmd_model_options *options)
 {
     clear(search);
-    if (search->wants_earlier_peak) {
-        find_earlier_peak(search, database);
+    if (search->wants_previous_peak) {
+        find_previous_peak(search, database);
     } else if (search->is_listing) {
         struct gmd_writer writer = {.out = &search->listing, .max_bytes = SIZE_MAX};
         list(search, database, &writer, true);
@@ -192,6 +190,6 @@ void gmd_search_free(struct gmd_search *search)
     if (!search)
         return;
     clear(search);
-    free(search->found.items);
+    free(search->found);
     free(search);
 }

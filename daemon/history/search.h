@@ -1,11 +1,11 @@
 /* A question to the history, and what was found. It borrows nothing. One thread at a time. */
-#ifndef GMD_HISTORY_SEARCH_H
-#define GMD_HISTORY_SEARCH_H
+#ifndef GMD_DAEMON_HISTORY_SEARCH_H
+#define GMD_DAEMON_HISTORY_SEARCH_H
 
 #include <sys/queue.h>
 
 #include "daemon/history/database.h"
-#include "model/select.h"
+#include "model/ask.h"
 
 /* A process that was loaded whole. */
 struct gmd_found {
@@ -31,21 +31,22 @@ struct gmd_search {
     size_t max_rows; /* The newest so many. */
 
     /* Goes only by job, uid and since_unix_ns, and leaves out the job `key` of that daemon. */
-    bool wants_earlier_peak;
+    bool wants_previous_peak;
     uint64_t daemon_ns;
-    bool has_earlier;
-    uint64_t earlier_peak_bytes; /* 0 if no row has one. */
+    int64_t previous_peak_bytes; /* GMD_NO_FIGURE if there is no row, and 0 if none has a peak. */
 
-    struct gmd_buffer listing;         /* The members "jobs" and "processes". */
-    GMD_TABLE(struct gmd_found) found; /* In the order that they had in memory. */
-    bool has_more;                     /* Older rows match too. */
-    size_t n_damaged;                  /* Rows that were left out, as are those */
-    size_t n_bare;                     /* that have only a summary. */
-    size_t n_unwritten;                /* Entries that were still waiting for the disk. */
+    struct gmd_buffer listing; /* The members "jobs" and "processes". */
+    struct gmd_found *found;   /* In the order that they had in memory. */
+    size_t n_found;
+    size_t found_capacity;
+    bool has_more;      /* Older rows match too. */
+    size_t n_damaged;   /* Rows that were left out, as are those */
+    size_t n_bare;      /* that have only a summary. */
+    size_t n_unwritten; /* Entries that were still waiting for the disk. */
     int failure;
     struct gmd_error error;
 
-    /* For the clerk. */
+    /* For the database thread. */
     TAILQ_ENTRY(gmd_search) link;
     uint32_t asker;
     enum {

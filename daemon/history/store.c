@@ -11,7 +11,7 @@
 /* About what a row's other columns and its index entries take. */
 #define ROW_BYTES 320U
 
-#define REMOVE_EARLIER                                                                             \
+#define REMOVE_PREVIOUS                                                                            \
     "DELETE FROM ended INDEXED BY ended_by_job"                                                    \
     " WHERE kind = ?1 AND daemon_ns = ?2 AND live_key = ?3 AND job_name = ?4"
 
@@ -25,32 +25,34 @@ uint32_t gmd_store_checksum(const void *summary, size_t size_bytes)
 
 void gmd_store_add(struct gmd_database *database, const struct gmd_entry *entry, uint64_t daemon_ns)
 {
-    size_t kind_bytes = strcspn(entry->job, ":");
-    const struct gmd_buffer *summary = &entry->summary;
+    const struct gmd_summary *summary = &entry->summary;
+    size_t kind_bytes = strcspn(summary->job, ":");
+    const struct gmd_buffer *json = &summary->json;
     const struct gmd_value row[] = {
-        GMD_SQL_TEXT(entry->is_job ? "job" : "process"),
+        GMD_SQL_TEXT(summary->is_job ? "job" : "process"),
         GMD_SQL_INT(daemon_ns),
-        GMD_SQL_INT(entry->live_key),
-        GMD_SQL_TEXT(entry->job + kind_bytes + (entry->job[kind_bytes] == ':')),
-        {SQLITE_TEXT, (int64_t)kind_bytes, entry->job},
-        FIGURE(entry->pid),
-        FIGURE(entry->uid),
-        NAME(entry->command),
-        FIGURE(entry->rank),
-        FIGURE(entry->start_ns),
-        GMD_SQL_INT(entry->end_ns),
-        FIGURE(entry->peak_allocated_bytes),
-        GMD_SQL_INT(entry->is_exact),
-        GMD_SQL_INT(entry->n_ooms),
-        GMD_SQL_INT(ROW_BYTES + summary->size_bytes + entry->capture.size_bytes),
-        GMD_SQL_INT(gmd_store_checksum(summary->data, summary->size_bytes)),
-        GMD_SQL_BUFFER(SQLITE_TEXT, summary),
-        NAME(entry->inner_container),
-        NAME(entry->inner_run),
+        GMD_SQL_INT(summary->live_key),
+        GMD_SQL_TEXT(summary->job + kind_bytes + (summary->job[kind_bytes] == ':')),
+        {SQLITE_TEXT, (int64_t)kind_bytes, summary->job},
+        FIGURE(summary->pid),
+        FIGURE(summary->uid),
+        NAME(summary->command),
+        FIGURE(summary->rank),
+        FIGURE(summary->start_unix_ns),
+        GMD_SQL_INT(summary->end_unix_ns),
+        FIGURE(summary->peak_allocated_bytes),
+        GMD_SQL_INT(summary->is_exact),
+        GMD_SQL_INT(summary->n_ooms),
+        GMD_SQL_INT(ROW_BYTES + json->size_bytes + entry->capture.size_bytes),
+        GMD_SQL_INT(gmd_store_checksum(json->data, json->size_bytes)),
+        GMD_SQL_BUFFER(SQLITE_TEXT, json),
+        NAME(summary->inner_container),
+        NAME(summary->inner_run),
     };
 
     /* A job can end again, and a commit that was reported to fail may have been made. */
-    gmd_sql_run(database, entry->is_job ? REMOVE_EARLIER : REMOVE_EARLIER " AND end_ns = ?11", row);
+    gmd_sql_run(database, summary->is_job ? REMOVE_PREVIOUS : REMOVE_PREVIOUS " AND end_ns = ?11",
+                row);
     gmd_sql_run(database,
                 "INSERT INTO ended (kind, daemon_ns, live_key, job_name, job_kind, pid, uid,"
                 " command, rank, start_ns, end_ns, peak_allocated_bytes, exact, n_ooms,"

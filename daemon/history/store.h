@@ -1,6 +1,6 @@
 /* Adds rows to the history, and removes those that retention no longer allows. */
-#ifndef GMD_HISTORY_STORE_H
-#define GMD_HISTORY_STORE_H
+#ifndef GMD_DAEMON_HISTORY_STORE_H
+#define GMD_DAEMON_HISTORY_STORE_H
 
 #include "daemon/history/database.h"
 #include "daemon/history/entry.h"
@@ -12,7 +12,7 @@ struct gmd_retention {
 
 /* These leave their failure in the database. The first two belong inside a transaction. */
 
-/* The entry has been packed. It replaces any earlier row of its own. */
+/* The entry has been packed. It replaces any older row of its own. */
 void gmd_store_add(struct gmd_database *database, const struct gmd_entry *entry,
                    uint64_t daemon_ns);
 

@@ -6,9 +6,7 @@
 #include "daemon/core/error.h"
 #include "daemon/core/log.h"
 #include "daemon/daemon.h"
-#include "model/answer.h"
-#include "model/jobs/name.h"
-#include "model/registry.h"
+#include "model/ask.h"
 
 static const struct gmd_viewer *viewer_of(const struct gmd_query *query)
 {
@@ -39,8 +37,7 @@ static bool is_meant(const struct gmd_query *query, const struct gmd_budget *bud
 
     LIST_FOREACH (member, &budget->members, links[budget->kind]) {
         uint32_t key = ((const struct gmd_tenant *)member)->process->key;
-        const struct gmd_proc *proc = gmd_model_find(query->daemon->model, key);
-        if (proc && gmd_proc_is_placed_in(proc, query->selector.job))
+        if (gmd_model_is_placed_in(query->daemon->model, key, query->selector.job))
             return true;
     }
     return is_named(budget, query->selector.job);

@@ -75,7 +75,7 @@ static void apply_end(struct gmd_process *process, bool by_exec)
     event.body_case = GMD__EVENT__BODY_END;
     event.end = &end;
     /* First, as the model may forget the process at once. */
-    gmd_archive_note_end(process->daemon, process->key);
+    gmd_history_note_end(process->daemon->history, process->key);
     gmd_daemon_note(process->daemon, &event);
     gmd_symbolizer_release(process->daemon->symbolizer, process->key);
 }

@@ -6,8 +6,9 @@
 #include "common/clock.h"
 #include "daemon/core/error.h"
 #include "daemon/daemon.h"
-#include "daemon/history/steps.h"
+#include "daemon/query/history_steps.h"
 #include "daemon/query/steps.h"
+#include "model/walk.h"
 
 /* Under the shortest wait for a Sync, so that a wait which was given up always counts. */
 #define LATE_NS (400 * GMD_MS)
@@ -80,8 +81,8 @@ static int select_recorded(struct gmd_query *query)
     uint32_t key;
     int r = gmd_model_resolve(query->daemon->model, &query->selector, viewer_of(query), &key,
                               &query->error);
-    if (r == -ESRCH && query->daemon->archive.clerk)
-        gmd_inquiry_remark(&query->error, "one that is only in the history cannot be recorded");
+    if (r == -ESRCH && gmd_history_get_health(query->daemon->history).is_enabled)
+        gmd_history_remark(&query->error, "one that is only in the history cannot be recorded");
     if (r < 0)
         return r;
     if (!is_own(query, key))
@@ -133,9 +134,12 @@ static int answer(struct gmd_query *query)
 
     note_late_targets(query);
     int r = query->mark ? gmd_model_answer_kernels_since(model, query->mark, &json, &query->error)
-            : query->search ? gmd_query_answer_with_history(query, &question, &json)
-                            : gmd_model_answer(model, &question, viewer_of(query), gmd_now_ns(),
-                                               &json, &query->error);
+            : query->search
+                ? gmd_history_answer_with(query->daemon->history, query->search, &question,
+                                          viewer_of(query), &json, &query->error)
+                : gmd_model_answer(model, &question, viewer_of(query), gmd_now_ns(), &json,
+                                   &query->error);
+    gmd_query_end_search(query);
     if (r == 0)
         r = gmd_query_send(query, &json);
     gmd_buffer_deinit(&json);

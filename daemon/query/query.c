@@ -6,8 +6,8 @@
 #include "common/clock.h"
 #include "daemon/core/error.h"
 #include "daemon/daemon.h"
-#include "daemon/history/steps.h"
 #include "daemon/nvml/release.h"
+#include "daemon/query/history_steps.h"
 #include "daemon/query/steps.h"
 
 #define PLAN(...)                                                                                  \
@@ -18,7 +18,7 @@
 typedef const struct gmd_step *const plan[];
 
 static plan finished = {NULL};
-static plan ps = PLAN(&gmd_step_recent_reading, &gmd_step_settle, &gmd_step_recall,
+static plan ps = PLAN(&gmd_step_recent_reading, &gmd_step_settle, &gmd_step_search_history,
                       &gmd_step_await_turn, &gmd_step_answer);
 static plan overview =
     PLAN(&gmd_step_recent_reading, &gmd_step_settle, &gmd_step_await_turn, &gmd_step_answer);
@@ -27,29 +27,31 @@ static plan jobs = PLAN(&gmd_step_recent_reading, &gmd_step_settle, &gmd_step_se
                         &gmd_step_sync, &gmd_step_await_turn, &gmd_step_answer);
 /* A breakdown needs a Reading that lies between two equal Samples, which may take a few tries. */
 #define ONCE_MORE &gmd_step_reading_if_unmatched, &gmd_step_sync_if_unmatched
-static plan show = PLAN(&gmd_step_settle, &gmd_step_recall, &gmd_step_resolve, &gmd_step_sync,
-                        &gmd_step_fresh_reading, &gmd_step_sync, ONCE_MORE, ONCE_MORE, ONCE_MORE,
-                        &gmd_step_brief_symbols, &gmd_step_await_turn, &gmd_step_answer);
-static plan kernels = PLAN(&gmd_step_settle, &gmd_step_recall, &gmd_step_resolve_own,
+static plan show =
+    PLAN(&gmd_step_settle, &gmd_step_search_history, &gmd_step_resolve, &gmd_step_sync,
+         &gmd_step_fresh_reading, &gmd_step_sync, ONCE_MORE, ONCE_MORE, ONCE_MORE,
+         &gmd_step_brief_symbols, &gmd_step_await_turn, &gmd_step_answer);
+static plan kernels = PLAN(&gmd_step_settle, &gmd_step_search_history, &gmd_step_resolve_own,
                            &gmd_step_sync_kernels, &gmd_step_await_turn, &gmd_step_answer);
 static plan kernel_window =
     PLAN(&gmd_step_settle, &gmd_step_resolve_own, &gmd_step_sync_kernels, &gmd_step_start_cupti,
          &gmd_step_sync_after_start, &gmd_step_fresh_reading, &gmd_step_drain, &gmd_step_window,
          &gmd_step_sync_kernels, &gmd_step_last_records, &gmd_step_await_turn, &gmd_step_answer);
-static plan stacks = PLAN(&gmd_step_settle, &gmd_step_recall, &gmd_step_resolve_own, &gmd_step_sync,
-                          &gmd_step_symbols, &gmd_step_await_turn, &gmd_step_answer);
-static plan known_stacks = PLAN(&gmd_step_recall, &gmd_step_resolve_own, &gmd_step_symbols,
+static plan stacks =
+    PLAN(&gmd_step_settle, &gmd_step_search_history, &gmd_step_resolve_own, &gmd_step_sync,
+         &gmd_step_symbols, &gmd_step_await_turn, &gmd_step_answer);
+static plan known_stacks = PLAN(&gmd_step_search_history, &gmd_step_resolve_own, &gmd_step_symbols,
                                 &gmd_step_await_turn, &gmd_step_answer);
 static plan timelines =
     PLAN(&gmd_step_settle, &gmd_step_select, &gmd_step_sync, &gmd_step_brief_symbols,
-         &gmd_step_recall, &gmd_step_await_turn, &gmd_step_answer);
-static plan ooms = PLAN(&gmd_step_settle, &gmd_step_select, &gmd_step_symbols, &gmd_step_recall,
-                        &gmd_step_await_turn, &gmd_step_answer);
+         &gmd_step_search_history, &gmd_step_await_turn, &gmd_step_answer);
+static plan ooms = PLAN(&gmd_step_settle, &gmd_step_select, &gmd_step_symbols,
+                        &gmd_step_search_history, &gmd_step_await_turn, &gmd_step_answer);
 /* The sync shows that the jobs have heard of a change, and brings their use up to date. */
 static plan limits = PLAN(&gmd_step_settle, &gmd_step_await_turn, &gmd_step_select_budgets,
                           &gmd_step_sync, &gmd_step_answer_limits);
 static plan nvml = PLAN(&gmd_step_switch_nvml, &gmd_step_await_turn, &gmd_step_describe_nvml);
-static plan history = PLAN(&gmd_step_settle, &gmd_step_hand_over, &gmd_step_list_history,
+static plan history = PLAN(&gmd_step_settle, &gmd_step_await_saving, &gmd_step_search_history,
                            &gmd_step_await_turn, &gmd_step_answer_history);
 static plan history_status = PLAN(&gmd_step_await_turn, &gmd_step_answer_history);
 static plan record_state =
@@ -131,7 +133,7 @@ void gmd_query_free(struct gmd_query *query)
     query->client->query = NULL;
     TAILQ_REMOVE(&query->daemon->queries, query, link);
     gmd_recording_free(query->recording);
-    gmd_inquiry_end(query);
+    gmd_query_end_search(query);
     if (query->mark)
         gmd_kernel_mark_free(query->mark);
     gmd_charge_release(&query->mark_charge);
@@ -148,7 +150,7 @@ static void fail(struct gmd_query *query, int code, const char *message)
     } else {
         gmd_client_decline(query->client, code, message);
     }
-    gmd_inquiry_end(query);
+    gmd_query_end_search(query);
     query->step = finished;
 }
 

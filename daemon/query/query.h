@@ -46,7 +46,7 @@ struct gmd_query {
     struct gmd_kernel_mark *mark;
     struct gmd_charge mark_charge;
     struct gmd_recording *recording;
-    struct gmd_search *search; /* Of the history; owned, through the clerk. */
+    struct gmd_search *search; /* Of the history; owned, until it is released. */
     struct gmd_error error;
 };
 

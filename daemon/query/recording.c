@@ -9,6 +9,7 @@
 #include "common/units.h"
 #include "daemon/core/error.h"
 #include "daemon/daemon.h"
+#include "model/walk.h"
 
 #define FLUSH_BYTES (64 * GMD_KIB)
 

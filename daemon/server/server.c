@@ -121,7 +121,8 @@ void gmd_server_stop_listening(struct gmd_daemon *daemon)
     daemon->server.is_paused = false;
     uv_close((uv_handle_t *)&daemon->server.poll, NULL);
     gmd_listener_close(&daemon->server.listener);
-    gmd_exporter_close(daemon);
+    gmd_exporter_close(daemon->exporter);
+    daemon->exporter = NULL;
 }
 
 void gmd_server_deinit(struct gmd_daemon *daemon)

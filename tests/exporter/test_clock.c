@@ -1,8 +1,11 @@
 /* What the page keeps and drops as minutes pass, on the model's simulated clock. */
 #include <stdlib.h>
 
-#include "daemon/daemon.h"
+#include "daemon/core/quota.h"
 #include "daemon/exporter/scrape.h"
+#include "daemon/history/history.h"
+#include "daemon/limits/limits.h"
+#include "model/recent.h"
 #include "tests/model/stage.h"
 
 #define WINDOW_NS (90 * GMD_SECOND)
@@ -13,14 +16,18 @@
 /* The value of the metric's first series, or -1 if it has none. */
 static int64_t scraped(const char *name)
 {
-    static struct gmd_daemon daemon;
+    static const struct gmd_quotas quotas;
+    static const struct gmd_limits limits;
+    struct gmd_config config = gmd_config_defaults();
+    struct gmd_history *history;
     struct gmd_buffer page = {0};
     char start[GMD_LABEL_BYTES];
 
-    daemon.config = gmd_config_defaults();
-    daemon.config.metrics_window_ns = WINDOW_NS;
-    daemon.model = stage.model;
-    assert_int_equal(gmd_scrape_write(&daemon, 0, stage.now_ns, &page), 0);
+    config.metrics_window_ns = WINDOW_NS;
+    assert_int_equal(gmd_history_new(&history, &(struct gmd_history_parts){.config = &config}), 0);
+    const struct gmd_metric_sources sources = {&config, stage.model, &quotas, &limits, history};
+    assert_int_equal(gmd_scrape_write(&sources, 0, stage.now_ns, &page), 0);
+    gmd_history_free(history);
     assert_int_equal(gmd_buffer_append(&page, "", 1), 0);
 
     snprintf(start, sizeof(start), "\n%s{", name);
@@ -96,7 +103,7 @@ static uint32_t join_run(uint32_t key)
 static void settle(void)
 {
     for (int i = 0; i < 3; i++)
-        gmd_model_expire(stage.model, stage.now_ns += GMD_TICK_NS);
+        gmd_model_expire(stage.model, stage.now_ns += GMD_SECOND);
 }
 
 static void test_records_that_overtake_each_other_show_no_false_peak(UNUSED void **state)

@@ -1,5 +1,5 @@
-gmd_unit_test(test_history_migration SOURCES test_migration.c LIBRARIES gmd_history)
-gmd_unit_test(test_history_real_jobs SOURCES test_real_jobs.c LIBRARIES gmd_history)
+gmd_unit_test(test_history_migration SOURCES test_migration.c LIBRARIES gmd_daemon)
+gmd_unit_test(test_history_real_jobs SOURCES test_real_jobs.c LIBRARIES gmd_daemon)
 target_compile_definitions(test_history_real_jobs PRIVATE
     CAPTURES="${PROJECT_SOURCE_DIR}/tests/captures")
 

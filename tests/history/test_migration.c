@@ -50,9 +50,10 @@ static int64_t ask(struct site *site, const char *text)
 static int set_up(void **state)
 {
     static struct site site;
-    const struct gmd_entry entry = {.job = "run:a",
-                                    .peak_allocated_bytes = 21,
-                                    .summary = {.data = (uint8_t *)"\"a\":1", .size_bytes = 5}};
+    const struct gmd_entry entry = {
+        .summary = {.job = "run:a",
+                    .peak_allocated_bytes = 21,
+                    .json = {.data = (uint8_t *)"\"a\":1", .size_bytes = 5}}};
 
     site = (struct site){.folder = "/tmp/gmd-history-XXXXXX", .later = gmd_history_schema};
     assert_non_null(mkdtemp(site.folder));

@@ -11,8 +11,6 @@
 
 #include "common/array.h"
 #include "daemon/history/entry.h"
-#include "model/capture_reader.h"
-#include "model/past.h"
 #include "model/registry.h"
 
 static struct gmd_model *read_model(const char *path)
@@ -35,24 +33,24 @@ static struct gmd_model *read_model(const char *path)
     return model;
 }
 
-static struct gmd_proc *keep_and_recall(const struct gmd_proc *proc)
+static struct gmd_proc *save_and_load(const struct gmd_proc *proc)
 {
-    struct gmd_entry entry = {.live_key = proc->key};
+    struct gmd_entry entry = {.summary.live_key = proc->key};
     struct gmd_buffer plain = {0};
-    struct gmd_proc *recalled;
+    struct gmd_proc *loaded;
     struct gmd_error error;
 
-    assert_int_equal(gmd_past_save(proc, proc->source->unix_offset_ns, SIZE_MAX, &entry.capture),
+    assert_int_equal(gmd_proc_save(proc, proc->source->unix_offset_ns, SIZE_MAX, &entry.capture),
                      0);
     gmd_entry_pack(&entry);
     print_message("%zu bytes on disk\n", entry.capture.size_bytes);
     assert_int_equal(gmd_entry_unpack(&plain, entry.capture.data, entry.capture.size_bytes,
                                       (int64_t)entry.plain_bytes),
                      0);
-    assert_int_equal(gmd_past_load(&recalled, &plain, proc->key, &proc->model->options, &error), 0);
+    assert_int_equal(gmd_saved_load(&loaded, &plain, proc->key, &proc->model->options, &error), 0);
     gmd_buffer_deinit(&entry.capture);
     gmd_buffer_deinit(&plain);
-    return recalled;
+    return loaded;
 }
 
 static struct gmd_buffer answer(const struct gmd_proc *proc, Gmd__Topic topic)
@@ -77,16 +75,16 @@ static void assert_same_answers(const struct gmd_proc *proc)
     static const Gmd__Topic topics[] = {GMD__TOPIC__TOPIC_SHOW, GMD__TOPIC__TOPIC_STACKS,
                                         GMD__TOPIC__TOPIC_LEAKS, GMD__TOPIC__TOPIC_KERNELS,
                                         GMD__TOPIC__TOPIC_OOMS};
-    struct gmd_proc *recalled = keep_and_recall(proc);
+    struct gmd_proc *loaded = save_and_load(proc);
 
     for (size_t i = 0; i < GMD_COUNT(topics); i++) {
         struct gmd_buffer before = answer(proc, topics[i]);
-        struct gmd_buffer after = answer(recalled, topics[i]);
+        struct gmd_buffer after = answer(loaded, topics[i]);
         assert_string_equal((char *)after.data, (char *)before.data);
         gmd_buffer_deinit(&before);
         gmd_buffer_deinit(&after);
     }
-    gmd_past_free(recalled);
+    gmd_saved_free(loaded);
 }
 
 static void test_every_answer_but_the_timeline_is_unchanged(void **state)

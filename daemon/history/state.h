@@ -1,0 +1,29 @@
+/* The loop's side of the history, for this folder alone. */
+#ifndef GMD_DAEMON_HISTORY_STATE_H
+#define GMD_DAEMON_HISTORY_STATE_H
+
+#include "common/map.h"
+#include "daemon/history/db_thread.h"
+#include "daemon/history/history.h"
+
+struct gmd_history {
+    struct gmd_history_parts parts;
+    struct gmd_db_thread *db_thread; /* NULL while history is off. */
+    uint64_t daemon_ns;     /* The wall clock at the start, which names this run of the daemon. */
+    struct gmd_map waiting; /* Keys of ended processes not yet saved, to their end_ns. */
+    bool is_sealed;
+
+    struct gmd_job_resume {
+        uint32_t last_job_id;      /* The newest job that job_resume.c has come to, */
+        struct gmd_search *search; /* and its search while the database thread has that. */
+        uint64_t retry_ns;         /* When to go over the jobs again after a failure; else 0. */
+    } resume;
+
+    /* What the log has said. */
+    struct gmd_error logged_problem;
+    uint64_t logged_set_aside;
+    uint64_t logged_dropped;
+    uint64_t logged_dropped_ns;
+};
+
+#endif

@@ -1,0 +1,53 @@
+#include "daemon/query/history_steps.h"
+
+#include "daemon/daemon.h"
+
+#define SAVING_LIMIT_NS (2 * GMD_SECOND)
+
+static int start_search(struct gmd_query *query)
+{
+    struct gmd_history *history = query->daemon->history;
+    const struct gmd_viewer *viewer = &query->client->peer.viewer;
+    Gmd__Query question = *query->request->query;
+
+    question.selector = &query->selector;
+    int r =
+        question.topic == GMD__TOPIC__TOPIC_HISTORY
+            ? gmd_history_list(history, &question, viewer, &query->search, &query->error)
+            : gmd_history_find_processes(history, &question, viewer, &query->search, &query->error);
+    if (query->search && gmd_history_is_stalled(history, query->began_ns))
+        query->deadline_ns = query->began_ns;
+    return r;
+}
+
+static bool is_search_over(struct gmd_query *query)
+{
+    return !query->search || gmd_history_search_is_done(query->daemon->history, query->search);
+}
+
+void gmd_query_end_search(struct gmd_query *query)
+{
+    gmd_history_release(query->daemon->history, query->search);
+    query->search = NULL;
+}
+
+static bool is_saved(struct gmd_query *query)
+{
+    return !gmd_history_is_behind(query->daemon->history, query->began_ns);
+}
+
+static int answer_history(struct gmd_query *query)
+{
+    struct gmd_buffer json = {0};
+    int r = gmd_history_answer_list(query->daemon->history, query->search, &json, &query->error);
+
+    gmd_query_end_search(query);
+    if (r == 0)
+        r = gmd_query_send(query, &json);
+    gmd_buffer_deinit(&json);
+    return r;
+}
+
+const struct gmd_step gmd_step_search_history = {start_search, is_search_over, GMD_SEARCH_LIMIT_NS};
+const struct gmd_step gmd_step_await_saving = {NULL, is_saved, SAVING_LIMIT_NS};
+const struct gmd_step gmd_step_answer_history = {answer_history, NULL, 0};

@@ -1,0 +1,55 @@
+#include "model/answers/kind_sums.h"
+
+#include "model/breakdown.h"
+
+_Static_assert(GMD_N_PARTS + 2 <= GMD_BYTE_KINDS_MAX, "the parts, unexplained and untraced");
+
+bool gmd_holding_is_counted(const struct gmd_proc *proc, const struct gmd_holding *holding)
+{
+    return proc->traced ? gmd_holding_is_used(holding) : holding->state.listed;
+}
+
+void gmd_kind_sums_add_untraced(struct gmd_kind_sums *sums, int64_t bytes)
+{
+    sums->n_untraced++;
+    sums->untraced_bytes = gmd_add_figures(sums->untraced_bytes, bytes);
+}
+
+void gmd_kind_sums_add(struct gmd_kind_sums *sums, const struct gmd_proc *proc,
+                       const struct gmd_holding *holding)
+{
+    if (!gmd_proc_has_ledger(proc)) {
+        gmd_kind_sums_add_untraced(sums, gmd_holding_driver_bytes(proc, holding));
+        return;
+    }
+
+    struct gmd_breakdown breakdown = gmd_holding_breakdown_now(proc, holding);
+    sums->n_traced++;
+    sums->driver_bytes = gmd_add_figures(sums->driver_bytes, breakdown.driver_bytes);
+    for (size_t i = 0; i < GMD_N_PARTS; i++) {
+        if (breakdown.parts.bytes[i] < 0)
+            sums->n_unknown[i]++;
+        else
+            sums->part_bytes[i] = gmd_add_figures(sums->part_bytes[i], breakdown.parts.bytes[i]);
+    }
+}
+
+void gmd_kind_sums_list(const struct gmd_kind_sums *sums, struct gmd_byte_kinds *out)
+{
+    int64_t explained_bytes = 0;
+
+    out->n = 0;
+    for (size_t i = 0; i < GMD_N_PARTS; i++) {
+        if (sums->n_unknown[i] == sums->n_traced)
+            continue;
+        if (sums->part_bytes[i] >= 0)
+            out->items[out->n++] =
+                (struct gmd_byte_kind){gmd_part_name((enum gmd_part)i), sums->part_bytes[i]};
+        explained_bytes = gmd_add_figures(explained_bytes, sums->part_bytes[i]);
+    }
+    if (sums->n_traced > 0 && sums->driver_bytes >= 0 && explained_bytes >= 0)
+        out->items[out->n++] =
+            (struct gmd_byte_kind){"unexplained", sums->driver_bytes - explained_bytes};
+    if (sums->n_untraced > 0 && sums->untraced_bytes >= 0)
+        out->items[out->n++] = (struct gmd_byte_kind){"untraced", sums->untraced_bytes};
+}

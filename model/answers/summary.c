@@ -1,0 +1,144 @@
+/* Ended processes and jobs as rows to keep. The contracts are in ask.h. */
+#include <string.h>
+
+#include "common/array.h"
+#include "common/text.h"
+#include "common/units.h"
+#include "model/answer.h"
+#include "model/jobs/name.h"
+
+#define SUMMARY_MAX_BYTES GMD_MIB
+#define KEY_MEMBER "\"key\":"
+
+/* No process has this user, so it sees what everyone may. */
+static const struct gmd_viewer stranger = {.uid = UINT32_MAX};
+
+/* The source's own offset, as in live answers, unless the wall clock has been set since. */
+static struct gmd_source redate(const struct gmd_source *source, uint64_t unix_offset_ns)
+{
+    struct gmd_source dated = *source;
+    uint64_t step_ns = unix_offset_ns - source->unix_offset_ns;
+
+    if (GMD_MIN(step_ns, 0 - step_ns) >= 2 * GMD_SECOND)
+        dated.unix_offset_ns = unix_offset_ns;
+    return dated;
+}
+
+static int64_t unix_ns(const struct gmd_source *source, uint64_t time_ns)
+{
+    return time_ns ? (int64_t)gmd_source_unix_ns(source, time_ns) : GMD_NO_FIGURE;
+}
+
+/* A live key means nothing after a restart. In a text, the quotes would have been escaped. */
+static void cut_key(struct gmd_buffer *summary)
+{
+    uint8_t *end = summary->data + summary->size_bytes;
+    uint8_t *key = memmem(summary->data, summary->size_bytes, KEY_MEMBER, strlen(KEY_MEMBER));
+    const uint8_t *comma = key ? memchr(key, ',', (size_t)(end - key)) : NULL;
+
+    if (!comma)
+        return;
+    memmove(key, comma + 1, (size_t)(end - comma - 1));
+    summary->size_bytes -= (size_t)(comma + 1 - key);
+}
+
+static int finish(const struct gmd_writer *writer)
+{
+    if (writer->error)
+        gmd_buffer_deinit(writer->out);
+    else
+        cut_key(writer->out);
+    return writer->error;
+}
+
+static int write_process(struct gmd_buffer *out, const struct gmd_proc *proc)
+{
+    static const Gmd__Query query = GMD__QUERY__INIT;
+    static const Gmd__Selector selector = GMD__SELECTOR__INIT;
+    struct gmd_writer writer = {.out = out, .max_bytes = SUMMARY_MAX_BYTES};
+    const struct gmd_question question = {.model = proc->model,
+                                          .query = &query,
+                                          .selector = &selector,
+                                          .viewer = &stranger,
+                                          .writer = &writer};
+
+    gmd_write_process(&question, proc);
+    return finish(&writer);
+}
+
+static int64_t highest_peak(const struct gmd_proc *proc)
+{
+    uint64_t bytes = 0;
+
+    for (size_t i = 0; i < proc->holdings.n; i++) {
+        const struct gmd_book *book = &proc->holdings.items[i]->books[GMD__SPACE__SPACE_DEVICE];
+        bytes = GMD_MAX(bytes, book->account.peak_bytes);
+    }
+    return gmd_proc_has_ledger(proc) ? (int64_t)bytes : GMD_NO_FIGURE;
+}
+
+const struct gmd_proc *gmd_model_get_proc(const struct gmd_model *model, uint32_t key)
+{
+    return gmd_model_find(model, key);
+}
+
+uint32_t gmd_proc_key(const struct gmd_proc *proc)
+{
+    return proc->key;
+}
+
+int gmd_proc_summarize(const struct gmd_proc *proc, uint64_t unix_offset_ns,
+                       struct gmd_summary *out)
+{
+    struct gmd_source source = redate(proc->source, unix_offset_ns);
+    struct gmd_proc dated = *proc;
+
+    dated.source = &source;
+    *out = (struct gmd_summary){
+        .unix_offset_ns = source.unix_offset_ns,
+        .live_key = proc->key,
+        .pid = proc->pid ? proc->pid : GMD_NO_FIGURE,
+        .uid = proc->has_uid ? proc->uid : GMD_NO_FIGURE,
+        .rank = proc->has_rank ? proc->rank : GMD_NO_FIGURE,
+        .start_unix_ns = unix_ns(&source, proc->state.start_ns),
+        .end_unix_ns = unix_ns(&source, proc->state.end_ns),
+        .peak_allocated_bytes = highest_peak(proc),
+        .is_exact = !gmd_proc_incomplete_reason(proc),
+        .n_ooms = proc->n_ooms + proc->state.n_ooms_dropped + proc->state.n_ooms_unreported,
+    };
+    gmd_text_copy(out->command, sizeof(out->command), proc->command ? proc->command : "");
+    gmd_proc_job(proc, out->job);
+    gmd_proc_inner_name(proc, GMD_JOB_CONTAINER, out->inner_container);
+    gmd_proc_inner_name(proc, GMD_JOB_RUN, out->inner_run);
+    return write_process(&out->json, &dated);
+}
+
+int gmd_job_summarize(const struct gmd_job *job, uint64_t unix_offset_ns, struct gmd_summary *out)
+{
+    struct gmd_job_view view;
+    int r = gmd_job_measure(job, 0, 0, &view);
+    if (r < 0)
+        return r;
+
+    struct gmd_source source = redate(job->source, unix_offset_ns);
+    struct gmd_job dated = *job;
+    dated.source = &source;
+    *out = (struct gmd_summary){
+        .unix_offset_ns = source.unix_offset_ns,
+        .is_job = true,
+        .live_key = job->id,
+        .pid = GMD_NO_FIGURE,
+        .uid = job->has_uid ? job->uid : GMD_NO_FIGURE,
+        .rank = GMD_NO_FIGURE,
+        .start_unix_ns = unix_ns(&source, job->start_ns),
+        .end_unix_ns = unix_ns(&source, job->end_ns),
+        .peak_allocated_bytes = view.total.peak_allocated_bytes,
+        .is_exact = !view.inexact_reason[0] && !view.is_provisional,
+    };
+    gmd_text_copy(out->command, sizeof(out->command), job->command ? job->command : "");
+    gmd_text_copy(out->job, sizeof(out->job), job->name);
+
+    struct gmd_writer writer = {.out = &out->json, .max_bytes = SUMMARY_MAX_BYTES};
+    gmd_write_job(&writer, &dated, &view);
+    return finish(&writer);
+}
