@@ -175,3 +175,12 @@ void *gmd_cupti_search(const struct gmd_cupti_hints *hints)
         library = open_in_environment(&current);
     return library ? library : open_on_system(&current);
 }
+
+const char *gmd_own_folder(void)
+{
+    Dl_info info;
+    char *path = dladdr((void *)gmd_own_folder, &info) ? realpath(info.dli_fname, NULL) : NULL;
+    if (path)
+        *strrchr(path, '/') = '\0';
+    return path;
+}

@@ -13,6 +13,9 @@ struct gmd_cupti_hints {
     __attribute__((format(printf, 1, 2))) void (*log)(const char *format, ...);
 };
 
+/* Where the library or program that holds this code is, as new heap text; or NULL. */
+const char *gmd_own_folder(void);
+
 /* Returns a dlopen handle, or NULL. One thread at a time. */
 void *gmd_cupti_search(const struct gmd_cupti_hints *hints);
 

@@ -1,50 +1,26 @@
-add_subdirectory(stacks)
+# What the NVML preload is built on too.
+file(GLOB sources CONFIGURE_DEPENDS base/*.c)
+add_library(gmd_injector_base STATIC ${sources})
+target_link_libraries(gmd_injector_base PUBLIC gmd_proto gmd_cuda)
+add_subdirectory(nvml_preload)
 
-# The part that needs no CUDA, which the unit tests link too.
-add_library(gmd_ledger STATIC dictionary.c host.c ledger/allocations.c ledger/contexts.c
-            ledger/backlog.c ledger/ledger.c ledger/pools.c ledger/spans.c ledger/vmm.c regions/places.c
-            kernels/rows.c kernels/sampling.c
-            regions/scopes.c stream/encode.c)
-target_link_libraries(gmd_ledger PUBLIC gmd_proto Threads::Threads ${CMAKE_DL_LIBS})
-
-add_library(gmd_pace STATIC throttle/busy.c throttle/meter.c throttle/pace.c throttle/stretch.c)
-target_link_libraries(gmd_pace PUBLIC gmd_common)
-
-# What the C API is built from too. Both supply gmd_share_enable and gmd_share_disable.
-add_library(gmd_collector OBJECT counters/callbacks.c counters/collectives.c counters/collector.c
-            counters/filter.c counters/lane.c counters/missed.c counters/nvidia.c counters/session.c
-            counters/sharing.c counters/sharing_calls.c counters/watch.c)
-target_link_libraries(gmd_collector PUBLIC gmd_metrics gmd_cuda_headers Threads::Threads)
-
-# The direct hooks, which a test also tries on real drivers with nothing behind them.
-add_library(gmd_direct_hooks OBJECT hooks/direct.c hooks/slots.c hooks/thunks.c)
-target_link_libraries(gmd_direct_hooks PUBLIC gmd_proto gmd_cuda_headers ${CMAKE_DL_LIBS})
-
-add_library(gpumem SHARED
-    driver.c gpus.c inject.c oom.c prober.c sample.c suspension.c
-    calls/arrays.c calls/async.c calls/call.c calls/churn.c calls/code.c calls/contexts.c
-    calls/dispatch.c calls/launches.c calls/linear.c calls/loads.c calls/overhead.c calls/owner.c
-    calls/seen.c calls/streams.c calls/virtual.c hooks/callbacks.c hooks/hooks.c
-    kernels/functions.c kernels/graphs.c kernels/recording.c
-    kernels/timer.c kernels/totals.c
-    counters/counting.c counters/queue.c
-    cupti/activity.c cupti/activity_buffers.c cupti/activity_queue.c cupti/activity_v2.c
-    cupti/clock.c cupti/launch.c cupti/library.c cupti/open_calls.c cupti/proton.c
-    cupti/redirect.c cupti/share.c cupti/start.c cupti/subscription.c cupti/v1_threads.c
-    calls/admit.c limits/compute.c limits/grant.c limits/terms.c limits/use.c
-    regions/kokkos.c regions/launches.c regions/nvtx.c regions/strings.c
-    stream/hello.c stream/link.c stream/mailbox.c stream/sender.c stream/status.c
-    throttle/throttle.c
-    allocators/torch/bridge.c allocators/torch/figures.c allocators/torch/interpreter.c allocators/torch/python_api.c allocators/torch/tensors.c
-    allocators/torch/torch.c "${CMAKE_CURRENT_BINARY_DIR}/torch_watcher.c")
-add_custom_command(OUTPUT torch_watcher.c
-                   COMMAND "${CMAKE_COMMAND}" "-DOUTPUT=${CMAKE_CURRENT_BINARY_DIR}/torch_watcher.c"
+# All but the entry points, so that tests can link the parts. A new file is picked up.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.c)
+list(FILTER sources EXCLUDE REGEX "^(base/|nvml_preload/|regions/|cupti/shim.c|inject.c)")
+set(watcher "${CMAKE_CURRENT_BINARY_DIR}/allocators/torch/watcher.c")
+add_custom_command(OUTPUT "${watcher}"
+                   COMMAND "${CMAKE_COMMAND}" "-DOUTPUT=${watcher}"
                            -P "${CMAKE_CURRENT_SOURCE_DIR}/allocators/torch/embed.cmake"
                    DEPENDS allocators/torch/embed.cmake allocators/torch/watcher.py VERBATIM)
-target_link_libraries(gpumem PRIVATE gmd_collector gmd_direct_hooks gmd_stacks gmd_ledger gmd_pace)
+add_library(gmd_injector STATIC ${sources} "${watcher}")
+target_link_libraries(gmd_injector PUBLIC gmd_injector_base gmd_collector)
+
+file(GLOB sources CONFIGURE_DEPENDS regions/*.c)
+add_library(gpumem SHARED inject.c ${sources})
+target_link_libraries(gpumem PRIVATE gmd_injector)
 # A thunk's struct of arguments is read as CUDA's struct of the same layout.
+target_compile_options(gmd_injector PRIVATE -fno-strict-aliasing)
 target_compile_options(gpumem PRIVATE -fno-strict-aliasing)
-target_compile_options(gmd_direct_hooks PRIVATE -fno-strict-aliasing)
 # Never unloaded: its threads run, and other libraries' calls lead into it.
 target_link_options(gpumem PRIVATE
     "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map,-z,nodelete,-z,now")
@@ -56,7 +32,8 @@ install(TARGETS gpumem LIBRARY DESTINATION lib)
 include(CheckIPOSupported)
 check_ipo_supported(RESULT has_ipo)
 if(has_ipo AND CMAKE_C_COMPILER_ID STREQUAL "GNU" AND NOT GMD_SANITIZE)
-    set_target_properties(gpumem gmd_direct_hooks gmd_ledger PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+    set_target_properties(gpumem gmd_injector gmd_injector_base
+                          PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
 endif()
 
 # See cupti/proton.h. Each stand-in is linked against only to record CUPTI's soname.

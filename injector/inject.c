@@ -1,6 +1,4 @@
 /* The injector's start, inside cuInit or at the first Kokkos View, and its end, at exit. */
-#include "injector/inject.h"
-
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
@@ -11,21 +9,23 @@
 #include <unistd.h>
 
 #include "injector/allocators/torch/torch.h"
-#include "injector/counters/counting.h"
+#include "injector/base/base.h"
+#include "injector/cupti/activity.h"
 #include "injector/cupti/activity_queue.h"
-#include "injector/cupti/start.h"
+#include "injector/cupti/cupti.h"
 #include "injector/hooks/callbacks.h"
 #include "injector/hooks/hooks.h"
-#include "injector/host.h"
-#include "injector/kernels/recording.h"
+#include "injector/kernels/counting.h"
+#include "injector/kernels/kernels.h"
 #include "injector/kernels/rows.h"
 #include "injector/ledger/ledger.h"
-#include "injector/limits/terms.h"
-#include "injector/prober.h"
-#include "injector/regions/scopes.h"
+#include "injector/ledger/scopes.h"
+#include "injector/limits/limits.h"
+#include "injector/prober/prober.h"
+#include "injector/regions/regions.h"
 #include "injector/stacks/stacks.h"
 #include "injector/stream/hello.h"
-#include "injector/stream/sender.h"
+#include "injector/stream/stream.h"
 #include "injector/throttle/throttle.h"
 
 /*
@@ -34,13 +34,17 @@
  */
 #define EXIT_BUDGET_NS (850 * GMD_MS)
 #define EXIT_CUPTI_BUDGET_NS (600 * GMD_MS)
-#define EXIT_TORCH_BUDGET_MS 100U
+#define EXIT_ALLOCATORS_BUDGET_NS (100 * GMD_MS)
 
 enum stage {
     NOT_STARTED,
     WITHOUT_CUDA, /* It reports host Views. */
     INHERITED,    /* A child of such a process: it has a ledger, and reports once it allocates. */
     FINAL,        /* CUDA has started, here or before a fork, or we stay out for good. */
+};
+
+static const struct gmd_allocator *const allocators[GMD_N_ALLOCATORS] = {
+    [GMD_ALLOCATOR_TORCH] = &gmd_torch_allocator,
 };
 
 static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -68,7 +72,7 @@ static void on_exit_begun(int status, void *unused)
 
     int saved_errno = errno;
     uint64_t start_ns = gmd_now_ns();
-    gmd_torch_stop(EXIT_TORCH_BUDGET_MS);
+    gmd_allocators_stop(start_ns + EXIT_ALLOCATORS_BUDGET_NS);
     gmd_host.is_exiting = true;
     if (!gmd_prober_stop(start_ns + EXIT_CUPTI_BUDGET_NS))
         gmd_activity_queue_mark_incomplete("CUPTI did not hand over its last records in time");
@@ -151,7 +155,7 @@ static const char *attach(void)
     if (gmd_host.stacks)
         gmd_stacks_init();
     gmd_recording_init();
-    gmd_throttle_steer();
+    gmd_throttle_steer(gmd_activity_is_on());
     int r = gmd_prober_start();
     if (r < 0) {
         snprintf(reason, sizeof(reason), "tracing could not start (%s)", strerror(-r));
@@ -163,10 +167,11 @@ static const char *attach(void)
 static void prepare(void)
 {
     gmd_host_init();
+    gmd_allocators_init(allocators);
     may_start =
         !gmd_host.disabled && pthread_atfork(on_fork_begun, on_fork_done, on_fork_child) == 0;
     if (may_start)
-        gmd_terms_init();
+        gmd_limits_init();
 }
 
 /* Returns true with start_lock held, or false if there is nothing to start. */
@@ -187,7 +192,7 @@ static void start_reporting(const char *untraced_reason)
     gmd_hello_init(untraced_reason);
     int r = gmd_sender_start(untraced_reason == NULL);
     if (r < 0)
-        gmd_log("nothing will be sent: %s", strerror(-r));
+        gmd_job_log("nothing will be sent: %s", strerror(-r));
     has_ledger = untraced_reason == NULL;
     traced_pid = getpid();
 }
@@ -202,8 +207,8 @@ static void start_with_cuda(enum stage before)
     gmd_activity_queue_set_state(GMD__KERNEL_STATE__KERNEL_STATE_OFF);
     const char *untraced_reason = attach();
     if (untraced_reason) {
-        gmd_log("not tracing: %s", untraced_reason);
-        gmd_terms_give_up(untraced_reason);
+        gmd_job_log("not tracing: %s", untraced_reason);
+        gmd_limits_give_up(untraced_reason);
         gmd_counting_give_up(untraced_reason);
         gmd_rows_keep(false);
     }
@@ -214,7 +219,7 @@ static void start_with_cuda(enum stage before)
     if (before != WITHOUT_CUDA)
         start_reporting(untraced_reason);
     if (!untraced_reason)
-        gmd_torch_start();
+        gmd_allocators_start();
     on_exit(on_exit_begun, NULL);
     dlerror(); /* Our failed look-ups are not the job's. */
 }
@@ -241,19 +246,49 @@ static void start_without_cuda(void)
     stage = WITHOUT_CUDA;
 }
 
-bool gmd_inject_has_ledger(void)
+/* The child of a fork may only if CUDA had not started. */
+static bool may_use_ledger(void)
 {
     return has_ledger && (stage == INHERITED || gmd_host_is_claimed());
 }
 
-bool gmd_inject_start_without_cuda(void)
+/* Starts reporting, unless that has begun, and loads nothing. */
+static bool start_for_host_view(void)
 {
     if (stage != WITHOUT_CUDA && begin_start()) {
         if (stage == NOT_STARTED || stage == INHERITED)
             start_without_cuda();
         pthread_mutex_unlock(&start_lock);
     }
-    return gmd_inject_has_ledger();
+    return may_use_ledger();
+}
+
+/* Kokkos looks these two up. */
+typedef void view_fn(struct gmd_kokkos_space space, const char *label, const void *address,
+                     uint64_t bytes);
+__attribute__((visibility("default"))) view_fn kokkosp_allocate_data, kokkosp_deallocate_data;
+
+void kokkosp_allocate_data(struct gmd_kokkos_space space, const char *label, const void *address,
+                           uint64_t bytes)
+{
+    int saved_errno = errno;
+    bool is_host = gmd_kokkos_is_host(&space);
+
+    label = label ? label : "";
+    if (is_host && bytes > 0 && address && start_for_host_view())
+        gmd_kokkos_add_host_view(label, address, bytes);
+    else if (!is_host && may_use_ledger())
+        gmd_kokkos_label_view(label, address, bytes);
+    errno = saved_errno;
+}
+
+void kokkosp_deallocate_data(struct gmd_kokkos_space space, const char *label, const void *address,
+                             uint64_t bytes)
+{
+    (void)label;
+    (void)bytes;
+    if (gmd_kokkos_is_host(&space) && may_use_ledger())
+        gmd_kokkos_remove_host_view(address);
 }
 
 /* The driver looks this up in the library that CUDA_INJECTION64_PATH names. */

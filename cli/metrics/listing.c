@@ -8,7 +8,7 @@
 
 #include "cli/base/message.h"
 #include "counters/metrics/derived.h"
-#include "counters/metrics/plan.h"
+#include "counters/metrics/metrics.h"
 
 static const char *const kinds[GMD_N_METRIC_TYPES] = {"counter", "ratio", "throughput"};
 

@@ -14,7 +14,7 @@
 #include "cli/metrics/chips.h"
 #include "common/array.h"
 #include "common/clock.h"
-#include "counters/metrics/plan.h"
+#include "counters/metrics/metrics.h"
 
 enum setting {
     METRICS,

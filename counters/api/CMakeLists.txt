@@ -1,6 +1,5 @@
 # libgpumem-counters.so, the C API. Like the injector, it needs only glibc.
-add_library(gpumem-counters SHARED counters.c subscription.c totals.c ../../injector/cupti/launch.c
-            ../../injector/cupti/library.c ../../injector/driver.c ../../injector/host.c)
+add_library(gpumem-counters SHARED counters.c subscription.c totals.c)
 target_link_libraries(gpumem-counters PRIVATE gmd_collector)
 target_include_directories(gpumem-counters PUBLIC
     "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:include>")

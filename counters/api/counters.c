@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "counters/api/subscription.h"
+#include "counters/api/api.h"
 #include "counters/api/totals.h"
-#include "injector/counters/collector.h"
+#include "counters/collector/collector.h"
 
 struct gpumem_counters {
     struct gmd_collector collector; /* First, so that its hooks can find the rest. */
@@ -64,7 +64,7 @@ static int init(struct gpumem_counters *counters, const char *kernel)
         return r;
 
     pthread_mutex_lock(&lock);
-    gmd_subscription_hold(&counters->collector.nvidia);
+    gmd_subscription_hold(&counters->collector.api);
     counters->has_hold = true;
     pthread_mutex_unlock(&lock);
     return 0;
@@ -115,7 +115,7 @@ static int start_alone(struct gpumem_counters *counters)
 {
     if (is_any_started)
         return GMD_FAIL(&last_error, -EALREADY, "counters are started already; stop those first");
-    int r = gmd_subscription_open(&counters->collector.nvidia, &last_error);
+    int r = gmd_subscription_open(&counters->collector.api, &last_error);
     if (r < 0)
         return r;
 

@@ -1,14 +1,14 @@
-#include "counters/api/subscription.h"
+#include "counters/api/api.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdlib.h>
 
-#include "injector/counters/collector.h"
-#include "injector/counters/sharing.h"
-#include "injector/counters/watch.h"
-#include "injector/cupti/share.h"
-#include "injector/host.h"
+#include "common/cupti_search.h"
+#include "common/job_log.h"
+#include "counters/collector/collector.h"
+#include "counters/collector/sharing.h"
+#include "counters/collector/watch.h"
 
 /* It gives no records by itself. */
 #define IDLE_KIND CUPTI_ACTIVITY_KIND_EXTERNAL_CORRELATION
@@ -17,9 +17,20 @@ static CUpti_SubscriberHandle subscriber; /* NULL while there is none. */
 static size_t n_holds;
 static bool has_paused_injector;
 
+static CUptiResult enable_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id)
+{
+    return gmd_cupti.cuptiEnableCallback(1, subscriber, domain, id);
+}
+
+static void disable_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id)
+{
+    gmd_cupti.cuptiEnableCallback(0, subscriber, domain, id);
+}
+
 int gmd_subscription_load(struct gmd_error *error)
 {
     static bool is_loaded;
+    static const char *own_folder;
     if (is_loaded)
         return 0;
 
@@ -34,11 +45,14 @@ int gmd_subscription_load(struct gmd_error *error)
         return GMD_FAIL(error, -ENODEV,
                         "cuInit failed with error %d; see whether nvidia-smi shows a GPU", result);
 
-    gmd_host_init();
+    gmd_job_log_init();
+    gmd_cupti.enable_callback = enable_callback;
+    gmd_cupti.disable_callback = disable_callback;
     const char *missing = gmd_driver_init();
     if (missing)
         return GMD_FAIL(error, -ENOSYS, "the driver lacks %s; CUDA 12 or later is needed", missing);
-    const char *refusal = gmd_cupti_init();
+    own_folder = own_folder ? own_folder : gmd_own_folder();
+    const char *refusal = gmd_cupti_init(own_folder);
     is_loaded = refusal == NULL;
     return is_loaded ? 0 : GMD_FAIL(error, -ENOSYS, "%s", refusal);
 }
@@ -52,16 +66,6 @@ static void dispatch(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId
     if (!gmd_collector_hear(domain, id, data) && domain == CUPTI_CB_DOMAIN_DRIVER_API)
         gmd_launch_dispatch(id, data);
     errno = saved_errno;
-}
-
-CUptiResult gmd_share_enable(CUpti_CallbackDomain domain, CUpti_CallbackId id)
-{
-    return gmd_cupti.cuptiEnableCallback(1, subscriber, domain, id);
-}
-
-void gmd_share_disable(CUpti_CallbackDomain domain, CUpti_CallbackId id)
-{
-    gmd_cupti.cuptiEnableCallback(0, subscriber, domain, id);
 }
 
 /* Only an injector replaces CUPTI's functions. */
@@ -80,7 +84,7 @@ static void unsubscribe(void)
     subscriber = NULL;
 }
 
-static CUptiResult subscribe(const struct gmd_nvidia *nvidia)
+static CUptiResult subscribe(const struct gmd_profiler_api *api)
 {
     if (subscriber)
         return CUPTI_SUCCESS;
@@ -90,7 +94,7 @@ static CUptiResult subscribe(const struct gmd_nvidia *nvidia)
     if (result != CUPTI_SUCCESS)
         return result;
     subscriber = handle;
-    result = gmd_watch_enable(nvidia);
+    result = gmd_watch_enable(api);
     if (result == CUPTI_SUCCESS)
         gmd_sharing_begin_late();
     else
@@ -98,10 +102,10 @@ static CUptiResult subscribe(const struct gmd_nvidia *nvidia)
     return result;
 }
 
-void gmd_subscription_hold(const struct gmd_nvidia *nvidia)
+void gmd_subscription_hold(const struct gmd_profiler_api *api)
 {
     n_holds++;
-    if (subscribe(nvidia) != CUPTI_SUCCESS)
+    if (subscribe(api) != CUPTI_SUCCESS)
         gmd_cupti.cuptiGetLastError(); /* The other profiler would take it for its own. */
 }
 
@@ -111,11 +115,11 @@ void gmd_subscription_release(void)
         unsubscribe();
 }
 
-int gmd_subscription_open(const struct gmd_nvidia *nvidia, struct gmd_error *error)
+int gmd_subscription_open(const struct gmd_profiler_api *api, struct gmd_error *error)
 {
-    CUptiResult result = subscribe(nvidia);
+    CUptiResult result = subscribe(api);
     if (result != CUPTI_SUCCESS)
-        return gmd_nvidia_explain(result, "subscribe", error);
+        return gmd_profiler_api_explain(result, "subscribe", error);
 
     /* Its kernel records would be counted too. They pause while a guest has any kind on. */
     has_paused_injector = is_guest() && gmd_cupti.cuptiActivityEnable(IDLE_KIND) == CUPTI_SUCCESS;

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "common/array.h"
-#include "injector/counters/filter.h"
+#include "counters/collector/filter.h"
 
 static struct gmd_kernel_total *add_kernel(struct gmd_kernel_totals *totals, const char *symbol,
                                            size_t n_metrics)

@@ -1,9 +1,9 @@
 /* The values of each kernel, added up over its launches. Its user does the locking. */
-#ifndef GMD_API_TOTALS_H
-#define GMD_API_TOTALS_H
+#ifndef GMD_COUNTERS_API_TOTALS_H
+#define GMD_COUNTERS_API_TOTALS_H
 
 #include "common/map.h"
-#include "counters/metrics/plan.h"
+#include "counters/metrics/metrics.h"
 
 struct gmd_kernel_total {
     char *name;

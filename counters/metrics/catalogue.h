@@ -1,6 +1,6 @@
 /* The metrics of one chip, through CUPTI's host API, which needs no GPU. */
-#ifndef GMD_METRICS_CATALOGUE_H
-#define GMD_METRICS_CATALOGUE_H
+#ifndef GMD_COUNTERS_METRICS_CATALOGUE_H
+#define GMD_COUNTERS_METRICS_CATALOGUE_H
 
 #include <stdbool.h>
 

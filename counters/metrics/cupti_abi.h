@@ -2,8 +2,8 @@
  * The parameters of CUPTI's host API. Its own header is for C++ only, and is missing before CUDA
  * 12.6. Each struct is passed with size_bytes set to the end of its last field.
  */
-#ifndef GMD_METRICS_CUPTI_ABI_H
-#define GMD_METRICS_CUPTI_ABI_H
+#ifndef GMD_COUNTERS_METRICS_CUPTI_ABI_H
+#define GMD_COUNTERS_METRICS_CUPTI_ABI_H
 
 #include <stddef.h>
 #include <stdint.h>

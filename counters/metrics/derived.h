@@ -1,6 +1,6 @@
 /* The names that CUPTI does not have: nvprof's, a few of our own, and presets. */
-#ifndef GMD_METRICS_DERIVED_H
-#define GMD_METRICS_DERIVED_H
+#ifndef GMD_COUNTERS_METRICS_DERIVED_H
+#define GMD_COUNTERS_METRICS_DERIVED_H
 
 #include <stddef.h>
 

@@ -1,6 +1,6 @@
 /* CUPTI's own names, such as dram__bytes_read.sum.per_second, and how their values add up. */
-#ifndef GMD_METRICS_NATIVE_H
-#define GMD_METRICS_NATIVE_H
+#ifndef GMD_COUNTERS_METRICS_NATIVE_H
+#define GMD_COUNTERS_METRICS_NATIVE_H
 
 #include "counters/metrics/catalogue.h"
 #include "counters/metrics/value.h"

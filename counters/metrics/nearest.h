@@ -1,6 +1,6 @@
 /* What to say about a name that is no metric. */
-#ifndef GMD_METRICS_NEAREST_H
-#define GMD_METRICS_NEAREST_H
+#ifndef GMD_COUNTERS_METRICS_NEAREST_H
+#define GMD_COUNTERS_METRICS_NEAREST_H
 
 #include "counters/metrics/catalogue.h"
 

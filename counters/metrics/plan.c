@@ -1,4 +1,4 @@
-#include "counters/metrics/plan.h"
+#include "counters/metrics/metrics.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -2,8 +2,8 @@
  * A metric's value for one launch or many. A ratio keeps its two sides apart, so that launches add
  * up to the ratio of the whole and not to a mean of ratios.
  */
-#ifndef GMD_METRICS_VALUE_H
-#define GMD_METRICS_VALUE_H
+#ifndef GMD_COUNTERS_METRICS_VALUE_H
+#define GMD_COUNTERS_METRICS_VALUE_H
 
 #include <math.h>
 

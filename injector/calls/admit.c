@@ -3,16 +3,16 @@
 #include "common/array.h"
 #include "common/limit_settings.h"
 #include "common/units.h"
-#include "injector/calls/owner.h"
-#include "injector/calls/streams.h"
-#include "injector/gpus.h"
-#include "injector/host.h"
+#include "injector/base/base.h"
+#include "injector/base/gpus.h"
+#include "injector/base/mailbox.h"
 #include "injector/ledger/pools.h"
 #include "injector/limits/grant.h"
-#include "injector/limits/terms.h"
+#include "injector/limits/limits.h"
 #include "injector/limits/use.h"
-#include "injector/sample.h"
-#include "injector/stream/mailbox.h"
+#include "injector/queries/owner.h"
+#include "injector/queries/queries.h"
+#include "injector/queries/streams.h"
 #include "proto/limits.h"
 
 /* More than any GPU has, and safe to add up. */
@@ -33,7 +33,7 @@ static uint64_t round_up(uint64_t bytes, uint64_t step)
 static uint64_t limit_bytes_of(int ordinal)
 {
     gmd_ledger_lock();
-    uint64_t bytes = gmd_terms_allowance(ordinal).limit_bytes;
+    uint64_t bytes = gmd_limits_effective(ordinal).limit_bytes;
     gmd_ledger_unlock();
     return bytes;
 }
@@ -49,7 +49,7 @@ static bool is_bounded(struct gmd_call *call, uint32_t gpu, uint64_t bytes)
 {
     if (gpu == 0 || bytes == 0 || !gmd_call_first_pointer(call))
         return false;
-    if (gmd_terms_are_broken()) {
+    if (gmd_limits_are_broken()) {
         refuse(call, gpu);
         return false;
     }
@@ -183,12 +183,12 @@ void gmd_admit_settle(struct gmd_call *call)
 static void after_memory_info(struct gmd_call *call)
 {
     const cuMemGetInfo_v2_params *params = call->params;
-    if (!gmd_terms_has_memory_limit() || call->result != CUDA_SUCCESS)
+    if (!gmd_limits_has_memory() || call->result != CUDA_SUCCESS)
         return;
 
     uint32_t gpu = gmd_current_owner().gpu;
     uint64_t limit_bytes = gpu ? limit_bytes_of(gmd_gpus_get(gpu)->ordinal) : 0;
-    if (params->free && gmd_terms_are_broken())
+    if (params->free && gmd_limits_are_broken())
         *params->free = 0;
     if (limit_bytes == 0)
         return;
@@ -216,7 +216,7 @@ static void after_total_memory(struct gmd_call *call)
         Gmd__Measure nothing = GMD__MEASURE__INIT;
         gmd_mailbox_ask(&GMD_REPORT(MEASURE, measure, &nothing), &nothing.id);
     }
-    if (gmd_terms_has_memory_limit() && call->result == CUDA_SUCCESS)
+    if (gmd_limits_has_memory() && call->result == CUDA_SUCCESS)
         *params->bytes = gmd_lower_limit(*params->bytes, limit_bytes_of(params->dev));
 }
 

@@ -1,6 +1,6 @@
 /* Holds calls to the memory limit. Each call that it may refuse takes its result pointer first. */
-#ifndef GMD_ADMIT_H
-#define GMD_ADMIT_H
+#ifndef GMD_INJECTOR_CALLS_ADMIT_H
+#define GMD_INJECTOR_CALLS_ADMIT_H
 
 #include "injector/calls/call.h"
 

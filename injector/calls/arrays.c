@@ -2,7 +2,7 @@
 #include "common/array.h"
 #include "injector/calls/admit.h"
 #include "injector/calls/call.h"
-#include "injector/calls/owner.h"
+#include "injector/queries/owner.h"
 
 /* Ranges of CUarray_format, by number, as older headers lack the newer names. */
 static const struct format {

@@ -4,14 +4,14 @@
  */
 #include <stdatomic.h>
 
+#include "injector/base/gpus.h"
 #include "injector/calls/admit.h"
 #include "injector/calls/call.h"
-#include "injector/calls/owner.h"
-#include "injector/calls/streams.h"
-#include "injector/gpus.h"
 #include "injector/ledger/backlog.h"
 #include "injector/ledger/pools.h"
-#include "injector/oom.h"
+#include "injector/queries/oom.h"
+#include "injector/queries/owner.h"
+#include "injector/queries/streams.h"
 #include "injector/stacks/stacks.h"
 #include "proto/limits.h"
 

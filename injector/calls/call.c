@@ -2,20 +2,11 @@
 
 #include <string.h>
 
-#include "injector/calls/owner.h"
+#include "injector/base/gpus.h"
 #include "injector/calls/seen.h"
-#include "injector/gpus.h"
-#include "injector/oom.h"
+#include "injector/queries/oom.h"
+#include "injector/queries/owner.h"
 #include "injector/stacks/stacks.h"
-
-/* CUmemLocationType by number, as older headers lack most of its names. */
-enum {
-    LOCATION_DEVICE = 1,
-    LOCATION_HOST = 2,
-    LOCATION_HOST_NUMA = 3,
-    LOCATION_HOST_NUMA_CURRENT = 4,
-    LOCATION_LOCALITY_DOMAIN = 6, /* Part of a GPU, whose ordinal is the low byte of the id. */
-};
 
 void *gmd_call_first_pointer(const struct gmd_call *call)
 {
@@ -33,7 +24,7 @@ void gmd_call_measure_first_use(struct gmd_call *call, uint64_t key, CUcontext c
     gmd_load_begin(&call->load, context, is_code);
 }
 
-void gmd_call_allocate(const struct gmd_call *call, enum gmd_table table, Gmd__Kind kind,
+void gmd_call_allocate(const struct gmd_call *call, enum gmd_ledger_table table, Gmd__Kind kind,
                        uint64_t key, uint64_t bytes)
 {
     if (!gmd_call_asked_for_memory(call) || bytes == 0)
@@ -56,16 +47,8 @@ void gmd_call_allocate(const struct gmd_call *call, enum gmd_table table, Gmd__K
 
 struct gmd_site gmd_call_locate(const CUmemLocation *location, Gmd__Kind kind_on_device)
 {
-    switch ((unsigned)location->type) {
-    case LOCATION_DEVICE:
-        return (struct gmd_site){gmd_gpus_id(location->id), kind_on_device};
-    case LOCATION_LOCALITY_DOMAIN:
-        return (struct gmd_site){gmd_gpus_id(location->id & 0xff), kind_on_device};
-    case LOCATION_HOST:
-    case LOCATION_HOST_NUMA:
-    case LOCATION_HOST_NUMA_CURRENT:
+    int device = gmd_location_device(*location);
+    if (device == GMD_NO_DEVICE)
         return (struct gmd_site){0, GMD__KIND__KIND_PINNED};
-    default:
-        return (struct gmd_site){0, kind_on_device};
-    }
+    return (struct gmd_site){gmd_gpus_id(device), kind_on_device};
 }

@@ -1,16 +1,16 @@
 /* One traced driver call, as its handler sees it. That runs on the job's thread with no lock held.
  */
-#ifndef GMD_CALL_H
-#define GMD_CALL_H
+#ifndef GMD_INJECTOR_CALLS_CALL_H
+#define GMD_INJECTOR_CALLS_CALL_H
 
 #include <cupti.h> /* Only for its struct of each call's arguments. */
 
+#include "cuda/cuda.h"
 #include "injector/calls/loads.h"
-#include "injector/driver.h"
 #include "injector/kernels/timer.h"
 #include "injector/ledger/allocations.h"
 #include "injector/ledger/contexts.h"
-#include "injector/oom.h"
+#include "injector/queries/oom.h"
 
 enum gmd_call_id {
 #define CALL(name, ...) GMD_CALL_##name,
@@ -38,7 +38,7 @@ struct gmd_call {
     CUresult result;    /* At the exit only. */
     bool is_per_thread; /* A NULL stream is the thread's own. */
     bool *is_in_handler;
-    uint32_t churned_gpu;
+    uint32_t changed_gpu;
     struct gmd_admission admission;
     struct gmd_oom_cause cause; /* Of an out-of-memory error. */
     struct gmd_load load;
@@ -77,12 +77,12 @@ struct gmd_call {
 typedef void gmd_handler_fn(struct gmd_call *call);
 
 enum {
-    GMD_CHANGES = 1,  /* What the driver holds, other than through a pool. */
-    GMD_CHURNS = 2,   /* By allocating or freeing; see churn.h. */
-    GMD_LOCAL = 4,    /* On the current context's GPU and no other. */
-    GMD_DESTROYS = 8, /* Perhaps a context or a pool. */
-    GMD_ALLOCATES = GMD_CHANGES | GMD_CHURNS | GMD_LOCAL,
-    GMD_FREES = GMD_CHANGES | GMD_CHURNS,
+    GMD_CHANGES = 1,            /* What the driver holds, other than through a pool. */
+    GMD_ALLOCATES_OR_FREES = 2, /* See alloc_generation.h. */
+    GMD_LOCAL = 4,              /* On the current context's GPU and no other. */
+    GMD_DESTROYS = 8,           /* Perhaps a context or a pool. */
+    GMD_ALLOCATES = GMD_CHANGES | GMD_ALLOCATES_OR_FREES | GMD_LOCAL,
+    GMD_FREES = GMD_CHANGES | GMD_ALLOCATES_OR_FREES,
 };
 
 /* What is done around a call. Any of the functions may be NULL. */
@@ -124,7 +124,7 @@ static inline bool gmd_call_asked_for_memory(const struct gmd_call *call)
 }
 
 /* Enters memory that the current context owns under key, or reports the failure to get it. */
-void gmd_call_allocate(const struct gmd_call *call, enum gmd_table table, Gmd__Kind kind,
+void gmd_call_allocate(const struct gmd_call *call, enum gmd_ledger_table table, Gmd__Kind kind,
                        uint64_t key, uint64_t bytes);
 
 /*

@@ -6,9 +6,9 @@
 
 #include "common/map.h"
 #include "injector/calls/call.h"
-#include "injector/calls/owner.h"
 #include "injector/calls/seen.h"
 #include "injector/kernels/functions.h"
+#include "injector/queries/owner.h"
 
 static void before_load(struct gmd_call *call)
 {

@@ -3,16 +3,15 @@
 #include <pthread.h>
 
 #include "common/array.h"
+#include "injector/base/base.h"
+#include "injector/base/gpus.h"
 #include "injector/calls/call.h"
-#include "injector/calls/overhead.h"
 #include "injector/calls/seen.h"
-#include "injector/gpus.h"
-#include "injector/host.h"
 #include "injector/kernels/functions.h"
-#include "injector/limits/terms.h"
-#include "injector/oom.h"
-#include "injector/prober.h"
-#include "injector/sample.h"
+#include "injector/limits/limits.h"
+#include "injector/queries/oom.h"
+#include "injector/queries/overhead.h"
+#include "injector/queries/queries.h"
 #include "injector/stacks/stacks.h"
 #include "proto/limits.h"
 
@@ -186,8 +185,9 @@ static void add_made(const struct gmd_call *call, uint32_t gpu)
         set_size(id, primary ? 0 : bytes);
         gmd_loads_note_reading(gpu, call->context.state, call->context.overhead_bytes + bytes);
     }
-    if (gmd_terms_has_memory_limit())
-        gmd_prober_wake(); /* The job's other processes must not draw on these bytes. */
+    if (gmd_limits_has_memory())
+        gmd_wakeup_signal(
+            &gmd_prober_wakeup); /* The job's other processes must not use these bytes. */
 }
 
 static void after_create(struct gmd_call *call)

@@ -1,14 +1,14 @@
-#include "injector/calls/dispatch.h"
+#include "injector/calls/calls.h"
 
 #include <errno.h>
 
+#include "injector/base/base.h"
 #include "injector/calls/admit.h"
-#include "injector/calls/churn.h"
-#include "injector/calls/owner.h"
 #include "injector/calls/seen.h"
-#include "injector/host.h"
-#include "injector/limits/terms.h"
-#include "injector/sample.h"
+#include "injector/limits/limits.h"
+#include "injector/queries/alloc_generation.h"
+#include "injector/queries/owner.h"
+#include "injector/queries/queries.h"
 
 static const char *const names[] = {
 #define CALL(name, ...) #name,
@@ -39,8 +39,9 @@ const char *gmd_call_name(enum gmd_call_id id)
 static void begin_change(struct gmd_call *call, unsigned flags)
 {
     gmd_sample_begin_change();
-    if (flags & GMD_CHURNS)
-        call->churned_gpu = gmd_churn_begin(flags & GMD_LOCAL ? gmd_current_context() : NULL);
+    if (flags & GMD_ALLOCATES_OR_FREES)
+        call->changed_gpu =
+            gmd_alloc_generation_begin(flags & GMD_LOCAL ? gmd_current_context() : NULL);
     if (flags & GMD_DESTROYS)
         gmd_sample_begin_destruction();
 }
@@ -49,8 +50,8 @@ static void end_change(const struct gmd_call *call, unsigned flags)
 {
     if (flags & GMD_DESTROYS)
         gmd_sample_end_destruction();
-    if (flags & GMD_CHURNS)
-        gmd_churn_end(call->churned_gpu);
+    if (flags & GMD_ALLOCATES_OR_FREES)
+        gmd_alloc_generation_end(call->changed_gpu);
     gmd_sample_end_change();
 }
 
@@ -80,7 +81,7 @@ gmd_call_enter(struct gmd_call *call, enum gmd_call_id id, const void *params)
     call->first_use = 0;
 
     /* Before the change begins, so that it can take steady samples. */
-    if (handler->admit && gmd_terms_has_memory_limit())
+    if (handler->admit && gmd_limits_has_memory())
         handler->admit(call);
     if (handler->flags & GMD_CHANGES)
         begin_change(call, handler->flags);

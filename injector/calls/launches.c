@@ -1,12 +1,12 @@
 /* Kernel and graph launches. One that was seen before costs a look-up and an increment. */
 #include "injector/calls/call.h"
-#include "injector/calls/owner.h"
 #include "injector/calls/seen.h"
-#include "injector/calls/streams.h"
 #include "injector/kernels/functions.h"
 #include "injector/kernels/graphs.h"
 #include "injector/kernels/rows.h"
-#include "injector/regions/scopes.h"
+#include "injector/ledger/scopes.h"
+#include "injector/queries/owner.h"
+#include "injector/queries/streams.h"
 
 enum {
     PLAIN, /* A cooperative launch's arguments start the same way. */

@@ -3,9 +3,9 @@
 
 #include "injector/calls/admit.h"
 #include "injector/calls/call.h"
-#include "injector/calls/owner.h"
 #include "injector/ledger/backlog.h"
-#include "injector/limits/terms.h"
+#include "injector/limits/limits.h"
+#include "injector/queries/owner.h"
 
 #define PITCH_ALIGNMENT_BYTES 512U
 
@@ -91,14 +91,14 @@ static void before_free(struct gmd_call *call)
     /* Every call that frees takes the address or handle first. */
     memcpy(&call->free.key, call->params, sizeof(call->free.key));
     call->free.is_in_backlog = call->handler == &gmd_handler_free_async &&
-                               !gmd_terms_has_memory_limit() && gmd_backlog_free(call->free.key);
+                               !gmd_limits_has_memory() && gmd_backlog_free(call->free.key);
     if (call->free.is_in_backlog)
         return;
 
     gmd_ledger_lock();
     call->free.was_known =
         gmd_allocations_remove(call->handler->variant, call->free.key, &call->free.allocation);
-    if (call->free.was_known && gmd_terms_has_memory_limit())
+    if (call->free.was_known && gmd_limits_has_memory())
         gmd_admit_free(call, &call->free.allocation);
     gmd_ledger_unlock();
 }

@@ -10,14 +10,14 @@
 #include <string.h>
 
 #include "common/array.h"
-#include "injector/calls/overhead.h"
-#include "injector/calls/owner.h"
-#include "injector/gpus.h"
-#include "injector/host.h"
+#include "injector/base/base.h"
+#include "injector/base/gpus.h"
+#include "injector/base/mailbox.h"
 #include "injector/ledger/contexts.h"
 #include "injector/limits/use.h"
-#include "injector/sample.h"
-#include "injector/stream/mailbox.h"
+#include "injector/queries/overhead.h"
+#include "injector/queries/owner.h"
+#include "injector/queries/queries.h"
 #include "proto/limits.h"
 
 /*
@@ -37,7 +37,7 @@
 struct reading {
     uint64_t state; /* 0 if there is none. */
     int64_t bytes;
-    int64_t gauge; /* -1 if it is not known. */
+    int64_t fingerprint; /* -1 if it is not known. */
     uint64_t time_ns;
 };
 
@@ -48,7 +48,7 @@ static pthread_mutex_t locks[GMD_GPUS_MAX + 1] = {[0 ... GMD_GPUS_MAX] = PTHREAD
 
 static struct gpu_loads {
     struct reading last;
-    uint32_t context; /* Whose loads are still to be booked, or 0. */
+    uint32_t context; /* Whose loads are still to be entered, or 0. */
     bool is_code;
     unsigned n_under_way;
     uint64_t ended_ns; /* Of the last one. */
@@ -69,15 +69,16 @@ static uint64_t state_of(uint32_t gpu)
     return gmd_overhead_state(gmd_gpus_get(gpu)->ordinal);
 }
 
-/* last, if it is given, spares it the daemon when the gauge has not moved. */
+/* last, if it is given, spares it the daemon when the fingerprint has not moved. */
 static struct reading take_reading(uint32_t gpu, const struct reading *last, uint64_t patience_ns)
 {
     struct reading reading = {
-        .state = gmd_mailbox_is_heard() ? state_of(gpu) : 0, .bytes = -1, .gauge = -1};
+        .state = gmd_mailbox_is_heard() ? state_of(gpu) : 0, .bytes = -1, .fingerprint = -1};
 
     if (reading.state && last && gmd_current_owner().gpu == gpu)
-        reading.gauge = gmd_overhead_gauge(gpu);
-    if (last && reading.gauge >= 0 && reading.gauge == last->gauge && reading.state == last->state)
+        reading.fingerprint = gmd_overhead_fingerprint(gpu);
+    if (last && reading.fingerprint >= 0 && reading.fingerprint == last->fingerprint &&
+        reading.state == last->state)
         reading.bytes = last->bytes;
     else if (reading.state)
         reading.bytes = gmd_overhead_read(gpu, gmd_now_ns() + patience_ns);
@@ -104,7 +105,7 @@ static void trim(uint32_t gpu, bool is_code, int64_t bytes)
 }
 
 /* With is_last, no load has begun since the reading did, and none is under way. */
-static void book(uint32_t gpu, struct reading reading, bool is_last)
+static void enter(uint32_t gpu, struct reading reading, bool is_last)
 {
     struct gpu_loads *loads = &loads_by_gpu[gpu];
 
@@ -132,7 +133,7 @@ static bool renew(uint32_t gpu, uint64_t patience_ns)
 
     forgiven_ns = GMD_MAX(forgiven_ns, start_ns) + (reading.time_ns - start_ns) * TIME_SHARE;
     if (reading.state)
-        book(gpu, reading, loads->n_under_way == 0);
+        enter(gpu, reading, loads->n_under_way == 0);
     return reading.state != 0;
 }
 
@@ -202,7 +203,8 @@ void gmd_load_end(const struct gmd_load *load)
 void gmd_loads_note_reading(uint32_t gpu, uint64_t state, int64_t bytes)
 {
     pthread_mutex_lock(&locks[gpu]);
-    book(gpu, (struct reading){state, bytes, -1, gmd_now_ns()}, loads_by_gpu[gpu].n_under_way == 0);
+    enter(gpu, (struct reading){state, bytes, -1, gmd_now_ns()},
+          loads_by_gpu[gpu].n_under_way == 0);
     pthread_mutex_unlock(&locks[gpu]);
 }
 
@@ -235,10 +237,10 @@ static void settle(uint32_t gpu)
     pthread_mutex_lock(&locks[gpu]);
     bool is_undisturbed = loads->n_events == before.n_events;
     if (reading.state && loads->context && loads->last.time_ns == before.last.time_ns) {
-        book(gpu, reading, is_undisturbed);
+        enter(gpu, reading, is_undisturbed);
     } else if (reading.state && is_undisturbed) {
         trim(gpu, has_lost_code, reading.bytes);
-        book(gpu, reading, true);
+        enter(gpu, reading, true);
     }
     /* One try is all, or a GPU that has no context left would be read for ever. */
     if (is_undisturbed)

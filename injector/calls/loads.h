@@ -1,6 +1,6 @@
 /* Measures what calls take on the GPU for code, streams and graphs. Hold no lock. */
-#ifndef GMD_LOADS_H
-#define GMD_LOADS_H
+#ifndef GMD_INJECTOR_CALLS_LOADS_H
+#define GMD_INJECTOR_CALLS_LOADS_H
 
 #include <stdbool.h>
 #include <stdint.h>

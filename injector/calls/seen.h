@@ -2,8 +2,8 @@
  * Remembers what was found out about a handle, so that a call that is made again costs one look-up
  * and takes no lock. It may forget anything. Any thread.
  */
-#ifndef GMD_SEEN_H
-#define GMD_SEEN_H
+#ifndef GMD_INJECTOR_CALLS_SEEN_H
+#define GMD_INJECTOR_CALLS_SEEN_H
 
 #include <stdint.h>
 

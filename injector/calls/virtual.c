@@ -1,9 +1,9 @@
 /* Virtual memory, as in PyTorch's expandable segments. These calls need no current context. */
 #include "injector/calls/admit.h"
 #include "injector/calls/call.h"
-#include "injector/calls/owner.h"
 #include "injector/ledger/vmm.h"
-#include "injector/oom.h"
+#include "injector/queries/oom.h"
+#include "injector/queries/owner.h"
 #include "injector/stacks/stacks.h"
 
 static void add_block(CUmemGenericAllocationHandle handle, struct gmd_site where, uint64_t bytes)
@@ -121,7 +121,7 @@ static void after_map_array(struct gmd_call *call)
 }
 
 const struct gmd_handler gmd_handler_vmm_create = {
-    .flags = GMD_CHANGES | GMD_CHURNS, .admit = admit_create, .after = after_create};
+    .flags = GMD_CHANGES | GMD_ALLOCATES_OR_FREES, .admit = admit_create, .after = after_create};
 const struct gmd_handler gmd_handler_vmm_import = {.after = after_import_handle};
 const struct gmd_handler gmd_handler_vmm_retain = {.after = after_retain_handle};
 const struct gmd_handler gmd_handler_vmm_release = {

@@ -3,13 +3,13 @@
 #include <stdatomic.h>
 
 #include "common/array.h"
+#include "injector/base/base.h"
 #include "injector/cupti/activity_buffers.h"
 #include "injector/cupti/activity_queue.h"
 #include "injector/cupti/clock.h"
+#include "injector/cupti/launch_places.h"
 #include "injector/cupti/subscription.h"
 #include "injector/cupti/v1_threads.h"
-#include "injector/host.h"
-#include "injector/regions/launches.h"
 
 /* A guest sets up in several calls, with nothing switched on in between. */
 #define GUEST_QUIET_NS (500 * GMD_MS)
@@ -51,7 +51,7 @@ static void switch_off(uint32_t flush_flags)
     for (size_t i = 0; i < GMD_COUNT(our_kinds); i++)
         gmd_v1_threads_switch(our_kinds[i], false);
     gmd_cupti.cuptiActivityFlushAll(flush_flags);
-    gmd_launches_set_recording(false);
+    gmd_launch_places_set_recording(false);
     is_on = false;
 }
 
@@ -63,14 +63,14 @@ static void switch_on(void)
         return;
     }
 
-    gmd_launches_set_recording(true);
+    gmd_launch_places_set_recording(true);
     CUptiResult result = gmd_activity_buffers_register();
     for (size_t i = 0; result == CUPTI_SUCCESS && i < GMD_COUNT(our_kinds); i++)
         result = gmd_v1_threads_switch(our_kinds[i], true);
     is_on = true;
 
     if (result != CUPTI_SUCCESS) {
-        gmd_log("no kernel records: %s", gmd_cupti_describe(result));
+        gmd_job_log("no kernel records: %s", gmd_cupti_describe(result));
         gmd_activity_queue_mark_incomplete("CUPTI would not record kernels");
         switch_off(0);
         is_unusable = true;
@@ -90,7 +90,7 @@ static void steer(bool wanted)
 {
     is_wanted = wanted;
     if (wanted && !is_unusable && guest.has_api && guest_is_done() && gmd_subscription_allow_v1()) {
-        gmd_log("the job's profiler is done; kernel records resume");
+        gmd_job_log("the job's profiler is done; kernel records resume");
         guest.has_api = false;
         gmd_activity_buffers_serve_guest(false);
     }
@@ -181,7 +181,7 @@ void gmd_activity_yield(void)
         return;
 
     if (is_on) {
-        gmd_log("the job's profiler takes the activity API; kernel records pause");
+        gmd_job_log("the job's profiler takes the activity API; kernel records pause");
         gmd_activity_queue_mark_incomplete("kernel records paused while another profiler ran");
     }
     /* Forced, so that none of the guest's records lands in a buffer of ours. */

@@ -3,12 +3,12 @@
  * its first call, and our kernel records pause until it has switched everything off and collected
  * its buffers.
  */
-#ifndef GMD_ACTIVITY_H
-#define GMD_ACTIVITY_H
+#ifndef GMD_INJECTOR_CUPTI_ACTIVITY_H
+#define GMD_INJECTOR_CUPTI_ACTIVITY_H
 
 #include <stdbool.h>
 
-#include "injector/cupti/library.h"
+#include "cuda/cupti.h"
 
 /* A profiler may have the API already. It keeps it until it registers its buffers through us. */
 void gmd_activity_expect_guest(void);

@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "common/units.h"
+#include "injector/base/base.h"
 #include "injector/cupti/activity_queue.h"
-#include "injector/host.h"
 
 /* A busy job's records come only when a buffer is full, so each is small. */
 #define BUFFER_BYTES (128 * GMD_KIB)

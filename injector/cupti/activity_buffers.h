@@ -2,12 +2,12 @@
  * The buffers that CUPTI fills with activity records. It always calls us, and we serve either
  * ourselves or the guest; a full buffer goes back to whoever gave it. Any thread.
  */
-#ifndef GMD_ACTIVITY_BUFFERS_H
-#define GMD_ACTIVITY_BUFFERS_H
+#ifndef GMD_INJECTOR_CUPTI_ACTIVITY_BUFFERS_H
+#define GMD_INJECTOR_CUPTI_ACTIVITY_BUFFERS_H
 
 #include <stdbool.h>
 
-#include "injector/cupti/library.h"
+#include "cuda/cupti.h"
 
 CUptiResult gmd_activity_buffers_register(void);
 

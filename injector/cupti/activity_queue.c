@@ -7,12 +7,12 @@
 #include "common/array.h"
 #include "common/map.h"
 #include "common/units.h"
+#include "injector/base/base.h"
+#include "injector/base/dictionary.h"
+#include "injector/base/gpus.h"
+#include "injector/base/report.h"
 #include "injector/cupti/clock.h"
-#include "injector/dictionary.h"
-#include "injector/gpus.h"
-#include "injector/host.h"
-#include "injector/regions/launches.h"
-#include "injector/stream/encode.h"
+#include "injector/cupti/launch_places.h"
 #include "injector/throttle/throttle.h"
 
 #define QUEUE_MAX_BYTES (4 * GMD_MIB) /* About 250,000 records. */
@@ -96,7 +96,7 @@ static bool read_record(struct record *out, const CUpti_Activity *activity)
             .name = kernel->name ? kernel->name : "(unnamed)",
             .local_bytes_per_thread = local_bytes_per_thread(kernel),
             .is_plain_launch = kernel->graphId == 0,
-            .place = gmd_launches_place(kernel->correlationId),
+            .place = gmd_launch_places_find(kernel->correlationId),
             .shape = {kernel->gridX, kernel->gridY, kernel->gridZ, kernel->blockX, kernel->blockY,
                       kernel->blockZ},
         };
@@ -198,12 +198,12 @@ static void tell_throttle(const struct record *record)
 {
     /* A name's address will do here: a wrong match only costs a little accuracy for a while. */
     uint64_t seed = (uintptr_t)record->name + record->bytes;
-    struct gmd_work work = {.launch = record->launch,
-                            .stream = record->stream,
-                            .kind = gmd_hash(record->shape, sizeof(record->shape), seed),
-                            .start_ns = record->start_ns,
-                            .end_ns = record->end_ns,
-                            .is_transfer = record->is_transfer};
+    struct gmd_gpu_work work = {.launch = record->launch,
+                                .stream = record->stream,
+                                .kind = gmd_hash(record->shape, sizeof(record->shape), seed),
+                                .start_ns = record->start_ns,
+                                .end_ns = record->end_ns,
+                                .is_transfer = record->is_transfer};
     gmd_throttle_add(gmd_gpus_known_id((int)record->ordinal), &work);
 }
 

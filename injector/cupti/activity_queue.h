@@ -1,9 +1,9 @@
 /* Kernel, copy and memset records on their way to the sender, already in frames. Any thread. */
-#ifndef GMD_ACTIVITY_QUEUE_H
-#define GMD_ACTIVITY_QUEUE_H
+#ifndef GMD_INJECTOR_CUPTI_ACTIVITY_QUEUE_H
+#define GMD_INJECTOR_CUPTI_ACTIVITY_QUEUE_H
 
 #include "common/buffer.h"
-#include "injector/regions/places.h"
+#include "injector/ledger/places.h"
 #include "proto/report.pb-c.h"
 
 /* Since the start. */

@@ -1,8 +1,8 @@
 /* A guest's V2 activity calls. They reach CUPTI as they are, once our own records have paused. */
-#ifndef GMD_ACTIVITY_V2_H
-#define GMD_ACTIVITY_V2_H
+#ifndef GMD_INJECTOR_CUPTI_ACTIVITY_V2_H
+#define GMD_INJECTOR_CUPTI_ACTIVITY_V2_H
 
-#include "injector/cupti/v2_abi.h"
+#include "cuda/cupti_v2_abi.h"
 
 #define GMD_GUEST_V2_DECLARE(name, ...)                                                            \
     CUptiResult gmd_guest_##name(CUpti_SubscriberHandle, __VA_ARGS__);

@@ -2,12 +2,12 @@
  * The clock of CUPTI's records: CLOCK_REALTIME, or CLOCK_MONOTONIC_RAW on WSL2, until a profiler
  * registers one of its own.
  */
-#ifndef GMD_CUPTI_CLOCK_H
-#define GMD_CUPTI_CLOCK_H
+#ifndef GMD_INJECTOR_CUPTI_CLOCK_H
+#define GMD_INJECTOR_CUPTI_CLOCK_H
 
 #include <stdbool.h>
 
-#include "injector/cupti/library.h"
+#include "cuda/cupti.h"
 
 /* What to add to a record's time, modulo 2^64, to put it on gmd_now_ns's clock. Any thread. */
 uint64_t gmd_cupti_clock_offset_ns(void);

@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 
 #include "common/clock.h"
-#include "injector/bell.h"
+#include "common/wakeup.h"
 
 #define DRAIN_NS GMD_SECOND
 #define POLL_NS (GMD_MS / 10)

@@ -2,8 +2,8 @@
  * While the subscription is replaced, CUPTI raises no callbacks. Our handlers must still hear a
  * driver call's exit if, and only if, they have heard its entry.
  */
-#ifndef GMD_OPEN_CALLS_H
-#define GMD_OPEN_CALLS_H
+#ifndef GMD_INJECTOR_CUPTI_OPEN_CALLS_H
+#define GMD_INJECTOR_CUPTI_OPEN_CALLS_H
 
 #include <stdbool.h>
 

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "common/array.h"
-#include "injector/cupti/library.h"
-#include "injector/host.h"
+#include "cuda/cupti.h"
+#include "injector/base/base.h"
 
 #define VARIABLE "TRITON_CUPTI_LIB_PATH"
 

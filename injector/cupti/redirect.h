@@ -3,8 +3,8 @@
  * the library's symbol table, for look-ups yet to come, and the slots that the loader has already
  * filled. Each page gets its protection back.
  */
-#ifndef GMD_REDIRECT_H
-#define GMD_REDIRECT_H
+#ifndef GMD_INJECTOR_CUPTI_REDIRECT_H
+#define GMD_INJECTOR_CUPTI_REDIRECT_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -2,9 +2,9 @@
 
 #include <stdatomic.h>
 
-#include "injector/cupti/launch.h"
+#include "cuda/launch.h"
+#include "injector/base/base.h"
 #include "injector/cupti/open_calls.h"
-#include "injector/host.h"
 
 #define N_DOMAINS 16U
 #define N_IDS 2048U

@@ -2,12 +2,12 @@
  * We and a profiler in the job, the guest, share one CUPTI subscription. This keeps apart the
  * callbacks that each has asked for, and passes them on. subscription.h says who holds it.
  */
-#ifndef GMD_SHARE_H
-#define GMD_SHARE_H
+#ifndef GMD_INJECTOR_CUPTI_SHARE_H
+#define GMD_INJECTOR_CUPTI_SHARE_H
 
 #include <stdbool.h>
 
-#include "injector/cupti/library.h"
+#include "cuda/cupti.h"
 
 typedef void gmd_callback_fn(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data);
 

@@ -1,4 +1,4 @@
-#include "injector/cupti/start.h"
+#include "injector/cupti/cupti.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -6,12 +6,12 @@
 
 #include "common/array.h"
 #include "common/cupti_search.h"
+#include "injector/base/base.h"
 #include "injector/cupti/activity.h"
 #include "injector/cupti/activity_v2.h"
 #include "injector/cupti/proton.h"
 #include "injector/cupti/redirect.h"
 #include "injector/cupti/subscription.h"
-#include "injector/host.h"
 
 #define REASON_BYTES 200
 
@@ -79,7 +79,7 @@ static const char *take_library(bool is_unseen)
     if (gmd_cupti.library)
         return cannot_share;
 
-    const char *missing = gmd_cupti_init();
+    const char *missing = gmd_cupti_init(gmd_host.own_folder);
     if (missing)
         return missing;
 
@@ -97,6 +97,8 @@ void gmd_cupti_prepare(gmd_callback_fn *ours)
 {
     pthread_mutex_lock(&lock);
     our_callback = ours;
+    gmd_cupti.enable_callback = gmd_share_enable;
+    gmd_cupti.disable_callback = gmd_share_disable;
     if (gmd_cupti_search_loaded())
         take_library(false);
     pthread_mutex_unlock(&lock);

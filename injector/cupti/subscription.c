@@ -5,10 +5,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "injector/base/base.h"
 #include "injector/cupti/activity.h"
 #include "injector/cupti/clock.h"
 #include "injector/cupti/open_calls.h"
-#include "injector/host.h"
 #include "injector/ledger/ledger.h"
 
 enum version {
@@ -103,7 +103,7 @@ static void subscribe_again(void)
     if (result != CUPTI_SUCCESS)
         result = subscribe_beside_others();
     if (result != CUPTI_SUCCESS) {
-        gmd_log("CUPTI would not take us back: %s", gmd_cupti_describe(result));
+        gmd_job_log("CUPTI would not take us back: %s", gmd_cupti_describe(result));
         gmd_cupti.cuptiGetLastError();
     }
 }
@@ -236,7 +236,7 @@ static CUptiResult admit(const struct request *request)
 
     const char *name = request->params ? request->params->name : NULL;
     snprintf(guest_name, sizeof(guest_name), "CUPTI for %s", name ? name : "<not provided>");
-    gmd_log("a profiler in the job subscribes to CUPTI");
+    gmd_job_log("a profiler in the job subscribes to CUPTI");
     gmd_share_add_guest(request->callback, request->data);
     *request->out = gmd_share_subscriber();
     return unlock_with(CUPTI_SUCCESS);
@@ -333,7 +333,7 @@ CUptiResult gmd_guest_finalize(void)
     if (!gmd_share_is_joined())
         return unlock_with(finalize_for_real());
 
-    gmd_log("the job's profiler finalises CUPTI, which stays up for us");
+    gmd_job_log("the job's profiler finalises CUPTI, which stays up for us");
     gmd_activity_end_guest_records(version == V2);
     dismiss();
     gmd_cupti_clock_restore(); /* The next profiler expects CUPTI's own. */

@@ -6,8 +6,8 @@
  * until nobody is subscribed. So we unsubscribe, the guest subscribes for real, and we take a share
  * of its subscription until it leaves.
  */
-#ifndef GMD_SUBSCRIPTION_H
-#define GMD_SUBSCRIPTION_H
+#ifndef GMD_INJECTOR_CUPTI_SUBSCRIPTION_H
+#define GMD_INJECTOR_CUPTI_SUBSCRIPTION_H
 
 #include "injector/cupti/share.h"
 

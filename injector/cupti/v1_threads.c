@@ -3,8 +3,8 @@
 #include <pthread.h>
 #include <signal.h>
 
+#include "injector/base/base.h"
 #include "injector/cupti/share.h"
-#include "injector/host.h"
 
 struct call {
     gmd_switch_v2_fn *function;
@@ -56,8 +56,8 @@ static bool call_on_new_thread(struct call *call)
 
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_before);
     pthread_join(thread, NULL);
-    gmd_log("a profiler's V2 call for kind %d was made on a new thread: %d", call->kind,
-            call->result);
+    gmd_job_log("a profiler's V2 call for kind %d was made on a new thread: %d", call->kind,
+                call->result);
     pthread_setcancelstate(cancel_before, NULL);
     return true;
 }

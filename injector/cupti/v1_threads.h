@@ -3,12 +3,12 @@
  * and from then on refuses their V2 forms on that thread, whoever is subscribed. We make those V1
  * calls on the job's threads too, so a guest's V2 forms are then made on a new thread.
  */
-#ifndef GMD_V1_THREADS_H
-#define GMD_V1_THREADS_H
+#ifndef GMD_INJECTOR_CUPTI_V1_THREADS_H
+#define GMD_INJECTOR_CUPTI_V1_THREADS_H
 
 #include <stdbool.h>
 
-#include "injector/cupti/library.h"
+#include "cuda/cupti.h"
 
 typedef CUptiResult gmd_switch_v2_fn(CUpti_SubscriberHandle handle, CUpti_ActivityKind kind,
                                      void *config);

@@ -6,13 +6,13 @@
 #include <string.h>
 
 #include "common/units.h"
-#include "injector/calls/dispatch.h"
+#include "cuda/launch.h"
+#include "injector/base/base.h"
+#include "injector/base/gpus.h"
+#include "injector/calls/calls.h"
 #include "injector/cupti/activity_queue.h"
-#include "injector/cupti/launch.h"
-#include "injector/cupti/start.h"
-#include "injector/gpus.h"
-#include "injector/host.h"
-#include "injector/limits/terms.h"
+#include "injector/cupti/cupti.h"
+#include "injector/limits/limits.h"
 
 #define N_IDS 2048U
 #define FIRST_NEWER_ID 700U /* CUPTI 12.1 refuses these, and its jobs do not make such calls. */
@@ -58,7 +58,7 @@ static void overrule(const struct open_call *open, const CUpti_CallbackData *dat
 
     memcpy((void *)data->functionParams, &open->result_pointer, sizeof(void *));
     if (*result == CUDA_SUCCESS)
-        gmd_terms_note_refusal_failed();
+        gmd_limits_note_refusal_failed();
     else if (*result == CUDA_ERROR_INVALID_VALUE)
         *result = open->refusal;
 }
@@ -152,7 +152,7 @@ static void try_refusal(void)
     static bool is_done;
     CUstreamCaptureMode mode;
 
-    if (is_done || !gmd_terms_has_memory_limit() || !gmd_driver_relax(&mode))
+    if (is_done || !gmd_limits_has_memory() || !gmd_driver_relax(&mode))
         return;
 
     /* This call needs no context, and is always refused on the injector's own threads. */
@@ -167,13 +167,14 @@ static void try_refusal(void)
 
     is_done = result != CUDA_ERROR_DEINITIALIZED;
     if (result == CUDA_ERROR_OUT_OF_MEMORY)
-        gmd_log("checked that allocations can be refused");
+        gmd_job_log("checked that allocations can be refused");
     else if (result == CUDA_SUCCESS)
-        gmd_terms_note_refusal_failed();
+        gmd_limits_note_refusal_failed();
     else if (is_done)
-        gmd_say("the memory limit may not work as it should: a trial allocation that was refused "
-                "gave error %d, not out of memory",
-                result);
+        gmd_job_say(
+            "the memory limit may not work as it should: a trial allocation that was refused "
+            "gave error %d, not out of memory",
+            result);
 }
 
 /* They stop if a tool that got past the redirect finalises CUPTI. */

@@ -1,8 +1,8 @@
 /* The back end that hears of the driver's calls from CUPTI. */
-#ifndef GMD_HOOKS_CALLBACKS_H
-#define GMD_HOOKS_CALLBACKS_H
+#ifndef GMD_INJECTOR_HOOKS_CALLBACKS_H
+#define GMD_INJECTOR_HOOKS_CALLBACKS_H
 
-#include "injector/cupti/library.h"
+#include "cuda/cupti.h"
 
 /* Starts CUPTI, and asks for a callback for each call. Returns NULL, or why not. */
 const char *gmd_callbacks_start(void);

@@ -1,6 +1,6 @@
 /* The back end that puts our functions in the driver's slots. It writes pointers, never code. */
-#ifndef GMD_HOOKS_DIRECT_H
-#define GMD_HOOKS_DIRECT_H
+#ifndef GMD_INJECTOR_HOOKS_DIRECT_H
+#define GMD_INJECTOR_HOOKS_DIRECT_H
 
 /*
  * Inside cuInit, with dlopen's handle of the driver. Returns NULL once every way into each call is

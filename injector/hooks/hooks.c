@@ -3,10 +3,10 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-#include "injector/driver.h"
+#include "cuda/cuda.h"
+#include "injector/base/base.h"
 #include "injector/hooks/callbacks.h"
 #include "injector/hooks/direct.h"
-#include "injector/host.h"
 #include "injector/kernels/rows.h"
 #include "injector/ledger/ledger.h"
 
@@ -26,14 +26,14 @@ const char *gmd_hooks_start(void)
     const char *problem = gmd_host.hooks == GMD_HOOKS_CUPTI ? "GPUMEM_HOOKS is cupti"
                                                             : gmd_direct_start(gmd_driver.library);
     if (!problem) {
-        gmd_log("using direct hooks");
+        gmd_job_log("using direct hooks");
         in_use = GMD__HOOKS__HOOKS_DIRECT;
         return NULL;
     }
     if (gmd_host.hooks == GMD_HOOKS_DIRECT)
         return give_up(problem, "GPUMEM_HOOKS is direct");
 
-    gmd_log("using CUPTI's callbacks: %s", problem);
+    gmd_job_log("using CUPTI's callbacks: %s", problem);
     const char *refusal = gmd_callbacks_start();
     if (refusal)
         return gmd_host.hooks == GMD_HOOKS_CUPTI ? refusal : give_up(problem, refusal);

@@ -1,6 +1,9 @@
-/* Chooses how the calls of calls/list.h are seen: by direct hooks, or by CUPTI's callbacks. */
-#ifndef GMD_HOOKS_H
-#define GMD_HOOKS_H
+/*
+ * This folder is the two back ends that see the calls of calls/list.h, on the job's threads: direct
+ * hooks in the driver's slots, and CUPTI's callbacks. This header chooses between them.
+ */
+#ifndef GMD_INJECTOR_HOOKS_HOOKS_H
+#define GMD_INJECTOR_HOOKS_HOOKS_H
 
 #include "proto/report.pb-c.h"
 

@@ -2,8 +2,8 @@
  * Each function that the driver exports makes one indirect call, through a pointer of its own in
  * the driver's data: its slot. That is undocumented, so nothing about it is taken on trust.
  */
-#ifndef GMD_HOOKS_SLOTS_H
-#define GMD_HOOKS_SLOTS_H
+#ifndef GMD_INJECTOR_HOOKS_SLOTS_H
+#define GMD_INJECTOR_HOOKS_SLOTS_H
 
 #include <link.h>
 #include <stdbool.h>

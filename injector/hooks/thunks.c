@@ -2,7 +2,7 @@
 
 #include <stdatomic.h>
 
-#include "injector/counters/counting.h"
+#include "injector/kernels/counting.h"
 
 typedef void *PTR;
 typedef uint64_t U64;

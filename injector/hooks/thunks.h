@@ -1,8 +1,8 @@
 /* A function for each call of calls/list.h, with that call's signature, to stand in its slot. */
-#ifndef GMD_HOOKS_THUNKS_H
-#define GMD_HOOKS_THUNKS_H
+#ifndef GMD_INJECTOR_HOOKS_THUNKS_H
+#define GMD_INJECTOR_HOOKS_THUNKS_H
 
-#include "injector/calls/dispatch.h"
+#include "injector/calls/calls.h"
 
 extern void *const gmd_thunks[GMD_N_CALLS];
 

@@ -1,6 +1,6 @@
 /* What a launch runs: a kernel, or a whole graph. */
-#ifndef GMD_KERNELS_CODE_H
-#define GMD_KERNELS_CODE_H
+#ifndef GMD_INJECTOR_KERNELS_CODE_H
+#define GMD_INJECTOR_KERNELS_CODE_H
 
 #include <stdint.h>
 

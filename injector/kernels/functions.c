@@ -5,9 +5,9 @@
 
 #include "common/array.h"
 #include "common/map.h"
-#include "injector/dictionary.h"
-#include "injector/driver.h"
-#include "injector/gpus.h"
+#include "cuda/cuda.h"
+#include "injector/base/dictionary.h"
+#include "injector/base/gpus.h"
 #include "injector/kernels/rows.h"
 
 #define MAX_FUNCTIONS 262144U

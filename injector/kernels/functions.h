@@ -1,6 +1,6 @@
 /* The names of the handles that kernels are launched by. Any thread, with no lock held. */
-#ifndef GMD_KERNELS_FUNCTIONS_H
-#define GMD_KERNELS_FUNCTIONS_H
+#ifndef GMD_INJECTOR_KERNELS_FUNCTIONS_H
+#define GMD_INJECTOR_KERNELS_FUNCTIONS_H
 
 #include <stdbool.h>
 

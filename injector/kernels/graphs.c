@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 #include "common/map.h"
-#include "injector/dictionary.h"
-#include "injector/driver.h"
+#include "cuda/cuda.h"
+#include "injector/base/dictionary.h"
 
 /* Some programs make a graph for each step. Later ones are told apart by their size alone. */
 #define MAX_NUMBERED 1000U

@@ -1,7 +1,7 @@
 /* The instantiated graphs, each with a number and a count of its kernels. Any thread; no lock held.
  */
-#ifndef GMD_KERNELS_GRAPHS_H
-#define GMD_KERNELS_GRAPHS_H
+#ifndef GMD_INJECTOR_KERNELS_GRAPHS_H
+#define GMD_INJECTOR_KERNELS_GRAPHS_H
 
 #include <cuda.h>
 

@@ -1,14 +1,14 @@
-#include "injector/kernels/recording.h"
+#include "injector/kernels/kernels.h"
 
 #include <stdatomic.h>
 
-#include "injector/calls/streams.h"
-#include "injector/counters/counting.h"
+#include "injector/base/base.h"
 #include "injector/cupti/activity.h"
-#include "injector/cupti/start.h"
-#include "injector/host.h"
+#include "injector/cupti/cupti.h"
+#include "injector/kernels/counting.h"
 #include "injector/kernels/rows.h"
 #include "injector/limits/compute.h"
+#include "injector/queries/streams.h"
 
 #define RETRY_NS (5 * GMD_SECOND)
 #define CAPTURE_WAIT_NS (30 * GMD_SECOND) /* One whose stream was destroyed never ends. */
@@ -23,14 +23,14 @@ static bool start_cupti(void)
     const char *reason = gmd_cupti_start();
 
     if (reason && reason != problem)
-        gmd_log("no kernel records: %s", reason);
+        gmd_job_log("no kernel records: %s", reason);
     if (reason && gmd_limits_has_compute() && !has_warned) {
-        gmd_say("THE COMPUTE LIMIT IS NOT ENFORCED: %s", reason);
+        gmd_job_say("THE COMPUTE LIMIT IS NOT ENFORCED: %s", reason);
         has_warned = true;
     }
     if (!reason)
-        gmd_log("CUPTI has started; until the process ends, graphs replay more slowly and "
-                "cuda-checkpoint refuses it");
+        gmd_job_log("CUPTI has started; until the process ends, graphs replay more slowly and "
+                    "cuda-checkpoint refuses it");
     gmd_limits_note_cupti(reason != NULL);
     problem = reason;
     retry_ns = gmd_now_ns() + RETRY_NS;

@@ -4,7 +4,7 @@
 
 #include "common/clock.h"
 #include "common/map.h"
-#include "injector/dictionary.h"
+#include "injector/base/dictionary.h"
 #include "proto/limits.h"
 
 /* Beyond these, new rows no longer tell apart histories, then shapes, places and kernels. */

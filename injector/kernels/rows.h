@@ -3,15 +3,15 @@
  * same grid and after the same two launches. Its launches thus take about the same time, though a
  * kernel may serve many sizes with one grid. Rows last for good. Any thread.
  */
-#ifndef GMD_KERNELS_ROWS_H
-#define GMD_KERNELS_ROWS_H
+#ifndef GMD_INJECTOR_KERNELS_ROWS_H
+#define GMD_INJECTOR_KERNELS_ROWS_H
 
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 
 #include "injector/kernels/code.h"
-#include "injector/regions/places.h"
+#include "injector/ledger/places.h"
 
 struct gmd_shape {
     uint32_t grid[3];

@@ -1,6 +1,6 @@
 /* Chooses which launches are timed, at random and within a fixed budget. */
-#ifndef GMD_KERNELS_SAMPLING_H
-#define GMD_KERNELS_SAMPLING_H
+#ifndef GMD_INJECTOR_KERNELS_SAMPLING_H
+#define GMD_INJECTOR_KERNELS_SAMPLING_H
 
 #include "injector/kernels/rows.h"
 

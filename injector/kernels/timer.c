@@ -8,10 +8,10 @@
 
 #include "common/array.h"
 #include "common/clock.h"
-#include "injector/driver.h"
+#include "cuda/cuda.h"
 #include "injector/kernels/sampling.h"
 #include "injector/ledger/contexts.h"
-#include "injector/sample.h"
+#include "injector/queries/queries.h"
 
 #define N_TIMERS 512U
 #define MAX_FOR_CONTEXT 128U

@@ -1,6 +1,6 @@
 /* Times a launch with events in its own stream. The job's thread never waits for the GPU. */
-#ifndef GMD_KERNELS_TIMER_H
-#define GMD_KERNELS_TIMER_H
+#ifndef GMD_INJECTOR_KERNELS_TIMER_H
+#define GMD_INJECTOR_KERNELS_TIMER_H
 
 #include <cuda.h>
 

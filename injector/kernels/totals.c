@@ -3,8 +3,8 @@
 #include <float.h>
 
 #include "common/array.h"
+#include "injector/base/report.h"
 #include "injector/kernels/rows.h"
-#include "injector/stream/encode.h"
 #include "proto/launch_columns.h"
 
 #define MAX_MODELS 64U

@@ -1,6 +1,6 @@
 /* Sums the rows of each kernel for the daemon. Sender thread only. */
-#ifndef GMD_KERNELS_TOTALS_H
-#define GMD_KERNELS_TOTALS_H
+#ifndef GMD_INJECTOR_KERNELS_TOTALS_H
+#define GMD_INJECTOR_KERNELS_TOTALS_H
 
 #include <stdbool.h>
 

@@ -1,7 +1,7 @@
 #include "injector/ledger/allocations.h"
 
 #include "common/map.h"
-#include "injector/host.h"
+#include "injector/base/base.h"
 #include "injector/ledger/contexts.h"
 #include "injector/ledger/pools.h"
 #include "proto/limits.h"
@@ -76,13 +76,13 @@ static void retire_stale(uint64_t key, const struct gmd_allocation *entry)
     post(is_reclaimed ? GMD__OP__OP_RECLAIM : GMD__OP__OP_FREE, key, entry, gmd_host_now_ns());
 }
 
-void gmd_allocations_add(enum gmd_table table, uint64_t key,
+void gmd_allocations_add(enum gmd_ledger_table table, uint64_t key,
                          const struct gmd_allocation *allocation)
 {
     gmd_allocations_add_at(table, key, allocation, gmd_host_now_ns());
 }
 
-void gmd_allocations_add_at(enum gmd_table table, uint64_t key,
+void gmd_allocations_add_at(enum gmd_ledger_table table, uint64_t key,
                             const struct gmd_allocation *allocation, uint64_t now_ns)
 {
     if (allocation->bytes == 0 || allocation->site == 0 || key == 0)
@@ -109,13 +109,13 @@ void gmd_allocations_add_at(enum gmd_table table, uint64_t key,
     post(GMD__OP__OP_ALLOCATE, key, entry, now_ns);
 }
 
-bool gmd_allocations_remove(enum gmd_table table, uint64_t key, struct gmd_allocation *out)
+bool gmd_allocations_remove(enum gmd_ledger_table table, uint64_t key, struct gmd_allocation *out)
 {
     return gmd_allocations_remove_at(table, key, out, gmd_host_now_ns());
 }
 
-bool gmd_allocations_remove_at(enum gmd_table table, uint64_t key, struct gmd_allocation *out,
-                               uint64_t now_ns)
+bool gmd_allocations_remove_at(enum gmd_ledger_table table, uint64_t key,
+                               struct gmd_allocation *out, uint64_t now_ns)
 {
     struct gmd_allocation *entry = gmd_map_find(&tables[table], key);
     if (!entry)

@@ -1,6 +1,6 @@
 /* Every live allocation but virtual memory, by the address or handle that will free it. */
-#ifndef GMD_ALLOCATIONS_H
-#define GMD_ALLOCATIONS_H
+#ifndef GMD_INJECTOR_LEDGER_ALLOCATIONS_H
+#define GMD_INJECTOR_LEDGER_ALLOCATIONS_H
 
 #include "injector/ledger/ledger.h"
 
@@ -11,7 +11,7 @@
 #define GMD_BLOCK_BYTES (UINT64_C(2) << 20)
 
 /* One for each call that frees. Their keys are unrelated, and may be equal. */
-enum gmd_table {
+enum gmd_ledger_table {
     GMD_TABLE_DEVICE,
     GMD_TABLE_HOST,
     GMD_TABLE_OBJECT, /* Arrays, mipmaps and external memory. */
@@ -32,15 +32,15 @@ struct gmd_allocation {
 };
 
 /* Does nothing for 0 bytes or site 0. */
-void gmd_allocations_add(enum gmd_table table, uint64_t key,
+void gmd_allocations_add(enum gmd_ledger_table table, uint64_t key,
                          const struct gmd_allocation *allocation);
-void gmd_allocations_add_at(enum gmd_table table, uint64_t key,
+void gmd_allocations_add_at(enum gmd_ledger_table table, uint64_t key,
                             const struct gmd_allocation *allocation, uint64_t now_ns);
 
 /* Returns false if the key is unknown. Else adding *out again undoes the removal. */
-bool gmd_allocations_remove(enum gmd_table table, uint64_t key, struct gmd_allocation *out);
-bool gmd_allocations_remove_at(enum gmd_table table, uint64_t key, struct gmd_allocation *out,
-                               uint64_t now_ns);
+bool gmd_allocations_remove(enum gmd_ledger_table table, uint64_t key, struct gmd_allocation *out);
+bool gmd_allocations_remove_at(enum gmd_ledger_table table, uint64_t key,
+                               struct gmd_allocation *out, uint64_t now_ns);
 
 /* Gives the label to the allocation that holds these bytes and, but for a header, nothing else. */
 void gmd_allocations_label(uint64_t address, uint64_t bytes, const char *label);

@@ -3,9 +3,9 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "injector/host.h"
+#include "injector/base/base.h"
 #include "injector/ledger/pools.h"
-#include "injector/regions/scopes.h"
+#include "injector/ledger/scopes.h"
 
 #define N_LISTS 64U
 #define N_ENTRIES 256U
@@ -41,22 +41,6 @@ static void give_back(void *list)
 {
     own_list = NULL;
     ((struct list *)list)->is_taken = false;
-}
-
-void gmd_backlog_note_pool(const void *pool)
-{
-    has_exit_key = has_exit_key || pthread_key_create(&exit_key, give_back) == 0;
-    for (size_t i = 0; has_exit_key && !own_list && i < N_LISTS; i++) {
-        if (lists[i].is_taken || pthread_setspecific(exit_key, &lists[i]) != 0)
-            continue;
-        own_list = &lists[i];
-        own_list->is_taken = true;
-        n_lists += i == n_lists;
-    }
-    if (own_list) {
-        own_list->pool = pool;
-        own_list->pool_generation = pool_generation;
-    }
 }
 
 void gmd_backlog_forget_pools(void)
@@ -149,12 +133,9 @@ static size_t find_entries(struct cursor out[N_LISTS])
  * A call that led to another, as a free leads to its address being given out again, was written
  * before the other read the clock. So of what is older than now, nothing comes without its cause.
  */
-void gmd_backlog_enter_all(void)
+static void enter_all(void)
 {
     static struct cursor cursors[N_LISTS]; /* Too big for a job's stack. */
-    if (n_lists == 0)
-        return;
-
     uint64_t now_ns = gmd_host_now_ns();
     for (size_t n_cursors = find_entries(cursors); n_cursors > 0;) {
         struct cursor *oldest = cursors;
@@ -172,5 +153,22 @@ void gmd_backlog_enter_all(void)
             oldest->list->n_entered = oldest->next;
             *oldest = cursors[--n_cursors];
         }
+    }
+}
+
+void gmd_backlog_note_pool(const void *pool)
+{
+    has_exit_key = has_exit_key || pthread_key_create(&exit_key, give_back) == 0;
+    for (size_t i = 0; has_exit_key && !own_list && i < N_LISTS; i++) {
+        if (lists[i].is_taken || pthread_setspecific(exit_key, &lists[i]) != 0)
+            continue;
+        own_list = &lists[i];
+        own_list->is_taken = true;
+        n_lists += i == n_lists;
+        gmd_ledger_on_lock(enter_all);
+    }
+    if (own_list) {
+        own_list->pool = pool;
+        own_list->pool_generation = pool_generation;
     }
 }

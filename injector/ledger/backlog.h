@@ -4,8 +4,8 @@
  * takes the ledger's lock enters them all first, in order of time, so nobody can tell that they
  * waited.
  */
-#ifndef GMD_BACKLOG_H
-#define GMD_BACKLOG_H
+#ifndef GMD_INJECTOR_LEDGER_BACKLOG_H
+#define GMD_INJECTOR_LEDGER_BACKLOG_H
 
 #include "injector/ledger/allocations.h"
 
@@ -24,8 +24,5 @@ void gmd_backlog_forget_pools(void);
 
 /* What the thread's last gmd_backlog_free removed. Returns false if it knew no such address. */
 bool gmd_backlog_last_freed(struct gmd_allocation *out);
-
-/* For gmd_ledger_lock. */
-void gmd_backlog_enter_all(void);
 
 #endif

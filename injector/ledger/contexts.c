@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 
 #include "common/array.h"
-#include "injector/host.h"
+#include "injector/base/base.h"
 
 static struct gmd_context *contexts;
 static size_t n_contexts;

@@ -1,6 +1,6 @@
 /* The live contexts, and what the driver holds for them. */
-#ifndef GMD_CONTEXTS_H
-#define GMD_CONTEXTS_H
+#ifndef GMD_INJECTOR_LEDGER_CONTEXTS_H
+#define GMD_INJECTOR_LEDGER_CONTEXTS_H
 
 #include "injector/ledger/ledger.h"
 
@@ -45,7 +45,7 @@ void gmd_contexts_remove(struct gmd_context *context);
 
 const struct gmd_context *gmd_contexts_list(size_t *out_n_contexts);
 
-/* Books what a call has loaded or unloaded. */
+/* Enters what a call has loaded or unloaded. */
 void gmd_contexts_add_overhead(uint32_t id, bool is_code, int64_t bytes);
 
 /* Takes off what the GPU's overhead, which is now total_bytes, shows to have been given back. */

@@ -1,17 +1,14 @@
 #include "injector/ledger/ledger.h"
 
 #include <errno.h>
-#include <pthread.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/array.h"
 #include "common/map.h"
-#include "injector/dictionary.h"
-#include "injector/host.h"
-#include "injector/ledger/backlog.h"
-#include "injector/regions/scopes.h"
+#include "injector/base/base.h"
+#include "injector/base/dictionary.h"
+#include "injector/ledger/scopes.h"
 #include "proto/limits.h"
 
 /*
@@ -27,9 +24,6 @@ struct site {
     struct gmd_place place;
     struct gmd_tally tally;
 };
-
-static pthread_mutex_t lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
-static const char *_Atomic incomplete_reason;
 
 static struct gmd_map site_ids = GMD_MAP_INIT(uint32_t);
 static struct site *sites; /* Site 1 first. */
@@ -51,33 +45,6 @@ static struct {
     uint64_t n_made;
     uint64_t n_dropped;
 } queue;
-
-void gmd_ledger_lock(void)
-{
-    pthread_mutex_lock(&lock);
-    gmd_backlog_enter_all();
-}
-
-void gmd_ledger_unlock(void)
-{
-    pthread_mutex_unlock(&lock);
-}
-
-void gmd_ledger_mark_incomplete(const char *reason)
-{
-    const char *none = NULL;
-    atomic_compare_exchange_strong(&incomplete_reason, &none, reason);
-}
-
-void gmd_ledger_mark_no_memory(void)
-{
-    gmd_ledger_mark_incomplete("the injector ran out of host memory");
-}
-
-const char *gmd_ledger_incomplete_reason(void)
-{
-    return incomplete_reason;
-}
 
 static uint32_t add_site(uint64_t key, const struct site *wanted)
 {

@@ -1,10 +1,12 @@
 /*
- * The totals of every site and account, and the queue of their changes. One lock guards these and
- * all the tables in this folder, whose functions need it held unless they say otherwise. It is
- * never held across a driver call or an unwind.
+ * This folder is the ledger: every live allocation, context and pool, the regions that they were
+ * made in, and their totals. It calls no CUDA, and runs on any thread. This header has the totals
+ * of every site and account, and the queue of their changes. One lock guards these and all the
+ * tables in this folder, whose functions need it held unless they say otherwise. It is never held
+ * across a driver call or an unwind.
  */
-#ifndef GMD_LEDGER_H
-#define GMD_LEDGER_H
+#ifndef GMD_INJECTOR_LEDGER_LEDGER_H
+#define GMD_INJECTOR_LEDGER_LEDGER_H
 
 #include <stdbool.h>
 
@@ -57,6 +59,9 @@ struct gmd_ledger_changes {
 
 void gmd_ledger_lock(void);
 void gmd_ledger_unlock(void);
+
+/* From now on, whoever takes the lock calls this first. */
+void gmd_ledger_on_lock(void (*enter_waiting)(void));
 
 /*
  * Returns the id of the site in the calling thread's region. If it cannot be stored, marks the

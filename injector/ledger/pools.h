@@ -1,6 +1,6 @@
 /* Stream-ordered pools. They and their allocations outlive every context. */
-#ifndef GMD_POOLS_H
-#define GMD_POOLS_H
+#ifndef GMD_INJECTOR_LEDGER_POOLS_H
+#define GMD_INJECTOR_LEDGER_POOLS_H
 
 #include "injector/ledger/ledger.h"
 

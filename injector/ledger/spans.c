@@ -5,12 +5,12 @@
 #define QUEUE_SPANS 16384U
 
 /* As the ledger's queue: one half fills while the sender reads the other. */
-static struct gmd_span halves[2][QUEUE_SPANS];
+static struct gmd_closed_region halves[2][QUEUE_SPANS];
 static unsigned filling;
 static size_t n_queued;
 static uint64_t n_dropped;
 
-void gmd_spans_add(const struct gmd_span *span)
+void gmd_spans_add(const struct gmd_closed_region *span)
 {
     gmd_ledger_lock();
     if (n_queued < QUEUE_SPANS)

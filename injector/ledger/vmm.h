@@ -3,8 +3,8 @@
  * last mapping is gone. It outlives every context. Handles and addresses that are not known, such
  * as those of multicast objects, are ignored.
  */
-#ifndef GMD_VMM_H
-#define GMD_VMM_H
+#ifndef GMD_INJECTOR_LEDGER_VMM_H
+#define GMD_INJECTOR_LEDGER_VMM_H
 
 #include "injector/ledger/ledger.h"
 

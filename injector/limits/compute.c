@@ -2,7 +2,7 @@
 
 #include <stdatomic.h>
 
-#include "injector/gpus.h"
+#include "injector/base/gpus.h"
 #include "proto/limits.h"
 
 static _Atomic bool is_limited;

@@ -2,8 +2,8 @@
  * The process's part of its job's compute limit. Shares are in parts of GMD_WHOLE_GPU. Any thread;
  * these take no lock and call nothing.
  */
-#ifndef GMD_LIMITS_COMPUTE_H
-#define GMD_LIMITS_COMPUTE_H
+#ifndef GMD_INJECTOR_LIMITS_COMPUTE_H
+#define GMD_INJECTOR_LIMITS_COMPUTE_H
 
 #include "proto/ask.h"
 

@@ -4,13 +4,13 @@
 
 #include "common/array.h"
 #include "common/units.h"
-#include "injector/gpus.h"
-#include "injector/host.h"
+#include "injector/base/base.h"
+#include "injector/base/gpus.h"
+#include "injector/base/mailbox.h"
 #include "injector/ledger/ledger.h"
 #include "injector/limits/compute.h"
-#include "injector/limits/terms.h"
+#include "injector/limits/limits.h"
 #include "injector/limits/use.h"
-#include "injector/stream/mailbox.h"
 #include "proto/limits.h"
 
 /* Further from the limit than this, what only NVML shows cannot decide a request. */
@@ -29,7 +29,7 @@ struct grant {
     uint64_t high_bytes;    /* The most that was needed since the last review. */
     uint64_t rejoin_bytes;  /* The bound until rejoin_ns. */
     uint64_t rejoin_ns;
-    bool is_drawing; /* Until the answer comes, no other Draw may change the daemon's figure. */
+    bool is_asking; /* Until the answer comes, no other Draw may change the daemon's figure. */
     bool was_over;
     bool is_sent; /* The daemon has `sent`, and nothing else since. */
     Gmd__Draw sent;
@@ -40,9 +40,9 @@ static pthread_mutex_t draw_lock = PTHREAD_MUTEX_INITIALIZER;
 static bool is_daemon_given_up; /* Under draw_lock. */
 static _Atomic uint64_t recall;
 
-static struct gmd_allowance allowance_of(uint32_t gpu)
+static struct gmd_effective_limit limit_of(uint32_t gpu)
 {
-    return gmd_terms_allowance(gmd_gpus_get(gpu)->ordinal);
+    return gmd_limits_effective(gmd_gpus_get(gpu)->ordinal);
 }
 
 static uint64_t needed_bytes(uint32_t gpu)
@@ -52,7 +52,7 @@ static uint64_t needed_bytes(uint32_t gpu)
 
 int64_t gmd_grant_left_bytes(uint32_t gpu)
 {
-    return (int64_t)allowance_of(gpu).room_bytes - (int64_t)gmd_use_bytes(gpu);
+    return (int64_t)limit_of(gpu).room_bytes - (int64_t)gmd_use_bytes(gpu);
 }
 
 static bool take_within(uint32_t gpu, uint64_t bytes, uint64_t bound_bytes)
@@ -71,7 +71,7 @@ static bool take_within(uint32_t gpu, uint64_t bytes, uint64_t bound_bytes)
 static bool take_from_grant(uint32_t gpu, uint64_t bytes)
 {
     gmd_ledger_lock();
-    bool fits = take_within(gpu, bytes, GMD_MIN(grants[gpu].bytes, allowance_of(gpu).room_bytes));
+    bool fits = take_within(gpu, bytes, GMD_MIN(grants[gpu].bytes, limit_of(gpu).room_bytes));
     gmd_ledger_unlock();
     return fits;
 }
@@ -84,7 +84,7 @@ static Gmd__Draw describe(uint32_t gpu, uint64_t recall_id)
     draw.keep_bytes = grants[gpu].bytes;
     draw.recall = recall_id;
     draw.demand = gmd_limits_demand(gpu);
-    draw.cannot_refuse = gmd_terms_cannot_refuse() || gmd_limits_cannot_throttle();
+    draw.cannot_refuse = gmd_limits_cannot_refuse() || gmd_limits_cannot_throttle();
     return draw;
 }
 
@@ -100,7 +100,7 @@ static bool is_news(const struct grant *grant, const Gmd__Draw *draw)
 static void report(uint32_t gpu, uint64_t recall_id, bool keeps_spare)
 {
     struct grant *grant = &grants[gpu];
-    if (grant->is_drawing || !gmd_mailbox_is_heard())
+    if (grant->is_asking || !gmd_mailbox_is_heard())
         return;
 
     uint64_t need_bytes = needed_bytes(gpu);
@@ -121,10 +121,10 @@ static void say_if_alone(void)
 {
     static atomic_flag has_said = ATOMIC_FLAG_INIT;
 
-    if (!gmd_terms_are_from_daemon() && !gmd_terms_are_broken() &&
+    if (!gmd_limits_are_from_daemon() && !gmd_limits_are_broken() &&
         !atomic_flag_test_and_set(&has_said))
-        gmd_terms_warn("no daemon answers, so this process keeps to the limit alone, whatever the "
-                       "job's other processes use");
+        gmd_limits_warn("no daemon answers, so this process keeps to the limit alone, whatever the "
+                        "job's other processes use");
 }
 
 /* A daemon from before there were limits never answers, so it is tried only once. */
@@ -132,7 +132,7 @@ static bool may_ask(void)
 {
     static bool has_asked;
 
-    if (!gmd_mailbox_is_heard() || (has_asked && !gmd_terms_are_from_daemon()))
+    if (!gmd_mailbox_is_heard() || (has_asked && !gmd_limits_are_from_daemon()))
         return false;
     has_asked = true;
     return true;
@@ -159,15 +159,15 @@ static enum verdict draw_more(uint32_t gpu, uint64_t bytes)
     grant->bytes = needed_bytes(gpu);
     Gmd__Draw draw = describe(gpu, grant->sent.recall);
     draw.want_bytes = draw.keep_bytes + bytes;
-    grant->is_drawing = true;
+    grant->is_asking = true;
     gmd_ledger_unlock();
 
-    gmd_log("asking for a grant of %s", gmd_format_size((int64_t)draw.want_bytes).text);
+    gmd_job_log("asking for a grant of %s", gmd_format_size((int64_t)draw.want_bytes).text);
     int64_t granted_bytes = gmd_mailbox_ask(&GMD_REPORT(DRAW, draw, &draw), &draw.id);
     enum verdict verdict = UNDECIDED;
 
     gmd_ledger_lock();
-    grant->is_drawing = grant->is_sent = false;
+    grant->is_asking = grant->is_sent = false;
     if (granted_bytes >= 0) {
         is_daemon_given_up = false;
         grant->bytes = (uint64_t)granted_bytes;
@@ -186,7 +186,7 @@ static enum verdict draw_more(uint32_t gpu, uint64_t bytes)
 static bool outwait_daemon(uint32_t gpu, uint64_t deadline_ns)
 {
     gmd_ledger_lock();
-    bool is_private = allowance_of(gpu).is_private;
+    bool is_private = limit_of(gpu).is_private;
     gmd_ledger_unlock();
     while (!is_private && !is_daemon_given_up && gmd_mailbox_is_connected()) {
         gmd_sleep_ns(GMD_MS);
@@ -201,8 +201,8 @@ static bool take_alone(uint32_t gpu, uint64_t bytes)
 {
     say_if_alone();
     gmd_ledger_lock();
-    struct gmd_allowance allowance = allowance_of(gpu);
-    bool fits = take_within(gpu, bytes, allowance.limit_bytes ? allowance.alone_bytes : UINT64_MAX);
+    struct gmd_effective_limit limit = limit_of(gpu);
+    bool fits = take_within(gpu, bytes, limit.limit_bytes ? limit.alone_bytes : UINT64_MAX);
     gmd_ledger_unlock();
     return fits;
 }
@@ -267,17 +267,17 @@ static void review(uint32_t gpu, uint64_t recall_id)
 {
     gmd_ledger_lock();
     report(gpu, recall_id, recall_id == grants[gpu].sent.recall);
-    uint64_t limit_bytes = allowance_of(gpu).limit_bytes;
+    uint64_t limit_bytes = limit_of(gpu).limit_bytes;
     uint64_t used_bytes = gmd_use_bytes(gpu);
     bool is_newly_over = limit_bytes && used_bytes > limit_bytes && !grants[gpu].was_over;
     grants[gpu].was_over |= is_newly_over;
     gmd_ledger_unlock();
 
     if (is_newly_over)
-        gmd_terms_warn("the process holds %s on CUDA device %d, over its limit of %s; allocations "
-                       "are refused until it is back under",
-                       gmd_format_size((int64_t)used_bytes).text, gmd_gpus_get(gpu)->ordinal,
-                       gmd_format_size((int64_t)limit_bytes).text);
+        gmd_limits_warn("the process holds %s on CUDA device %d, over its limit of %s; allocations "
+                        "are refused until it is back under",
+                        gmd_format_size((int64_t)used_bytes).text, gmd_gpus_get(gpu)->ordinal,
+                        gmd_format_size((int64_t)limit_bytes).text);
 }
 
 void gmd_grant_review(void)
@@ -290,7 +290,7 @@ void gmd_grant_review(void)
     gmd_use_refresh();
     for (uint32_t gpu = 1; gpu <= n_gpus; gpu++)
         review(gpu, recall_id);
-    if (gmd_terms_has_memory_limit() && gmd_now_ns() >= measure_ns) {
+    if (gmd_limits_has_memory() && gmd_now_ns() >= measure_ns) {
         measure_ns = gmd_now_ns() + MEASURE_PERIOD_NS;
         for (uint32_t gpu = 1; gpu <= n_gpus; gpu++)
             gmd_use_measure(gpu);
@@ -307,14 +307,13 @@ void gmd_grant_greet(void)
     gmd_ledger_lock();
     for (uint32_t gpu = 1; gpu <= gmd_gpus_count(); gpu++) {
         struct grant *grant = &grants[gpu];
-        struct gmd_allowance allowance = allowance_of(gpu);
+        struct gmd_effective_limit limit = limit_of(gpu);
         grant->is_sent = false;
         grant->sent.recall = 0;
-        grant->rejoin_bytes = allowance.alone_bytes;
-        grant->rejoin_ns =
-            allowance.limit_bytes && gmd_terms_are_from_daemon() && !allowance.is_private
-                ? now_ns + REJOIN_NS
-                : 0;
+        grant->rejoin_bytes = limit.alone_bytes;
+        grant->rejoin_ns = limit.limit_bytes && gmd_limits_are_from_daemon() && !limit.is_private
+                               ? now_ns + REJOIN_NS
+                               : 0;
     }
     gmd_ledger_unlock();
 }

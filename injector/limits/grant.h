@@ -2,8 +2,8 @@
  * The process's grant on each GPU: how much of its budgets the daemon has set aside for it. Inside
  * the grant nobody is asked. Any thread, with no lock held, unless said otherwise.
  */
-#ifndef GMD_LIMITS_GRANT_H
-#define GMD_LIMITS_GRANT_H
+#ifndef GMD_INJECTOR_LIMITS_GRANT_H
+#define GMD_INJECTOR_LIMITS_GRANT_H
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -3,10 +3,10 @@
 #include <stdatomic.h>
 
 #include "common/array.h"
-#include "injector/gpus.h"
+#include "injector/base/gpus.h"
+#include "injector/base/mailbox.h"
 #include "injector/ledger/allocations.h"
-#include "injector/sample.h"
-#include "injector/stream/mailbox.h"
+#include "injector/queries/queries.h"
 #include "proto/limits.h"
 
 /*
@@ -73,7 +73,7 @@ static void keep(const Gmd__GpuSample *sample)
     uint64_t contexts_bytes =
         (uint64_t)(GMD_MAX(sample->context_bytes, 0) + GMD_MAX(sample->modules_bytes, 0)) +
         guess_contexts_bytes(sample);
-    /* A load that is booked late may be among the unexplained bytes already. */
+    /* A load that is entered late may be among the unexplained bytes already. */
     int64_t named_bytes = (int64_t)(contexts_bytes - use->contexts_bytes);
     if (named_bytes > 0 && use->unexplained_bytes > 0 && sample->n_contexts == use->n_contexts)
         use->unexplained_bytes -= GMD_MIN(named_bytes, use->unexplained_bytes);

@@ -2,8 +2,8 @@
  * What counts against a memory limit: all that the driver holds for the process on a GPU, and its
  * managed memory. The ledger's part is always current; the rest is as it was last seen. Any thread.
  */
-#ifndef GMD_LIMITS_USE_H
-#define GMD_LIMITS_USE_H
+#ifndef GMD_INJECTOR_LIMITS_USE_H
+#define GMD_INJECTOR_LIMITS_USE_H
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -4,33 +4,7 @@
 #include <stddef.h>
 #include <string.h>
 
-#include "common/array.h"
-#include "injector/nvml_preload/nvml.h"
-
-typedef void *dlsym_fn(void *handle, const char *name);
-
-static dlsym_fn *real_dlsym(void)
-{
-    static const char *const versions[] = {"GLIBC_2.34", "GLIBC_2.17", "GLIBC_2.2.5"};
-    static dlsym_fn *_Atomic found;
-
-    for (size_t i = 0; !found && i < GMD_COUNT(versions); i++)
-        found = (dlsym_fn *)dlvsym(RTLD_NEXT, "dlsym", versions[i]);
-    return found;
-}
-
-void *gmd_preload_real(const char *name)
-{
-    /* Each time, since the program may have closed it and opened it again. */
-    void *library = dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_NOLOAD);
-    void *function = library ? real_dlsym()(library, name) : NULL;
-
-    if (library)
-        dlclose(library);
-    if (!function)
-        dlerror();
-    return function;
-}
+#include "injector/nvml_preload/nvml_preload.h"
 
 static void *replacement(const char *name)
 {
@@ -43,7 +17,7 @@ static void *replacement(const char *name)
 
 __attribute__((visibility("default"))) void *dlsym(void *restrict handle, const char *restrict name)
 {
-    dlsym_fn *real = real_dlsym();
+    gmd_dlsym_fn *real = gmd_preload_dlsym();
     void *ours = handle == RTLD_NEXT ? NULL : replacement(name);
 
     if (ours) {

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "common/array.h"
-#include "injector/nvml_preload/nvml.h"
+#include "injector/nvml_preload/nvml_preload.h"
 #include "injector/nvml_preload/view.h"
 
 #define MAX_PROCESSES 512U
@@ -90,7 +90,7 @@ static bool narrow(device_t device, struct gmd_nvml_memory *memory)
         get_uuid(device, uuid, sizeof(uuid));
     int ordinal = guess_ordinal(device, uuid);
     gmd_uuid_as_cuda(uuid);
-    struct gmd_view view = gmd_view_take(uuid, ordinal);
+    struct gmd_limit_view view = gmd_limit_view_take(uuid, ordinal);
     if (view.limit_bytes > 0) {
         uint64_t used_bytes = view.has_use ? view.used_bytes : find_own_use(device, memory->used);
         memory->total = GMD_MIN(memory->total, view.limit_bytes);

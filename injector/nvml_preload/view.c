@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "common/clock.h"
-#include "injector/host.h"
-#include "injector/stream/link.h"
+#include "injector/base/base.h"
+#include "injector/base/link.h"
 #include "proto/ask.h"
 #include "proto/frame.h"
 
@@ -24,7 +24,7 @@ static _Atomic uint64_t retry_ns;
 
 static _Thread_local struct {
     const char *uuid;
-    struct gmd_view view;
+    struct gmd_limit_view view;
 } question;
 
 static void read_environment(void)
@@ -37,7 +37,7 @@ static void read_environment(void)
     if (is_off)
         return;
     if (gmd_limit_settings_read(&settings, environ, !gmd_hami_is_loaded(), error) < 0)
-        gmd_say("%s; NVML does not show it", error);
+        gmd_job_say("%s; NVML does not show it", error);
     if (gmd_socket_paths_init(&paths, NULL) < 0)
         retry_ns = UINT64_MAX;
     snprintf(run, sizeof(run), "%s", name ? name : "");
@@ -52,11 +52,11 @@ static int on_reply(const Gmd__Reply *reply)
 
     const Gmd__LimitView *job = reply->limit_view;
     uint64_t own_bytes = job->is_changed ? 0 : question.view.limit_bytes;
-    question.view = (struct gmd_view){gmd_lower_limit(job->limit_bytes, own_bytes), 0, true};
+    question.view = (struct gmd_limit_view){gmd_lower_limit(job->limit_bytes, own_bytes), 0, true};
     for (size_t i = 0; i < job->n_gpus; i++)
         if (strcmp(job->gpus[i]->uuid, question.uuid) == 0)
             question.view =
-                (struct gmd_view){job->gpus[i]->limit_bytes, job->gpus[i]->used_bytes, true};
+                (struct gmd_limit_view){job->gpus[i]->limit_bytes, job->gpus[i]->used_bytes, true};
     return 0;
 }
 
@@ -85,18 +85,18 @@ static int ask(struct gmd_link *link)
     return r;
 }
 
-struct gmd_view gmd_view_take(const char *uuid, int ordinal)
+struct gmd_limit_view gmd_limit_view_take(const char *uuid, int ordinal)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     struct gmd_link link = {.fd = -1};
 
     pthread_once(&once, read_environment);
     if (is_off)
-        return (struct gmd_view){0};
+        return (struct gmd_limit_view){0};
 
     question.uuid = uuid;
     question.view =
-        (struct gmd_view){.limit_bytes = gmd_limit_settings_memory_bytes(&settings, ordinal)};
+        (struct gmd_limit_view){.limit_bytes = gmd_limit_settings_memory_bytes(&settings, ordinal)};
     if (gmd_now_ns() >= retry_ns && gmd_link_open(&link, &paths) == 0 && ask(&link) == -ETIMEDOUT)
         retry_ns = gmd_now_ns() + RETRY_NS;
     gmd_link_close(&link);

@@ -1,17 +1,17 @@
 /* The memory limit of the job that this process is part of, and its use. Any thread. */
-#ifndef GMD_PRELOAD_VIEW_H
-#define GMD_PRELOAD_VIEW_H
+#ifndef GMD_INJECTOR_NVML_PRELOAD_VIEW_H
+#define GMD_INJECTOR_NVML_PRELOAD_VIEW_H
 
 #include <stdbool.h>
 #include <stdint.h>
 
-struct gmd_view {
+struct gmd_limit_view {
     uint64_t limit_bytes; /* 0 for none. */
     uint64_t used_bytes;
     bool has_use; /* False if no daemon answered. */
 };
 
 /* ordinal is CUDA's, or -1. It waits at most half a second for the daemon. */
-struct gmd_view gmd_view_take(const char *uuid, int ordinal);
+struct gmd_limit_view gmd_limit_view_take(const char *uuid, int ordinal);
 
 #endif

@@ -11,12 +11,12 @@
 #include "common/array.h"
 #include "common/names.h"
 #include "common/text.h"
+#include "injector/base/base.h"
 #include "injector/cupti/activity.h"
-#include "injector/cupti/start.h"
-#include "injector/host.h"
-#include "injector/regions/launches.h"
+#include "injector/cupti/cupti.h"
+#include "injector/cupti/launch_places.h"
+#include "injector/ledger/scopes.h"
 #include "injector/regions/nvtx_abi.h"
-#include "injector/regions/scopes.h"
 #include "injector/regions/strings.h"
 
 #define NARROW(text) (&(struct gmd_scope_name){.domain = GMD_DOMAIN_NVTX, .name = (text)})
@@ -62,7 +62,7 @@ static const char *read_message(char room[static GMD_NAME_BYTES],
 
 static int push_narrow(const char *text)
 {
-    gmd_launches_expect_places();
+    gmd_launch_places_expect();
     return gmd_scopes_push(NARROW(text));
 }
 
@@ -78,7 +78,7 @@ static int push_in_domain(const void *domain, const struct gmd_nvtx_event *event
     struct gmd_scope_name name = name_domain(domain);
 
     name.name = read_message(room, event);
-    gmd_launches_expect_places();
+    gmd_launch_places_expect();
     return gmd_scopes_push(&name);
 }
 
@@ -99,7 +99,7 @@ static int pop_in_domain(const void *domain)
 
 static uint64_t start_narrow(const char *text)
 {
-    gmd_launches_expect_places();
+    gmd_launch_places_expect();
     return gmd_scopes_start(NARROW(text));
 }
 
@@ -115,7 +115,7 @@ static uint64_t start_in_domain(const void *domain, const struct gmd_nvtx_event 
     struct gmd_scope_name name = name_domain(domain);
 
     name.name = read_message(room, event);
-    gmd_launches_expect_places();
+    gmd_launch_places_expect();
     return gmd_scopes_start(&name);
 }
 

@@ -2,8 +2,8 @@
  * The part of NVTX's interface for tools that we use, declared here so that the build needs none of
  * its headers. NVTX only ever adds to it. The tests call us through the real headers.
  */
-#ifndef GMD_NVTX_ABI_H
-#define GMD_NVTX_ABI_H
+#ifndef GMD_INJECTOR_REGIONS_NVTX_ABI_H
+#define GMD_INJECTOR_REGIONS_NVTX_ABI_H
 
 #include <stddef.h>
 #include <stdint.h>

@@ -2,8 +2,8 @@
  * NVTX's registered strings and domains. The same text gives the same handle, which lasts for good.
  * Nothing here locks, so it works in the child of any fork. Any thread.
  */
-#ifndef GMD_STRINGS_H
-#define GMD_STRINGS_H
+#ifndef GMD_INJECTOR_REGIONS_STRINGS_H
+#define GMD_INJECTOR_REGIONS_STRINGS_H
 
 #include <stdint.h>
 

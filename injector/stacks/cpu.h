@@ -1,6 +1,6 @@
 /* What a walk of the stack needs to know about x86-64 and aarch64. */
-#ifndef GMD_STACKS_CPU_H
-#define GMD_STACKS_CPU_H
+#ifndef GMD_INJECTOR_STACKS_CPU_H
+#define GMD_INJECTOR_STACKS_CPU_H
 
 #include <signal.h>
 #include <stddef.h>

@@ -15,12 +15,12 @@ static void enter_stack(struct gmd_cursor *cursor, uintptr_t sp)
 {
     cursor->sp = sp;
     cursor->has_exact_sp = true;
-    if (!gmd_span_holds(cursor->bounds->readable, sp))
-        cursor->bounds->readable = (struct gmd_span){sp & ~(GMD_PAGE_BYTES - 1), 0};
+    if (!gmd_address_range_holds(cursor->bounds->readable, sp))
+        cursor->bounds->readable = (struct gmd_address_range){sp & ~(GMD_PAGE_BYTES - 1), 0};
 }
 
 void gmd_cursor_init(struct gmd_cursor *cursor, const struct gmd_registers *registers,
-                     struct gmd_stack_bounds *bounds, struct gmd_walk *walk)
+                     struct gmd_stack_bounds *bounds, struct gmd_stack_walk *walk)
 {
     *cursor = (struct gmd_cursor){.pc = registers->pc,
                                   .fp_at = (uintptr_t)&registers->fp,
@@ -31,11 +31,11 @@ void gmd_cursor_init(struct gmd_cursor *cursor, const struct gmd_registers *regi
 }
 
 /* Wrong frame information must not lead outside the stack. Each page is tested once. */
-static bool reach(struct gmd_span *readable, uintptr_t address)
+static bool reach(struct gmd_address_range *readable, uintptr_t address)
 {
     if (address - (readable->start + readable->size_bytes) > FRAME_MAX_BYTES)
         return false;
-    while (!gmd_span_holds(*readable, address)) {
+    while (!gmd_address_range_holds(*readable, address)) {
         if (!gmd_is_readable(readable->start + readable->size_bytes))
             return false;
         readable->size_bytes += GMD_PAGE_BYTES;
@@ -43,18 +43,18 @@ static bool reach(struct gmd_span *readable, uintptr_t address)
     return true;
 }
 
-static struct gmd_span find_thread_stack(void)
+static struct gmd_address_range find_thread_stack(void)
 {
     pthread_attr_t attributes;
     void *start = NULL;
     size_t size_bytes = 0;
 
     if (pthread_getattr_np(pthread_self(), &attributes) != 0)
-        return (struct gmd_span){0};
+        return (struct gmd_address_range){0};
     pthread_attr_getstack(&attributes, &start, &size_bytes);
     pthread_attr_destroy(&attributes);
     size_t kept_bytes = GMD_MIN(size_bytes, THREAD_STACK_MAX_BYTES);
-    return (struct gmd_span){(uintptr_t)start + size_bytes - kept_bytes, kept_bytes};
+    return (struct gmd_address_range){(uintptr_t)start + size_bytes - kept_bytes, kept_bytes};
 }
 
 static bool is_on_thread_stack(struct gmd_stack_bounds *bounds, uintptr_t first, uintptr_t last)
@@ -62,19 +62,20 @@ static bool is_on_thread_stack(struct gmd_stack_bounds *bounds, uintptr_t first,
     if (!bounds->has_thread)
         bounds->thread = find_thread_stack();
     bounds->has_thread = true;
-    return first <= last && gmd_span_holds(bounds->thread, first) &&
-           gmd_span_holds(bounds->thread, last);
+    return first <= last && gmd_address_range_holds(bounds->thread, first) &&
+           gmd_address_range_holds(bounds->thread, last);
 }
 
 static inline bool load(struct gmd_cursor *cursor, uintptr_t address, uintptr_t *out)
 {
-    struct gmd_span *readable = &cursor->bounds->readable;
+    struct gmd_address_range *readable = &cursor->bounds->readable;
     if (address == 0 || address % WORD != 0)
         return false;
 
     /* A wrong guess can point at any memory, which another thread may unmap once it is tested. */
-    if (cursor->has_guessed ? is_on_thread_stack(cursor->bounds, cursor->walk->sp, address)
-                            : gmd_span_holds(*readable, address) || reach(readable, address)) {
+    if (cursor->has_guessed
+            ? is_on_thread_stack(cursor->bounds, cursor->walk->sp, address)
+            : gmd_address_range_holds(*readable, address) || reach(readable, address)) {
         *out = gmd_peek(address);
         gmd_walk_add(cursor->walk, address, *out);
         return true;
@@ -107,7 +108,8 @@ static inline bool move(struct gmd_cursor *cursor, uintptr_t top, uintptr_t retu
 }
 
 /* The caller's stack pointer, or 0. */
-static inline uintptr_t find_top(struct gmd_cursor *cursor, struct gmd_step step, uintptr_t *from)
+static inline uintptr_t find_top(struct gmd_cursor *cursor, struct gmd_unwind_step step,
+                                 uintptr_t *from)
 {
     uintptr_t offset = (uintptr_t)step.offset_words * WORD;
     uintptr_t top = 0;
@@ -131,7 +133,7 @@ static inline uintptr_t find_top(struct gmd_cursor *cursor, struct gmd_step step
     }
 }
 
-bool gmd_cursor_step(struct gmd_cursor *cursor, struct gmd_step step)
+bool gmd_cursor_step(struct gmd_cursor *cursor, struct gmd_unwind_step step)
 {
     if (step.kind == GMD_STEP_OUTERMOST) {
         cursor->pc = 0;
@@ -193,11 +195,11 @@ bool gmd_cursor_guess(struct gmd_cursor *cursor)
 
 void gmd_cursor_finish(struct gmd_cursor *cursor)
 {
-    struct gmd_span *readable = &cursor->bounds->readable;
+    struct gmd_address_range *readable = &cursor->bounds->readable;
     if (cursor->is_past_outermost || is_on_thread_stack(cursor->bounds, readable->start,
                                                         readable->start + readable->size_bytes - 1))
         return;
 
-    *readable = (struct gmd_span){0};
+    *readable = (struct gmd_address_range){0};
     cursor->walk->can_repeat = false;
 }

@@ -1,6 +1,6 @@
 /* A place on the calling thread's stack, which moves outwards one frame at a time. */
-#ifndef GMD_STACKS_CURSOR_H
-#define GMD_STACKS_CURSOR_H
+#ifndef GMD_INJECTOR_STACKS_CURSOR_H
+#define GMD_INJECTOR_STACKS_CURSOR_H
 
 #include "injector/stacks/cpu.h"
 #include "injector/stacks/recent.h"
@@ -9,8 +9,8 @@
 /* One for each thread, zero at first. */
 struct gmd_stack_bounds {
     /* Tested, on the stack that was last walked, which may be a fiber's. */
-    struct gmd_span readable;
-    struct gmd_span thread; /* Found when it is first needed. */
+    struct gmd_address_range readable;
+    struct gmd_address_range thread; /* Found when it is first needed. */
     bool has_thread;
 };
 
@@ -28,15 +28,15 @@ struct gmd_cursor {
     bool has_guessed;
     bool is_past_outermost; /* Frame information said so, and not just a return address of 0. */
     struct gmd_stack_bounds *bounds;
-    struct gmd_walk *walk; /* Is given each word that is read. */
+    struct gmd_stack_walk *walk; /* Is given each word that is read. */
 };
 
 /* registers is a variable of a function that is still running, and describes its frame. */
 void gmd_cursor_init(struct gmd_cursor *cursor, const struct gmd_registers *registers,
-                     struct gmd_stack_bounds *bounds, struct gmd_walk *walk);
+                     struct gmd_stack_bounds *bounds, struct gmd_stack_walk *walk);
 
 /* Each moves to the caller's frame, or returns false and stays. */
-bool gmd_cursor_step(struct gmd_cursor *cursor, struct gmd_step step);
+bool gmd_cursor_step(struct gmd_cursor *cursor, struct gmd_unwind_step step);
 bool gmd_cursor_leave_signal(struct gmd_cursor *cursor);
 /* By the frame pointer, which the frame may have used for something else. */
 bool gmd_cursor_guess(struct gmd_cursor *cursor);

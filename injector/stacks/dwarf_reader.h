@@ -1,6 +1,6 @@
 /* Reads DWARF's numbers from a range of memory, and never outside it. For step.c alone. */
-#ifndef GMD_STACKS_DWARF_READER_H
-#define GMD_STACKS_DWARF_READER_H
+#ifndef GMD_INJECTOR_STACKS_DWARF_READER_H
+#define GMD_INJECTOR_STACKS_DWARF_READER_H
 
 #include "injector/stacks/peek.h"
 

@@ -1,6 +1,6 @@
 /* Tells, with no lock and no system call, whether any library has been loaded or unloaded. */
-#ifndef GMD_STACKS_EPOCH_H
-#define GMD_STACKS_EPOCH_H
+#ifndef GMD_INJECTOR_STACKS_EPOCH_H
+#define GMD_INJECTOR_STACKS_EPOCH_H
 
 #include <link.h>
 #include <stdint.h>

@@ -1,17 +1,17 @@
 /* An executable or shared library as it lies in memory. It must stay loaded during each call. */
-#ifndef GMD_STACKS_IMAGE_H
-#define GMD_STACKS_IMAGE_H
+#ifndef GMD_INJECTOR_STACKS_IMAGE_H
+#define GMD_INJECTOR_STACKS_IMAGE_H
 
 #include <link.h>
 #include <stdbool.h>
 #include <stdint.h>
 
-struct gmd_span {
+struct gmd_address_range {
     uintptr_t start;
     size_t size_bytes;
 };
 
-static inline bool gmd_span_holds(struct gmd_span span, uintptr_t address)
+static inline bool gmd_address_range_holds(struct gmd_address_range span, uintptr_t address)
 {
     return address - span.start < span.size_bytes;
 }
@@ -24,21 +24,21 @@ struct gmd_image {
 };
 
 /* From the first page to the last byte of the loaded segments. */
-struct gmd_span gmd_image_extent(const struct gmd_image *image);
+struct gmd_address_range gmd_image_extent(const struct gmd_image *image);
 
 /* The first segment of the type, or zero. */
-struct gmd_span gmd_image_segment(const struct gmd_image *image, uint32_t type);
+struct gmd_address_range gmd_image_segment(const struct gmd_image *image, uint32_t type);
 
 /* The loaded, readable segment that holds the address, or zero. */
-struct gmd_span gmd_image_segment_at(const struct gmd_image *image, uintptr_t address);
+struct gmd_address_range gmd_image_segment_at(const struct gmd_image *image, uintptr_t address);
 
 /* Where in the file the address was loaded from, or -1. */
 int64_t gmd_image_file_offset(const struct gmd_image *image, uintptr_t address);
 
 /* Zero if there is none. */
-struct gmd_span gmd_image_build_id(const struct gmd_image *image);
+struct gmd_address_range gmd_image_build_id(const struct gmd_image *image);
 
 /* An exported symbol, or zero. Unlike dlsym, it takes no lock and leaves dlerror alone. */
-struct gmd_span gmd_image_symbol(const struct gmd_image *image, const char *name);
+struct gmd_address_range gmd_image_symbol(const struct gmd_image *image, const char *name);
 
 #endif

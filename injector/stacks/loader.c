@@ -145,12 +145,12 @@ static bool find(struct found_object *out, uintptr_t address)
     return false;
 }
 
-bool gmd_loader_place(struct gmd_placement *out, uintptr_t address)
+bool gmd_loader_place(struct gmd_load_address *out, uintptr_t address)
 {
     struct found_object found;
     if (!find(&found, address))
         return false;
-    *out = (struct gmd_placement){
+    *out = (struct gmd_load_address){
         {found.start, found.end - found.start}, found.map->l_name, (uintptr_t)found.map->l_ld};
     return true;
 }

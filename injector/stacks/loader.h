@@ -3,14 +3,14 @@
  * thread may be inside dl_iterate_phdr, waiting for a lock that the allocating thread holds, such
  * as Python's GIL.
  */
-#ifndef GMD_STACKS_LOADER_H
-#define GMD_STACKS_LOADER_H
+#ifndef GMD_INJECTOR_STACKS_LOADER_H
+#define GMD_INJECTOR_STACKS_LOADER_H
 
 #include "injector/stacks/image.h"
 
 /* Enough to look a known module up again. */
-struct gmd_placement {
-    struct gmd_span extent;
+struct gmd_load_address {
+    struct gmd_address_range extent;
     const char *name;
     uintptr_t dynamic;
 };
@@ -19,7 +19,7 @@ struct gmd_placement {
 void gmd_loader_init(struct gmd_image *main_program);
 
 /* For both, the address must be one that cannot be unloaded meanwhile: a caller's, for example. */
-bool gmd_loader_place(struct gmd_placement *out, uintptr_t address);
+bool gmd_loader_place(struct gmd_load_address *out, uintptr_t address);
 bool gmd_loader_image(struct gmd_image *out, uintptr_t address);
 
 /* True before glibc 2.35, where an answer takes a system call for each library that is loaded. */

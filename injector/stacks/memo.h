@@ -2,8 +2,8 @@
  * A table of fixed size that only grows, from non-zero keys to non-zero values. It takes no lock,
  * and a lookup writes nothing, so threads do not slow each other down. Zero means empty.
  */
-#ifndef GMD_STACKS_MEMO_H
-#define GMD_STACKS_MEMO_H
+#ifndef GMD_INJECTOR_STACKS_MEMO_H
+#define GMD_INJECTOR_STACKS_MEMO_H
 
 #include <stdatomic.h>
 #include <stddef.h>

@@ -7,9 +7,9 @@
 
 #include "common/array.h"
 #include "common/text.h"
-#include "injector/dictionary.h"
+#include "injector/base/dictionary.h"
 #include "injector/stacks/epoch.h"
-#include "injector/stacks/module_file.h"
+#include "injector/stacks/mapping.h"
 #include "injector/stacks/peek.h"
 #include "injector/stacks/stacks.h"
 #include "proto/limits.h"
@@ -23,13 +23,13 @@ static _Atomic uint32_t n_modules;
 static struct gmd_module *_Atomic hints[N_HINTS]; /* By address; any entry may be out of date. */
 
 static struct gmd_image main_image;
-static struct gmd_placement main_placement;
+static struct gmd_load_address main_placement;
 static const struct gmd_module *_Atomic main_module;
 
 void gmd_modules_init(void)
 {
     gmd_loader_init(&main_image);
-    main_placement = (struct gmd_placement){gmd_image_extent(&main_image), "", 0};
+    main_placement = (struct gmd_load_address){gmd_image_extent(&main_image), "", 0};
 }
 
 uint32_t gmd_stacks_n_modules(void)
@@ -42,13 +42,13 @@ const struct gmd_module *gmd_module_by_id(uint32_t id)
     return id >= 1 && id <= gmd_stacks_n_modules() ? modules[id - 1] : NULL;
 }
 
-static bool is_in_first_page(const struct gmd_module *module, struct gmd_span span)
+static bool is_in_first_page(const struct gmd_module *module, struct gmd_address_range span)
 {
     return span.start >= module->extent.start &&
            span.start + span.size_bytes <= module->extent.start + GMD_PAGE_BYTES;
 }
 
-static bool is_unchanged(struct gmd_span span, const uint8_t *copy)
+static bool is_unchanged(struct gmd_address_range span, const uint8_t *copy)
 {
     return memcmp(gmd_pointer(span.start), copy, span.size_bytes) == 0;
 }
@@ -59,7 +59,7 @@ static bool is_unchanged(struct gmd_span span, const uint8_t *copy)
  */
 static bool can_read_signature(const struct gmd_module *module)
 {
-    struct gmd_span signature = module->signature;
+    struct gmd_address_range signature = module->signature;
     if (is_in_first_page(module, signature))
         return true;
     if (module->headers.size_bytes > 0)
@@ -68,9 +68,9 @@ static bool can_read_signature(const struct gmd_module *module)
            gmd_is_readable(signature.start + signature.size_bytes - 1);
 }
 
-static bool is_placed_at(const struct gmd_module *module, const struct gmd_placement *placement)
+static bool is_placed_at(const struct gmd_module *module, const struct gmd_load_address *placement)
 {
-    const struct gmd_placement *own = &module->placement;
+    const struct gmd_load_address *own = &module->placement;
     return own->extent.start == placement->extent.start &&
            own->extent.size_bytes == placement->extent.size_bytes &&
            own->dynamic == placement->dynamic && strcmp(own->name, placement->name) == 0 &&
@@ -85,7 +85,7 @@ bool gmd_module_is_loaded(const struct gmd_module *module)
                                      memcmp(signature, module->signature_copy, size_bytes) == 0);
 }
 
-static struct gmd_module *search(const struct gmd_placement *placement)
+static struct gmd_module *search(const struct gmd_load_address *placement)
 {
     for (uint32_t i = gmd_stacks_n_modules(); i-- > 0;)
         if (is_placed_at(modules[i], placement))
@@ -93,9 +93,10 @@ static struct gmd_module *search(const struct gmd_placement *placement)
     return NULL;
 }
 
-static struct gmd_span headers_of(const struct gmd_image *image)
+static struct gmd_address_range headers_of(const struct gmd_image *image)
 {
-    return (struct gmd_span){(uintptr_t)image->headers, image->n_headers * sizeof(ElfW(Phdr))};
+    return (struct gmd_address_range){(uintptr_t)image->headers,
+                                      image->n_headers * sizeof(ElfW(Phdr))};
 }
 
 static const void *append(char **tail, const void *data, size_t size_bytes)
@@ -107,10 +108,10 @@ static const void *append(char **tail, const void *data, size_t size_bytes)
 
 /* One block holds the module and the copies that it points to. */
 static struct gmd_module *module_new(const struct gmd_image *image,
-                                     const struct gmd_placement *placement,
-                                     struct gmd_span signature, const char *path)
+                                     const struct gmd_load_address *placement,
+                                     struct gmd_address_range signature, const char *path)
 {
-    struct gmd_span headers = headers_of(image);
+    struct gmd_address_range headers = headers_of(image);
     size_t name_bytes = strlen(placement->name) + 1;
     size_t path_bytes = strlen(path) + 1;
     struct gmd_module *module = calloc(1, sizeof(*module) + headers.size_bytes +
@@ -139,10 +140,10 @@ static struct gmd_module *module_new(const struct gmd_image *image,
 }
 
 static struct gmd_module *describe(const struct gmd_image *image,
-                                   const struct gmd_placement *placement,
+                                   const struct gmd_load_address *placement,
                                    struct gmd_mapping *mapping)
 {
-    struct gmd_span signature = gmd_image_build_id(image);
+    struct gmd_address_range signature = gmd_image_build_id(image);
     bool has_build_id = signature.size_bytes > 0 && signature.size_bytes <= BUILD_ID_MAX_BYTES;
     if (!has_build_id)
         signature = headers_of(image);
@@ -185,7 +186,8 @@ static bool define_locked(struct gmd_module *module)
     return true;
 }
 
-static struct gmd_module *add(const struct gmd_image *image, const struct gmd_placement *placement)
+static struct gmd_module *add(const struct gmd_image *image,
+                              const struct gmd_load_address *placement)
 {
     struct gmd_mapping *mapping = malloc(sizeof(*mapping));
     struct gmd_module *fresh = mapping ? describe(image, placement, mapping) : NULL;
@@ -215,7 +217,8 @@ static const struct gmd_module *find_main(struct gmd_module_finder *finder)
 
 static bool was_seen_at(const struct gmd_module *module, uintptr_t address, uint64_t epoch)
 {
-    return module && module->seen_epoch == epoch && gmd_span_holds(module->extent, address);
+    return module && module->seen_epoch == epoch &&
+           gmd_address_range_holds(module->extent, address);
 }
 
 static struct gmd_module *recall(struct gmd_module *hinted, uintptr_t address, uint64_t epoch)
@@ -231,7 +234,7 @@ static struct gmd_module *recall(struct gmd_module *hinted, uintptr_t address, u
 static struct gmd_module *ask_loader(struct gmd_module_finder *finder, struct gmd_module *hinted,
                                      uintptr_t address)
 {
-    struct gmd_placement placement;
+    struct gmd_load_address placement;
     struct gmd_image image;
     if (!gmd_loader_place(&placement, address))
         return NULL;
@@ -268,10 +271,10 @@ void gmd_module_finder_init(struct gmd_module_finder *finder)
 
 const struct gmd_module *gmd_module_find(struct gmd_module_finder *finder, uintptr_t address)
 {
-    if (gmd_span_holds(main_placement.extent, address))
+    if (gmd_address_range_holds(main_placement.extent, address))
         return find_main(finder);
     for (size_t i = GMD_MIN(finder->n_found, GMD_MODULES_RECENT); i-- > 0;)
-        if (gmd_span_holds(finder->recent[i]->extent, address))
+        if (gmd_address_range_holds(finder->recent[i]->extent, address))
             return finder->recent[i];
 
     const struct gmd_module *module = find_library(finder, address);

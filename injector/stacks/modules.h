@@ -2,8 +2,8 @@
  * The executables and libraries that stacks pass through. A module is one file at one address: it
  * never changes and is never freed, and a file loaded in its place later is another module.
  */
-#ifndef GMD_STACKS_MODULES_H
-#define GMD_STACKS_MODULES_H
+#ifndef GMD_INJECTOR_STACKS_MODULES_H
+#define GMD_INJECTOR_STACKS_MODULES_H
 
 #include <stdatomic.h>
 
@@ -11,28 +11,29 @@
 #include "injector/stacks/python.h"
 
 struct gmd_module {
-    struct gmd_span extent;
+    struct gmd_address_range extent;
     uintptr_t bias;
     uint32_t id;
     bool is_main;
     bool has_build_id;
     struct gmd_python python; /* Zero unless the module is an interpreter that can be read. */
 
-    struct gmd_span unwind_index;   /* .eh_frame_hdr, or zero. */
-    struct gmd_span unwind_segment; /* What may be read around it. */
+    struct gmd_address_range unwind_index;   /* .eh_frame_hdr, or zero. */
+    struct gmd_address_range unwind_segment; /* What may be read around it. */
 
     /* What tells this file from another: its build id, or else its program headers. */
-    struct gmd_span signature;
+    struct gmd_address_range signature;
     const uint8_t *signature_copy;
     int64_t signature_offset; /* In the file. */
     uint64_t inode;           /* 0 if it is unknown, or the build id makes it needless. */
 
-    struct gmd_span headers; /* The program headers if they are in the first page, else zero. */
+    struct gmd_address_range
+        headers; /* The program headers if they are in the first page, else zero. */
     const uint8_t *headers_copy;
 
-    struct gmd_placement placement; /* With a copy of the name. */
-    const char *path;               /* Absolute, if that could be found out. */
-    _Atomic uint64_t seen_epoch;    /* The last gmd_epoch in which it was loaded. */
+    struct gmd_load_address placement; /* With a copy of the name. */
+    const char *path;                  /* Absolute, if that could be found out. */
+    _Atomic uint64_t seen_epoch;       /* The last gmd_epoch in which it was loaded. */
 };
 
 #define GMD_MODULES_RECENT 8U

@@ -31,18 +31,19 @@ static uint64_t key_of(const struct gmd_module *module, uintptr_t pc)
 
 static const struct gmd_module *module_of(struct gmd_module_finder *finder, uintptr_t address)
 {
-    return gmd_span_holds(injector.extent, address) ? &injector : gmd_module_find(finder, address);
+    return gmd_address_range_holds(injector.extent, address) ? &injector
+                                                             : gmd_module_find(finder, address);
 }
 
-static struct gmd_step step_of(const struct gmd_module *module, uintptr_t address)
+static struct gmd_unwind_step step_of(const struct gmd_module *module, uintptr_t address)
 {
-    const struct gmd_step unknown = {.kind = GMD_STEP_UNKNOWN};
+    const struct gmd_unwind_step unknown = {.kind = GMD_STEP_UNKNOWN};
     if (!module)
         return unknown;
 
     union {
         uint64_t word;
-        struct gmd_step step;
+        struct gmd_unwind_step step;
     } known = {gmd_memo_find(&steps, key_of(module, address))};
     if (known.word != 0)
         return known.step;
@@ -69,7 +70,7 @@ static bool walk(struct gmd_native_stack *stack, struct gmd_module_finder *finde
         /* A call can be a function's last instruction, so its return address may lie outside. */
         uintptr_t pc = cursor->pc;
         uintptr_t address = pc - !cursor->is_interrupted;
-        if (!module || !gmd_span_holds(module->extent, address))
+        if (!module || !gmd_address_range_holds(module->extent, address))
             module = module_of(finder, address);
 
         bool is_known =
@@ -102,7 +103,7 @@ static void summarize(struct gmd_native_stack *stack, bool is_whole)
 __attribute__((noinline)) static void read_afresh(struct gmd_native_stack *stack,
                                                   const struct gmd_registers *registers)
 {
-    struct gmd_walk *record = gmd_recent_begin(&stack->recent, registers->sp, gmd_epoch());
+    struct gmd_stack_walk *record = gmd_recent_begin(&stack->recent, registers->sp, gmd_epoch());
     struct gmd_module_finder finder;
     struct gmd_cursor cursor;
 
@@ -117,7 +118,7 @@ __attribute__((noinline)) static void read_afresh(struct gmd_native_stack *stack
 
 void gmd_native_read(struct gmd_native_stack *stack, const struct gmd_registers *registers)
 {
-    const struct gmd_walk *same = gmd_recent_find(&stack->recent, registers->sp, gmd_epoch());
+    const struct gmd_stack_walk *same = gmd_recent_find(&stack->recent, registers->sp, gmd_epoch());
     stack->has_frames = false;
     if (same)
         stack->result = same->result;

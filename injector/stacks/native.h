@@ -1,6 +1,6 @@
 /* The calling thread's native frames. */
-#ifndef GMD_STACKS_NATIVE_H
-#define GMD_STACKS_NATIVE_H
+#ifndef GMD_INJECTOR_STACKS_NATIVE_H
+#define GMD_INJECTOR_STACKS_NATIVE_H
 
 #include "injector/stacks/cursor.h"
 #include "injector/stacks/modules.h"
@@ -18,7 +18,7 @@ struct gmd_native_stack {
     struct gmd_stack_bounds bounds;
     bool has_frames;
     size_t n_frames;
-    struct gmd_recent recent;
+    struct gmd_recent_walks recent;
     struct gmd_native_frame frames[GMD_STACK_MAX_FRAMES]; /* Innermost first. */
 };
 

@@ -1,6 +1,6 @@
 /* Reading the process's own memory at addresses that are held as numbers. */
-#ifndef GMD_STACKS_PEEK_H
-#define GMD_STACKS_PEEK_H
+#ifndef GMD_INJECTOR_STACKS_PEEK_H
+#define GMD_INJECTOR_STACKS_PEEK_H
 
 #include <errno.h>
 #include <stdatomic.h>

@@ -27,7 +27,7 @@ struct walk {
     struct gmd_python_stack *stack;
     const struct gmd_python *python;
     const struct gmd_python_layout *layout;
-    struct gmd_span own_stack;
+    struct gmd_address_range own_stack;
     uintptr_t cframe;
     size_t n_anchored;
 };
@@ -41,7 +41,7 @@ static void find_function(void *out, const struct gmd_image *image, const char *
 /* Returns 0 for anything but a final release of Python 3: layouts change until then. */
 static unsigned long minor_version(const struct gmd_image *image)
 {
-    struct gmd_span number = gmd_image_symbol(image, "Py_Version");
+    struct gmd_address_range number = gmd_image_symbol(image, "Py_Version");
     if (number.start) {
         uintptr_t version = gmd_peek(number.start);
         return version >> 24 == 3 && (version & 0xf0) == 0xf0 ? (version >> 16) & 0xff : 0;
@@ -85,10 +85,11 @@ static bool is_still_running(const struct walk *walk)
 static uintptr_t view_frame(struct walk *walk, uintptr_t frame)
 {
     struct gmd_python_stack *stack = walk->stack;
-    if (stack->thread_id < 0 || walk->layout->minor == 10 || gmd_span_holds(walk->own_stack, frame))
+    if (stack->thread_id < 0 || walk->layout->minor == 10 ||
+        gmd_address_range_holds(walk->own_stack, frame))
         return frame;
 
-    if (!gmd_span_holds(stack->window, frame)) {
+    if (!gmd_address_range_holds(stack->window, frame)) {
         /* Callers lie at lower addresses, so one copy serves many frames. */
         uintptr_t start = frame & ~(GMD_PAGE_BYTES - 1);
         struct iovec to = {stack->copy, frame - start + walk->layout->frame_owner + 1};
@@ -100,7 +101,7 @@ static uintptr_t view_frame(struct walk *walk, uintptr_t frame)
         }
         if (n_copied != (ssize_t)to.iov_len)
             return 0;
-        stack->window = (struct gmd_span){start, frame - start + 1};
+        stack->window = (struct gmd_address_range){start, frame - start + 1};
     }
     return (uintptr_t)stack->copy + (frame - stack->window.start);
 }
@@ -160,7 +161,7 @@ static void add_anchor(struct walk *walk, uintptr_t anchor)
 static void add_cframe_anchor(struct walk *walk)
 {
     add_anchor(walk, walk->cframe);
-    if (gmd_span_holds(walk->own_stack, walk->cframe) || gmd_is_readable(walk->cframe))
+    if (gmd_address_range_holds(walk->own_stack, walk->cframe) || gmd_is_readable(walk->cframe))
         walk->cframe = gmd_peek(walk->cframe + walk->layout->cframe_previous);
 }
 
@@ -199,7 +200,7 @@ static uintptr_t innermost_frame(struct walk *walk)
 }
 
 void gmd_python_read(struct gmd_python_stack *stack, const struct gmd_python *python,
-                     struct gmd_span own_stack)
+                     struct gmd_address_range own_stack)
 {
     stack->n_frames = 0;
     stack->truncated = false;
@@ -207,7 +208,7 @@ void gmd_python_read(struct gmd_python_stack *stack, const struct gmd_python *py
     if (!python || !python->is_initialized())
         return;
 
-    stack->window = (struct gmd_span){0};
+    stack->window = (struct gmd_address_range){0};
     if (stack->thread_id == 0) {
         int id = (int)syscall(SYS_gettid);
         stack->thread_id = id == getpid() ? -1 : id;

@@ -2,8 +2,8 @@
  * The calling thread's Python frames. They cannot change while the thread is in here, so they are
  * read without the GIL, and nothing of the interpreter's is written.
  */
-#ifndef GMD_STACKS_PYTHON_H
-#define GMD_STACKS_PYTHON_H
+#ifndef GMD_INJECTOR_STACKS_PYTHON_H
+#define GMD_INJECTOR_STACKS_PYTHON_H
 
 #include "injector/stacks/image.h"
 #include "injector/stacks/python_code.h"
@@ -15,7 +15,7 @@ struct gmd_python {
     const struct gmd_python_layout *layout;
     int (*is_initialized)(void);
     void *(*this_thread)(void);
-    struct gmd_span evaluator; /* _PyEval_EvalFrameDefault, less any cold part. */
+    struct gmd_address_range evaluator; /* _PyEval_EvalFrameDefault, less any cold part. */
 };
 
 struct gmd_python_frame {
@@ -31,8 +31,8 @@ struct gmd_python_stack {
     uint64_t hash;
     struct gmd_python_frame frames[GMD_PYTHON_MAX_FRAMES]; /* Innermost first. */
 
-    int thread_id;          /* Negative if the interpreter's memory is read in place. */
-    struct gmd_span window; /* What copy holds. */
+    int thread_id;                   /* Negative if the interpreter's memory is read in place. */
+    struct gmd_address_range window; /* What copy holds. */
     uintptr_t copy[(4096 + GMD_PYTHON_FRAME_BYTES) / sizeof(uintptr_t)];
 };
 
@@ -41,6 +41,6 @@ void gmd_python_recognize(struct gmd_python *out, const struct gmd_image *image)
 
 /* python may be NULL. own_stack is memory that is known to be the thread's native stack. */
 void gmd_python_read(struct gmd_python_stack *stack, const struct gmd_python *python,
-                     struct gmd_span own_stack);
+                     struct gmd_address_range own_stack);
 
 #endif

@@ -1,6 +1,6 @@
 /* Names and lines from a CPython code object, which a frame of the calling thread keeps alive. */
-#ifndef GMD_STACKS_PYTHON_CODE_H
-#define GMD_STACKS_PYTHON_CODE_H
+#ifndef GMD_INJECTOR_STACKS_PYTHON_CODE_H
+#define GMD_INJECTOR_STACKS_PYTHON_CODE_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -4,7 +4,7 @@
 
 /* In the walk's order, and no further than it agrees: each word vouches for the next one's place.
  */
-static bool is_unchanged(const struct gmd_walk *walk)
+static bool is_unchanged(const struct gmd_stack_walk *walk)
 {
     for (size_t i = 0; i < walk->n_words; i++)
         if (gmd_peek(walk->sp + walk->offsets[i]) != walk->words[i])
@@ -12,20 +12,22 @@ static bool is_unchanged(const struct gmd_walk *walk)
     return true;
 }
 
-const struct gmd_walk *gmd_recent_find(const struct gmd_recent *recent, uintptr_t sp,
-                                       uint64_t epoch)
+const struct gmd_stack_walk *gmd_recent_find(const struct gmd_recent_walks *recent, uintptr_t sp,
+                                             uint64_t epoch)
 {
     for (size_t age = 1; age <= GMD_RECENT_WALKS; age++) {
-        const struct gmd_walk *walk = &recent->walks[(recent->n_begun - age) % GMD_RECENT_WALKS];
+        const struct gmd_stack_walk *walk =
+            &recent->walks[(recent->n_begun - age) % GMD_RECENT_WALKS];
         if (walk->sp == sp && walk->epoch == epoch && walk->can_repeat && is_unchanged(walk))
             return walk;
     }
     return NULL;
 }
 
-struct gmd_walk *gmd_recent_begin(struct gmd_recent *recent, uintptr_t sp, uint64_t epoch)
+struct gmd_stack_walk *gmd_recent_begin(struct gmd_recent_walks *recent, uintptr_t sp,
+                                        uint64_t epoch)
 {
-    struct gmd_walk *walk = &recent->walks[recent->n_begun++ % GMD_RECENT_WALKS];
+    struct gmd_stack_walk *walk = &recent->walks[recent->n_begun++ % GMD_RECENT_WALKS];
     walk->sp = sp;
     walk->epoch = epoch;
     walk->can_repeat = epoch != 0;

@@ -2,8 +2,8 @@
  * A thread's last few walks of its stack. A walk depends only on where it starts, the words that it
  * reads and the libraries that are loaded. While those are the same, so is its result.
  */
-#ifndef GMD_STACKS_RECENT_H
-#define GMD_STACKS_RECENT_H
+#ifndef GMD_INJECTOR_STACKS_RECENT_H
+#define GMD_INJECTOR_STACKS_RECENT_H
 
 #include "injector/stacks/python.h"
 
@@ -16,7 +16,7 @@ struct gmd_walk_result {
     bool truncated;
 };
 
-struct gmd_walk {
+struct gmd_stack_walk {
     uintptr_t sp;
     uint64_t epoch; /* The loader's. */
     bool can_repeat;
@@ -27,19 +27,20 @@ struct gmd_walk {
 };
 
 /* Zero at first. */
-struct gmd_recent {
+struct gmd_recent_walks {
     size_t n_begun;
-    struct gmd_walk walks[GMD_RECENT_WALKS];
+    struct gmd_stack_walk walks[GMD_RECENT_WALKS];
 };
 
 /* An earlier walk that one from sp would only repeat, or NULL. */
-const struct gmd_walk *gmd_recent_find(const struct gmd_recent *recent, uintptr_t sp,
-                                       uint64_t epoch);
+const struct gmd_stack_walk *gmd_recent_find(const struct gmd_recent_walks *recent, uintptr_t sp,
+                                             uint64_t epoch);
 
 /* Replaces the oldest. */
-struct gmd_walk *gmd_recent_begin(struct gmd_recent *recent, uintptr_t sp, uint64_t epoch);
+struct gmd_stack_walk *gmd_recent_begin(struct gmd_recent_walks *recent, uintptr_t sp,
+                                        uint64_t epoch);
 
-static inline void gmd_walk_add(struct gmd_walk *walk, uintptr_t address, uintptr_t word)
+static inline void gmd_walk_add(struct gmd_stack_walk *walk, uintptr_t address, uintptr_t word)
 {
     if (walk->n_words == GMD_WALK_MAX_WORDS || address - walk->sp > UINT32_MAX) {
         walk->can_repeat = false;

@@ -8,7 +8,7 @@
 
 #include "common/array.h"
 #include "common/map.h"
-#include "injector/dictionary.h"
+#include "injector/base/dictionary.h"
 #include "injector/stacks/memo.h"
 #include "injector/stacks/native.h"
 
@@ -104,7 +104,7 @@ static bool runs(const struct gmd_native_frame *native, const struct gmd_python_
 {
     if (native->top && python->anchor)
         return python->anchor < native->top;
-    return native->module && gmd_span_holds(native->module->python.evaluator, native->pc);
+    return native->module && gmd_address_range_holds(native->module->python.evaluator, native->pc);
 }
 
 /* Python frames go just inside the native frame that runs them. Returns whether any are missing. */

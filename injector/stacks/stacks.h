@@ -1,6 +1,9 @@
-/* The calling thread's stack, native and Python, as an id in the dictionary. */
-#ifndef GMD_STACKS_H
-#define GMD_STACKS_H
+/*
+ * This folder takes the calling thread's stack, native and Python, and gives it an id in the
+ * dictionary. It runs on the job's threads.
+ */
+#ifndef GMD_INJECTOR_STACKS_STACKS_H
+#define GMD_INJECTOR_STACKS_STACKS_H
 
 #include <stdint.h>
 

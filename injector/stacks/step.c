@@ -80,10 +80,10 @@ struct machine {
 };
 
 /* A reader for the body of the length-prefixed record at the address. */
-static struct reader open_record(uintptr_t address, struct gmd_span segment)
+static struct reader open_record(uintptr_t address, struct gmd_address_range segment)
 {
     struct reader reader = {address, segment.start + segment.size_bytes,
-                            !gmd_span_holds(segment, address)};
+                            !gmd_address_range_holds(segment, address)};
     uint64_t size_bytes = read_fixed(&reader, 4);
     uintptr_t body = reader.at;
     skip(&reader, size_bytes);
@@ -91,7 +91,7 @@ static struct reader open_record(uintptr_t address, struct gmd_span segment)
 }
 
 /* The address of the last function record that starts at or before pc, or 0. */
-static uintptr_t search_index(uintptr_t pc, struct gmd_span index)
+static uintptr_t search_index(uintptr_t pc, struct gmd_address_range index)
 {
     struct reader reader = {index.start, index.start + index.size_bytes, false};
     if (read_fixed(&reader, 4) != INDEX_FORMAT)
@@ -250,14 +250,14 @@ static bool run(struct machine *machine, struct reader *reader, uintptr_t pc)
 }
 
 static bool find_row(struct machine *machine, uintptr_t pc, struct reader *function,
-                     struct gmd_span segment)
+                     struct gmd_address_range segment)
 {
     uintptr_t link = function->at;
     struct reader common = open_record(link - read_fixed(function, 4), segment);
     machine->location = read_relative(function, function->at);
-    struct gmd_span code = {machine->location, read_fixed(function, 4)};
+    struct gmd_address_range code = {machine->location, read_fixed(function, 4)};
 
-    if (!gmd_span_holds(code, pc) || !skip(function, read_unsigned(function)) ||
+    if (!gmd_address_range_holds(code, pc) || !skip(function, read_unsigned(function)) ||
         !read_common_header(machine, &common) || !run(machine, &common, pc))
         return false;
     machine->initial = machine->row;
@@ -292,10 +292,11 @@ static enum gmd_step_kind kind_of(const struct row *row)
     }
 }
 
-struct gmd_step gmd_step_at(uintptr_t pc, struct gmd_span index, struct gmd_span segment)
+struct gmd_unwind_step gmd_step_at(uintptr_t pc, struct gmd_address_range index,
+                                   struct gmd_address_range segment)
 {
-    const struct gmd_step unknown = {.kind = GMD_STEP_UNKNOWN};
-    if (!gmd_span_holds(segment, index.start + index.size_bytes - 1))
+    const struct gmd_unwind_step unknown = {.kind = GMD_STEP_UNKNOWN};
+    if (!gmd_address_range_holds(segment, index.start + index.size_bytes - 1))
         return unknown;
 
     struct machine machine = {.row.cfa_register = REGISTER_NONE};
@@ -304,6 +305,6 @@ struct gmd_step gmd_step_at(uintptr_t pc, struct gmd_span index, struct gmd_span
         return unknown;
 
     const struct row *row = &machine.row;
-    return (struct gmd_step){kind_of(row), slot_of(row->pc), slot_of(row->fp), slot_of(row->base),
-                             (int64_t)row->cfa_offset / 8};
+    return (struct gmd_unwind_step){kind_of(row), slot_of(row->pc), slot_of(row->fp),
+                                    slot_of(row->base), (int64_t)row->cfa_offset / 8};
 }

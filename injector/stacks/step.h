@@ -2,8 +2,8 @@
  * How to get from one frame to its caller's, read from the module's call frame information. Only
  * the plain forms that compilers emit are understood.
  */
-#ifndef GMD_STACKS_STEP_H
-#define GMD_STACKS_STEP_H
+#ifndef GMD_INJECTOR_STACKS_STEP_H
+#define GMD_INJECTOR_STACKS_STEP_H
 
 #include "injector/stacks/image.h"
 
@@ -24,7 +24,7 @@ enum {
 };
 
 /* Fits one word, and is never all zero. */
-struct gmd_step {
+struct gmd_unwind_step {
     uint64_t kind : 3;
     uint64_t return_slot : 13;
     uint64_t fp_slot : 13;
@@ -33,6 +33,7 @@ struct gmd_step {
 };
 
 /* index is the module's .eh_frame_hdr. Nothing outside segment is read. */
-struct gmd_step gmd_step_at(uintptr_t pc, struct gmd_span index, struct gmd_span segment);
+struct gmd_unwind_step gmd_step_at(uintptr_t pc, struct gmd_address_range index,
+                                   struct gmd_address_range segment);
 
 #endif

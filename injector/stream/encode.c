@@ -4,21 +4,10 @@
 #include <stdlib.h>
 
 #include "common/array.h"
-#include "proto/frame.h"
-#include "proto/wire.pb-c.h"
+#include "injector/base/report.h"
 
 #define BATCH_RECORDS 2048U
 #define N_SNAPSHOT_AMOUNTS 6
-
-int gmd_encode_report(struct gmd_buffer *out, Gmd__Report *report)
-{
-    Gmd__Request request = GMD__REQUEST__INIT;
-    if (report->body_case == GMD__REPORT__BODY_HELLO)
-        request.protocol_version = GMD_PROTOCOL_VERSION;
-    request.body_case = GMD__REQUEST__BODY_REPORT;
-    request.report = report;
-    return gmd_frame_append(out, &request.base, GMD_FRAME_MAX_BYTES);
-}
 
 static int encode_batch(struct gmd_buffer *out, const struct gmd_record *records, size_t n_records)
 {
@@ -64,7 +53,7 @@ static int encode_spans(struct gmd_buffer *out, const struct gmd_spans *spans, s
     size_t n = GMD_MIN(spans->n_items - first, BATCH_RECORDS);
 
     for (size_t i = 0; i < n; i++) {
-        const struct gmd_span *span = &spans->items[first + i];
+        const struct gmd_closed_region *span = &spans->items[first + i];
         region[i] = span->region;
         thread[i] = span->thread;
         start_ns[i] = span->start_ns;

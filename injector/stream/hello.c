@@ -8,8 +8,8 @@
 
 #include "common/rank.h"
 #include "common/text.h"
-#include "injector/host.h"
-#include "injector/stream/encode.h"
+#include "injector/base/base.h"
+#include "injector/base/report.h"
 #include "proto/limits.h"
 
 #define COMMAND_LINE_BYTES 4096

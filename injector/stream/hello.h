@@ -1,6 +1,6 @@
 /* What the process says about itself at the start of each connection. */
-#ifndef GMD_HELLO_H
-#define GMD_HELLO_H
+#ifndef GMD_INJECTOR_STREAM_HELLO_H
+#define GMD_INJECTOR_STREAM_HELLO_H
 
 #include <stdbool.h>
 

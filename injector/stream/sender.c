@@ -1,24 +1,25 @@
-#include "injector/stream/sender.h"
+#include "injector/stream/stream.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <string.h>
 
-#include "injector/counters/queue.h"
+#include "injector/base/base.h"
+#include "injector/base/dictionary.h"
+#include "injector/base/link.h"
+#include "injector/base/mailbox.h"
 #include "injector/cupti/activity_queue.h"
-#include "injector/dictionary.h"
-#include "injector/host.h"
+#include "injector/kernels/counter_queue.h"
 #include "injector/kernels/totals.h"
 #include "injector/limits/grant.h"
-#include "injector/limits/terms.h"
-#include "injector/oom.h"
-#include "injector/prober.h"
+#include "injector/limits/limits.h"
+#include "injector/prober/prober.h"
+#include "injector/prober/suspension.h"
+#include "injector/queries/oom.h"
 #include "injector/stacks/stacks.h"
+#include "injector/stream/encode.h"
 #include "injector/stream/hello.h"
-#include "injector/stream/link.h"
-#include "injector/stream/mailbox.h"
 #include "injector/stream/status.h"
-#include "injector/suspension.h"
 
 #define TICK_NS (10 * GMD_MS)
 #define LAUNCHES_PERIOD_NS (500 * GMD_MS)
@@ -48,7 +49,7 @@ static struct {
     _Atomic uint64_t n_asked;
     uint64_t n_gathered;
     _Atomic uint64_t n_done;
-    struct gmd_bell done_bell;
+    struct gmd_wakeup done_wakeup;
 } flushes;
 
 static _Atomic uint64_t goodbye_ns;
@@ -56,9 +57,9 @@ static _Atomic int goodbye_status;
 
 static void disconnect(int error)
 {
-    gmd_log("lost the daemon: %s", strerror(-error));
+    gmd_job_log("lost the daemon: %s", strerror(-error));
     gmd_mailbox_set_connected(false);
-    gmd_terms_lose_daemon();
+    gmd_limits_lose_daemon();
     gmd_link_close(&daemon_link);
     retry_ns = gmd_now_ns() + (error == -ECONNREFUSED ? RETRY_AFTER_REFUSAL_NS : RETRY_NS);
 }
@@ -69,7 +70,7 @@ static void try_to_connect(void)
 
     int r = gmd_link_open(&daemon_link, &paths);
     if (r < 0 && r != last_error)
-        gmd_log("no daemon at %s (%s); will keep trying", paths.paths[0], strerror(-r));
+        gmd_job_log("no daemon at %s (%s); will keep trying", paths.paths[0], strerror(-r));
     last_error = r;
     retry_ns = gmd_now_ns() + RETRY_NS;
     if (r < 0)
@@ -78,7 +79,7 @@ static void try_to_connect(void)
     given = (struct progress){0};
     r = gmd_hello_encode(&daemon_link.out, gmd_ledger_rewind());
     if (r == 0)
-        r = gmd_terms_encode_ask(&daemon_link.out);
+        r = gmd_limits_encode_ask(&daemon_link.out);
     if (r < 0) {
         disconnect(r);
         return;
@@ -90,9 +91,9 @@ static void try_to_connect(void)
 
 static void on_allowances(const Gmd__Allowances *allowances)
 {
-    bool has_changed = gmd_terms_hear(allowances);
+    bool has_changed = gmd_limits_hear(allowances);
     if (gmd_grant_recall(allowances->recall) || has_changed)
-        gmd_prober_wake();
+        gmd_wakeup_signal(&gmd_prober_wakeup);
 }
 
 static int on_reply(const Gmd__Reply *reply)
@@ -101,7 +102,7 @@ static int on_reply(const Gmd__Reply *reply)
 
     switch (reply->body_case) {
     case GMD__REPLY__BODY_REFUSAL:
-        gmd_log("the daemon refuses this process: %s", reply->refusal->message);
+        gmd_job_log("the daemon refuses this process: %s", reply->refusal->message);
         return -ECONNREFUSED;
     case GMD__REPLY__BODY_SYNC:
         gmd_prober_sync(reply->sync->id, reply->sync->kernels, is_suspended);
@@ -246,7 +247,7 @@ static int exchange(void)
 static void finish_flushes(uint64_t n_done)
 {
     if (atomic_exchange(&flushes.n_done, n_done) != n_done)
-        gmd_bell_ring(&flushes.done_bell);
+        gmd_wakeup_signal(&flushes.done_wakeup);
 }
 
 static void wait_for_link(int timeout_ms)
@@ -259,7 +260,7 @@ static void wait_for_link(int timeout_ms)
 static void wait_for_mail(uint64_t deadline_ns)
 {
     gmd_sender_resume();
-    gmd_bell_wait(&gmd_mailbox_bell, deadline_ns);
+    gmd_wakeup_wait(&gmd_mailbox_wakeup, deadline_ns);
     gmd_sender_pause();
 }
 
@@ -323,8 +324,9 @@ void gmd_sender_say_goodbye(int exit_status)
 void gmd_sender_flush(uint64_t deadline_ns)
 {
     uint64_t ticket = ++flushes.n_asked;
-    gmd_bell_ring(&gmd_mailbox_bell);
-    while (is_running && flushes.n_done < ticket && gmd_bell_wait(&flushes.done_bell, deadline_ns))
+    gmd_wakeup_signal(&gmd_mailbox_wakeup);
+    while (is_running && flushes.n_done < ticket &&
+           gmd_wakeup_wait(&flushes.done_wakeup, deadline_ns))
         continue;
 }
 

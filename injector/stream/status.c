@@ -1,9 +1,9 @@
 #include "injector/stream/status.h"
 
 #include "injector/hooks/hooks.h"
-#include "injector/kernels/recording.h"
+#include "injector/kernels/kernels.h"
 #include "injector/kernels/rows.h"
-#include "injector/oom.h"
+#include "injector/queries/oom.h"
 
 static char *text(const char *reason)
 {

@@ -1,6 +1,6 @@
 /* The Status report: what has been made and lost, and how the process is traced. Sender only. */
-#ifndef GMD_STATUS_H
-#define GMD_STATUS_H
+#ifndef GMD_INJECTOR_STREAM_STATUS_H
+#define GMD_INJECTOR_STREAM_STATUS_H
 
 #include "injector/cupti/activity_queue.h"
 #include "injector/ledger/ledger.h"

@@ -2,8 +2,8 @@
  * When a process had the GPU: the union of its work's times, in whatever order they are added. A
  * short gap between two pieces counts too, as it is part of what that work takes unthrottled.
  */
-#ifndef GMD_BUSY_H
-#define GMD_BUSY_H
+#ifndef GMD_INJECTOR_THROTTLE_BUSY_H
+#define GMD_INJECTOR_THROTTLE_BUSY_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -7,18 +7,19 @@
 #define LATE_NS INT64_C(300000)
 #define NEIGHBOUR_MEMORY_NS (5 * GMD_SECOND)
 
-void gmd_meter_init(struct gmd_meter *meter)
+void gmd_meter_init(struct gmd_busy_meter *meter)
 {
-    *meter = (struct gmd_meter){0};
-    gmd_stretch_init(&meter->stretch);
+    *meter = (struct gmd_busy_meter){0};
+    gmd_preemption_filter_init(&meter->filter);
 }
 
-void gmd_meter_deinit(struct gmd_meter *meter)
+void gmd_meter_deinit(struct gmd_busy_meter *meter)
 {
-    gmd_stretch_deinit(&meter->stretch);
+    gmd_preemption_filter_deinit(&meter->filter);
 }
 
-uint64_t gmd_meter_add(struct gmd_meter *meter, const struct gmd_work *work, uint64_t now_ns)
+uint64_t gmd_meter_add(struct gmd_busy_meter *meter, const struct gmd_gpu_work *work,
+                       uint64_t now_ns)
 {
     if (work->is_transfer) {
         gmd_busy_add(&meter->transfers, work->start_ns, work->end_ns);
@@ -31,8 +32,8 @@ uint64_t gmd_meter_add(struct gmd_meter *meter, const struct gmd_work *work, uin
     meter->previous = *work;
 
     uint64_t duration_ns = work->end_ns - work->start_ns;
-    uint64_t own_ns =
-        gmd_stretch_own_ns(&meter->stretch, kind, duration_ns, now_ns < meter->neighbour_until_ns);
+    uint64_t own_ns = gmd_preemption_filter_own_ns(&meter->filter, kind, duration_ns,
+                                                   now_ns < meter->neighbour_until_ns);
 
     /* The kernel did run at its start and at its end, so the pause is put in the middle. */
     uint64_t head_ns = own_ns < duration_ns ? own_ns / 2 : own_ns;
@@ -45,13 +46,13 @@ uint64_t gmd_meter_add(struct gmd_meter *meter, const struct gmd_work *work, uin
     return charge_ns;
 }
 
-void gmd_meter_note_cold_start(struct gmd_meter *meter, uint64_t launch_ns, uint64_t start_ns)
+void gmd_meter_note_cold_start(struct gmd_busy_meter *meter, uint64_t launch_ns, uint64_t start_ns)
 {
     meter->cold_launch_ns = launch_ns;
     meter->cold_start_ns = start_ns;
 }
 
-void gmd_meter_judge(struct gmd_meter *meter, uint64_t now_ns)
+void gmd_meter_judge(struct gmd_busy_meter *meter, uint64_t now_ns)
 {
     uint64_t start_ns = meter->cold_start_ns;
     if (start_ns == 0)

@@ -1,12 +1,12 @@
 /* Turns the records of one process on one GPU into the GPU time that it is charged. No clock. */
-#ifndef GMD_METER_H
-#define GMD_METER_H
+#ifndef GMD_INJECTOR_THROTTLE_METER_H
+#define GMD_INJECTOR_THROTTLE_METER_H
 
 #include "injector/throttle/busy.h"
-#include "injector/throttle/stretch.h"
+#include "injector/throttle/preemption_filter.h"
 
 /* One activity record. */
-struct gmd_work {
+struct gmd_gpu_work {
     uint32_t launch; /* The correlation id, which all the nodes of a graph launch share. */
     uint32_t stream;
     uint64_t kind;     /* Equal for work that should take equally long. */
@@ -15,11 +15,11 @@ struct gmd_work {
     bool is_transfer; /* A copy engine does it, so it is free. */
 };
 
-struct gmd_meter {
+struct gmd_busy_meter {
     struct gmd_busy busy;
     struct gmd_busy transfers;
-    struct gmd_stretch stretch;
-    struct gmd_work previous;
+    struct gmd_preemption_filter filter;
+    struct gmd_gpu_work previous;
 
     /* Work that finds the GPU taken starts late, which is how a neighbour is noticed. */
     uint64_t cold_launch_ns;
@@ -36,16 +36,17 @@ struct gmd_meter {
     } totals; /* For the log, which resets them. */
 };
 
-void gmd_meter_init(struct gmd_meter *meter);
-void gmd_meter_deinit(struct gmd_meter *meter);
+void gmd_meter_init(struct gmd_busy_meter *meter);
+void gmd_meter_deinit(struct gmd_busy_meter *meter);
 
 /* Returns the charge for work that has times. It is best given in the order in which it started. */
-uint64_t gmd_meter_add(struct gmd_meter *meter, const struct gmd_work *work, uint64_t now_ns);
+uint64_t gmd_meter_add(struct gmd_busy_meter *meter, const struct gmd_gpu_work *work,
+                       uint64_t now_ns);
 
 /* Notes when the first launch after a pause was made, and when it began to run. */
-void gmd_meter_note_cold_start(struct gmd_meter *meter, uint64_t launch_ns, uint64_t start_ns);
+void gmd_meter_note_cold_start(struct gmd_busy_meter *meter, uint64_t launch_ns, uint64_t start_ns);
 
 /* After a flush, when the process's earlier work is known too. */
-void gmd_meter_judge(struct gmd_meter *meter, uint64_t now_ns);
+void gmd_meter_judge(struct gmd_busy_meter *meter, uint64_t now_ns);
 
 #endif

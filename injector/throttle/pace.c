@@ -101,13 +101,13 @@ void gmd_pace_set_share(struct gmd_pace *pace, uint32_t share, uint64_t now_ns)
 }
 
 /* Changes a charge from one amount of GPU time to another. */
-static void book(struct gmd_pace *pace, uint64_t from_ns, uint64_t to_ns, uint64_t now_ns)
+static void enter(struct gmd_pace *pace, uint64_t from_ns, uint64_t to_ns, uint64_t now_ns)
 {
     to_ns = GMD_MIN(to_ns, DEBT_NS);
     uint64_t paid_ns = pace->paid_ns + to_ns * GMD_PACE_WHOLE / pace->share;
     paid_ns -= GMD_MIN(paid_ns, from_ns * GMD_PACE_WHOLE / pace->share);
     pace->paid_ns = GMD_MIN(paid_ns, now_ns + DEBT_NS);
-    pace->booked_ns += to_ns - from_ns;
+    pace->charged_total_ns += to_ns - from_ns;
 }
 
 /* True if no records can be expected, so that estimates will stand. */
@@ -202,7 +202,7 @@ bool gmd_pace_launch(struct gmd_pace *pace, const struct gmd_pace_launch *reques
     uint64_t credit_ns = now_ns < pace->catch_up_ns ? CATCH_UP_NS : CREDIT_NS;
     if (pace->paid_ns + credit_ns < now_ns)
         pace->paid_ns = now_ns - credit_ns;
-    book(pace, 0, launch.charged_ns, now_ns);
+    enter(pace, 0, launch.charged_ns, now_ns);
     pace->pause_ns = 0;
     pace->last_launch_ns = now_ns;
     if (!launch.may_be_empty)
@@ -226,7 +226,7 @@ void gmd_pace_cancel(struct gmd_pace *pace, uint32_t id, uint64_t now_ns)
 {
     struct launch *launch = gmd_map_find(&pace->launches, launch_key(id));
     if (launch) {
-        book(pace, launch->charged_ns, 0, now_ns);
+        enter(pace, launch->charged_ns, 0, now_ns);
         gmd_map_erase(&pace->launches, launch);
     }
 }
@@ -242,7 +242,7 @@ static void settle(struct gmd_pace *pace, struct launch *launch, uint64_t now_ns
         cost->n_records = launch->n_records;
     }
     blend(&pace->mean_cost_ns, launch->measured_ns, 256);
-    book(pace, launch->charged_ns, launch->measured_ns, now_ns);
+    enter(pace, launch->charged_ns, launch->measured_ns, now_ns);
     gmd_map_erase(&pace->launches, launch);
 }
 
@@ -252,12 +252,12 @@ static void give_up(struct gmd_pace *pace, struct launch *launch, uint64_t now_n
     if (launch->is_guess) {
         const struct cost *cost = gmd_map_find(&pace->costs, launch->kind);
         uint64_t cost_ns = cost && cost->n_settled > 0 ? cost->mean_ns : pace->mean_cost_ns;
-        book(pace, launch->charged_ns, cost_ns, now_ns);
+        enter(pace, launch->charged_ns, cost_ns, now_ns);
     }
     gmd_map_erase(&pace->launches, launch);
 }
 
-void gmd_pace_record(struct gmd_pace *pace, const struct gmd_work *work, uint64_t now_ns)
+void gmd_pace_record(struct gmd_pace *pace, const struct gmd_gpu_work *work, uint64_t now_ns)
 {
     if (!is_limited(pace))
         return;
@@ -272,7 +272,7 @@ void gmd_pace_record(struct gmd_pace *pace, const struct gmd_work *work, uint64_
 
     uint64_t charge_ns = gmd_meter_add(&pace->meter, work, now_ns);
     if (!launch) {
-        book(pace, 0, charge_ns, now_ns);
+        enter(pace, 0, charge_ns, now_ns);
         return;
     }
 
@@ -307,7 +307,7 @@ static bool write_off_if_empty(struct gmd_pace *pace, struct launch *launch, uin
 
     bool was_guess = launch->is_guess;
     cost->n_empty++;
-    book(pace, launch->charged_ns, 0, now_ns);
+    enter(pace, launch->charged_ns, 0, now_ns);
     launch->charged_ns = 0;
     launch->is_guess = false;
     launch->is_written_off = true;

@@ -3,8 +3,8 @@
  * charged at once with what its like took before, as a queue can hold seconds of work, and the
  * charge is put right when its records come. It has no clock, no lock and no CUDA.
  */
-#ifndef GMD_PACE_H
-#define GMD_PACE_H
+#ifndef GMD_INJECTOR_THROTTLE_PACE_H
+#define GMD_INJECTOR_THROTTLE_PACE_H
 
 #include "injector/throttle/meter.h"
 
@@ -28,9 +28,9 @@ struct gmd_pace {
     uint64_t catch_up_ns;
     uint64_t sweep_ns;
     bool has_records; /* They are on, and no guest profiler has them. */
-    struct gmd_meter meter;
+    struct gmd_busy_meter meter;
 
-    uint64_t booked_ns; /* All charges so far, estimates too. */
+    uint64_t charged_total_ns; /* All charges so far, estimates too. */
 };
 
 struct gmd_pace_launch {
@@ -57,7 +57,7 @@ void gmd_pace_submitted(struct gmd_pace *pace, uint32_t id, uint64_t now_ns);
 /* The launch call has failed, so it costs nothing. */
 void gmd_pace_cancel(struct gmd_pace *pace, uint32_t id, uint64_t now_ns);
 
-void gmd_pace_record(struct gmd_pace *pace, const struct gmd_work *work, uint64_t now_ns);
+void gmd_pace_record(struct gmd_pace *pace, const struct gmd_gpu_work *work, uint64_t now_ns);
 
 /* After each flush, and at least a few times a second. */
 void gmd_pace_tick(struct gmd_pace *pace, bool has_records, uint64_t now_ns);

@@ -10,14 +10,8 @@ endfunction()
 gmd_counters_program(example-counters "${PROJECT_SOURCE_DIR}/examples/counters.c")
 gmd_counters_program(counters_api_job api_job.c)
 
-gmd_unit_test(test_counter_filter SOURCES test_filter.c
-              "${PROJECT_SOURCE_DIR}/injector/counters/filter.c"
-              LIBRARIES gmd_metrics Threads::Threads)
-gmd_unit_test(test_counter_watch SOURCES test_watch.c
-              "${PROJECT_SOURCE_DIR}/injector/counters/watch.c"
-              "${PROJECT_SOURCE_DIR}/injector/counters/sharing.c"
-              "${PROJECT_SOURCE_DIR}/injector/counters/sharing_calls.c"
-              LIBRARIES gmd_metrics gmd_cuda_headers ${CMAKE_DL_LIBS})
+gmd_unit_test(test_counter_filter SOURCES test_filter.c LIBRARIES gmd_collector)
+gmd_unit_test(test_counter_watch SOURCES test_watch.c LIBRARIES gmd_collector)
 target_compile_definitions(test_counter_watch PRIVATE CUPTI_FOLDER="${CUPTI_INCLUDE_DIR}/../lib")
 if(EXISTS "${CUPTI_INCLUDE_DIR}/cupti_range_profiler.h")
     gmd_unit_test(test_range_abi SOURCES test_range_abi.c LIBRARIES gmd_cuda_headers)

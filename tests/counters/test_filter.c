@@ -8,15 +8,15 @@
 #include <cmocka.h>
 
 #include "common/array.h"
-#include "injector/counters/filter.h"
+#include "counters/collector/filter.h"
 
-static enum gmd_verdict judge(const char *pattern, const char *symbol)
+static enum gmd_filter_verdict judge(const char *pattern, const char *symbol)
 {
     struct gmd_filter filter;
     struct gmd_error error;
 
     assert_int_equal(gmd_filter_init(&filter, pattern, &error), 0);
-    enum gmd_verdict verdict = gmd_filter_judge(&filter, symbol);
+    enum gmd_filter_verdict verdict = gmd_filter_judge(&filter, symbol);
     assert_int_equal(gmd_filter_judge(&filter, symbol), verdict);
     gmd_filter_deinit(&filter);
     return verdict;

@@ -8,7 +8,7 @@
 #include <cupti_range_profiler.h>
 #include <cupti_target.h>
 
-#include "injector/counters/cupti_abi.h"
+#include "counters/collector/cupti_abi.h"
 
 #define FIELD(ours, our_field, theirs, their_field)                                                \
     assert_int_equal(offsetof(struct gmd_range_##ours, our_field), offsetof(theirs, their_field)); \

@@ -9,19 +9,17 @@
 
 #include "common/array.h"
 #include "common/cupti_search.h"
-#include "injector/counters/sharing_calls.h"
-#include "injector/counters/watch.h"
-#include "injector/cupti/share.h"
+#include "counters/collector/sharing_calls.h"
+#include "counters/collector/watch.h"
+#include "cuda/cupti.h"
 
 #define ID(name) CUPTI_DRIVER_TRACE_CBID_##name
 
-struct gmd_cupti gmd_cupti;
-struct gmd_driver gmd_driver;
-static struct gmd_nvidia nvidia;
+static struct gmd_profiler_api api;
 static bool is_enabled[2048];
 static CUptiResult answer_for_copies;
 
-CUptiResult gmd_share_enable(CUpti_CallbackDomain domain, CUpti_CallbackId id)
+static CUptiResult enable_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id)
 {
     if (domain != CUPTI_CB_DOMAIN_DRIVER_API)
         return CUPTI_SUCCESS;
@@ -36,16 +34,17 @@ static CUptiResult enable(CUptiResult answer)
     if (!gmd_cupti.library)
         skip();
     gmd_cupti.cuptiGetLastError = dlsym(gmd_cupti.library, "cuptiGetLastError");
-    nvidia.name_callback = dlsym(gmd_cupti.library, "cuptiGetCallbackName");
+    api.name_callback = dlsym(gmd_cupti.library, "cuptiGetCallbackName");
+    gmd_cupti.enable_callback = enable_callback;
     answer_for_copies = answer;
-    return gmd_watch_enable(&nvidia);
+    return gmd_watch_enable(&api);
 }
 
 static void test_each_call_has_its_role(void **state)
 {
     static const struct {
         CUpti_CallbackId id;
-        enum gmd_role role;
+        enum gmd_call_role role;
     } calls[] = {
         {ID(cuMemcpyHtoDAsync_v2_ptsz), GMD_ROLE_MEMORY},
         {ID(cuMemcpyPeer), GMD_ROLE_MEMORY},
@@ -102,7 +101,7 @@ static void test_the_calls_that_share_memory_are_watched(void **state)
     assert_int_equal(enable(CUPTI_SUCCESS), CUPTI_SUCCESS);
     for (size_t i = 0; i < GMD_COUNT(ids); i++) {
         const char *name = NULL;
-        assert_int_equal(nvidia.name_callback(CUPTI_CB_DOMAIN_DRIVER_API, ids[i], &name), 0);
+        assert_int_equal(api.name_callback(CUPTI_CB_DOMAIN_DRIVER_API, ids[i], &name), 0);
         assert_non_null(gmd_sharing_call_find(name));
         assert_true(is_enabled[ids[i]]);
     }

@@ -1,6 +1,6 @@
 add_executable(try-hooks try_hooks.c)
-target_link_libraries(try-hooks PRIVATE gmd_direct_hooks)
-get_target_property(has_ipo gmd_direct_hooks INTERPROCEDURAL_OPTIMIZATION)
+target_link_libraries(try-hooks PRIVATE gmd_injector)
+get_target_property(has_ipo gmd_injector INTERPROCEDURAL_OPTIMIZATION)
 if(has_ipo)
     set_target_properties(try-hooks PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
 endif()

@@ -5,9 +5,9 @@
 #include <dlfcn.h>
 #include <stdio.h>
 
-#include "injector/calls/dispatch.h"
-#include "injector/counters/counting.h"
+#include "injector/calls/calls.h"
 #include "injector/hooks/direct.h"
+#include "injector/kernels/counting.h"
 
 static const char *const names[] = {
 #define CALL(name, ...) #name,

@@ -11,11 +11,8 @@ target_compile_definitions(early_profiler PRIVATE BOUND_EARLY)
 add_library(sealed_pages MODULE sealed_pages.c)
 
 # The injector's CUPTI code alone, started when a test says so.
-set(cupti activity.c activity_buffers.c activity_v2.c clock.c launch.c library.c open_calls.c
-    proton.c redirect.c share.c start.c subscription.c v1_threads.c)
-list(TRANSFORM cupti PREPEND "${PROJECT_SOURCE_DIR}/injector/cupti/")
-add_library(late_injector MODULE late_injector.c ${cupti} "${PROJECT_SOURCE_DIR}/injector/driver.c")
-target_link_libraries(late_injector PRIVATE gmd_ledger gmd_cuda_headers)
+add_library(late_injector MODULE late_injector.c)
+target_link_libraries(late_injector PRIVATE gmd_injector)
 target_link_options(late_injector PRIVATE "LINKER:--exclude-libs,ALL,-z,nodelete")
 
-gmd_unit_test(injector-sampling SOURCES test_sampling.c LIBRARIES gmd_ledger)
+gmd_unit_test(injector-sampling SOURCES test_sampling.c LIBRARIES gmd_injector)

@@ -107,7 +107,7 @@ static long allocate(void)
     return cuMemAlloc(&address, 2 * GMD_MIB);
 }
 
-static void *churn(void *context)
+static void *generation(void *context)
 {
     CUdeviceptr address;
 
@@ -126,7 +126,7 @@ static long toggle_churn(void)
     is_churning = !is_churning;
     if (!is_churning)
         return pthread_join(thread, NULL);
-    return cuCtxGetCurrent(&context) || pthread_create(&thread, NULL, churn, context);
+    return cuCtxGetCurrent(&context) || pthread_create(&thread, NULL, generation, context);
 }
 
 static long get_pid(void)
@@ -298,7 +298,7 @@ static long move(void)
 static const struct command commands[] = {
     {"init", init},
     {"alloc", allocate},
-    {"churn", toggle_churn},
+    {"generation", toggle_churn},
     {"pid", get_pid},
     {"launch", launch_ten},
     {"burn", burn},

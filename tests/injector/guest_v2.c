@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "injector/cupti/v2_abi.h"
+#include "cuda/cupti_v2_abi.h"
 #include "tests/injector/guest.h"
 
 #define V2(name) ((__typeof__((struct functions){0}.name))dlsym(RTLD_DEFAULT, #name))

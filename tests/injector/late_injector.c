@@ -8,13 +8,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "cuda/launch.h"
+#include "injector/base/base.h"
 #include "injector/cupti/activity.h"
 #include "injector/cupti/activity_queue.h"
 #include "injector/cupti/clock.h"
-#include "injector/cupti/launch.h"
-#include "injector/cupti/start.h"
-#include "injector/host.h"
-#include "injector/regions/launches.h"
+#include "injector/cupti/cupti.h"
+#include "injector/cupti/launch_places.h"
 
 static int control;
 static _Atomic long n_launches;
@@ -40,7 +40,7 @@ void gmd_activity_queue_set_state(Gmd__KernelState state)
 
 void gmd_activity_queue_mark_incomplete(const char *reason)
 {
-    gmd_log("%s", reason);
+    gmd_job_log("%s", reason);
 }
 
 void gmd_activity_queue_count_dropped(uint64_t n_records)
@@ -57,7 +57,7 @@ void gmd_activity_queue_forget_claims(void)
 {
 }
 
-void gmd_launches_set_recording(bool is_recording)
+void gmd_launch_places_set_recording(bool is_recording)
 {
     (void)is_recording;
 }

@@ -8,7 +8,7 @@
 #include <cmocka.h>
 
 #include "common/clock.h"
-#include "injector/dictionary.h"
+#include "injector/base/dictionary.h"
 #include "injector/kernels/sampling.h"
 
 #define N_KERNELS 60

@@ -9,7 +9,7 @@
 #include <cmocka.h>
 
 #include "common/cupti_search.h"
-#include "counters/metrics/plan.h"
+#include "counters/metrics/metrics.h"
 
 static struct gmd_catalogue *catalogue;
 static struct gmd_metric_plan *plan;

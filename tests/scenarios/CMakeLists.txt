@@ -1,6 +1,6 @@
 add_executable(gpujob main.c context.c load.c memory.c peers.c process.c share.c threads.c tools.c
-               vmm.c work.c ../../injector/hooks/slots.c)
-target_link_libraries(gpujob PRIVATE gmd_sim_cuda gmd_common gmd_cuda_headers Threads::Threads
+               vmm.c work.c)
+target_link_libraries(gpujob PRIVATE gmd_sim_cuda gmd_injector gmd_cuda_headers Threads::Threads
                       ${CMAKE_DL_LIBS})
 # It names libcuda.so.1 and no folder, so the loader's path chooses the simulator or the real one.
 set_target_properties(gpujob PROPERTIES SKIP_BUILD_RPATH ON)

@@ -1,6 +1,5 @@
-add_library(stacks_probe SHARED probe.c old_glibc.c probe_faults.c
-            "${PROJECT_SOURCE_DIR}/injector/dictionary.c")
-target_link_libraries(stacks_probe PRIVATE gmd_stacks)
+add_library(stacks_probe SHARED probe.c old_glibc.c probe_faults.c)
+target_link_libraries(stacks_probe PRIVATE gmd_injector)
 target_link_options(stacks_probe PRIVATE LINKER:--exclude-libs,ALL
                     LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=dlvsym)
 
@@ -31,7 +30,7 @@ set_tests_properties(stacks_native stacks_native_old_glibc stacks_symbolizer
                      PROPERTIES TIMEOUT 120)
 
 add_executable(stacks_walk_cases walk_cases.c old_glibc.c)
-target_link_libraries(stacks_walk_cases PRIVATE gmd_stacks)
+target_link_libraries(stacks_walk_cases PRIVATE gmd_injector)
 target_link_options(stacks_walk_cases PRIVATE LINKER:--wrap=dlvsym)
 
 add_executable(stacks_python_host python_host.c)

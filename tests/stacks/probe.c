@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "common/clock.h"
-#include "injector/dictionary.h"
+#include "injector/base/dictionary.h"
 #include "injector/stacks/stacks.h"
 #include "proto/frame.h"
 #include "proto/wire.pb-c.h"

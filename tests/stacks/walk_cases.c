@@ -12,7 +12,7 @@
 #include <sys/mman.h>
 
 #include "common/array.h"
-#include "injector/dictionary.h"
+#include "injector/base/dictionary.h"
 #include "injector/stacks/epoch.h"
 #include "injector/stacks/native.h"
 #include "tests/stacks/hold_loader.h"

@@ -17,7 +17,7 @@
 #define MAX_JOBS 4U
 
 struct kernel {
-    struct gmd_work work;
+    struct gmd_gpu_work work;
     const struct phase *phase;
     uint64_t left_ns;
     bool is_last; /* Of its launch. */
@@ -61,7 +61,7 @@ static struct kernel *kernel_at(struct process *process, uint64_t index)
 static void report(struct process *process, const struct kernel *kernel, uint64_t now_ns)
 {
     const struct job *job = process->job;
-    struct gmd_work work = kernel->work;
+    struct gmd_gpu_work work = kernel->work;
 
     if (!has_records(job, work.start_ns) || (job->loses_records && work.launch % 3 == 0))
         return;

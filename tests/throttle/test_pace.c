@@ -51,7 +51,7 @@ static uint32_t launch(uint64_t kind)
 
 static void run(uint32_t id, uint64_t kind, uint64_t duration_ns)
 {
-    struct gmd_work work = {
+    struct gmd_gpu_work work = {
         .launch = id, .kind = kind, .start_ns = now_ns, .end_ns = now_ns + duration_ns};
     gmd_pace_record(&pace, &work, work.end_ns);
     pass(duration_ns);

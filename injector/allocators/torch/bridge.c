@@ -3,20 +3,26 @@
 #include "common/array.h"
 #include "injector/allocators/torch/figures.h"
 #include "injector/allocators/torch/tensors.h"
-#include "injector/allocators/torch/torch.h"
-#include "injector/dictionary.h"
-#include "injector/gpus.h"
-#include "injector/host.h"
-#include "injector/oom.h"
+#include "injector/base/base.h"
+#include "injector/base/dictionary.h"
+#include "injector/base/gpus.h"
+#include "injector/base/mailbox.h"
+#include "injector/queries/oom.h"
 #include "injector/stacks/stacks.h"
-#include "injector/stream/mailbox.h"
 #include "proto/limits.h"
 
-#define STOP_WAIT_MS 1000U
+#define STOP_WAIT_NS GMD_SECOND
 
 #define METHOD(name)                                                                               \
     static gmd_py_object *name(__attribute__((unused)) gmd_py_object *self,                        \
                                __attribute__((unused)) gmd_py_object *arguments)
+
+static void (*stop_thread)(uint64_t deadline_ns);
+
+void gmd_bridge_init(void (*on_shutdown)(uint64_t deadline_ns))
+{
+    stop_thread = on_shutdown;
+}
 
 static gmd_py_object *none(void)
 {
@@ -155,7 +161,7 @@ METHOD(report_oom)
 METHOD(stop)
 {
     void *thread = gmd_py.PyEval_SaveThread();
-    gmd_torch_stop(STOP_WAIT_MS);
+    stop_thread(gmd_now_ns() + STOP_WAIT_NS);
     gmd_py.PyEval_RestoreThread(thread);
     return none();
 }

@@ -4,8 +4,9 @@
 #include <string.h>
 
 #include "common/text.h"
-#include "injector/host.h"
-#include "injector/stream/mailbox.h"
+#include "injector/base/base.h"
+#include "injector/base/mailbox.h"
+#include "injector/ledger/ledger.h"
 #include "proto/limits.h"
 
 /* So that the daemon can tell figures that stand still from figures that have gone stale. */
@@ -123,7 +124,7 @@ void gmd_figures_publish(const char *new_version, const char *new_lines_reason, 
     set_text(reason, "");
     set_text(lines_reason, new_lines_reason);
     if (set_text(version, new_version))
-        gmd_log("looking into the allocator of PyTorch %s", version);
+        gmd_job_log("looking into the allocator of PyTorch %s", version);
     if (has_changed || report.time_ns - posted_ns >= HEARTBEAT_NS)
         post_locked();
     pthread_mutex_unlock(&lock);
@@ -134,7 +135,7 @@ void gmd_figures_leave_alone(const char *new_reason)
     pthread_mutex_lock(&lock);
     report.state = GMD__TORCH_STATE__TORCH_STATE_LEFT_ALONE;
     if (set_text(reason, new_reason)) {
-        gmd_log("not looking into PyTorch's allocator: %s", reason);
+        gmd_job_log("not looking into PyTorch's allocator: %s", reason);
         post_locked();
     }
     pthread_mutex_unlock(&lock);

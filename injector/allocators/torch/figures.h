@@ -1,7 +1,7 @@
 /* The newest of what the allocator has said, kept so that each connection can be told. Any thread.
  */
-#ifndef GMD_TORCH_FIGURES_H
-#define GMD_TORCH_FIGURES_H
+#ifndef GMD_INJECTOR_ALLOCATORS_TORCH_FIGURES_H
+#define GMD_INJECTOR_ALLOCATORS_TORCH_FIGURES_H
 
 #include <stdbool.h>
 

@@ -2,7 +2,7 @@
 
 #include "injector/allocators/torch/bridge.h"
 #include "injector/allocators/torch/figures.h"
-#include "injector/host.h"
+#include "injector/base/base.h"
 
 /* All under the GIL. */
 static enum {

@@ -1,6 +1,6 @@
 /* Starts watcher.py in the job's interpreter, and calls it. It is in no sys.path or sys.modules. */
-#ifndef GMD_TORCH_INTERPRETER_H
-#define GMD_TORCH_INTERPRETER_H
+#ifndef GMD_INJECTOR_ALLOCATORS_TORCH_INTERPRETER_H
+#define GMD_INJECTOR_ALLOCATORS_TORCH_INTERPRETER_H
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -1,6 +1,6 @@
 /* The few functions of CPython's stable ABI that we call, found in the job at run time. */
-#ifndef GMD_TORCH_PYTHON_API_H
-#define GMD_TORCH_PYTHON_API_H
+#ifndef GMD_INJECTOR_ALLOCATORS_TORCH_PYTHON_API_H
+#define GMD_INJECTOR_ALLOCATORS_TORCH_PYTHON_API_H
 
 #include <stdbool.h>
 #include <sys/types.h>

@@ -4,9 +4,9 @@
 
 #include "common/array.h"
 #include "common/map.h"
-#include "injector/dictionary.h"
-#include "injector/gpus.h"
-#include "injector/host.h"
+#include "injector/base/base.h"
+#include "injector/base/dictionary.h"
+#include "injector/base/gpus.h"
 #include "injector/ledger/ledger.h"
 #include "proto/limits.h"
 

@@ -1,6 +1,6 @@
 /* The live tensors of the last snapshot, as allocations in the ledger. Any thread. */
-#ifndef GMD_TORCH_TENSORS_H
-#define GMD_TORCH_TENSORS_H
+#ifndef GMD_INJECTOR_ALLOCATORS_TORCH_TENSORS_H
+#define GMD_INJECTOR_ALLOCATORS_TORCH_TENSORS_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,11 +1,12 @@
 #include "injector/allocators/torch/torch.h"
 
+#include "common/wakeup.h"
+#include "injector/allocators/torch/bridge.h"
 #include "injector/allocators/torch/figures.h"
 #include "injector/allocators/torch/interpreter.h"
-#include "injector/bell.h"
-#include "injector/calls/streams.h"
-#include "injector/host.h"
-#include "injector/sample.h"
+#include "injector/base/base.h"
+#include "injector/queries/queries.h"
+#include "injector/queries/streams.h"
 
 #define FIRST_LOOK_NS (20 * GMD_MS)
 #define BUSY_RETRY_NS (5 * GMD_MS)
@@ -13,9 +14,9 @@
 /* The count of open captures stays up after one that failed. */
 #define LONGEST_CAPTURE_NS (10 * GMD_SECOND)
 
-static struct gmd_bell bell;
-static struct gmd_bell looked_bell;
-static struct gmd_bell left_bell;
+static struct gmd_wakeup wakeup;
+static struct gmd_wakeup looked_wakeup;
+static struct gmd_wakeup left_wakeup;
 static _Atomic bool is_running;
 static _Atomic bool must_stop;
 static _Atomic bool is_inside;
@@ -52,7 +53,7 @@ static int64_t look(bool is_asked)
         gmd_interpreter_leave(gil, pause_ns < 0);
     }
     is_inside = false;
-    gmd_bell_ring(&left_bell);
+    gmd_wakeup_signal(&left_wakeup);
     return pause_ns;
 }
 
@@ -62,23 +63,29 @@ static void run(void)
     gmd_host_lend_thread();
 
     for (int64_t pause_ns = FIRST_LOOK_NS; pause_ns >= 0;) {
-        gmd_bell_wait(&bell, gmd_now_ns() + (pause_ns ? (uint64_t)pause_ns : BUSY_RETRY_NS));
+        gmd_wakeup_wait(&wakeup, gmd_now_ns() + (pause_ns ? (uint64_t)pause_ns : BUSY_RETRY_NS));
         uint64_t ticket = n_asked;
         pause_ns = !must_stop && is_bad_moment() ? 0 : look(ticket != n_answered);
         if (pause_ns != 0) {
             n_answered = ticket;
-            gmd_bell_ring(&looked_bell);
+            gmd_wakeup_signal(&looked_wakeup);
         }
     }
     is_running = false;
-    gmd_bell_ring(&looked_bell);
+    gmd_wakeup_signal(&looked_wakeup);
 }
 
-void gmd_torch_start(void)
+static void stop(uint64_t deadline_ns)
 {
-    if (!gmd_host.torch)
-        return;
+    must_stop = true;
+    gmd_wakeup_signal(&wakeup);
+    while (is_inside && gmd_wakeup_wait(&left_wakeup, deadline_ns))
+        continue;
+}
 
+static void start(void)
+{
+    gmd_bridge_init(stop);
     const char *reason = gmd_interpreter_invite();
     if (!reason) {
         is_running = true;
@@ -90,28 +97,18 @@ void gmd_torch_start(void)
     gmd_figures_leave_alone(reason);
 }
 
-void gmd_torch_sync(void)
+static void post_fresh_figures(void)
 {
-    if (!gmd_host.torch)
-        return;
-
     /* A job that kept the GIL through the last wait is not waited for until it has let go. */
     if (is_running && n_answered == n_asked && gmd_figures_are_on()) {
         uint64_t deadline_ns = gmd_now_ns() + SYNC_WAIT_NS;
         uint64_t ticket = ++n_asked;
-        gmd_bell_ring(&bell);
-        while (is_running && n_answered < ticket && gmd_bell_wait(&looked_bell, deadline_ns))
+        gmd_wakeup_signal(&wakeup);
+        while (is_running && n_answered < ticket && gmd_wakeup_wait(&looked_wakeup, deadline_ns))
             continue;
     }
     gmd_figures_post();
 }
 
-void gmd_torch_stop(unsigned wait_ms)
-{
-    uint64_t deadline_ns = gmd_now_ns() + wait_ms * GMD_MS;
-
-    must_stop = true;
-    gmd_bell_ring(&bell);
-    while (is_inside && gmd_bell_wait(&left_bell, deadline_ns))
-        continue;
-}
+const struct gmd_allocator gmd_torch_allocator = {
+    .variable = "GPUMEM_TORCH", .start = start, .sync = post_fresh_figures, .stop = stop};

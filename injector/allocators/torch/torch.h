@@ -1,17 +1,12 @@
 /*
- * The view into PyTorch's caching allocator, which GPUMEM_TORCH asks for. watcher.py reads it in
- * the job's own interpreter, driven by a thread of ours. All of these do nothing if it is off.
+ * The view into PyTorch's caching allocator. watcher.py reads it in the job's own interpreter, on
+ * the thread gpumem-torch. It reports an out-of-memory error on the job's thread that met it.
  */
-#ifndef GMD_TORCH_H
-#define GMD_TORCH_H
+#ifndef GMD_INJECTOR_ALLOCATORS_TORCH_TORCH_H
+#define GMD_INJECTOR_ALLOCATORS_TORCH_TORCH_H
 
-/* Inside cuInit. It runs no Python there. */
-void gmd_torch_start(void);
+#include "injector/allocators/allocators.h"
 
-/* For the prober: has the figures read afresh, waits at most 200 ms for that, and posts them. */
-void gmd_torch_sync(void);
-
-/* The thread enters the interpreter no more. Waits at most that long for it to come out. */
-void gmd_torch_stop(unsigned wait_ms);
+extern const struct gmd_allocator gmd_torch_allocator;
 
 #endif

@@ -7,8 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "counters/collector/cupti_abi.h"
 #include "driver.h"
-#include "injector/counters/cupti_abi.h"
 
 static int visible_gpus[SIM_GPUS_MAX];
 static int n_visible;

@@ -2,7 +2,7 @@
 #ifndef GMD_SIM_CUPTI_SIM_H
 #define GMD_SIM_CUPTI_SIM_H
 
-#include "injector/cupti/v2_abi.h"
+#include "cuda/cupti_v2_abi.h"
 #include "tests/sim/tool.h"
 
 /*

@@ -14,8 +14,8 @@
 
 #include "common/units.h"
 #include "counters.h"
+#include "counters/collector/cupti_abi.h"
 #include "cupti_sim.h"
-#include "injector/counters/cupti_abi.h"
 #include "tests/sim/settings.h"
 
 #define LASTING_BYTES (64 * GMD_MIB) /* From the first replay until it is disabled. */

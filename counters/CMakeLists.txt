@@ -1,0 +1,3 @@
+add_subdirectory(metrics)
+add_subdirectory(collector)
+add_subdirectory(api)
