@@ -298,7 +298,7 @@ static long move(void)
 static const struct command commands[] = {
     {"init", init},
     {"alloc", allocate},
-    {"generation", toggle_churn},
+    {"churn", toggle_churn},
     {"pid", get_pid},
     {"launch", launch_ten},
     {"burn", burn},
