@@ -11,10 +11,8 @@
 /* An Event wraps a report of the largest size in a few more bytes. */
 #define GMD_CAPTURE_FRAME_MAX_BYTES (GMD_FRAME_MAX_BYTES + 64U)
 
-/* How long an injector waits for an Ack. A build with sanitizers is slower, and sets more. */
-#ifndef GMD_ACK_WAIT_MS
+/* How long an injector waits for an Ack. */
 #define GMD_ACK_WAIT_MS 100U
-#endif
 
 #define GMD_TEXT_MAX_BYTES 16384U /* Without the NUL. Template kernels have very long names. */
 #define GMD_ARGUMENTS_MAX 64U
