@@ -18,7 +18,6 @@
 #define GMD_LABEL_BYTES 256U      /* Of a name or a reason, with the NUL; longer ones are cut. */
 #define GMD_JOB_BYTES (GMD_LABEL_BYTES + 16U)
 #define GMD_SHORT_CONTAINER_LENGTH 12U /* As `docker ps` prints it. */
-#define GMD_TORCH_ALLOCATOR "PyTorch allocator"
 
 struct gmd_job;
 struct gmd_model;

@@ -1,12 +1,12 @@
 #include "model/answers/kind_sums.h"
 
-#include "model/breakdown.h"
+#include "model/state/breakdown.h"
 
 _Static_assert(GMD_N_PARTS + 2 <= GMD_BYTE_KINDS_MAX, "the parts, unexplained and untraced");
 
 bool gmd_holding_is_counted(const struct gmd_proc *proc, const struct gmd_holding *holding)
 {
-    return proc->traced ? gmd_holding_is_used(holding) : holding->state.listed;
+    return proc->hello.traced ? gmd_holding_is_used(holding) : holding->state.listed;
 }
 
 void gmd_kind_sums_add_untraced(struct gmd_kind_sums *sums, int64_t bytes)

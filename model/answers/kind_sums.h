@@ -2,7 +2,7 @@
 #ifndef GMD_MODEL_ANSWERS_KIND_SUMS_H
 #define GMD_MODEL_ANSWERS_KIND_SUMS_H
 
-#include "model/proc.h"
+#include "model/state/proc.h"
 
 /* Zero means a sum of nothing. */
 struct gmd_kind_sums {

@@ -3,15 +3,11 @@
 
 #include "common/array.h"
 #include "model/answers/kind_sums.h"
-#include "model/breakdown.h"
-#include "model/jobs/job.h"
-#include "model/registry.h"
-#include "model/select.h"
-
-static struct gmd_oom_stats oom_stats(const struct gmd_oom_counts *counts)
-{
-    return (struct gmd_oom_stats){counts->n_by_device, counts->n_by_limit};
-}
+#include "model/answers/select.h"
+#include "model/jobs/measure.h"
+#include "model/jobs/name.h"
+#include "model/state/breakdown.h"
+#include "model/state/completeness.h"
 
 struct gmd_node_stats gmd_model_node_stats(const struct gmd_model *model, uint64_t now_ns)
 {
@@ -20,7 +16,7 @@ struct gmd_node_stats gmd_model_node_stats(const struct gmd_model *model, uint64
                                    .reading_age_ns = GMD_NO_FIGURE,
                                    .n_memory_records = source->n_memory_records,
                                    .n_memory_records_dropped = source->n_memory_records_dropped,
-                                   .other_ooms = oom_stats(&source->other_ooms),
+                                   .other_ooms = source->other_ooms,
                                    .model_bytes = model->used_bytes,
                                    .n_refused = model->n_refused};
     const struct gmd_proc *proc;
@@ -28,7 +24,7 @@ struct gmd_node_stats gmd_model_node_stats(const struct gmd_model *model, uint64
     if (source->reading_finished_ns && !*source->nvml_error)
         stats.reading_age_ns = (int64_t)gmd_elapsed_ns(source->reading_finished_ns, now_ns);
     for (size_t cursor = 0; (proc = gmd_model_next_running(model, &cursor));) {
-        if (!proc->traced)
+        if (!proc->hello.traced)
             stats.n_untraced++;
         else if (gmd_proc_incomplete_reason(proc))
             stats.n_incomplete++;
@@ -55,9 +51,9 @@ static void add_process(struct sums *sums, const struct gmd_proc *proc,
 
     gmd_kind_sums_add(&sums->kinds, proc, holding);
     sums->allocated_bytes = gmd_add_figures(sums->allocated_bytes, bytes);
-    sums->is_incomplete |= proc->traced && gmd_proc_incomplete_reason(proc);
+    sums->is_incomplete |= proc->hello.traced && gmd_proc_incomplete_reason(proc);
     sums->has_unlisted |= is_present && !holding->state.listed;
-    *(proc->traced ? &sums->n_traced : &sums->n_untraced) += is_present;
+    *(proc->hello.traced ? &sums->n_traced : &sums->n_untraced) += is_present;
 }
 
 static struct sums sum_up(const struct gmd_model *model, const struct gmd_node_gpu *gpu)
@@ -116,7 +112,7 @@ bool gmd_model_next_gpu(const struct gmd_model *model, size_t *cursor, uint64_t 
         .is_complete = !sums.is_incomplete,
         .n_traced = sums.n_traced,
         .n_untraced = sums.n_untraced,
-        .ooms = oom_stats(&gpu->ooms),
+        .ooms = gpu->ooms,
     };
     /* Or a sum would count the memory of a GPU instance once for each of its MIG devices. */
     if (gpu->mig.shares_memory)
@@ -140,9 +136,9 @@ const struct gmd_proc *gmd_model_next_running(const struct gmd_model *model, siz
 void gmd_proc_get_outline(const struct gmd_proc *proc, struct gmd_outline *out)
 {
     gmd_proc_job(proc, out->job);
-    out->uid = proc->has_uid ? proc->uid : GMD_NO_FIGURE;
-    out->pid = proc->pid ? proc->pid : GMD_NO_FIGURE;
-    out->command = proc->command;
+    out->uid = proc->identity.has_uid ? proc->identity.uid : GMD_NO_FIGURE;
+    out->pid = proc->identity.pid ? proc->identity.pid : GMD_NO_FIGURE;
+    out->command = proc->identity.command;
     out->end_ns = proc->state.end_ns;
     out->size_bytes = 0;
     for (size_t i = 0; i < proc->holdings.n; i++) {
@@ -161,10 +157,11 @@ static int64_t from_ledger(const struct gmd_proc *proc, uint64_t bytes)
 
 struct gmd_proc_stats gmd_proc_get_stats(const struct gmd_proc *proc)
 {
-    return (struct gmd_proc_stats){.is_traced = proc->traced,
+    return (struct gmd_proc_stats){.is_traced = proc->hello.traced,
                                    .is_complete = !gmd_proc_incomplete_reason(proc),
-                                   .rank = proc->has_rank ? proc->rank : GMD_NO_FIGURE,
-                                   .pinned_bytes = from_ledger(proc, proc->pinned.account.bytes)};
+                                   .rank = proc->hello.has_rank ? proc->hello.rank : GMD_NO_FIGURE,
+                                   .pinned_bytes =
+                                       from_ledger(proc, proc->ledger.pinned.account.bytes)};
 }
 
 bool gmd_proc_next_gpu(const struct gmd_proc *proc, size_t *cursor, uint64_t now_ns,
@@ -222,7 +219,7 @@ static void sum_running(const struct gmd_job *job, struct gmd_job_stats *out)
         if (gmd_proc_has_ended(proc))
             continue;
         has_ledger |= gmd_proc_has_ledger(proc);
-        pinned_bytes = gmd_add_figures(pinned_bytes, (int64_t)proc->pinned.account.bytes);
+        pinned_bytes = gmd_add_figures(pinned_bytes, (int64_t)proc->ledger.pinned.account.bytes);
         for (size_t j = 0; j < proc->holdings.n; j++) {
             const struct gmd_holding *holding = proc->holdings.items[j];
             if (gmd_holding_is_counted(proc, holding))
@@ -253,7 +250,7 @@ int gmd_job_get_stats(const struct gmd_job *job, uint64_t now_ns, uint64_t windo
     out->recent_allocated_bytes = view.total.recent_allocated_bytes;
     out->is_peak_exact = !*view.inexact_reason;
     out->peak_driver_bytes = view.total.peak_driver_bytes;
-    out->ooms = oom_stats(&job->ooms);
+    out->ooms = job->ooms;
     out->n_running = job->n_running;
     out->is_complete = view.is_complete;
     sum_running(job, out);

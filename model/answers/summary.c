@@ -4,8 +4,10 @@
 #include "common/array.h"
 #include "common/text.h"
 #include "common/units.h"
-#include "model/answer.h"
+#include "model/answers/answers.h"
+#include "model/answers/jobs.h"
 #include "model/jobs/name.h"
+#include "model/state/completeness.h"
 
 #define SUMMARY_MAX_BYTES GMD_MIB
 #define KEY_MEMBER "\"key\":"
@@ -97,16 +99,17 @@ int gmd_proc_summarize(const struct gmd_proc *proc, uint64_t unix_offset_ns,
     *out = (struct gmd_summary){
         .unix_offset_ns = source.unix_offset_ns,
         .live_key = proc->key,
-        .pid = proc->pid ? proc->pid : GMD_NO_FIGURE,
-        .uid = proc->has_uid ? proc->uid : GMD_NO_FIGURE,
-        .rank = proc->has_rank ? proc->rank : GMD_NO_FIGURE,
+        .pid = proc->identity.pid ? proc->identity.pid : GMD_NO_FIGURE,
+        .uid = proc->identity.has_uid ? proc->identity.uid : GMD_NO_FIGURE,
+        .rank = proc->hello.has_rank ? proc->hello.rank : GMD_NO_FIGURE,
         .start_unix_ns = unix_ns(&source, proc->state.start_ns),
         .end_unix_ns = unix_ns(&source, proc->state.end_ns),
         .peak_allocated_bytes = highest_peak(proc),
         .is_exact = !gmd_proc_incomplete_reason(proc),
-        .n_ooms = proc->n_ooms + proc->state.n_ooms_dropped + proc->state.n_ooms_unreported,
+        .n_ooms = proc->ooms.n + proc->state.n_ooms_dropped + proc->state.n_ooms_unreported,
     };
-    gmd_text_copy(out->command, sizeof(out->command), proc->command ? proc->command : "");
+    gmd_text_copy(out->command, sizeof(out->command),
+                  proc->identity.command ? proc->identity.command : "");
     gmd_proc_job(proc, out->job);
     gmd_proc_inner_name(proc, GMD_JOB_CONTAINER, out->inner_container);
     gmd_proc_inner_name(proc, GMD_JOB_RUN, out->inner_run);

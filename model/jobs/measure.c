@@ -1,14 +1,14 @@
-/* A job's figures now. The contract is in job.h. */
+#include "model/jobs/measure.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "common/array.h"
-#include "model/breakdown.h"
-#include "model/jobs/members.h"
 #include "model/jobs/merge.h"
-#include "model/registry.h"
+#include "model/state/breakdown.h"
+#include "model/state/completeness.h"
 
 static struct gmd_job_figures *figures_of(struct gmd_job_view *view, size_t slot)
 {
@@ -37,7 +37,7 @@ static void add_holding(struct gmd_job_figures *figures, const struct gmd_proc *
 
     figures->allocated_bytes = gmd_add_figures(figures->allocated_bytes,
                                                (int64_t)gmd_holding_allocated_bytes(proc, holding));
-    bool has_let_go = !proc->traced && !holding->state.listed;
+    bool has_let_go = !proc->hello.traced && !holding->state.listed;
     if (!has_let_go)
         figures->driver_bytes =
             gmd_add_figures(figures->driver_bytes, gmd_holding_driver_bytes(proc, holding));
@@ -53,7 +53,7 @@ static bool is_thinned(const struct gmd_proc *proc)
 
 static void add_member(struct gmd_job_view *view, const struct gmd_proc *proc)
 {
-    const struct gmd_job *job = proc->job;
+    const struct gmd_job *job = proc->member.job;
 
     for (size_t i = 0; i < proc->holdings.n; i++) {
         const struct gmd_holding *holding = proc->holdings.items[i];
@@ -71,11 +71,13 @@ static void add_member(struct gmd_job_view *view, const struct gmd_proc *proc)
     if (job->model->options.is_replay && (job->members.n > 1 || job->slots.n > 2) &&
         is_thinned(proc))
         snprintf(view->inexact_reason, sizeof(view->inexact_reason),
-                 "PID %u: the capture has only a thinned history of the process", proc->pid);
+                 "PID %u: the capture has only a thinned history of the process",
+                 proc->identity.pid);
     else if (job->model->options.is_replay && job->members.n > 1 &&
              proc->state.suspension_changed_ns)
         snprintf(view->inexact_reason, sizeof(view->inexact_reason),
-                 "PID %u: in a capture, its memory counts while it was suspended too", proc->pid);
+                 "PID %u: in a capture, its memory counts while it was suspended too",
+                 proc->identity.pid);
 }
 
 static void mark_traced_slots(bool *has_ledger, const struct gmd_proc *proc)
@@ -112,7 +114,7 @@ static void check_captures(struct gmd_job_view *view, const struct gmd_job *job)
                                       first_to_stop->state.last_record_ns) < last_record_ns)
         snprintf(view->inexact_reason, sizeof(view->inexact_reason),
                  "PID %u: the capture of the process stops before those of the others",
-                 first_to_stop->pid);
+                 first_to_stop->identity.pid);
     else
         return;
     view->is_complete = false;
@@ -137,10 +139,11 @@ static uint64_t horizon_ns(const struct gmd_job *job, bool *out_is_held_up)
         const struct gmd_proc *proc = job->members.items[i];
         uint64_t heard_ns = holds_memory(proc) ? gmd_member_heard_ns(proc) : UINT64_MAX;
         until_ns = GMD_MIN(until_ns, heard_ns);
-        if (proc->is_late || proc->state.goodbye_ns)
+        if (proc->status.is_late || proc->state.goodbye_ns)
             silent_since_ns = GMD_MIN(silent_since_ns, heard_ns);
-        if (proc->queue.n_changes > 0)
-            newest_ns = GMD_MAX(newest_ns, proc->queue.changes[proc->queue.n_changes - 1].time_ns);
+        if (proc->member.queue.n_changes > 0)
+            newest_ns = GMD_MAX(
+                newest_ns, proc->member.queue.changes[proc->member.queue.n_changes - 1].time_ns);
     }
     *out_is_held_up = newest_ns > silent_since_ns;
     return until_ns;
@@ -203,7 +206,7 @@ int gmd_job_measure(const struct gmd_job *job, uint64_t now_ns, uint64_t window_
         out->is_provisional |= figures->allocated_bytes > figures->peak_allocated_bytes;
         if (!has_ledger[i] && !job->slots.items[i].had_ledger)
             figures->allocated_bytes = figures->peak_allocated_bytes =
-                figures->recent_allocated_bytes = GMD_UNKNOWN;
+                figures->recent_allocated_bytes = GMD_NO_FIGURE;
     }
     qsort(out->gpus, out->n_gpus, sizeof(*out->gpus), compare_gpus);
     return 0;

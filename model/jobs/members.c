@@ -7,39 +7,9 @@
 #include "common/array.h"
 #include "model/jobs/merge.h"
 #include "model/jobs/name.h"
-#include "model/registry.h"
 
 /* Captures whose wall clocks differ by more than this at one monotonic time are of two boots. */
 #define SAME_BOOT_NS (60 * GMD_SECOND)
-
-void gmd_job_spoil(struct gmd_job *job, const char *reason)
-{
-    if (!job->inexact_reason[0])
-        snprintf(job->inexact_reason, sizeof(job->inexact_reason), "%s", reason);
-}
-
-void gmd_job_take_earlier_peak(struct gmd_job *job, uint64_t peak_bytes)
-{
-    struct gmd_job_level *level = &job->slots.items[0].level;
-
-    gmd_job_spoil(job, "earlier steps of the job are known only from the history");
-    job->slots.items[0].had_ledger |= peak_bytes > 0;
-    if (peak_bytes > level->peak_bytes) {
-        level->peak_bytes = peak_bytes;
-        level->peak_ns = 0;
-    }
-}
-
-bool gmd_member_spoils(const struct gmd_proc *proc, char out[static GMD_LABEL_BYTES])
-{
-    if (gmd_proc_timeline_is_complete(proc))
-        return false;
-
-    const char *reason = gmd_proc_incomplete_reason(proc);
-    snprintf(out, GMD_LABEL_BYTES, "PID %u: %.230s", proc->pid,
-             reason ? reason : "the process's records have a gap");
-    return true;
-}
 
 static void free_job(struct gmd_job *job)
 {
@@ -72,7 +42,7 @@ static bool add_slot(struct gmd_job *job, const char *uuid)
         return false;
 
     struct gmd_job_slot *slot = &job->slots.items[job->slots.n++];
-    *slot = (struct gmd_job_slot){.peak_driver_bytes = GMD_UNKNOWN};
+    *slot = (struct gmd_job_slot){.peak_driver_bytes = GMD_NO_FIGURE};
     snprintf(slot->uuid, sizeof(slot->uuid), "%s", uuid);
     return true;
 }
@@ -87,8 +57,8 @@ static struct gmd_job *add_job(const struct gmd_proc *proc, const char *name, co
     *job = (struct gmd_job){.id = ++model->last_job_id,
                             .kind = gmd_proc_job_kind(proc),
                             .source = proc->source,
-                            .has_uid = proc->has_uid,
-                            .uid = proc->uid,
+                            .has_uid = proc->identity.has_uid,
+                            .uid = proc->identity.uid,
                             .model = model,
                             .scope = strdup(scope)};
     snprintf(job->name, sizeof(job->name), "%s", name);
@@ -134,10 +104,10 @@ static void bound_ended_jobs(struct gmd_model *model, uint32_t uid)
 
 static void stop_running(struct gmd_proc *proc)
 {
-    struct gmd_job *job = proc->job;
+    struct gmd_job *job = proc->member.job;
     const struct gmd_model_options *options = &proc->model->options;
 
-    proc->runs_in_job = false;
+    proc->member.is_running = false;
     gmd_job_release(proc);
     job->last_end_ns = GMD_MAX(job->last_end_ns, gmd_proc_has_ended(proc) ? proc->state.end_ns
                                                                           : proc->source->last_ns);
@@ -150,21 +120,21 @@ static void stop_running(struct gmd_proc *proc)
 
 void gmd_job_leave(struct gmd_proc *proc)
 {
-    struct gmd_job *job = proc->job;
+    struct gmd_job *job = proc->member.job;
     char reason[GMD_LABEL_BYTES];
     if (!job)
         return;
 
     bool moves = !gmd_proc_has_ended(proc);
-    if (moves && proc->traced && proc->state.last_record_ns)
+    if (moves && proc->hello.traced && proc->state.last_record_ns)
         gmd_job_spoil(job, "a process moved to another job");
     else if (gmd_member_spoils(proc, reason))
         gmd_job_spoil(job, reason);
-    if (proc->runs_in_job)
+    if (proc->member.is_running)
         stop_running(proc);
-    if (proc->queue.n_changes > 0)
-        gmd_job_settle(job, proc->queue.changes[proc->queue.n_changes - 1].time_ns);
-    if (proc->queue.n_changes > 0)
+    if (proc->member.queue.n_changes > 0)
+        gmd_job_settle(job, proc->member.queue.changes[proc->member.queue.n_changes - 1].time_ns);
+    if (proc->member.queue.n_changes > 0)
         gmd_job_spoil(job, "the daemon had no memory to merge the job's records");
     gmd_job_free_queue(proc);
 
@@ -181,7 +151,7 @@ void gmd_job_leave(struct gmd_proc *proc)
         i++;
     memmove(&job->members.items[i], &job->members.items[i + 1],
             (--job->members.n - i) * sizeof(struct gmd_proc *));
-    proc->job = NULL;
+    proc->member.job = NULL;
 
     /* NVML may list a process before it says which run it is in. That was no job of its own. */
     if (moves && job->n_processes == 1)
@@ -198,7 +168,7 @@ static void join(struct gmd_proc *proc)
 
     gmd_proc_job(proc, name);
     gmd_proc_job_scope(proc, scope);
-    if (proc->job && admits(proc->job, proc->source, name, scope))
+    if (proc->member.job && admits(proc->member.job, proc->source, name, scope))
         return;
     gmd_job_leave(proc);
 
@@ -220,8 +190,8 @@ static void join(struct gmd_proc *proc)
     job->n_processes++;
     job->n_running++;
     job->end_ns = 0;
-    proc->job = job;
-    proc->runs_in_job = true;
+    proc->member.job = job;
+    proc->member.is_running = true;
 }
 
 /* The first to give a name gives it for good. Without memory it stays unknown. */
@@ -237,9 +207,9 @@ static void describe(struct gmd_job *job, const struct gmd_proc *proc)
 
     if (start_ns && (!job->start_ns || start_ns < job->start_ns))
         job->start_ns = start_ns;
-    keep_first(&job->command, proc->command);
-    keep_first(&job->pod_name, proc->pod_name);
-    keep_first(&job->pod_namespace, proc->pod_namespace);
+    keep_first(&job->command, proc->identity.command);
+    keep_first(&job->pod_name, proc->hello.pod_name);
+    keep_first(&job->pod_namespace, proc->hello.pod_namespace);
 }
 
 static bool lacks_slot(const struct gmd_holding *holding)
@@ -251,7 +221,7 @@ static bool lacks_slot(const struct gmd_holding *holding)
 /* Takes in new GPUs, and totals that came without records. */
 static void catch_up(struct gmd_proc *proc)
 {
-    struct gmd_job *job = proc->job;
+    struct gmd_job *job = proc->member.job;
 
     for (size_t i = 0; i < proc->holdings.n; i++) {
         struct gmd_holding *holding = proc->holdings.items[i];
@@ -276,17 +246,18 @@ void gmd_jobs_follow(struct gmd_proc *proc, const Gmd__Event *event)
                     event->report->body_case == GMD__REPORT__BODY_HELLO;
     bool is_checkpoint = event->body_case == GMD__EVENT__BODY_CHECKPOINT;
 
-    if (!proc->goodbye_heard_ns && proc->state.goodbye_ns && !is_checkpoint)
-        proc->goodbye_heard_ns = event->time_ns;
-    if (proc->job && !proc->runs_in_job)
+    if (!proc->member.goodbye_heard_ns && proc->state.goodbye_ns && !is_checkpoint)
+        proc->member.goodbye_heard_ns = event->time_ns;
+    if (proc->member.job && !proc->member.is_running)
         return;
-    if ((is_hello && proc->has_hello) || (!proc->job && is_checkpoint && proc->holdings.n > 0))
+    if ((is_hello && proc->hello.has_come) ||
+        (!proc->member.job && is_checkpoint && proc->holdings.n > 0))
         join(proc);
-    if (!proc->job)
+    if (!proc->member.job)
         return;
 
-    proc->job->n_recorded = GMD_MAX(proc->job->n_recorded, event->n_job_processes);
-    describe(proc->job, proc);
+    proc->member.job->n_recorded = GMD_MAX(proc->member.job->n_recorded, event->n_job_processes);
+    describe(proc->member.job, proc);
     catch_up(proc);
     if (gmd_proc_has_ended(proc))
         stop_running(proc);
@@ -295,7 +266,9 @@ void gmd_jobs_follow(struct gmd_proc *proc, const Gmd__Event *event)
 uint64_t gmd_model_job_size(const struct gmd_model *model, uint32_t key)
 {
     const struct gmd_proc *proc = gmd_model_find(model, key);
-    return proc && proc->job ? GMD_MAX(proc->job->n_processes, proc->job->n_recorded) : 0;
+    return proc && proc->member.job
+               ? GMD_MAX(proc->member.job->n_processes, proc->member.job->n_recorded)
+               : 0;
 }
 
 static void sum_reading(struct gmd_job *job)
@@ -303,10 +276,10 @@ static void sum_reading(struct gmd_job *job)
     struct gmd_job_slot *slots = job->slots.items;
 
     for (size_t i = 0; i < job->slots.n; i++)
-        slots[i].reading_bytes = GMD_UNKNOWN;
+        slots[i].reading_bytes = GMD_NO_FIGURE;
     for (size_t i = 0; i < job->members.n; i++) {
         const struct gmd_proc *proc = job->members.items[i];
-        if (!proc->runs_in_job || proc->source != job->model->source)
+        if (!proc->member.is_running || proc->source != job->model->source)
             continue;
         for (size_t j = 0; j < proc->holdings.n; j++) {
             const struct gmd_holding *holding = proc->holdings.items[j];
@@ -329,7 +302,7 @@ static bool is_news(const struct gmd_proc *proc)
     if (proc->source != proc->model->source || gmd_proc_has_ended(proc))
         return false;
     for (size_t i = 0; i < proc->holdings.n; i++)
-        if (!proc->job || lacks_slot(proc->holdings.items[i]))
+        if (!proc->member.job || lacks_slot(proc->holdings.items[i]))
             return true;
     return false;
 }
@@ -341,10 +314,10 @@ void gmd_jobs_read(struct gmd_model *model)
         if (!is_news(proc))
             continue;
 
-        if (!proc->job)
+        if (!proc->member.job)
             join(proc);
-        if (proc->job) {
-            describe(proc->job, proc);
+        if (proc->member.job) {
+            describe(proc->member.job, proc);
             catch_up(proc);
         }
         /* Queueing can make room by forgetting processes, which moves the rest down. */
@@ -368,8 +341,8 @@ void gmd_jobs_expire(struct gmd_model *model, uint64_t now_ns)
         bool has_queued = false;
         for (size_t j = 0; j < job->members.n; j++) {
             struct gmd_proc *proc = job->members.items[j];
-            has_queued |= proc->queue.n_changes > 0;
-            if (proc->queue.n_changes == 0)
+            has_queued |= proc->member.queue.n_changes > 0;
+            if (proc->member.queue.n_changes == 0)
                 gmd_job_free_queue(proc);
         }
         if (has_queued)

@@ -1,8 +1,8 @@
 /* Keeps the jobs in step with the processes. Without memory a process stays outside any job. */
-#ifndef GMD_MODEL_MEMBERS_H
-#define GMD_MODEL_MEMBERS_H
+#ifndef GMD_MODEL_JOBS_MEMBERS_H
+#define GMD_MODEL_JOBS_MEMBERS_H
 
-#include "model/jobs/job.h"
+#include "model/state/state.h"
 
 /* Call after each event about the process, applied in full or not. */
 void gmd_jobs_follow(struct gmd_proc *proc, const Gmd__Event *event);
@@ -18,14 +18,5 @@ void gmd_jobs_expire(struct gmd_model *model, uint64_t now_ns);
 
 /* Call before the processes are freed. */
 void gmd_jobs_free(struct gmd_model *model);
-
-/* The first reason stays. */
-void gmd_job_spoil(struct gmd_job *job, const char *reason);
-
-/* For steps that the model never saw. Their peak on each GPU stays unknown, so none is exact. */
-void gmd_job_take_earlier_peak(struct gmd_job *job, uint64_t peak_bytes);
-
-/* Why a member makes the peak inexact; false if it does not. */
-bool gmd_member_spoils(const struct gmd_proc *proc, char out[static GMD_LABEL_BYTES]);
 
 #endif

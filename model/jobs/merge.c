@@ -6,9 +6,7 @@
 
 #include "common/array.h"
 #include "common/units.h"
-#include "model/jobs/members.h"
-#include "model/receipt.h"
-#include "model/registry.h"
+#include "model/state/quota.h"
 
 /* A process that fills this shortens its job's window: to 65 ms at a million changes a second. */
 #define QUEUE_MAX_CHANGES 131072U
@@ -116,8 +114,8 @@ static int walk_queues(struct walk *walk, const struct gmd_job *job, uint64_t un
     memcpy(walk->merged, job->merged, sizeof(walk->merged));
     for (size_t i = 0; i < job->members.n; i++) {
         const struct gmd_proc *proc = job->members.items[i];
-        add_cursor(walk, proc, proc->queue.changes, gmd_history_count_until(&proc->queue, until_ns),
-                   0);
+        add_cursor(walk, proc, proc->member.queue.changes,
+                   gmd_history_count_until(&proc->member.queue, until_ns), 0);
     }
     run(walk);
     free(walk->heap);
@@ -133,7 +131,7 @@ void gmd_job_settle(struct gmd_job *job, uint64_t until_ns)
             job->slots.items[i].level = walk.levels[i];
         memcpy(job->merged, walk.merged, sizeof(job->merged));
         for (size_t i = 0; i < job->members.n; i++) {
-            struct gmd_history *queue = &job->members.items[i]->queue;
+            struct gmd_history *queue = &job->members.items[i]->member.queue;
             size_t n_merged = gmd_history_count_until(queue, until_ns);
             queue->n_changes -= n_merged;
             if (n_merged > 0)
@@ -148,7 +146,7 @@ uint64_t gmd_member_heard_ns(const struct gmd_proc *proc)
 {
     uint64_t heard_ns = proc->state.last_record_ns;
 
-    if (!proc->runs_in_job || !proc->traced || gmd_proc_is_suspended(proc))
+    if (!proc->member.is_running || !proc->hello.traced || gmd_proc_is_suspended(proc))
         return UINT64_MAX;
     /* Its end will give back what it holds as of its Goodbye. */
     if (proc->state.goodbye_ns)
@@ -160,7 +158,7 @@ uint64_t gmd_member_heard_ns(const struct gmd_proc *proc)
 
 static bool grow_queue(struct gmd_proc *proc)
 {
-    struct gmd_history *queue = &proc->queue;
+    struct gmd_history *queue = &proc->member.queue;
     size_t capacity = queue->capacity;
 
     if (capacity >= QUEUE_MAX_CHANGES ||
@@ -175,33 +173,33 @@ static bool grow_queue(struct gmd_proc *proc)
 /* Busy members need no window among themselves, as each says how far it has come. */
 static bool merge_early(struct gmd_proc *proc)
 {
-    const struct gmd_history *queue = &proc->queue;
+    const struct gmd_history *queue = &proc->member.queue;
     uint64_t worthwhile_ns = queue->changes[queue->n_changes / 4].time_ns;
     uint64_t until_ns = gmd_add_saturating(worthwhile_ns, SLICE_NS);
 
-    for (size_t i = 0; i < proc->job->members.n && until_ns > worthwhile_ns; i++)
-        until_ns = GMD_MIN(until_ns, gmd_member_heard_ns(proc->job->members.items[i]));
+    for (size_t i = 0; i < proc->member.job->members.n && until_ns > worthwhile_ns; i++)
+        until_ns = GMD_MIN(until_ns, gmd_member_heard_ns(proc->member.job->members.items[i]));
     if (until_ns > worthwhile_ns)
-        gmd_job_settle(proc->job, until_ns - 1);
+        gmd_job_settle(proc->member.job, until_ns - 1);
     return queue->n_changes < queue->capacity;
 }
 
 static bool make_room(struct gmd_proc *proc)
 {
-    struct gmd_history *queue = &proc->queue;
+    struct gmd_history *queue = &proc->member.queue;
 
     if ((queue->capacity >= QUEUE_ASSURED_CHANGES && merge_early(proc)) || grow_queue(proc))
         return true;
     if (queue->n_changes > 0)
-        gmd_job_settle(proc->job, queue->changes[queue->n_changes / 2].time_ns);
+        gmd_job_settle(proc->member.job, queue->changes[queue->n_changes / 2].time_ns);
     return queue->n_changes < queue->capacity;
 }
 
 static void set_share(struct gmd_proc *proc, struct gmd_book *book, uint64_t bytes,
                       uint64_t time_ns)
 {
-    struct gmd_job *job = proc->job;
-    struct gmd_history *queue = &proc->queue;
+    struct gmd_job *job = proc->member.job;
+    struct gmd_history *queue = &proc->member.queue;
     uint64_t difference = bytes - book->job_bytes;
 
     if (difference == 0 || proc->model->options.is_replay)
@@ -240,7 +238,7 @@ static uint64_t share_bytes(const struct gmd_proc *proc, const struct gmd_book *
 
 void gmd_job_note(struct gmd_proc *proc, struct gmd_book *book, uint64_t time_ns)
 {
-    if (!is_one_book(proc->job))
+    if (!is_one_book(proc->member.job))
         set_share(proc, book, share_bytes(proc, book), time_ns);
 }
 
@@ -259,7 +257,7 @@ void gmd_job_keep_peak(struct gmd_job *job, const struct gmd_book *book)
 
 void gmd_job_catch_up(struct gmd_proc *proc, struct gmd_holding *holding)
 {
-    struct gmd_job *job = proc->job;
+    struct gmd_job *job = proc->member.job;
     struct gmd_book *book = &holding->books[GMD__SPACE__SPACE_DEVICE];
 
     if (is_one_book(job)) {
@@ -275,7 +273,7 @@ void gmd_job_catch_up(struct gmd_proc *proc, struct gmd_holding *holding)
 static uint64_t release_ns(const struct gmd_proc *proc)
 {
     const Gmd__ProcessState *state = &proc->state;
-    uint64_t heard_ns = GMD_MAX(proc->goodbye_heard_ns, state->goodbye_ns);
+    uint64_t heard_ns = GMD_MAX(proc->member.goodbye_heard_ns, state->goodbye_ns);
     bool left_at_exit = state->goodbye_ns && gmd_elapsed_ns(heard_ns, state->end_ns) < LINGER_NS;
     uint64_t time_ns = left_at_exit ? GMD_MIN(state->goodbye_ns, state->end_ns) : state->end_ns;
 
@@ -293,22 +291,23 @@ void gmd_job_release(struct gmd_proc *proc)
 
 void gmd_job_free_queue(struct gmd_proc *proc)
 {
-    uint64_t bytes = proc->queue.capacity * sizeof(struct gmd_change);
+    uint64_t bytes = proc->member.queue.capacity * sizeof(struct gmd_change);
 
     gmd_proc_refund(proc, bytes);
     proc->model->queue_bytes -= bytes;
-    free(proc->queue.changes);
-    proc->queue = (struct gmd_history){0};
+    free(proc->member.queue.changes);
+    proc->member.queue = (struct gmd_history){0};
 }
 
 bool gmd_member_is_twin(const struct gmd_proc *proc)
 {
-    const struct gmd_job *job = proc->job;
+    const struct gmd_job *job = proc->member.job;
 
     for (size_t i = 0; !proc->model->source->is_first && i < job->members.n; i++) {
         const struct gmd_proc *other = job->members.items[i];
         if (other->source == proc->source || other->source_key != proc->source_key ||
-            other->pid != proc->pid || other->instance != proc->instance)
+            other->identity.pid != proc->identity.pid ||
+            other->hello.instance != proc->hello.instance)
             continue;
         if (other->source->last_ns != proc->source->last_ns
                 ? other->source->last_ns > proc->source->last_ns

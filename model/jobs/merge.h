@@ -3,10 +3,10 @@
  * live changes wait in its queue until the others' of that time must have come. Captures are read
  * one after another, so there the members' histories are merged when the figures are asked for.
  */
-#ifndef GMD_MODEL_JOB_MERGE_H
-#define GMD_MODEL_JOB_MERGE_H
+#ifndef GMD_MODEL_JOBS_MERGE_H
+#define GMD_MODEL_JOBS_MERGE_H
 
-#include "model/jobs/job.h"
+#include "model/jobs/jobs.h"
 
 /* Queues the change of a device book, if it has changed. Call after each record. */
 void gmd_job_note(struct gmd_proc *proc, struct gmd_book *book, uint64_t time_ns);

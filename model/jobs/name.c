@@ -6,29 +6,20 @@
 
 #include "common/text.h"
 
-const char *gmd_job_kind_name(enum gmd_job_kind kind)
-{
-    static const char *const names[] = {
-        [GMD_JOB_SLURM] = "slurm", [GMD_JOB_POD] = "pod",   [GMD_JOB_CONTAINER] = "container",
-        [GMD_JOB_RUN] = "run",     [GMD_JOB_FILE] = "file", [GMD_JOB_PROCESS] = "process",
-    };
-    return names[kind];
-}
-
 /* NULL if the process has none of that kind, and for GMD_JOB_PROCESS. */
 static const char *id_of(const struct gmd_proc *proc, enum gmd_job_kind kind)
 {
     switch (kind) {
     case GMD_JOB_SLURM:
-        return proc->place.slurm_job;
+        return proc->identity.place.slurm_job;
     case GMD_JOB_POD:
-        return proc->place.pod;
+        return proc->identity.place.pod;
     case GMD_JOB_CONTAINER:
-        return proc->place.container;
+        return proc->identity.place.container;
     case GMD_JOB_RUN:
-        return proc->source->is_foreign ? NULL : proc->run;
+        return proc->source->is_foreign ? NULL : proc->hello.run;
     case GMD_JOB_FILE:
-        return proc->source->is_foreign ? proc->run : NULL;
+        return proc->source->is_foreign ? proc->hello.run : NULL;
     default:
         return NULL;
     }
@@ -36,7 +27,7 @@ static const char *id_of(const struct gmd_proc *proc, enum gmd_job_kind kind)
 
 enum gmd_job_kind gmd_proc_job_kind(const struct gmd_proc *proc)
 {
-    enum gmd_job_kind kind = proc->place.scope ? GMD_JOB_SLURM : GMD_JOB_RUN;
+    enum gmd_job_kind kind = proc->identity.place.scope ? GMD_JOB_SLURM : GMD_JOB_RUN;
 
     while (kind < GMD_JOB_PROCESS && !id_of(proc, kind))
         kind++;
@@ -48,7 +39,7 @@ static void name_as(const struct gmd_proc *proc, enum gmd_job_kind kind,
 {
     const char *id = id_of(proc, kind);
     if (!id) {
-        snprintf(out, GMD_JOB_BYTES, "process:%u", proc->pid);
+        snprintf(out, GMD_JOB_BYTES, "process:%u", proc->identity.pid);
         return;
     }
 
@@ -80,14 +71,14 @@ void gmd_proc_job_scope(const struct gmd_proc *proc, char out[static GMD_SCOPE_B
 
     /* A run's name is self-reported, so it counts only among one user's processes. */
     if (kind == GMD_JOB_RUN)
-        snprintf(out, GMD_SCOPE_BYTES, "%" PRIu64 " %s", proc->receipt.payer, proc->run);
+        snprintf(out, GMD_SCOPE_BYTES, "%" PRIu64 " %s", proc->charge.payer, proc->hello.run);
     else if (kind == GMD_JOB_FILE)
         snprintf(out, GMD_SCOPE_BYTES, "%u", proc->key);
     else if (kind == GMD_JOB_PROCESS)
-        snprintf(out, GMD_SCOPE_BYTES, "%" PRIu64 " %u %" PRIu64, proc->receipt.payer,
-                 proc->source_key, proc->instance);
+        snprintf(out, GMD_SCOPE_BYTES, "%" PRIu64 " %u %" PRIu64, proc->charge.payer,
+                 proc->source_key, proc->hello.instance);
     else
-        snprintf(out, GMD_SCOPE_BYTES, "%s", proc->place.scope);
+        snprintf(out, GMD_SCOPE_BYTES, "%s", proc->identity.place.scope);
 }
 
 const char *gmd_job_name_skip_kind(const char *wanted)
@@ -127,7 +118,7 @@ bool gmd_proc_is_placed_in(const struct gmd_proc *proc, const char *wanted)
 
     if (strncmp(wanted, container, sizeof(container) - 1) == 0)
         wanted += sizeof(container) - 1;
-    return proc->place.container && strcmp(proc->place.container, wanted) == 0;
+    return proc->identity.place.container && strcmp(proc->identity.place.container, wanted) == 0;
 }
 
 bool gmd_proc_is_in_job(const struct gmd_proc *proc, const char *wanted)

@@ -1,11 +1,12 @@
-/* Which job a process belongs to. gmd_proc_job, in select.h, gives its name. */
-#ifndef GMD_MODEL_JOB_NAME_H
-#define GMD_MODEL_JOB_NAME_H
+/* Which job a process belongs to, and its name. */
+#ifndef GMD_MODEL_JOBS_NAME_H
+#define GMD_MODEL_JOBS_NAME_H
 
-#include "model/jobs/job.h"
+#include "model/jobs/jobs.h"
 
-#define GMD_SHORT_CONTAINER_LENGTH 12U /* As `docker ps` prints it. */
 #define GMD_SCOPE_BYTES (GMD_LABEL_BYTES + 64U)
+
+void gmd_proc_job(const struct gmd_proc *proc, char out[static GMD_JOB_BYTES]);
 
 enum gmd_job_kind gmd_proc_job_kind(const struct gmd_proc *proc);
 
@@ -15,9 +16,6 @@ void gmd_proc_job_scope(const struct gmd_proc *proc, char out[static GMD_SCOPE_B
 /* What follows the colon in that name of the process. Empty if it has none, or that is its job. */
 void gmd_proc_inner_name(const struct gmd_proc *proc, enum gmd_job_kind kind,
                          char out[static GMD_JOB_BYTES]);
-
-/* wanted is a Selector's job. Returns what follows its kind, or all of it if that is left out. */
-const char *gmd_job_name_skip_kind(const char *wanted);
 
 bool gmd_job_name_matches(const char *name, const char *wanted);
 

@@ -5,7 +5,7 @@
 #include "daemon/exporter/scrape.h"
 #include "daemon/history/history.h"
 #include "daemon/limits/limits.h"
-#include "model/recent.h"
+#include "model/state/recent.h"
 #include "tests/model/stage.h"
 
 #define WINDOW_NS (90 * GMD_SECOND)

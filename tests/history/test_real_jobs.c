@@ -11,7 +11,7 @@
 
 #include "common/array.h"
 #include "daemon/history/entry.h"
-#include "model/registry.h"
+#include "model/state/state.h"
 
 static struct gmd_model *read_model(const char *path)
 {
@@ -55,7 +55,7 @@ static struct gmd_proc *save_and_load(const struct gmd_proc *proc)
 
 static struct gmd_buffer answer(const struct gmd_proc *proc, Gmd__Topic topic)
 {
-    const struct gmd_viewer owner = {.uid = proc->uid};
+    const struct gmd_viewer owner = {.uid = proc->identity.uid};
     Gmd__Selector selector = GMD__SELECTOR__INIT;
     Gmd__Query query = GMD__QUERY__INIT;
     struct gmd_buffer json = {0};
@@ -100,7 +100,7 @@ static void test_every_answer_but_the_timeline_is_unchanged(void **state)
         print_message("%s: ", found.gl_pathv[i]);
         for (size_t j = 0; j < model->procs.n; j++) {
             const struct gmd_proc *proc = model->procs.items[j];
-            if (proc->traced && gmd_proc_has_ended(proc)) {
+            if (proc->hello.traced && gmd_proc_has_ended(proc)) {
                 assert_same_answers(proc);
                 n_compared++;
             }

@@ -1,8 +1,8 @@
 /* A job's simultaneous peak, whatever the order in which its processes' records come. */
 #include "tests/jobs/members.h"
 
-#include "model/jobs/job.h"
-#include "model/registry.h"
+#include "model/jobs/measure.h"
+#include "model/state/state.h"
 
 static void test_a_free_that_comes_after_a_later_allocation_makes_no_peak(UNUSED void **state)
 {

@@ -18,7 +18,9 @@
 #include "common/array.h"
 #include "common/clock.h"
 #include "common/units.h"
-#include "model/capture_reader.h"
+#include "model/ask.h"
+#include "model/feed.h"
+#include "model/walk.h"
 
 #define UNUSED __attribute__((unused))
 #define MIB ((int64_t)GMD_MIB)

@@ -317,13 +317,13 @@ COMMAND(thread)
     return (intptr_t)result;
 }
 
-static void *work_in_crowd(void *unused)
+static void *work_in_thread(void *unused)
 {
     static _Atomic nvtxRangeId_t passed_on;
     char host_view;
 
     CHECK(cuCtxSetCurrent(context));
-    nvtxDomainHandle_t workers = nvtxDomainCreateA("crowd");
+    nvtxDomainHandle_t workers = nvtxDomainCreateA("threads");
     push_event((intptr_t)workers, (char[]){"registered worker"});
     for (int i = 0; i < 200; i++) {
         int64_t address = allocate(4096, "");
@@ -338,12 +338,12 @@ static void *work_in_crowd(void *unused)
 }
 
 /* Four threads at once. Each ends the ranges that the others start. */
-COMMAND(crowd)
+COMMAND(run_threads)
 {
     pthread_t threads[4];
 
     for (size_t i = 0; i < GMD_COUNT(threads); i++)
-        if (pthread_create(&threads[i], NULL, work_in_crowd, NULL) != 0)
+        if (pthread_create(&threads[i], NULL, work_in_thread, NULL) != 0)
             abort();
     for (size_t i = 0; i < GMD_COUNT(threads); i++)
         pthread_join(threads[i], NULL);
@@ -398,7 +398,7 @@ static int64_t run(char *line)
         {"fork", spawn},
         {"leave", leave},
         {"profile", profile},
-        {"crowd", crowd},
+        {"threads", run_threads},
     };
     const char *name = strsep(&line, " ");
     int64_t number = line ? strtoll(strsep(&line, " "), NULL, 10) : 0;

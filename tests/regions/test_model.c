@@ -1,7 +1,7 @@
 /* Regions and labels in the model. The stage checks after each test that a dump keeps them. */
 #include <stdio.h>
 
-#include "model/registry.h"
+#include "model/state/state.h"
 #include "tests/model/stage.h"
 
 #define BY(GROUPING, ...) QUERY(STACKS, .by = GMD__GROUPING__GROUPING_##GROUPING, __VA_ARGS__)
@@ -168,10 +168,10 @@ static void test_the_newest_spans_are_kept_and_dumped(UNUSED void **state)
     assert_int_equal(gmd_model_dump_process(stage.model, 1, 0, apply_to, copy), 0);
 
     const struct gmd_proc *proc = gmd_model_find(copy, 1);
-    assert_in_range(proc->spans.n, 2048, 4096);
-    assert_int_equal(proc->spans.n + proc->n_spans_dropped, 10000);
-    assert_int_equal(proc->spans.items[proc->spans.n - 1].region, 3);
-    assert_int_equal(proc->spans.items[0].duration_ns, 5);
+    assert_in_range(proc->spans.kept.n, 2048, 4096);
+    assert_int_equal(proc->spans.kept.n + proc->spans.n_dropped, 10000);
+    assert_int_equal(proc->spans.kept.items[proc->spans.kept.n - 1].region, 3);
+    assert_int_equal(proc->spans.kept.items[0].duration_ns, 5);
     gmd_model_free(copy);
 }
 

@@ -110,19 +110,19 @@ def test_a_started_range_covers_its_thread_until_any_thread_ends_it(node):
 
 def test_threads_at_once(node):
     job = start(node)
-    job.call("crowd")
+    job.call("threads")
     job.call("sync")
 
     def check():
         answer = node.query("stacks", job.pid, "--by", "region,label", "--depth", 1)
         held = {group["name"]: group["bytes"] for group in answer["groups"] if group["bytes"]}
-        assert (held, answer["complete"]) == ({"crowd:worker: tile": 800 * 4096}, True)
+        assert (held, answer["complete"]) == ({"threads:worker: tile": 800 * 4096}, True)
 
     eventually(check)
     answer = expect_launches(node, job, {"(no label)": 800}, by="label")
     groups = node.query("kernels", job.pid, "--by", "region")["groups"]
     assert answer["complete"]
-    assert all(group["region"][:2] == ["crowd:worker", "task"] for group in groups)
+    assert all(group["region"][:2] == ["threads:worker", "task"] for group in groups)
 
 
 def test_regions_in_which_something_happened_are_exported_as_spans(node):

@@ -1,0 +1,55 @@
+#include "model/allocators/allocators.h"
+
+#include <stdlib.h>
+
+#include "model/state/completeness.h"
+#include "model/state/quota.h"
+#include "model/state/state.h"
+
+enum gmd_allocator_id gmd_space_allocator(const struct gmd_proc *proc, Gmd__Space space)
+{
+    const struct gmd_model *model = proc->model;
+
+    for (size_t id = 0; id < GMD_N_ALLOCATORS; id++)
+        if (gmd_space_is_parts(space) ? model->allocators[id]->parts_space == space
+                                      : proc->allocators[id].status != GMD_ALLOCATOR_IS_UNREPORTED)
+            return (enum gmd_allocator_id)id;
+    return 0;
+}
+
+const struct gmd_allocator_ops *gmd_tensor_allocator(const struct gmd_proc *proc)
+{
+    return proc->model->allocators[gmd_space_allocator(proc, GMD__SPACE__SPACE_TENSOR)];
+}
+
+uint64_t gmd_space_sampled_ns(const struct gmd_proc *proc, Gmd__Space space)
+{
+    const struct gmd_allocator_state *state = &proc->allocators[gmd_space_allocator(proc, space)];
+
+    return gmd_space_is_parts(space) ? state->time_ns : state->lines_ns;
+}
+
+const char *gmd_proc_space_incomplete_reason(const struct gmd_proc *proc, Gmd__Space space)
+{
+    const char *reason = gmd_proc_incomplete_reason(proc);
+    if (reason || !gmd_space_is_sampled(space))
+        return reason;
+
+    enum gmd_allocator_id id = gmd_space_allocator(proc, space);
+    const struct gmd_allocator_state *state = &proc->allocators[id];
+    if (state->status != GMD_ALLOCATOR_IS_ON)
+        return state->reason ? state->reason : proc->model->allocators[id]->unread_reason;
+    return gmd_space_is_parts(space) ? NULL : state->lines_reason;
+}
+
+void *gmd_allocator_keep_figures(struct gmd_proc *proc, enum gmd_allocator_id id, uint32_t gpu,
+                                 size_t size_bytes)
+{
+    void **figures = &gmd_proc_gpu(proc, gpu)->allocator_figures[id];
+
+    if (!*figures) {
+        *figures = calloc(1, size_bytes);
+        gmd_proc_overdraw(proc, *figures ? size_bytes : 0);
+    }
+    return *figures;
+}

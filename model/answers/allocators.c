@@ -1,0 +1,109 @@
+#include "model/answers/allocators.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "model/allocators/allocators.h"
+
+/* "on", "left_alone", "off" for a job in which it could be on, or NULL. */
+static const char *status_name(const struct gmd_proc *proc, size_t id)
+{
+    if (proc->allocators[id].status == GMD_ALLOCATOR_IS_UNREPORTED)
+        return proc->model->allocators[id]->could_be_on(proc) ? "off" : NULL;
+    return proc->allocators[id].status == GMD_ALLOCATOR_IS_ON ? "on" : "left_alone";
+}
+
+static void write_age(struct gmd_writer *writer, const char *key, uint64_t time_ns, uint64_t now_ns)
+{
+    if (time_ns)
+        gmd_writer_seconds(writer, key, gmd_elapsed_ns(time_ns, now_ns));
+    else
+        gmd_writer_null(writer, key);
+}
+
+static void write_allocator(const struct gmd_question *question, const struct gmd_proc *proc,
+                            size_t id)
+{
+    const struct gmd_allocator_state *state = &proc->allocators[id];
+    const char *key = proc->model->allocators[id]->name;
+    const char *status = status_name(proc, id);
+    struct gmd_writer *writer = question->writer;
+
+    if (!status) {
+        gmd_writer_null(writer, key);
+        return;
+    }
+
+    /* The last figures of a job that exits are read as its interpreter begins to shut down. */
+    uint64_t now_ns = proc->state.goodbye_ns ? state->time_ns : gmd_question_now_ns(question, proc);
+    bool is_on = state->status == GMD_ALLOCATOR_IS_ON;
+    gmd_writer_open(writer, key, '{');
+    gmd_writer_text(writer, "state", status);
+    gmd_writer_text(writer, "reason", state->reason);
+    gmd_writer_text(writer, "version", state->version);
+    write_age(writer, "age_seconds", is_on ? state->time_ns : 0, now_ns);
+    write_age(writer, "lines_age_seconds", is_on ? state->lines_ns : 0, now_ns);
+    gmd_writer_text(writer, "lines_reason", state->lines_reason);
+    gmd_writer_close(writer, '}');
+}
+
+void gmd_write_allocators(const struct gmd_question *question, const struct gmd_proc *proc)
+{
+    for (size_t id = 0; id < GMD_N_ALLOCATORS; id++)
+        write_allocator(question, proc, id);
+}
+
+void gmd_write_allocators_on_gpu(struct gmd_writer *writer, const struct gmd_proc *proc,
+                                 const struct gmd_holding *holding)
+{
+    for (size_t id = 0; id < GMD_N_ALLOCATORS; id++) {
+        const struct gmd_allocator_ops *allocator = proc->model->allocators[id];
+
+        if (!holding || !holding->allocator_figures[id] ||
+            proc->allocators[id].status != GMD_ALLOCATOR_IS_ON) {
+            gmd_writer_null(writer, allocator->name);
+            continue;
+        }
+        gmd_writer_open(writer, allocator->name, '{');
+        allocator->write_gpu(writer, proc, holding->allocator_figures[id]);
+        gmd_writer_close(writer, '}');
+    }
+}
+
+void gmd_write_allocators_of_oom(struct gmd_writer *writer, const struct gmd_proc *proc,
+                                 const struct gmd_oom *oom)
+{
+    for (size_t id = 0; id < GMD_N_ALLOCATORS; id++) {
+        const struct gmd_allocator_ops *allocator = proc->model->allocators[id];
+        char key[GMD_LABEL_BYTES];
+
+        snprintf(key, sizeof(key), "%s_state", allocator->name);
+        gmd_writer_text(writer, key, status_name(proc, id));
+        if (oom->allocator != allocator) {
+            gmd_writer_null(writer, allocator->name);
+            continue;
+        }
+        gmd_writer_open(writer, allocator->name, '{');
+        allocator->write_oom(writer, proc, oom);
+        gmd_writer_close(writer, '}');
+    }
+}
+
+int gmd_check_sampled_space(const struct gmd_question *question)
+{
+    const struct gmd_proc *proc = question->proc;
+    Gmd__Space space = question->query->space;
+
+    if (!gmd_space_is_sampled(space) || gmd_space_sampled_ns(proc, space) != 0)
+        return 0;
+
+    enum gmd_allocator_id id = gmd_space_allocator(proc, space);
+    const struct gmd_allocator_state *state = &proc->allocators[id];
+    if (state->status == GMD_ALLOCATOR_IS_UNREPORTED)
+        return GMD_FAIL(question->error, -ENODATA, "nothing is known of process %u's tensors; %s",
+                        proc->identity.pid, proc->model->allocators[id]->start_advice);
+
+    const char *reason = state->status == GMD_ALLOCATOR_IS_ON ? state->lines_reason : state->reason;
+    return GMD_FAIL(question->error, -ENODATA, "nothing is known of process %u's tensors: %s",
+                    proc->identity.pid, reason ? reason : "they have not been read yet");
+}

@@ -1,0 +1,90 @@
+/* Checks a query, finds its process, and hands it to its topic. */
+#include <errno.h>
+
+#include "common/array.h"
+#include "model/allocators/allocators.h"
+#include "model/answers/allocators.h"
+#include "model/answers/select.h"
+#include "model/stacks/regions.h"
+
+enum scope {
+    SCOPE_NODE,
+    SCOPE_PROCESS,
+    SCOPE_PRIVATE, /* One traced process, for those who may see its stacks and kernels. */
+};
+
+static const struct {
+    int (*answer)(const struct gmd_question *);
+    enum scope scope;
+} topics[] = {
+    [GMD__TOPIC__TOPIC_PS] = {gmd_answer_ps, SCOPE_NODE},
+    [GMD__TOPIC__TOPIC_JOBS] = {gmd_answer_jobs, SCOPE_NODE},
+    [GMD__TOPIC__TOPIC_DEVICES] = {gmd_answer_devices, SCOPE_NODE},
+    [GMD__TOPIC__TOPIC_SHOW] = {gmd_answer_show, SCOPE_PROCESS},
+    [GMD__TOPIC__TOPIC_KERNELS] = {gmd_answer_kernels, SCOPE_PRIVATE},
+    [GMD__TOPIC__TOPIC_STACKS] = {gmd_answer_stacks, SCOPE_PRIVATE},
+    [GMD__TOPIC__TOPIC_LEAKS] = {gmd_answer_leaks, SCOPE_PRIVATE},
+    [GMD__TOPIC__TOPIC_OOMS] = {gmd_answer_ooms, SCOPE_NODE},
+    [GMD__TOPIC__TOPIC_TIMELINE] = {gmd_answer_timeline, SCOPE_PRIVATE},
+};
+
+static int find_process(struct gmd_question *question, enum scope scope)
+{
+    struct gmd_error *error = question->error;
+    int r = gmd_model_pick(question->model, question->selector, question->viewer,
+                           scope == SCOPE_PRIVATE, &question->proc, error);
+    if (r < 0 || scope != SCOPE_PRIVATE)
+        return r;
+
+    const struct gmd_proc *proc = question->proc;
+    if (!gmd_viewer_may_see(question->viewer, proc))
+        return GMD_FAIL(error, -EACCES,
+                        "permission denied: process %u is another user's; only its owner, root "
+                        "and the admin group may see this",
+                        proc->identity.pid);
+    if (!proc->hello.traced)
+        return GMD_FAIL(error, -ENODATA, "process %u is not traced: %s", proc->identity.pid,
+                        proc->hello.untraced_reason ? proc->hello.untraced_reason
+                                                    : "start it with `gpumemctl run`");
+    return gmd_check_sampled_space(question);
+}
+
+int gmd_model_answer(struct gmd_model *model, const Gmd__Query *query,
+                     const struct gmd_viewer *viewer, uint64_t now_ns, struct gmd_buffer *out,
+                     struct gmd_error *error)
+{
+    static const Gmd__Selector everything = GMD__SELECTOR__INIT;
+    size_t topic = (unsigned)query->topic;
+
+    if (topic >= GMD_COUNT(topics) || !topics[topic].answer ||
+        (unsigned)query->at > GMD__MOMENT__MOMENT_TIME || !gmd_grouping_name(query->by) ||
+        (unsigned)query->space >= GMD_N_SPACES)
+        return GMD_FAIL(error, -EINVAL,
+                        "release " GMD_VERSION " does not know this query; upgrade gpumemd");
+    if (query->topic != GMD__TOPIC__TOPIC_TIMELINE &&
+        (query->by == GMD__GROUPING__GROUPING_PROCESS || query->by == GMD__GROUPING__GROUPING_GPU))
+        return GMD_FAIL(error, -EINVAL, "only plot and timeline group by %s",
+                        gmd_grouping_name(query->by));
+
+    /* An allocator's parts have no stacks or regions to be told apart by. */
+    Gmd__Query by_kind = *query;
+    by_kind.by = GMD__GROUPING__GROUPING_KIND;
+    if (gmd_space_is_parts(query->space) && query->by < by_kind.by)
+        query = &by_kind;
+
+    size_t first_byte = out->size_bytes;
+    struct gmd_writer writer = gmd_answer_begin(model, out);
+    struct gmd_question question = {.model = model,
+                                    .query = query,
+                                    .selector = query->selector ? query->selector : &everything,
+                                    .viewer = viewer,
+                                    .now_ns = now_ns,
+                                    .writer = &writer,
+                                    .error = error};
+
+    enum scope scope = gmd_query_sums_processes(query) ? SCOPE_NODE : topics[topic].scope;
+    int r = scope == SCOPE_NODE ? 0 : find_process(&question, scope);
+    if (r == 0)
+        r = topics[topic].answer(&question);
+    return gmd_answer_end(&writer, first_byte, r, error);
+}

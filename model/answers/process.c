@@ -1,0 +1,270 @@
+/* ps and show. */
+#include "model/answers/allocators.h"
+#include "model/answers/group_fields.h"
+#include "model/answers/select.h"
+#include "model/state/breakdown.h"
+#include "model/state/completeness.h"
+
+static const char *ending(const struct gmd_proc *proc)
+{
+    if (!gmd_proc_has_ended(proc) || proc->source->is_foreign)
+        return NULL;
+    if (proc->state.goodbye_ns)
+        return "exit";
+    if (proc->state.by_exec)
+        return "exec";
+    /* Without a connection to the end, a Goodbye could not have come. */
+    return proc->hello.traced && !proc->status.disconnect_reason ? "killed" : NULL;
+}
+
+static void write_life(struct gmd_writer *writer, const struct gmd_proc *proc)
+{
+    const Gmd__ProcessState *state = &proc->state;
+
+    gmd_writer_text(writer, "state", gmd_proc_has_ended(proc) ? "exited" : "running");
+    gmd_writer_bool(writer, "suspended", gmd_proc_is_suspended(proc));
+    gmd_write_clock(writer, proc->source);
+    gmd_write_time(writer, "start_time", proc->source, state->start_ns);
+    gmd_write_time(writer, "end_time", proc->source, state->end_ns);
+    gmd_writer_text(writer, "ending", ending(proc));
+    if (ending(proc) && state->goodbye_ns)
+        gmd_writer_int(writer, "exit_status", state->exit_status);
+    else
+        gmd_writer_null(writer, "exit_status");
+}
+
+static void write_trust(struct gmd_writer *writer, const struct gmd_proc *proc)
+{
+    const char *untraced_reason =
+        proc->hello.has_come ? proc->hello.untraced_reason : "no injector";
+    const char *incomplete_reason = gmd_proc_incomplete_reason(proc);
+
+    gmd_writer_bool(writer, "traced", proc->hello.traced);
+    gmd_writer_text(writer, "untraced_reason", untraced_reason);
+    gmd_writer_bool(writer, "complete", !incomplete_reason);
+    gmd_writer_text(writer, "incomplete_reason", incomplete_reason);
+    gmd_writer_bool(writer, "timeline_complete", gmd_proc_timeline_is_complete(proc));
+    gmd_writer_bool(writer, "kernels_complete", !gmd_proc_kernels_incomplete_reason(proc));
+    gmd_write_kernel_state(writer, proc);
+    gmd_writer_bool(writer, "kernels_sampled", proc->state.counts_launches);
+}
+
+static void write_hooks(struct gmd_writer *writer, const struct gmd_proc *proc)
+{
+    bool is_direct = proc->state.hooks == GMD__HOOKS__HOOKS_DIRECT;
+    bool is_cupti = proc->state.hooks == GMD__HOOKS__HOOKS_CUPTI;
+
+    gmd_writer_text(writer, "hooks", is_direct ? "direct" : is_cupti ? "cupti" : NULL);
+    gmd_writer_text(writer, "hooks_reason", proc->status.hooks_reason);
+    if (is_direct || is_cupti)
+        gmd_writer_bool(writer, "has_cupti", !gmd_proc_lacks_cupti(proc));
+    else
+        gmd_writer_null(writer, "has_cupti");
+}
+
+static void write_arguments(const struct gmd_question *question, const struct gmd_proc *proc)
+{
+    struct gmd_writer *writer = question->writer;
+
+    if (!proc->hello.has_come || proc->source->is_foreign ||
+        !gmd_viewer_may_see(question->viewer, proc)) {
+        gmd_writer_null(writer, "arguments");
+        return;
+    }
+    gmd_writer_open(writer, "arguments", '[');
+    for (size_t i = 0; i < proc->hello.arguments.n; i++)
+        gmd_writer_text(writer, NULL, proc->hello.arguments.items[i]);
+    gmd_writer_close(writer, ']');
+}
+
+/* A graph needs what one of its kernels does, and that kernel's own name says more. */
+static bool is_hungrier(const struct gmd_proc_work *work, const struct gmd_proc_work *other)
+{
+    if (work->local_bytes_per_thread != other->local_bytes_per_thread)
+        return work->local_bytes_per_thread > other->local_bytes_per_thread;
+    return other->is_graph && !work->is_graph;
+}
+
+/* The hungriest kernel, if the limit has grown and it explains that better than cuCtxSetLimit. */
+static const struct gmd_proc_work *find_local_memory_kernel(const struct gmd_proc *proc,
+                                                            const struct gmd_holding *holding)
+{
+    const struct gmd_proc_work *hungriest = NULL;
+
+    for (size_t i = 0; i < proc->defined.works.n; i++) {
+        const struct gmd_proc_work *work = &proc->defined.works.items[i];
+        if (work->gpu && proc->defined.gpus.items[work->gpu - 1] == holding &&
+            (!hungriest || is_hungrier(work, hungriest)))
+            hungriest = work;
+    }
+    for (size_t i = 0; hungriest && i < holding->n_contexts; i++) {
+        const Gmd__Context *context = &holding->contexts[i];
+        if (context->stack_limit_bytes > context->initial_stack_limit_bytes &&
+            hungriest->local_bytes_per_thread > context->initial_stack_limit_bytes &&
+            hungriest->local_bytes_per_thread >= context->stack_limit_bytes / 2)
+            return hungriest;
+    }
+    return NULL;
+}
+
+static void write_contexts(const struct gmd_question *question, const struct gmd_holding *holding)
+{
+    const struct gmd_proc *proc = question->proc;
+    struct gmd_writer *writer = question->writer;
+    bool may_see = gmd_viewer_may_see(question->viewer, proc);
+    const struct gmd_proc_work *kernel = may_see ? find_local_memory_kernel(proc, holding) : NULL;
+
+    if (kernel) {
+        gmd_writer_open(writer, "local_memory_kernel", '{');
+        gmd_writer_text(writer, "name", gmd_proc_text(proc, kernel->name));
+        gmd_writer_uint(writer, "bytes_per_thread", kernel->local_bytes_per_thread);
+        gmd_write_graph(writer, kernel->is_graph, kernel->graph_kernels);
+        gmd_writer_close(writer, '}');
+    } else {
+        gmd_writer_null(writer, "local_memory_kernel");
+    }
+
+    gmd_writer_open(writer, "contexts", '[');
+    for (size_t i = 0; i < holding->n_contexts; i++) {
+        gmd_writer_open(writer, NULL, '{');
+        gmd_write_time(writer, "time", proc->source, holding->contexts[i].created_ns);
+        if (may_see)
+            gmd_write_frames(writer, proc, holding->contexts[i].stack, question->query->all_frames);
+        else
+            gmd_writer_null(writer, "frames");
+        gmd_writer_close(writer, '}');
+    }
+    gmd_writer_close(writer, ']');
+}
+
+static void write_details(const struct gmd_question *question, const struct gmd_holding *holding)
+{
+    static const char *const unknown[] = {"breakdown_bytes", "breakdown_age_seconds",
+                                          "local_memory_kernel", "contexts", NULL};
+    const struct gmd_proc *proc = question->proc;
+    struct gmd_writer *writer = question->writer;
+    int64_t latest_bytes = gmd_holding_driver_bytes(proc, holding);
+
+    gmd_writer_figure(writer, "latest_driver_bytes", latest_bytes);
+    if (!gmd_proc_has_ledger(proc) || proc->source->is_foreign) {
+        gmd_writer_figure(writer, "driver_bytes", latest_bytes);
+        for (const char *const *key = unknown; *key; key++)
+            gmd_writer_null(writer, *key);
+        return;
+    }
+
+    struct gmd_breakdown breakdown =
+        gmd_holding_breakdown(proc, holding, gmd_question_now_ns(question, proc));
+    gmd_writer_figure(writer, "driver_bytes",
+                      breakdown.driver_bytes >= 0 ? breakdown.driver_bytes : latest_bytes);
+    gmd_write_breakdown(writer, &breakdown.parts, breakdown.driver_bytes);
+    gmd_writer_seconds(writer, "breakdown_age_seconds", breakdown.age_ns);
+    write_contexts(question, holding);
+}
+
+static void write_gpu(const struct gmd_question *question, const struct gmd_proc *proc,
+                      const struct gmd_holding *holding)
+{
+    struct gmd_writer *writer = question->writer;
+    const struct gmd_account *device = &holding->books[GMD__SPACE__SPACE_DEVICE].account;
+    const struct gmd_account *managed = &holding->books[GMD__SPACE__SPACE_MANAGED].account;
+    bool known = gmd_proc_has_ledger(proc);
+
+    gmd_writer_open(writer, NULL, '{');
+    gmd_write_gpu_names(writer, holding);
+    gmd_writer_bool(writer, "mps_client", holding->state.is_mps_client);
+    gmd_writer_known(writer, "allocated_bytes", known, gmd_holding_allocated_bytes(proc, holding));
+    gmd_writer_known(writer, "peak_allocated_bytes", known, device->peak_bytes);
+    gmd_write_time(writer, "peak_time", proc->source, device->peak_ns);
+    gmd_writer_figure(writer, "peak_driver_bytes", holding->state.peak_driver_bytes);
+    gmd_writer_known(writer, "managed_bytes", known,
+                     gmd_holding_bytes(proc, holding, GMD__SPACE__SPACE_MANAGED));
+    gmd_writer_known(writer, "peak_managed_bytes", known, managed->peak_bytes);
+    gmd_writer_known(writer, "imported_bytes", known && !proc->source->is_foreign,
+                     gmd_holding_bytes(proc, holding, GMD__SPACE__SPACE_IMPORTED));
+    gmd_write_allocators_on_gpu(writer, proc, holding);
+    if (question->proc)
+        write_details(question, holding);
+    else
+        gmd_writer_figure(writer, "driver_bytes", gmd_holding_driver_bytes(proc, holding));
+    gmd_writer_close(writer, '}');
+}
+
+void gmd_write_process(const struct gmd_question *question, const struct gmd_proc *proc)
+{
+    struct gmd_writer *writer = question->writer;
+    const struct gmd_holding *holdings[GMD_HOLDINGS_MAX];
+    size_t n_holdings = gmd_proc_used_holdings(proc, holdings);
+
+    gmd_write_identity(writer, proc);
+    gmd_writer_known(writer, "namespace_pid",
+                     proc->hello.namespace_pid && proc->hello.namespace_pid != proc->identity.pid,
+                     proc->hello.namespace_pid);
+    gmd_write_placement(writer, &proc->identity.place);
+    gmd_write_self_reported(writer, proc->hello.has_rank ? &proc->hello.rank : NULL,
+                            proc->hello.pod_name, proc->hello.pod_namespace);
+    write_arguments(question, proc);
+    write_life(writer, proc);
+    write_trust(writer, proc);
+    write_hooks(writer, proc);
+    gmd_writer_known(writer, "pinned_bytes", gmd_proc_has_ledger(proc),
+                     proc->ledger.pinned.account.bytes);
+    gmd_writer_known(writer, "peak_pinned_bytes", gmd_proc_has_ledger(proc),
+                     proc->ledger.pinned.account.peak_bytes);
+    bool has_views = gmd_proc_has_ledger(proc) && proc->ledger.host.n_sites > 0;
+    gmd_writer_known(writer, "host_bytes", has_views, proc->ledger.host.account.bytes);
+    gmd_writer_known(writer, "peak_host_bytes", has_views, proc->ledger.host.account.peak_bytes);
+    gmd_write_allocators(question, proc);
+    gmd_write_waste(question, proc);
+    gmd_writer_open(writer, "gpus", '[');
+    for (size_t i = 0; i < n_holdings; i++)
+        write_gpu(question, proc, holdings[i]);
+    gmd_writer_close(writer, ']');
+}
+
+int gmd_answer_ps(const struct gmd_question *question)
+{
+    const struct gmd_model *model = question->model;
+
+    gmd_writer_open(question->writer, "processes", '[');
+    for (size_t i = 0; i < model->procs.n; i++) {
+        const struct gmd_proc *proc = model->procs.items[i];
+        if (!gmd_proc_matches(proc, question->selector) ||
+            (!question->query->all && (gmd_proc_has_ended(proc) || !gmd_proc_is_listed(proc))))
+            continue;
+        gmd_writer_open(question->writer, NULL, '{');
+        gmd_write_process(question, proc);
+        gmd_writer_close(question->writer, '}');
+    }
+    gmd_writer_close(question->writer, ']');
+    return 0;
+}
+
+static void write_counts(struct gmd_writer *writer, const char *key, uint64_t made,
+                         uint64_t received, uint64_t dropped)
+{
+    gmd_writer_open(writer, key, '{');
+    gmd_writer_uint(writer, "made", made);
+    gmd_writer_uint(writer, "received", received);
+    gmd_writer_uint(writer, "dropped", dropped);
+    gmd_writer_close(writer, '}');
+}
+
+int gmd_answer_show(const struct gmd_question *question)
+{
+    const Gmd__ProcessState *state = &question->proc->state;
+    struct gmd_writer *writer = question->writer;
+
+    gmd_write_process(question, question->proc);
+    if (!question->proc->hello.traced) {
+        gmd_writer_null(writer, "records");
+        return 0;
+    }
+    gmd_writer_open(writer, "records", '{');
+    write_counts(writer, "memory", state->memory_records_made, state->memory_records_received,
+                 state->memory_records_dropped);
+    write_counts(writer, "activity", state->activity_records_made, state->activity_records_received,
+                 state->activity_records_dropped);
+    gmd_writer_close(writer, '}');
+    return 0;
+}

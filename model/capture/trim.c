@@ -1,0 +1,185 @@
+#include "model/capture/trim.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/array.h"
+#include "common/units.h"
+#include "model/state/counters.h"
+#include "model/state/oom.h"
+
+#define KEPT_STACKS 1024U
+#define KEPT_CHANGES 4096U
+#define KEPT_LAUNCHES 1024U
+#define KEPT_TEXT_BYTES (4 * GMD_MIB)
+#define ELLIPSIS "..."
+
+struct ranked {
+    uint64_t bytes;
+    uint32_t stack;
+};
+
+/* ranks is by stack id, where 0 stands for none. */
+static void weigh(struct ranked *ranks, uint32_t stack, uint64_t bytes)
+{
+    ranks[stack].bytes = GMD_MAX(ranks[stack].bytes, bytes);
+}
+
+/* A stack counts with the most that it held at the peak or the end, or took at once. */
+static void weigh_stacks(const struct gmd_proc *proc, struct ranked *ranks)
+{
+    const struct gmd_proc_site *sites = proc->defined.sites.items;
+    const struct gmd_book *book;
+
+    for (size_t i = 0; i < proc->defined.sites.n; i++) {
+        const struct gmd_tally *tally = &sites[i].tally;
+        weigh(ranks, sites[i].stack, gmd_tally_at_peak(tally, &sites[i].book->account).bytes);
+        weigh(ranks, sites[i].stack, tally->live.bytes + tally->reclaimed.bytes);
+    }
+    for (size_t i = 0; (book = gmd_proc_book(proc, i)); i++) {
+        for (size_t j = 0; j < book->history.n_changes; j++) {
+            const struct gmd_change *change = &book->history.changes[j];
+            if ((int64_t)change->bytes > 0)
+                weigh(ranks, sites[change->site - 1].stack, change->bytes);
+        }
+    }
+    for (size_t i = 0; i < proc->ooms.n; i++) {
+        const struct gmd_oom *oom = proc->ooms.reports[i];
+        weigh(ranks, sites[oom->state.site - 1].stack, UINT64_MAX);
+        for (size_t j = 0; j < oom->n_held; j++)
+            weigh(ranks, sites[oom->held[j].site - 1].stack, oom->held[j].amount.bytes);
+    }
+    for (size_t i = 0; i < proc->holdings.n; i++)
+        for (size_t j = 0; j < proc->holdings.items[i]->n_contexts; j++)
+            weigh(ranks, proc->holdings.items[i]->contexts[j].stack, UINT64_MAX);
+}
+
+static int larger_first(const void *left, const void *right)
+{
+    const struct ranked *a = left;
+    const struct ranked *b = right;
+
+    if (a->bytes != b->bytes)
+        return a->bytes > b->bytes ? -1 : 1;
+    return (a->stack > b->stack) - (a->stack < b->stack);
+}
+
+static void mark_texts(bool *is_unused, const struct gmd_proc_stack *stack, bool value)
+{
+    for (size_t i = 0; i < stack->n_calls; i++)
+        is_unused[stack->calls[i].function] = is_unused[stack->calls[i].file] = value;
+}
+
+static int drop_unused_symbols(struct gmd_proc *proc)
+{
+    struct gmd_map used = GMD_MAP_INIT(bool);
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < proc->defined.stacks.n; i++) {
+        for (size_t j = 0; r == 0 && j < proc->defined.stacks.items[i].n_calls; j++) {
+            const struct gmd_proc_frame *call = &proc->defined.stacks.items[i].calls[j];
+            const void *symbol = gmd_proc_symbol(proc, call->module, call->address);
+            if (symbol && !gmd_map_put(&used, (uintptr_t)symbol))
+                r = -ENOMEM;
+        }
+    }
+    struct gmd_proc_symbol **symbol;
+    for (size_t cursor = 0; r == 0 && (symbol = gmd_map_next(&proc->symbols, &cursor));) {
+        if (gmd_map_find(&used, (uintptr_t)*symbol))
+            continue;
+        free(*symbol);
+        gmd_map_erase(&proc->symbols, symbol);
+        cursor--;
+    }
+    gmd_map_deinit(&used);
+    return r;
+}
+
+/* Stacks and texts are emptied and not removed, so that every id keeps its meaning. */
+static void drop_small_stacks(struct gmd_proc *proc, struct ranked *ranks, bool *is_unused)
+{
+    for (uint32_t id = 1; id <= proc->defined.stacks.n; id++)
+        ranks[id].stack = id;
+    weigh_stacks(proc, ranks);
+    qsort(ranks + 1, proc->defined.stacks.n, sizeof(*ranks), larger_first);
+
+    for (size_t place = proc->defined.stacks.n; place > 0; place--) {
+        struct gmd_proc_stack *stack = &proc->defined.stacks.items[ranks[place].stack - 1];
+        mark_texts(is_unused, stack, place > KEPT_STACKS);
+        if (place > KEPT_STACKS) {
+            stack->n_calls = 0;
+            stack->truncated = true;
+        }
+    }
+    for (size_t i = 0; i < proc->defined.works.n; i++)
+        is_unused[proc->defined.works.items[i].name] = false;
+    for (size_t id = 1; id <= proc->defined.texts.n; id++)
+        if (is_unused[id])
+            proc->defined.texts.items[id - 1][0] = '\0';
+}
+
+static size_t sum_texts(const struct gmd_proc *proc, size_t max_length)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < proc->defined.texts.n; i++)
+        bytes += strnlen(proc->defined.texts.items[i], max_length);
+    return bytes;
+}
+
+static void cut_long_texts(struct gmd_proc *proc)
+{
+    size_t max_length = GMD_TEXT_MAX_BYTES;
+
+    while (sum_texts(proc, max_length) > KEPT_TEXT_BYTES)
+        max_length /= 2;
+    for (size_t i = 0; i < proc->defined.texts.n; i++)
+        if (strlen(proc->defined.texts.items[i]) > max_length)
+            memcpy(proc->defined.texts.items[i] + max_length - strlen(ELLIPSIS), ELLIPSIS,
+                   sizeof(ELLIPSIS));
+}
+
+static int thin_timeline(struct gmd_proc *proc)
+{
+    struct gmd_book *book;
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && (book = gmd_proc_book(proc, i)); i++) {
+        /* With fewer than a few changes for each site, nothing of the shape would be left. */
+        size_t share = KEPT_CHANGES / GMD_MAX(proc->ledger.n_histories, 1);
+        r = gmd_history_thin(&book->history, GMD_MAX(share, 4 * book->n_sites + 8),
+                             proc->defined.sites.n);
+    }
+    return r;
+}
+
+static void drop_old_launches(struct gmd_counters *counters)
+{
+    if (!counters || counters->launches.n <= KEPT_LAUNCHES)
+        return;
+    memmove(counters->launches.items,
+            gmd_counters_launch(counters, counters->launches.n - KEPT_LAUNCHES),
+            KEPT_LAUNCHES * gmd_counters_launch_bytes(counters));
+    counters->launches.n = KEPT_LAUNCHES;
+}
+
+int gmd_proc_trim(struct gmd_proc *proc)
+{
+    /* No answer uses spans; only exports of a recording do. */
+    proc->spans.n_dropped = gmd_add_saturating(proc->spans.n_dropped, proc->spans.kept.n);
+    proc->spans.kept.n = 0;
+    drop_old_launches(proc->counters);
+
+    int r = thin_timeline(proc);
+    if (r == 0 && proc->defined.stacks.n > KEPT_STACKS) {
+        struct ranked *ranks = calloc(proc->defined.stacks.n + 1, sizeof(*ranks));
+        bool *is_unused = calloc(proc->defined.texts.n + 1, sizeof(*is_unused));
+        if (ranks && is_unused)
+            drop_small_stacks(proc, ranks, is_unused);
+        r = ranks && is_unused ? drop_unused_symbols(proc) : -ENOMEM;
+        free(ranks);
+        free(is_unused);
+    }
+    cut_long_texts(proc);
+    return r;
+}

@@ -1,0 +1,251 @@
+/* Memory records: the hot path into the totals and the history. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "common/array.h"
+#include "model/ingest/emit.h"
+#include "model/ingest/ingest.h"
+#include "model/jobs/merge.h"
+#include "model/state/meters.h"
+#include "model/state/oom.h"
+#include "model/state/quota.h"
+
+#define FIRST_CHANGES 64U
+/* What a process's history may grow to however many processes there are. */
+#define ASSURED_CHANGES 2048U
+
+static int resize_history(struct gmd_proc *proc, struct gmd_history *history, size_t capacity)
+{
+    size_t old_bytes = history->capacity * sizeof(struct gmd_change);
+    size_t new_bytes = capacity * sizeof(struct gmd_change);
+
+    int r = new_bytes > old_bytes ? gmd_proc_charge(proc, new_bytes - old_bytes) : 0;
+    if (r < 0)
+        return r;
+    struct gmd_change *changes = realloc(history->changes, new_bytes);
+    gmd_proc_refund(proc, GMD_MAX(old_bytes, new_bytes) - (changes ? new_bytes : old_bytes));
+    if (!changes)
+        return -ENOMEM;
+
+    proc->ledger.n_histories += history->capacity == 0;
+    proc->model->history_bytes += new_bytes - old_bytes;
+    history->changes = changes;
+    history->capacity = capacity;
+    return 0;
+}
+
+/* The books of a process share its bound. One bucket must fit in half of a book's share. */
+static size_t history_limit(const struct gmd_proc *proc, const struct gmd_book *book)
+{
+    const struct gmd_model *model = proc->model;
+    size_t n_histories = proc->ledger.n_histories + (book->history.capacity == 0);
+    size_t limit = model->options.history_points / n_histories;
+
+    if (model->history_bytes >= model->options.shared_history_bytes)
+        limit = GMD_MIN(limit, GMD_MAX(book->history.capacity, ASSURED_CHANGES / n_histories));
+    return GMD_MAX(limit, 4 * book->n_sites + 8);
+}
+
+int gmd_book_make_room(struct gmd_proc *proc, struct gmd_book *book, size_t n_changes)
+{
+    struct gmd_history *history = &book->history;
+    size_t needed = history->n_changes + n_changes;
+    if (needed <= history->capacity)
+        return 0;
+
+    size_t limit = history_limit(proc, book);
+    if (needed <= limit) {
+        size_t wanted = GMD_MAX(GMD_MAX(history->capacity * 2, FIRST_CHANGES), needed);
+        int r = resize_history(proc, history, GMD_MIN(wanted, limit));
+        /* With no memory to grow into, a coarser history is better than a refusal. */
+        if (r == 0 || history->capacity < 4 * book->n_sites + 8)
+            return r;
+        limit = history->capacity;
+    }
+
+    int r = gmd_history_thin(history, limit / 2, proc->defined.sites.n);
+    size_t capacity = GMD_MAX(limit, history->n_changes + n_changes);
+    return r < 0 || capacity == history->capacity ? r : resize_history(proc, history, capacity);
+}
+
+static int check_record(const struct gmd_proc_site *site, uint32_t op, uint64_t bytes,
+                        struct gmd_error *error)
+{
+    const struct gmd_tally *tally = &site->tally;
+
+    if (op > GMD__OP__OP_RECLAIM)
+        return GMD_BAD_EVENT(error, "a memory record has the unknown operation %u", op);
+    if (op == GMD__OP__OP_ALLOCATE) {
+        if (bytes > GMD_BYTES_MAX - site->book->account.bytes || tally->live.count >= INT32_MAX)
+            return GMD_BAD_EVENT(error, "an allocation of %" PRIu64 " bytes is beyond any GPU",
+                                 bytes);
+    } else if (tally->live.count == 0 || bytes > tally->live.bytes) {
+        return GMD_BAD_EVENT(error, "a free of %" PRIu64 " bytes is more than its site holds",
+                             bytes);
+    } else if (op == GMD__OP__OP_RECLAIM && bytes > INT64_MAX - tally->reclaimed.bytes) {
+        return GMD_BAD_EVENT(error, "the bytes reclaimed from one site overflow");
+    }
+    return 0;
+}
+
+static int apply_record(struct gmd_proc *proc, uint32_t id, uint32_t op, uint64_t bytes,
+                        uint64_t time_ns, uint64_t address, struct gmd_error *error)
+{
+    if (!gmd_id_is_defined(id, proc->defined.sites.n))
+        return GMD_BAD_EVENT(error, "a memory record names site %u, which is not defined", id);
+
+    struct gmd_proc_site *site = &proc->defined.sites.items[id - 1];
+    struct gmd_book *book = site->book;
+    struct gmd_history *history = &book->history;
+    int r = check_record(site, op, bytes, error);
+    if (r == 0 && history->n_changes == history->capacity)
+        r = gmd_book_make_room(proc, book, 1);
+    if (r < 0)
+        return r;
+
+    struct gmd_change change = {
+        .time_ns = time_ns, .bytes = 0 - bytes, .count = UINT32_MAX, .site = id};
+    if (op == GMD__OP__OP_ALLOCATE) {
+        gmd_tally_add(&site->tally, &book->account, bytes, time_ns);
+        change.bytes = bytes;
+        change.count = 1;
+        if (proc->ooms.may_recover)
+            gmd_proc_note_success(proc, id, bytes, time_ns);
+    } else if (op == GMD__OP__OP_FREE) {
+        gmd_tally_remove(&site->tally, &book->account, bytes);
+    } else {
+        gmd_tally_reclaim(&site->tally, &book->account, bytes);
+        if (proc->state.goodbye_ns) {
+            site->exit_reclaimed.bytes += bytes;
+            site->exit_reclaimed.count++;
+        }
+    }
+    gmd_meters_change(proc, site, (int64_t)change.bytes);
+    book->kind_bytes[site->kind] += change.bytes;
+    bool joins_previous = gmd_space_is_sampled(gmd_kind_space(site->kind)) &&
+                          history->n_changes > 0 &&
+                          history->changes[history->n_changes - 1].time_ns == time_ns;
+    if (joins_previous)
+        history->changes[history->n_changes - 1].flags |= GMD_CHANGE_CONTINUES;
+    struct gmd_holding *holding = gmd_proc_gpu(proc, site->gpu);
+    if (holding)
+        gmd_recent_note(&holding->recent_allocated, time_ns,
+                        gmd_holding_allocated_bytes(proc, holding));
+    history->changes[history->n_changes++] = change;
+    if (book->job_slot)
+        gmd_job_note(proc, book, time_ns);
+    GMD_EMIT_RECORD(proc, .type = GMD_RECORD_MEMORY,
+                    .memory = {.time_ns = time_ns,
+                               .bytes = (int64_t)change.bytes,
+                               .address = address,
+                               .site = id,
+                               .op = op == GMD__OP__OP_ALLOCATE ? GMD_MEMORY_ALLOCATE
+                                     : op == GMD__OP__OP_FREE   ? GMD_MEMORY_FREE
+                                                                : GMD_MEMORY_RECLAIM,
+                               .joins_previous = joins_previous,
+                               .is_at_exit = proc->state.goodbye_ns != 0});
+    return 0;
+}
+
+static bool can_move(const struct gmd_proc *proc, uint32_t from_id, uint32_t to_id, uint64_t bytes,
+                     bool at_peak)
+{
+    if (!gmd_id_is_defined(from_id, proc->defined.sites.n) ||
+        !gmd_id_is_defined(to_id, proc->defined.sites.n))
+        return false;
+
+    const struct gmd_proc_site *from = &proc->defined.sites.items[from_id - 1];
+    const struct gmd_proc_site *to = &proc->defined.sites.items[to_id - 1];
+    struct gmd_amount peak = gmd_tally_at_peak(&from->tally, &from->book->account);
+    return from->book == to->book && from->kind == to->kind && from->tally.live.count > 0 &&
+           bytes <= from->tally.live.bytes && to->tally.live.count < INT32_MAX &&
+           (!at_peak || (peak.count > 0 && bytes <= peak.bytes));
+}
+
+/* A label nearly always follows its allocation at once, and then counts from the start. */
+static void move_in_history(struct gmd_history *history, uint32_t from_id, uint32_t to_id,
+                            uint64_t bytes, uint64_t time_ns)
+{
+    struct gmd_change *next = &history->changes[history->n_changes];
+
+    if (history->n_changes > 0 && next[-1].site == from_id && next[-1].bytes == bytes &&
+        next[-1].count == 1 && next[-1].flags == 0) {
+        next[-1].site = to_id;
+        return;
+    }
+    next[0] = (struct gmd_change){.time_ns = time_ns,
+                                  .bytes = 0 - bytes,
+                                  .count = UINT32_MAX,
+                                  .site = from_id,
+                                  .flags = GMD_CHANGE_CONTINUES};
+    next[1] = (struct gmd_change){.time_ns = time_ns, .bytes = bytes, .count = 1, .site = to_id};
+    history->n_changes += 2;
+}
+
+static int apply_label(struct gmd_proc *proc, uint32_t from_id, uint32_t to_id, uint64_t bytes,
+                       uint64_t address, bool at_peak, struct gmd_error *error)
+{
+    if (!can_move(proc, from_id, to_id, bytes, at_peak))
+        return GMD_BAD_EVENT(error, "a label is for %" PRIu64 " bytes that site %u cannot give",
+                             bytes, from_id);
+
+    struct gmd_proc_site *from = &proc->defined.sites.items[from_id - 1];
+    struct gmd_proc_site *to = &proc->defined.sites.items[to_id - 1];
+    int r = gmd_book_make_room(proc, to->book, 2);
+    if (r < 0)
+        return r;
+
+    gmd_tally_move(&from->tally, &to->tally, &to->book->account, bytes, at_peak);
+    gmd_meters_move(proc, from, to, bytes);
+    move_in_history(&to->book->history, from_id, to_id, bytes, proc->state.last_record_ns);
+    GMD_EMIT_RECORD(proc, .type = GMD_RECORD_MEMORY,
+                    .memory = {.time_ns = proc->state.last_record_ns,
+                               .bytes = (int64_t)bytes,
+                               .address = address,
+                               .site = to_id,
+                               .from_site = from_id,
+                               .op = GMD_MEMORY_RELABEL});
+    return 0;
+}
+
+int gmd_apply_memory(struct gmd_proc *proc, const Gmd__MemoryBatch *batch, struct gmd_error *error)
+{
+    Gmd__ProcessState *state = &proc->state;
+    size_t n = batch->n_op;
+
+    if (batch->n_delta_ns != n || batch->n_site != n || batch->n_bytes != n ||
+        batch->n_address_delta != n)
+        return GMD_BAD_EVENT(error, "the columns of a memory batch differ in length");
+
+    /* A Status is not sent for each record, so the count made follows along until the next. */
+    state->memory_records_made += n;
+    state->memory_records_received += n;
+    proc->source->n_memory_records += n;
+    if (state->awaits_snapshot)
+        return 0;
+
+    uint64_t time_ns = batch->base_ns;
+    uint64_t address = 0;
+    size_t n_labels = 0;
+    for (size_t i = 0; i < n; i++) {
+        if (__builtin_add_overflow(time_ns, batch->delta_ns[i], &time_ns) || time_ns > INT64_MAX)
+            return GMD_BAD_EVENT(error, "the time of a memory record overflows");
+        state->last_record_ns = GMD_MAX(state->last_record_ns, time_ns);
+        address += (uint64_t)batch->address_delta[i];
+
+        uint32_t op = batch->op[i];
+        int r;
+        if (op != GMD__OP__OP_LABEL && op != GMD__OP__OP_LABEL_AT_PEAK)
+            r = apply_record(proc, batch->site[i], op, batch->bytes[i], state->last_record_ns,
+                             address, error);
+        else if (n_labels < batch->n_from_site)
+            r = apply_label(proc, batch->from_site[n_labels++], batch->site[i], batch->bytes[i],
+                            address, op == GMD__OP__OP_LABEL_AT_PEAK, error);
+        else
+            r = GMD_BAD_EVENT(error, "a label does not say which site it takes from");
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}

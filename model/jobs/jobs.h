@@ -1,0 +1,81 @@
+/*
+ * A job: the processes of one Slurm job, pod, container or run on one host, or else one process.
+ * The model owns its jobs, in model->jobs, and keeps an ended one for keep_ended_ns even if its
+ * processes are forgotten sooner. Everything here runs on the one thread that feeds the model.
+ */
+#ifndef GMD_MODEL_JOBS_JOBS_H
+#define GMD_MODEL_JOBS_JOBS_H
+
+#include "model/state/state.h"
+
+#define GMD_JOB_GPUS_MAX GMD_GPUS_MAX
+
+/* In order of precedence. */
+enum gmd_job_kind {
+    GMD_JOB_SLURM,
+    GMD_JOB_POD,
+    GMD_JOB_CONTAINER,
+    GMD_JOB_RUN,
+    GMD_JOB_FILE,
+    GMD_JOB_PROCESS,
+};
+
+/* The members' allocated bytes together, as far as their records have been merged. */
+struct gmd_job_level {
+    uint64_t bytes;
+    uint64_t peak_bytes;
+    uint64_t peak_ns;
+    struct gmd_recent recent;
+};
+
+/* One GPU of a job, or all together. */
+struct gmd_job_slot {
+    char uuid[GMD_UUID_BYTES];
+    struct gmd_job_level level;
+    int64_t peak_driver_bytes; /* Or GMD_NO_FIGURE. */
+    int64_t reading_bytes;     /* Only while a reading is summed. */
+    bool had_ledger;           /* A member that has left was traced here. */
+};
+
+struct gmd_job {
+    uint32_t id; /* Never reused in one model. */
+    enum gmd_job_kind kind;
+    /* "slurm:4211". Two jobs may have one name, as users choose those of runs; never one id. */
+    char name[GMD_JOB_BYTES];
+    const struct gmd_source *source; /* Of its first member, for the host and the clock. */
+    bool has_uid;                    /* Of its first member. */
+    uint32_t uid;
+    char *command;  /* The same; or NULL. */
+    char *pod_name; /* Self-reported, and public; or NULL. */
+    char *pod_namespace;
+    uint64_t start_ns;
+    uint64_t end_ns; /* 0 while a member runs. A later member, as of the next step, revives it. */
+    struct gmd_oom_stats ooms;
+    bool is_looked_up; /* The history has said whether it had earlier steps. */
+    size_t n_running;
+    uint64_t n_processes;                 /* Forgotten ones too. */
+    GMD_TABLE(struct gmd_proc *) members; /* Borrowed; those that the model still knows. */
+
+    /* The rest is for this folder. Use gmd_job_measure. */
+    struct gmd_model *model;
+    char *scope;                          /* What a process must have to join. Private. */
+    GMD_TABLE(struct gmd_job_slot) slots; /* The total, then each GPU. */
+    char inexact_reason[GMD_LABEL_BYTES]; /* One that the members do not show. */
+    uint64_t last_end_ns;
+    uint64_t n_recorded; /* Its n_processes in the daemon that made the captures. */
+    struct gmd_merge_mark {
+        uint32_t key;
+        uint64_t time_ns;
+    } merged[2]; /* The newest change merged, and the newest of any other member. */
+};
+
+/* "slurm", "pod", "container", "run", "file" or "process". */
+const char *gmd_job_kind_name(enum gmd_job_kind kind);
+
+/* The first reason stays. */
+void gmd_job_spoil(struct gmd_job *job, const char *reason);
+
+/* Why a member makes the peak inexact; false if it does not. */
+bool gmd_member_spoils(const struct gmd_proc *proc, char out[static GMD_LABEL_BYTES]);
+
+#endif

@@ -1,0 +1,232 @@
+#include "model/stacks/stacks.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/array.h"
+#include "model/allocators/allocators.h"
+
+#define NAME_PART_BYTES 512
+
+static const char *or_null(const char *text)
+{
+    return text && *text ? text : NULL;
+}
+
+static int add_call(struct gmd_shown_stack *shown, const struct gmd_proc *proc,
+                    const struct gmd_proc_frame *call)
+{
+    const struct gmd_proc_symbol *symbol =
+        call->function ? NULL : gmd_proc_symbol(proc, call->module, call->address);
+    size_t n_lines = symbol ? symbol->n_lines : 1;
+    if (gmd_array_reserve(&shown->frames, &shown->capacity, shown->n_frames + n_lines,
+                          sizeof(*shown->frames)) < 0)
+        return -ENOMEM;
+
+    if (call->function) {
+        const char *file = or_null(gmd_proc_text(proc, call->file));
+        shown->frames[shown->n_frames++] =
+            (struct gmd_shown_frame){.function = or_null(gmd_proc_text(proc, call->function)),
+                                     .file = file,
+                                     .line = call->line,
+                                     .python = true,
+                                     .owner = gmd_python_owner(proc->model, file)};
+        return 0;
+    }
+
+    const char *path =
+        call->module ? or_null(proc->defined.modules.items[call->module - 1].path) : NULL;
+    for (size_t i = 0; i < n_lines; i++) {
+        struct gmd_shown_frame frame = {.library = path ? gmd_path_tail(path) : NULL,
+                                        .offset = call->address};
+        if (symbol) {
+            frame.function = or_null(symbol->lines[i].function);
+            frame.file = or_null(symbol->lines[i].file);
+            frame.line = symbol->lines[i].line;
+        }
+        frame.owner = gmd_native_owner(proc->model, path, frame.function, frame.file);
+        shown->frames[shown->n_frames++] = frame;
+    }
+    return 0;
+}
+
+static bool is_in_runtime_header(const struct gmd_shown_frame *frame)
+{
+    return frame->file && strncmp(gmd_path_tail(frame->file), "cuda_runtime", 12) == 0;
+}
+
+/* A runtime that is linked into the program is known only by its names and its place. */
+static void rank_static_runtime(struct gmd_shown_stack *shown)
+{
+    size_t n_inner = 0;
+    bool past_entry = false;
+
+    for (size_t i = 0; i < shown->n_frames && !shown->frames[i].python; i++) {
+        const struct gmd_shown_frame *frame = &shown->frames[i];
+        bool entry = !past_entry && gmd_is_runtime_entry(frame->function, frame->file);
+
+        if (entry || frame->owner.rank >= GMD_CODE_DRIVER || is_in_runtime_header(frame) ||
+            gmd_is_runtime_internal(frame->function))
+            n_inner = i + 1;
+        else if (past_entry || (frame->function && frame->owner.rank != GMD_CODE_SYSTEM))
+            break;
+        past_entry |= entry || (frame->library && strncmp(frame->library, "libcudart", 9) == 0);
+    }
+    for (size_t i = 0; i < n_inner; i++)
+        shown->frames[i].owner.rank = GMD_MAX(shown->frames[i].owner.rank, GMD_CODE_DRIVER);
+}
+
+/* In a stripped program, _start is the nameless frame that called the C library. */
+static void rank_entry_point(struct gmd_shown_stack *shown)
+{
+    if (shown->n_frames < 2 || shown->truncated)
+        return;
+
+    struct gmd_shown_frame *last = &shown->frames[shown->n_frames - 1];
+    if (!last->function && last[-1].library && strncmp(last[-1].library, "libc.so", 7) == 0)
+        last->owner.rank = GMD_CODE_SYSTEM;
+}
+
+static void find_asker(struct gmd_shown_stack *shown)
+{
+    for (size_t i = 0; i < shown->n_frames; i++) {
+        const struct gmd_shown_frame *frame = &shown->frames[i];
+        if (frame->owner.rank >= GMD_CODE_SYSTEM)
+            continue;
+
+        const char *file = frame->python && frame->file ? gmd_path_tail(frame->file) : NULL;
+        shown->library = frame->python ? file : frame->library;
+        if (frame->owner.name)
+            shown->library = frame->owner.name;
+        shown->caches = frame->owner.caches;
+        return;
+    }
+}
+
+static bool names_stack(const struct gmd_model *model, const struct gmd_shown_frame *frame)
+{
+    for (size_t id = 0; frame->function && id < GMD_N_ALLOCATORS; id++)
+        if (model->allocators[id]->names_stack(frame->function))
+            return true;
+    return false;
+}
+
+/* Below a frame that names the stack, a framework's own frames rank as its allocator's do. */
+static void rank_framework_step(struct gmd_shown_stack *shown, const struct gmd_model *model)
+{
+    size_t n_inner = 0;
+
+    while (n_inner < shown->n_frames && !names_stack(model, &shown->frames[n_inner]))
+        n_inner++;
+    for (size_t i = 0; n_inner < shown->n_frames && i < n_inner; i++)
+        if (shown->frames[i].owner.rank == GMD_CODE_FRAMEWORK)
+            shown->frames[i].owner.rank = GMD_CODE_ALLOCATOR;
+}
+
+/* The Python frames and the native frames of the best rank stay; beside Python, only the user's. */
+static void fold(struct gmd_shown_stack *shown, bool all_frames)
+{
+    enum gmd_code_rank best[2] = {GMD_CODE_TRACER, GMD_CODE_TRACER}; /* Native, Python. */
+
+    for (size_t i = 0; i < shown->n_frames; i++) {
+        const struct gmd_shown_frame *frame = &shown->frames[i];
+        best[frame->python] = GMD_MIN(best[frame->python], frame->owner.rank);
+    }
+    bool has_python = best[1] != GMD_CODE_TRACER;
+    if (has_python)
+        best[0] = GMD_CODE_USER;
+
+    size_t n_kept = 0;
+    bool has_title = false;
+    for (size_t i = 0; i < shown->n_frames; i++) {
+        struct gmd_shown_frame frame = shown->frames[i];
+        bool kept = frame.owner.rank <= best[frame.python];
+        if (kept && !has_title && frame.python == has_python) {
+            shown->title = frame;
+            has_title = true;
+        }
+        if (kept || all_frames)
+            shown->frames[n_kept++] = frame;
+    }
+    shown->n_frames = n_kept;
+}
+
+int gmd_shown_stack_fill(struct gmd_shown_stack *shown, const struct gmd_proc *proc, uint32_t stack,
+                         bool all_frames)
+{
+    *shown = (struct gmd_shown_stack){.frames = shown->frames, .capacity = shown->capacity};
+    if (stack == 0)
+        return 0;
+
+    const struct gmd_proc_stack *calls = &proc->defined.stacks.items[stack - 1];
+    for (size_t i = 0; i < calls->n_calls; i++) {
+        int r = add_call(shown, proc, &calls->calls[i]);
+        if (r < 0)
+            return r;
+    }
+    shown->truncated = calls->truncated;
+    rank_static_runtime(shown);
+    rank_entry_point(shown);
+    find_asker(shown);
+    rank_framework_step(shown, proc->model);
+    fold(shown, all_frames);
+    return 0;
+}
+
+void gmd_shown_stack_deinit(struct gmd_shown_stack *shown)
+{
+    free(shown->frames);
+    *shown = (struct gmd_shown_stack){0};
+}
+
+static uint64_t hash_text(const char *text, uint64_t seed)
+{
+    return gmd_hash(text, text ? strnlen(text, NAME_PART_BYTES) : 0, seed);
+}
+
+/* As in a saved process that had very many, for the smaller ones. */
+static bool is_left_out(const struct gmd_shown_stack *shown)
+{
+    return shown->n_frames == 0 && shown->truncated;
+}
+
+uint64_t gmd_shown_stack_hash(const struct gmd_shown_stack *shown)
+{
+    uint64_t hash = hash_text(shown->library, shown->caches + 2U * is_left_out(shown));
+
+    for (size_t i = 0; i < shown->n_frames; i++) {
+        const struct gmd_shown_frame *frame = &shown->frames[i];
+        /* One line may compile to several calls, as in an unrolled loop. */
+        uint64_t place = frame->line ? frame->line : ~frame->offset;
+
+        hash = hash_text(frame->function, hash_text(frame->file, hash_text(frame->library, hash)));
+        hash = gmd_hash(&place, sizeof(place), hash);
+    }
+    return hash;
+}
+
+void gmd_shown_stack_name(const struct gmd_shown_stack *shown,
+                          char out[static GMD_STACK_NAME_BYTES])
+{
+    const struct gmd_shown_frame *title = &shown->title;
+    char place[NAME_PART_BYTES];
+
+    if (shown->n_frames == 0)
+        snprintf(place, sizeof(place), "%s",
+                 is_left_out(shown) ? "(stacks not kept)" : "(no stack)");
+    else if (title->file && title->line)
+        snprintf(place, sizeof(place), "%.255s:%" PRIu32, gmd_path_tail(title->file), title->line);
+    else if (title->python)
+        snprintf(place, sizeof(place), "%.255s", title->file ? gmd_path_tail(title->file) : "?");
+    else
+        snprintf(place, sizeof(place), "%.255s%s0x%" PRIx64, title->library ? title->library : "",
+                 title->library ? "+" : "", title->offset);
+
+    if (title->function)
+        snprintf(out, GMD_STACK_NAME_BYTES, "%.*s (%s)", NAME_PART_BYTES, title->function, place);
+    else
+        snprintf(out, GMD_STACK_NAME_BYTES, "%s", place);
+}

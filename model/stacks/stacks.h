@@ -1,0 +1,46 @@
+/*
+ * Stacks as people read them: joined with their symbols, folded down to their own code, named and
+ * grouped. Nothing here writes JSON. It runs on the one thread that feeds the model.
+ */
+#ifndef GMD_MODEL_STACKS_STACKS_H
+#define GMD_MODEL_STACKS_STACKS_H
+
+#include "model/stacks/libraries.h"
+
+/* Texts are borrowed from the process, and NULL when unknown. */
+struct gmd_shown_frame {
+    const char *function;
+    const char *file;
+    uint32_t line;
+    const char *library; /* The file's name, with no folder. */
+    uint64_t offset;
+    bool python;
+    struct gmd_code_owner owner;
+};
+
+/* Zero means empty. It can be filled again and again. */
+struct gmd_shown_stack {
+    struct gmd_shown_frame *frames; /* Innermost first. */
+    size_t n_frames;
+    size_t capacity;
+    bool truncated;
+    struct gmd_shown_frame title; /* The frame that names the stack, if it has any. */
+    const char *library;          /* Who asked the driver, or NULL. */
+    bool caches;
+};
+
+/* stack is an id, or 0 for none. Returns 0 or -ENOMEM. */
+int gmd_shown_stack_fill(struct gmd_shown_stack *shown, const struct gmd_proc *proc, uint32_t stack,
+                         bool all_frames);
+void gmd_shown_stack_deinit(struct gmd_shown_stack *shown);
+
+/* Equal for stacks that read the same. Never 0. */
+uint64_t gmd_shown_stack_hash(const struct gmd_shown_stack *shown);
+
+#define GMD_STACK_NAME_BYTES 1040U
+
+/* "function (file:line)", or as much of that as is known. */
+void gmd_shown_stack_name(const struct gmd_shown_stack *shown,
+                          char out[static GMD_STACK_NAME_BYTES]);
+
+#endif

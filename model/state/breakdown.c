@@ -1,0 +1,149 @@
+#include "model/state/breakdown.h"
+
+#include "common/array.h"
+
+const struct gmd_part_name gmd_part_names[GMD_N_PARTS] = {
+    {GMD_PART_ALLOCATIONS, "allocations"},
+    {GMD_PART_ARRAYS, "arrays"},
+    {GMD_PART_VMM, "vmm"},
+    {GMD_PART_POOL_USED, "pool_used"},
+    {GMD_PART_POOL_CACHED, "pool_cached"},
+    {GMD_PART_GRAPH, "graph"},
+    {GMD_PART_ROUNDING, "rounding"},
+    {GMD_PART_LOCAL_MEMORY, "local_memory"},
+    {GMD_PART_MODULES, "modules"},
+    {GMD_PART_CONTEXT, "context"},
+};
+
+const char *gmd_part_name(enum gmd_part part)
+{
+    size_t i = 0;
+
+    while (gmd_part_names[i].part != part)
+        i++;
+    return gmd_part_names[i].name;
+}
+
+/* The newest sample, with the ledger's own parts as they are now. */
+static struct gmd_parts ledger_parts(const struct gmd_holding *holding)
+{
+    const uint64_t *kind_bytes = holding->books[GMD__SPACE__SPACE_DEVICE].kind_bytes;
+    struct gmd_parts parts = holding->sampled;
+    int64_t *bytes = parts.bytes;
+    int64_t pool_bytes = gmd_add_figures(bytes[GMD_PART_POOL_USED], bytes[GMD_PART_POOL_CACHED]);
+
+    bytes[GMD_PART_ALLOCATIONS] = (int64_t)kind_bytes[GMD__KIND__KIND_ALLOCATION];
+    bytes[GMD_PART_ARRAYS] = (int64_t)kind_bytes[GMD__KIND__KIND_ARRAY];
+    bytes[GMD_PART_VMM] = (int64_t)kind_bytes[GMD__KIND__KIND_VMM];
+    bytes[GMD_PART_POOL_USED] = (int64_t)kind_bytes[GMD__KIND__KIND_POOL];
+    bytes[GMD_PART_POOL_CACHED] = GMD_MAX(pool_bytes - bytes[GMD_PART_POOL_USED], GMD_NO_FIGURE);
+    return parts;
+}
+
+static struct gmd_parts newest_parts(const struct gmd_holding *holding)
+{
+    const struct gmd_history *history = &holding->books[GMD__SPACE__SPACE_DEVICE].history;
+    bool overtaken = history->n_changes > 0 &&
+                     history->changes[history->n_changes - 1].time_ns > holding->state.sample_ns;
+
+    return overtaken ? ledger_parts(holding) : holding->sampled;
+}
+
+/* Memory that moves between a pool's used and cached parts changes nothing for the driver. */
+static bool parts_agree(const struct gmd_parts *a, const struct gmd_parts *b)
+{
+    for (size_t i = 0; i < GMD_N_PARTS; i++)
+        if (i != GMD_PART_POOL_USED && i != GMD_PART_POOL_CACHED && a->bytes[i] != b->bytes[i])
+            return false;
+
+    int64_t a_cached = a->bytes[GMD_PART_POOL_CACHED];
+    int64_t b_cached = b->bytes[GMD_PART_POOL_CACHED];
+    return (a_cached < 0) == (b_cached < 0) &&
+           a->bytes[GMD_PART_POOL_USED] + a_cached == b->bytes[GMD_PART_POOL_USED] + b_cached;
+}
+
+bool gmd_holding_is_empty(const struct gmd_holding *holding)
+{
+    for (size_t i = 0; i < GMD_N_PARTS; i++)
+        if (holding->sampled.bytes[i] > 0)
+            return false;
+    return holding->n_contexts == 0 && holding->books[GMD__SPACE__SPACE_DEVICE].account.bytes == 0;
+}
+
+int64_t gmd_holding_driver_bytes(const struct gmd_proc *proc, const struct gmd_holding *holding)
+{
+    /* Only a reading from after the suspension can show that something is left. */
+    if (gmd_proc_is_suspended(proc))
+        return holding->state.listed &&
+                       holding->state.reading_started_ns > proc->state.suspension_changed_ns
+                   ? holding->state.driver_bytes
+                   : 0;
+
+    bool ending = gmd_proc_has_ended(proc) || proc->state.goodbye_ns;
+    int64_t bytes = ending ? holding->state.last_driver_bytes : holding->state.driver_bytes;
+
+    /* The reading is from before the first allocation. */
+    return bytes == 0 && gmd_holding_allocated_bytes(proc, holding) > 0 ? GMD_NO_FIGURE : bytes;
+}
+
+bool gmd_holding_pair_is_current(const struct gmd_proc *proc, const struct gmd_holding *holding)
+{
+    struct gmd_parts parts = newest_parts(holding);
+
+    return holding->state.paired_driver_bytes >= 0 &&
+           holding->state.paired_driver_bytes == gmd_holding_driver_bytes(proc, holding) &&
+           parts_agree(&parts, &holding->paired);
+}
+
+void gmd_holding_pair(const struct gmd_proc *proc, struct gmd_holding *holding)
+{
+    Gmd__HoldingState *state = &holding->state;
+
+    if (gmd_proc_is_suspended(proc))
+        return;
+    /* Zeros from before the process came to this GPU say nothing now. */
+    if (!gmd_holding_is_empty(holding)) {
+        if (!state->listed && state->driver_bytes == 0)
+            state->driver_bytes = GMD_NO_FIGURE;
+        if (state->last_driver_bytes == 0 && state->driver_bytes != 0)
+            state->last_driver_bytes = GMD_NO_FIGURE;
+        if (state->paired_driver_bytes == 0)
+            state->paired_driver_bytes = GMD_NO_FIGURE;
+    }
+    if (state->driver_bytes < 0)
+        return;
+    if (state->steady_since_ns && state->steady_since_ns <= state->reading_started_ns &&
+        state->reading_finished_ns <= state->sample_ns) {
+        holding->paired = holding->sampled;
+        state->paired_driver_bytes = state->driver_bytes;
+        state->paired_ns = state->reading_finished_ns;
+    } else if (gmd_holding_pair_is_current(proc, holding)) {
+        holding->paired = newest_parts(holding);
+        state->paired_ns = GMD_MAX(state->paired_ns, state->reading_finished_ns);
+    }
+}
+
+struct gmd_breakdown gmd_holding_breakdown_now(const struct gmd_proc *proc,
+                                               const struct gmd_holding *holding)
+{
+    if (gmd_proc_is_suspended(proc))
+        return (struct gmd_breakdown){.driver_bytes = gmd_holding_driver_bytes(proc, holding)};
+    if (gmd_holding_pair_is_current(proc, holding))
+        return (struct gmd_breakdown){newest_parts(holding), holding->state.paired_driver_bytes, 0};
+    return (struct gmd_breakdown){ledger_parts(holding), GMD_NO_FIGURE, 0};
+}
+
+struct gmd_breakdown gmd_holding_breakdown(const struct gmd_proc *proc,
+                                           const struct gmd_holding *holding, uint64_t now_ns)
+{
+    const Gmd__HoldingState *state = &holding->state;
+
+    if (gmd_proc_is_suspended(proc) || gmd_holding_pair_is_current(proc, holding) ||
+        state->paired_driver_bytes < 0 || gmd_holding_driver_bytes(proc, holding) < 0)
+        return gmd_holding_breakdown_now(proc, holding);
+
+    uint64_t until_ns = gmd_proc_has_ended(proc) ? proc->state.end_ns : now_ns;
+    uint64_t age_ns = gmd_elapsed_ns(state->paired_ns, until_ns);
+    return (struct gmd_breakdown){holding->paired, state->paired_driver_bytes,
+                                  GMD_MAX(age_ns, GMD_MS)};
+}

@@ -1,0 +1,41 @@
+/*
+ * How one account's sites changed over time, in bounded memory. Changes form points, and at the
+ * end of each point the sums per site are exactly what the sites held at that time. Thinning
+ * leaves two points of each bucket of time: its peak and its end.
+ */
+#ifndef GMD_MODEL_STATE_CHANGE_LOG_H
+#define GMD_MODEL_STATE_CHANGE_LOG_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define GMD_CHANGE_CONTINUES 1U /* The next change belongs to the same point. */
+#define GMD_CHANGE_MERGED 2U    /* Moments between the point before and this one are lost. */
+
+/* Differences wrap, so that a decrease needs no sign and no sum can overflow. */
+struct gmd_change {
+    uint64_t time_ns;
+    uint64_t bytes;
+    uint32_t count;
+    uint32_t site : 30; /* Its id. */
+    uint32_t flags : 2;
+};
+
+struct gmd_history {
+    struct gmd_change *changes; /* In order of time. */
+    size_t n_changes;
+    size_t capacity;
+    unsigned shift; /* Buckets are 2^shift ns wide. 0 until the first thinning. */
+};
+
+/*
+ * Widens the buckets until at most max_changes are left, or one bucket, which takes at most two
+ * changes for each site. No site id is above n_sites. Returns 0 or -ENOMEM.
+ */
+__attribute__((warn_unused_result)) int gmd_history_thin(struct gmd_history *history,
+                                                         size_t max_changes, size_t n_sites);
+
+/* The number of changes up to and including time_ns. */
+size_t gmd_history_count_until(const struct gmd_history *history, uint64_t time_ns);
+
+#endif

@@ -1,0 +1,106 @@
+/*
+ * The parts of a process. Each names its owner, which alone changes it while the process is known.
+ * Texts are NULL when absent.
+ */
+#ifndef GMD_MODEL_STATE_PROC_PARTS_H
+#define GMD_MODEL_STATE_PROC_PARTS_H
+
+#include "model/state/placement.h"
+#include "model/state/process_gpu.h"
+#include "model/walk.h"
+
+#define GMD_GAPS_MAX 32U
+#define GMD_OOMS_MAX 16U
+
+struct gmd_job;
+struct gmd_meter;
+struct gmd_oom;
+
+/* Its memory, as counted against its user's quota. Owner: state/quota.c. */
+struct gmd_proc_charge {
+    uint64_t payer; /* Stands for the user. Never 0. */
+    uint64_t bytes;
+};
+
+/* What the kernel says of it. Owner: ingest/lifecycle.c. */
+struct gmd_proc_identity {
+    uint32_t pid;
+    bool has_uid;
+    uint32_t uid;
+    char *command;
+    uint32_t parent_pid;
+    char *parent_command;
+    struct gmd_placement place;
+};
+
+/* What its injector said on connecting. Owner: ingest/lifecycle.c. */
+struct gmd_proc_hello {
+    bool has_come;
+    bool traced;
+    uint64_t instance;
+    uint32_t namespace_pid;
+    bool has_rank;
+    uint32_t rank;
+    char *run;
+    char *pod_name;
+    char *pod_namespace;
+    char *untraced_reason;
+    GMD_TABLE(char *) arguments;
+};
+
+/* Why its figures may fall short. Owner: ingest/status.c. */
+struct gmd_proc_status {
+    char *refused_reason;
+    char *disconnect_reason;
+    char *ledger_incomplete_reason;
+    char *kernels_incomplete_reason;
+    char *launches_incomplete_reason;
+    char *hooks_reason;
+    char *cupti_problem;
+    /* These two only matter as differences, between a kernel mark and its answer. */
+    uint64_t n_kernel_losses;
+    uint64_t n_kernel_starts;
+    bool is_late; /* In answering a Sync. Only a live daemon knows, so it is not saved. */
+};
+
+/* Its place in a job. Owner: jobs/. */
+struct gmd_proc_member {
+    struct gmd_job *job; /* Borrowed. NULL until a Hello, or until NVML lists the process. */
+    bool is_running;     /* It counts in job->n_running. */
+    uint64_t goodbye_heard_ns;
+    struct gmd_history queue; /* Changes that wait to be merged, with the job's slot for a site. */
+};
+
+/* The spaces that are on no GPU, and what all spaces share. Owner: ingest/ledger.c. */
+struct gmd_proc_ledger {
+    struct gmd_book pinned;
+    struct gmd_book host;
+    size_t n_histories; /* Books that have one. */
+};
+
+/* The times whose records were lost. Owner: ingest/snapshot.c. */
+struct gmd_proc_gaps {
+    uint64_t times_ns[GMD_GAPS_MAX][2];
+    size_t n;
+};
+
+/* Owner: state/meters.c. */
+struct gmd_proc_meters {
+    GMD_TABLE(struct gmd_meter) table;
+    struct gmd_map ids; /* Of uint32_t. */
+};
+
+/* Owner: ingest/spans.c. */
+struct gmd_proc_spans {
+    GMD_TABLE(struct gmd_span_record) kept; /* The newest, in the order that they closed. */
+    uint64_t n_dropped;
+};
+
+/* Owner: state/oom.c. */
+struct gmd_proc_ooms {
+    struct gmd_oom *reports[GMD_OOMS_MAX];
+    size_t n;
+    bool may_recover; /* Some report waits for a later allocation. */
+};
+
+#endif

@@ -1,0 +1,48 @@
+/*
+ * All that the model knows: its sources, their GPUs and their processes, with the quota on its
+ * memory. Everything here runs on the one thread that feeds the model.
+ */
+#ifndef GMD_MODEL_STATE_STATE_H
+#define GMD_MODEL_STATE_STATE_H
+
+#include "model/state/proc.h"
+
+#define GMD_REMAINS_MAX 64U
+
+struct gmd_allocator_ops;
+
+struct gmd_model {
+    struct gmd_model_options options;
+    const struct gmd_allocator_ops *const *allocators; /* By enum gmd_allocator_id. */
+    /* How a quota makes room: gmd_model_forget_oldest. */
+    bool (*forget_oldest)(struct gmd_model *model, const struct gmd_proc *spared, uint64_t payer);
+
+    struct gmd_source *source;          /* The current one, which links to the earlier ones. */
+    GMD_TABLE(struct gmd_proc *) procs; /* In order of key. */
+    uint32_t last_key;
+    size_t n_ended;
+
+    GMD_TABLE(struct gmd_job *) jobs; /* In order of id. */
+    uint32_t last_job_id;
+    uint64_t queue_bytes;     /* Of all changes that wait to be merged. */
+    uint64_t job_ticks_ns[2]; /* Of the last two calls of gmd_model_expire, newest first. */
+
+    /* Forgotten processes, stripped to their out-of-memory reports. Oldest first. */
+    struct gmd_proc *remains[GMD_REMAINS_MAX];
+    size_t n_remains;
+
+    struct gmd_map user_bytes; /* Of uint64_t, by a charge's payer. */
+    uint64_t used_bytes;
+    uint64_t history_bytes;
+    uint64_t n_refused; /* Events that a bound on those left no room for. */
+};
+
+/* Both return NULL if there is none. */
+struct gmd_proc *gmd_model_find(const struct gmd_model *model, uint32_t key);
+struct gmd_proc *gmd_model_find_in(const struct gmd_model *model, const struct gmd_source *source,
+                                   uint32_t source_key);
+
+/* The index of the first process with that key or a higher one. */
+size_t gmd_model_position(const struct gmd_model *model, uint64_t key);
+
+#endif
