@@ -1,12 +1,11 @@
 #include "daemon/daemon.h"
 
 #include <signal.h>
+#include <string.h>
 
 #include "common/array.h"
 #include "common/clock.h"
-#include "daemon/core/log.h"
 #include "daemon/core/systemd.h"
-#include "daemon/server/ingest.h"
 #include "model/walk.h"
 
 /* How long busy connections are read before the loop looks for anything else. */
@@ -14,29 +13,22 @@
 /* How long clients get to take the end of their recordings when the daemon stops. */
 #define STOP_LIMIT_NS (500 * GMD_MS)
 
-int gmd_daemon_apply(struct gmd_daemon *daemon, Gmd__Event *event, struct gmd_error *error)
+static void on_applied(void *context, Gmd__Event *event)
 {
-    event->time_ns = gmd_now_ns();
-    int r = gmd_model_apply(daemon->model, event, error);
-    if (r == 0 && !LIST_EMPTY(&daemon->recordings)) {
-        event->n_job_processes = gmd_model_job_size(daemon->model, event->process);
-        gmd_recordings_offer(daemon, event);
-    }
-    return r;
+    gmd_recordings_offer(context, event);
 }
 
-void gmd_daemon_note(struct gmd_daemon *daemon, Gmd__Event *event)
+static void on_process_exit(void *context, uint32_t key)
 {
-    static struct gmd_rate log_rate;
-    struct gmd_error error;
-    if (gmd_daemon_apply(daemon, event, &error) < 0 &&
-        gmd_rate_allows(&log_rate, 60 * GMD_SECOND, 8, event->time_ns))
-        gmd_log("%s", error.message);
+    gmd_limits_leave(&((struct gmd_daemon *)context)->limits, key);
 }
 
-bool gmd_daemon_is_idle(const struct gmd_daemon *daemon)
+static void on_process_end(void *context, uint32_t key)
 {
-    return TAILQ_EMPTY(&daemon->server.clients) && daemon->processes.n_greeted == 0;
+    struct gmd_daemon *daemon = context;
+    gmd_limits_leave(&daemon->limits, key);
+    gmd_history_note_end(daemon->history, key);
+    gmd_symbolizer_release(daemon->symbolizer, key);
 }
 
 static void on_symbols(void *context, uint32_t key, Gmd__Symbols *symbols)
@@ -45,14 +37,14 @@ static void on_symbols(void *context, uint32_t key, Gmd__Symbols *symbols)
     event.process = key;
     event.body_case = GMD__EVENT__BODY_SYMBOLS;
     event.symbols = symbols;
-    gmd_daemon_note(context, &event);
+    gmd_core_apply_or_log(context, &event);
 }
 
 static void on_symbols_idle(void *context, uint32_t key)
 {
     (void)key;
-    struct gmd_daemon *daemon = context;
-    gmd_turns_hurry(&daemon->turns);
+    struct gmd_core *core = context;
+    gmd_turns_hurry(&core->turns);
 }
 
 static void stop(struct gmd_daemon *daemon)
@@ -61,10 +53,11 @@ static void stop(struct gmd_daemon *daemon)
         return;
     gmd_systemd_notify("STOPPING=1");
     daemon->stop_by_ns = gmd_now_ns() + STOP_LIMIT_NS;
-    gmd_server_stop_listening(daemon);
-    gmd_queries_abort(daemon);
+    gmd_server_stop(&daemon->server);
+    gmd_exporter_close(daemon->exporter);
+    gmd_queries_abort(&daemon->queries);
     gmd_watcher_poll(&daemon->processes.watcher);
-    gmd_turns_hurry(&daemon->turns);
+    gmd_turns_hurry(&daemon->core.turns);
 }
 
 /* True while an ended process's last reports, or its stacks' names, are still to come. */
@@ -77,24 +70,19 @@ static bool awaits_ended(const struct gmd_daemon *daemon)
 
 static void go_on_stopping(struct gmd_daemon *daemon)
 {
-    bool is_late = gmd_turns_is_due(&daemon->turns, daemon->stop_by_ns);
+    bool is_late = gmd_turns_is_due(&daemon->core.turns, daemon->stop_by_ns);
     if (!is_late && awaits_ended(daemon))
         return;
     gmd_history_seal(daemon->history);
-
-    struct gmd_client *client;
-    TAILQ_FOREACH (client, &daemon->server.clients, link) {
-        if (is_late || !client->query)
-            gmd_channel_close(&client->channel);
-    }
-    if (!TAILQ_EMPTY(&daemon->server.clients))
+    if (!gmd_sessions_close(&daemon->server.sessions, is_late))
         return;
 
     daemon->is_disk_stuck = !gmd_history_close(daemon->history);
-    gmd_processes_close(daemon);
+    gmd_limits_deinit(&daemon->limits);
+    gmd_processes_close(&daemon->processes);
     gmd_symbolizer_close(daemon->symbolizer);
-    daemon->is_nvml_stuck = !gmd_readings_close(daemon);
-    gmd_turns_close(&daemon->turns);
+    daemon->is_nvml_stuck = !gmd_readings_close(&daemon->readings);
+    gmd_turns_close(&daemon->core.turns);
     uv_close((uv_handle_t *)&daemon->tick, NULL);
     uv_close((uv_handle_t *)&daemon->watchdog, NULL);
     for (size_t i = 0; i < GMD_COUNT(daemon->signals); i++)
@@ -103,25 +91,25 @@ static void go_on_stopping(struct gmd_daemon *daemon)
 
 static void stop_if_idle(struct gmd_daemon *daemon)
 {
-    if (!gmd_daemon_is_idle(daemon)) {
+    if (!gmd_processes_are_idle(&daemon->processes)) {
         daemon->idle_since_ns = 0;
         return;
     }
     if (daemon->idle_since_ns == 0)
         daemon->idle_since_ns = gmd_now_ns();
-    if (gmd_turns_is_due(&daemon->turns, daemon->idle_since_ns + daemon->exit_when_idle_ns))
+    if (gmd_turns_is_due(&daemon->core.turns, daemon->idle_since_ns + daemon->exit_when_idle_ns))
         stop(daemon);
 }
 
 static void work(void *context)
 {
     struct gmd_daemon *daemon = context;
-    gmd_ingest_resume_ready(daemon);
-    gmd_channel_queue_serve(&daemon->server.queue, READ_SLICE_NS);
-    gmd_processes_reap(daemon);
+    gmd_ingest_resume_ready(&daemon->ingest);
+    gmd_channel_queue_serve(&daemon->server.sessions.queue, READ_SLICE_NS);
+    gmd_processes_reap(&daemon->processes);
     gmd_history_work(daemon->history);
-    gmd_queries_advance(daemon);
-    gmd_limits_work(daemon);
+    gmd_queries_advance(&daemon->queries);
+    gmd_limits_work(&daemon->limits);
 
     if (daemon->stop_by_ns)
         go_on_stopping(daemon);
@@ -133,12 +121,12 @@ static void on_tick(uv_timer_t *handle)
 {
     struct gmd_daemon *daemon = handle->data;
     uint64_t now_ns = gmd_now_ns();
-    gmd_server_tick(daemon);
-    gmd_processes_tick(daemon, now_ns);
-    gmd_limits_tick(daemon, now_ns);
+    gmd_server_tick(&daemon->server);
+    gmd_processes_tick(&daemon->processes, now_ns);
+    gmd_limits_tick(&daemon->limits, now_ns);
     gmd_history_tick(daemon->history, now_ns);
-    gmd_quotas_sweep(&daemon->quotas, now_ns);
-    gmd_model_expire(daemon->model, now_ns);
+    gmd_quotas_sweep(&daemon->core.quotas, now_ns);
+    gmd_model_expire(daemon->core.model, now_ns);
 }
 
 static void on_watchdog(uv_timer_t *handle)
@@ -157,7 +145,7 @@ static int catch_signals(struct gmd_daemon *daemon)
 {
     static const int numbers[GMD_COUNT(daemon->signals)] = {SIGTERM, SIGINT, SIGHUP};
     for (size_t i = 0; i < GMD_COUNT(numbers); i++) {
-        int r = uv_signal_init(daemon->loop, &daemon->signals[i]);
+        int r = uv_signal_init(daemon->core.loop, &daemon->signals[i]);
         daemon->signals[i].data = daemon;
 
         struct sigaction before;
@@ -173,11 +161,11 @@ static int catch_signals(struct gmd_daemon *daemon)
 
 static void start_timers(struct gmd_daemon *daemon)
 {
-    uv_timer_init(daemon->loop, &daemon->tick);
+    uv_timer_init(daemon->core.loop, &daemon->tick);
     daemon->tick.data = daemon;
     uv_timer_start(&daemon->tick, on_tick, GMD_TICK_NS / GMD_MS, GMD_TICK_NS / GMD_MS);
 
-    uv_timer_init(daemon->loop, &daemon->watchdog);
+    uv_timer_init(daemon->core.loop, &daemon->watchdog);
     uint64_t period_ms = gmd_systemd_watchdog_ns() / 3 / GMD_MS;
     if (period_ms > 0)
         uv_timer_start(&daemon->watchdog, on_watchdog, period_ms, period_ms);
@@ -195,10 +183,10 @@ static void on_forget(void *context, const struct gmd_proc *proc)
 
 static int start_history(struct gmd_daemon *daemon)
 {
-    const struct gmd_history_parts parts = {.loop = daemon->loop,
-                                            .turns = &daemon->turns,
-                                            .config = &daemon->config,
-                                            .model = daemon->model,
+    const struct gmd_history_parts parts = {.loop = daemon->core.loop,
+                                            .turns = &daemon->core.turns,
+                                            .config = &daemon->core.config,
+                                            .model = daemon->core.model,
                                             .symbolizer = daemon->symbolizer,
                                             .folder = daemon->state_dir};
     return gmd_history_new(&daemon->history, &parts);
@@ -206,52 +194,102 @@ static int start_history(struct gmd_daemon *daemon)
 
 static int start_model(struct gmd_daemon *daemon)
 {
-    struct gmd_model_options options = daemon->config.model;
+    struct gmd_model_options options = daemon->core.config.model;
     options.on_job_ended = on_job_ended;
     options.on_forget = on_forget;
     options.context = daemon;
 
-    int r = gmd_model_new(&daemon->model, &options);
+    int r = gmd_model_new(&daemon->core.model, &options);
     if (r < 0)
         return r;
 
     struct gmd_node_event node;
     struct gmd_error error;
     gmd_node_event_init(&node);
-    return gmd_model_apply(daemon->model, &node.event, &error);
+    return gmd_model_apply(daemon->core.model, &node.event, &error);
 }
 
-int gmd_daemon_start(struct gmd_daemon *daemon)
+static int start_core(struct gmd_daemon *daemon)
 {
-    const struct gmd_symbolizer_callbacks callbacks = {
-        .on_symbols = on_symbols, .on_idle = on_symbols_idle, .context = daemon};
+    struct gmd_core *core = &daemon->core;
+    if (!core->loop)
+        return -EMFILE;
 
-    TAILQ_INIT(&daemon->queries);
-    LIST_INIT(&daemon->recordings);
-    gmd_limits_init(daemon);
-    gmd_quotas_init(&daemon->quotas, &daemon->config, daemon->n_descriptors);
-    gmd_turns_init(&daemon->turns, daemon->loop, work, daemon);
+    core->on_applied = on_applied;
+    core->context = &daemon->recordings;
+    gmd_quotas_init(&core->quotas, &core->config, core->n_descriptors);
+    gmd_turns_init(&core->turns, core->loop, work, daemon);
     start_timers(daemon);
-
     int r = catch_signals(daemon);
-    if (r == 0)
-        r = start_model(daemon);
-    if (r == 0)
-        r = gmd_symbolizer_new(&daemon->symbolizer, daemon->loop, &callbacks);
-    if (r == 0)
-        r = gmd_processes_init(daemon);
+    return r == 0 ? start_model(daemon) : r;
+}
+
+/* Those that keep state of their own about the node and its processes. */
+static int start_services(struct gmd_daemon *daemon)
+{
+    struct gmd_core *core = &daemon->core;
+    const struct gmd_symbolizer_callbacks symbolizer_callbacks = {
+        .on_symbols = on_symbols, .on_idle = on_symbols_idle, .context = core};
+    const struct gmd_process_callbacks process_callbacks = {
+        .on_exit = on_process_exit, .on_end = on_process_end, .context = daemon};
+
+    gmd_limits_init(&daemon->limits, core, &daemon->processes, &daemon->readings);
+    int r = gmd_symbolizer_new(&daemon->symbolizer, core->loop, &symbolizer_callbacks);
     if (r == 0)
         r = start_history(daemon);
     if (r == 0)
-        r = gmd_server_init(daemon);
-    return r == 0 ? gmd_readings_init(daemon) : r;
+        r = gmd_processes_init(&daemon->processes, core, &process_callbacks);
+    return r == 0 ? gmd_readings_init(&daemon->readings, core, &daemon->processes) : r;
+}
+
+/* With the services that its requests go to. */
+static int start_server(struct gmd_daemon *daemon)
+{
+    struct gmd_core *core = &daemon->core;
+    const struct gmd_query_services services = {.processes = &daemon->processes,
+                                                .readings = &daemon->readings,
+                                                .limits = &daemon->limits,
+                                                .symbolizer = daemon->symbolizer,
+                                                .history = daemon->history,
+                                                .recordings = &daemon->recordings};
+
+    daemon->recordings = (struct gmd_recordings){
+        .core = core, .processes = &daemon->processes, .readings = &daemon->readings};
+    daemon->ingest = (struct gmd_ingest){.core = core,
+                                         .processes = &daemon->processes,
+                                         .readings = &daemon->readings,
+                                         .limits = &daemon->limits,
+                                         .symbolizer = daemon->symbolizer};
+    gmd_queries_init(&daemon->queries, core, &services);
+    return gmd_server_init(&daemon->server, core, &daemon->ingest, &daemon->queries,
+                           &daemon->limits);
+}
+
+static int start_exporter(struct gmd_daemon *daemon, struct gmd_error *error)
+{
+    const struct gmd_metric_sources sources = {.config = &daemon->core.config,
+                                               .model = daemon->core.model,
+                                               .quotas = &daemon->core.quotas,
+                                               .limits = &daemon->limits,
+                                               .history = daemon->history};
+    return gmd_exporter_start(&daemon->exporter, daemon->core.loop, &sources, error);
+}
+
+int gmd_daemon_start(struct gmd_daemon *daemon, struct gmd_error *error)
+{
+    int r = start_core(daemon);
+    if (r == 0)
+        r = start_services(daemon);
+    if (r == 0)
+        r = start_server(daemon);
+    return r < 0 ? GMD_FAIL(error, r, "cannot start: %s", strerror(-r))
+                 : start_exporter(daemon, error);
 }
 
 void gmd_daemon_deinit(struct gmd_daemon *daemon)
 {
-    gmd_server_deinit(daemon);
-    gmd_limits_deinit(daemon);
-    gmd_quotas_deinit(&daemon->quotas);
-    gmd_model_free(daemon->model);
+    gmd_server_deinit(&daemon->server);
+    gmd_quotas_deinit(&daemon->core.quotas);
+    gmd_model_free(daemon->core.model);
     gmd_history_free(daemon->history);
 }

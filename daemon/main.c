@@ -188,21 +188,11 @@ static void hold_stop_signals(int how)
     pthread_sigmask(how, &signals, NULL);
 }
 
-static int start_exporter(struct gmd_daemon *daemon, struct gmd_error *error)
-{
-    const struct gmd_metric_sources sources = {.config = &daemon->config,
-                                               .model = daemon->model,
-                                               .quotas = &daemon->quotas,
-                                               .limits = &daemon->limits,
-                                               .history = daemon->history};
-    return gmd_exporter_start(&daemon->exporter, daemon->loop, &sources, error);
-}
-
 static int serve(struct gmd_daemon *daemon, const struct options *options, struct gmd_error *error)
 {
     signal(SIGPIPE, SIG_IGN);
     fill_standard_descriptors();
-    daemon->n_descriptors = raise_descriptor_limit();
+    daemon->core.n_descriptors = raise_descriptor_limit();
     daemon->exit_when_idle_ns = options->exit_when_idle_ns;
     daemon->state_dir = options->state_dir;
 
@@ -213,23 +203,21 @@ static int serve(struct gmd_daemon *daemon, const struct options *options, struc
     if (r < 0)
         return r;
 
-    daemon->loop = uv_default_loop();
-    r = daemon->loop ? gmd_daemon_start(daemon) : -EMFILE;
-    r = r < 0 ? GMD_FAIL(error, r, "cannot start: %s", strerror(-r))
-              : start_exporter(daemon, error);
+    daemon->core.loop = uv_default_loop();
+    r = gmd_daemon_start(daemon, error);
     if (r < 0) {
         gmd_listener_close(&daemon->server.listener);
         return r;
     }
     hold_stop_signals(SIG_UNBLOCK);
     announce_ready(daemon, options->ready_fd);
-    uv_run(daemon->loop, UV_RUN_DEFAULT);
+    uv_run(daemon->core.loop, UV_RUN_DEFAULT);
 
     /* A library's exit handlers would wait for the call that hangs. */
     if (daemon->is_nvml_stuck || daemon->is_disk_stuck)
         _exit(EXIT_SUCCESS);
     gmd_daemon_deinit(daemon);
-    r = uv_loop_close(daemon->loop);
+    r = uv_loop_close(daemon->core.loop);
     return r < 0 ? GMD_FAIL(error, r, "cannot close the loop: %s", uv_strerror(r)) : 0;
 }
 
@@ -244,11 +232,11 @@ int main(int argc, char **argv)
         return EXIT_USAGE;
     }
 
-    int r = load_config(&daemon.config, options.config, &error);
+    int r = load_config(&daemon.core.config, options.config, &error);
     if (options.has_metrics_listen)
-        daemon.config.metrics_listen = options.metrics_listen;
+        daemon.core.config.metrics_listen = options.metrics_listen;
     if (r == 0 && options.check_config)
-        gmd_config_print(&daemon.config, stdout);
+        gmd_config_print(&daemon.core.config, stdout);
     else if (r == 0)
         r = serve(&daemon, &options, &error);
     if (r < 0)

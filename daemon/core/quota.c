@@ -68,12 +68,12 @@ static bool is_forgettable(const struct gmd_user *user, uint64_t now_ns)
         if (user->used[i] > 0)
             return false;
     }
-    /* Or reconnecting would buy a new burst. */
+    /* Or reconnecting would give a new burst. */
     for (size_t i = 0; i < GMD_N_LOG_TOPICS; i++) {
-        if (user->log_rates[i].paid_until_ns > now_ns)
+        if (user->log_rates[i].refilled_ns > now_ns)
             return false;
     }
-    return user->nvml_rate.paid_until_ns <= now_ns;
+    return user->nvml_rate.refilled_ns <= now_ns;
 }
 
 static void report_left_out(struct gmd_user *user, uint64_t now_ns)
@@ -81,7 +81,7 @@ static void report_left_out(struct gmd_user *user, uint64_t now_ns)
     static const char *const topics[] = {"refusals", "out-of-memory reports"};
     for (size_t i = 0; i < GMD_N_LOG_TOPICS; i++) {
         struct gmd_rate *rate = &user->log_rates[i];
-        if (rate->paid_until_ns <= now_ns && rate->n_refused > 0) {
+        if (rate->refilled_ns <= now_ns && rate->n_refused > 0) {
             gmd_log("%" PRIu64 " more %s of uid %u were not logged", rate->n_refused, topics[i],
                     user->uid);
             rate->n_refused = 0;
@@ -120,7 +120,7 @@ static int check_room(const struct gmd_user *user, enum gmd_resource resource, u
     return 0;
 }
 
-static void book(struct gmd_charge *charge, uint64_t amount)
+static void set_amount(struct gmd_charge *charge, uint64_t amount)
 {
     charge->user->used[charge->resource] += amount - charge->amount;
     charge->user->quotas->used[charge->resource] += amount - charge->amount;
@@ -136,14 +136,14 @@ int gmd_charge_set(struct gmd_charge *charge, uint64_t amount, struct gmd_error 
             return r;
         }
     }
-    book(charge, amount);
+    set_amount(charge, amount);
     return 0;
 }
 
 void gmd_charge_lower(struct gmd_charge *charge, uint64_t amount)
 {
     if (charge->amount > amount)
-        book(charge, amount);
+        set_amount(charge, amount);
 }
 
 void gmd_charge_release(struct gmd_charge *charge)

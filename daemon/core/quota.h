@@ -13,7 +13,7 @@ enum gmd_resource {
     GMD_N_RESOURCES,
 };
 
-/* Each has its own allowance, so that refusals cannot crowd out-of-memory lines out. */
+/* Each has its own rate, so that refusals cannot displace out-of-memory lines. */
 enum gmd_log_topic {
     GMD_LOG_REFUSALS,
     GMD_LOG_OOMS,
@@ -37,7 +37,7 @@ struct gmd_user {
     uint64_t answered_turn; /* The turn of the loop in which a query was last answered. */
 };
 
-/* A receipt, embedded in the object that it pays for. */
+/* What one object uses of a quota. It is embedded in that object. */
 struct gmd_charge {
     struct gmd_user *user; /* Borrowed; it lasts while it has anything in use. */
     enum gmd_resource resource;
@@ -53,7 +53,8 @@ void gmd_quotas_deinit(struct gmd_quotas *quotas);
 /* Finds or makes the user's account. Returns NULL if memory ran out. */
 struct gmd_user *gmd_quotas_user(struct gmd_quotas *quotas, uint32_t uid);
 
-/* Reports lines that were held back, and forgets users who hold and owe nothing. */
+/* Reports lines that were held back, and forgets users who hold nothing and whose rates have
+ * recovered. */
 void gmd_quotas_sweep(struct gmd_quotas *quotas, uint64_t now_ns);
 
 /*

@@ -6,7 +6,7 @@
 
 #include "common/array.h"
 #include "common/clock.h"
-#include "daemon/core/error.h"
+#include "daemon/core/core.h"
 #include "daemon/core/log.h"
 #include "daemon/exporter/http.h"
 #include "daemon/exporter/scrape.h"

@@ -16,32 +16,33 @@ static int64_t describe(const struct gmd_scrape *scrape, const void *item,
     return 0;
 }
 
-static void write_pot(struct gmd_metrics_page *page, const struct gmd_pot *pot,
-                      const struct gmd_labels *labels)
+static void write_gpu_budget(struct gmd_metrics_page *page, const struct gmd_gpu_budget *gpu_budget,
+                             const struct gmd_labels *labels)
 {
-    struct gmd_labels on_gpu = gmd_labels_with(labels, "gpu", pot->uuid);
+    struct gmd_labels on_gpu = gmd_labels_with(labels, "gpu", gpu_budget->uuid);
 
-    if (pot->limit.memory_bytes) {
+    if (gpu_budget->limit.memory_bytes) {
         gmd_page_figure(page, GMD_gpumem_limit_memory_bytes, &on_gpu,
-                        (int64_t)pot->limit.memory_bytes);
-        if (gmd_pot_is_known(pot))
-            gmd_page_figure(page, GMD_gpumem_limit_used_bytes, &on_gpu, (int64_t)pot->used_bytes);
+                        (int64_t)gpu_budget->limit.memory_bytes);
+        if (gmd_gpu_budget_is_known(gpu_budget))
+            gmd_page_figure(page, GMD_gpumem_limit_used_bytes, &on_gpu,
+                            (int64_t)gpu_budget->used_bytes);
     }
-    if (pot->limit.sm_percent)
+    if (gpu_budget->limit.sm_percent)
         gmd_page_fraction(page, GMD_gpumem_limit_compute_ratio, &on_gpu,
-                          pot->limit.sm_percent * GMD_BILLIONTHS_IN_PERCENT);
+                          gpu_budget->limit.sm_percent * GMD_BILLIONTHS_IN_PERCENT);
 }
 
 static void write_budget(struct gmd_scrape *scrape, const void *item,
                          const struct gmd_labels *labels)
 {
     const struct gmd_budget *budget = item;
-    struct gmd_pot **slot;
+    struct gmd_gpu_budget **slot;
 
     gmd_page_figure(&scrape->page, GMD_gpumem_limit_enforced, labels,
                     gmd_budget_is_enforced(budget));
-    for (size_t cursor = 0; (slot = gmd_map_next(&budget->pots, &cursor));)
-        write_pot(&scrape->page, *slot, labels);
+    for (size_t cursor = 0; (slot = gmd_map_next(&budget->gpu_budgets, &cursor));)
+        write_gpu_budget(&scrape->page, *slot, labels);
 }
 
 void gmd_scrape_limits(struct gmd_scrape *scrape)

@@ -10,7 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "daemon/core/error.h"
+#include "daemon/core/core.h"
 
 #define DAMAGED_PREFIX GMD_HISTORY_FILE ".damaged-"
 #define JOURNAL_SUFFIX "-journal"

@@ -9,7 +9,7 @@
 #include "daemon/core/turns.h"
 #include "daemon/history/job_resume.h"
 #include "daemon/history/state.h"
-#include "daemon/symbols/symbolizer.h"
+#include "daemon/symbols/symbols.h"
 
 /* After this long a process is kept with the names that its stacks have by then. */
 #define SYMBOLS_LIMIT_NS (10 * GMD_SECOND)

@@ -1,7 +1,7 @@
 /* Answers `gpumemctl history`. The contracts are in history.h. */
 #include "common/array.h"
 #include "daemon/core/config.h"
-#include "daemon/core/error.h"
+#include "daemon/core/core.h"
 #include "daemon/history/lookup.h"
 
 #define DEFAULT_ROWS 100U

@@ -1,7 +1,7 @@
 /* Loads processes from the history for one answer. The contracts are in history.h. */
 #include <stdlib.h>
 
-#include "daemon/core/error.h"
+#include "daemon/core/core.h"
 #include "daemon/history/lookup.h"
 #include "proto/past_key.h"
 

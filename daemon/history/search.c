@@ -5,7 +5,7 @@
 
 #include "common/array.h"
 #include "common/json_writer.h"
-#include "daemon/core/error.h"
+#include "daemon/core/core.h"
 #include "daemon/history/matching.h"
 #include "daemon/history/store.h"
 #include "proto/past_key.h"

@@ -1,4 +1,4 @@
-/* Budgets, pots and seats coming and going, and their sums. */
+/* Budgets, GPU budgets and grants coming and going, and their sums. */
 #include "daemon/limits/budget.h"
 
 #include <assert.h>
@@ -14,10 +14,10 @@ static void lower(struct gmd_limit *limit, const struct gmd_member *member,
     if (!member->asked || kind == GMD_BUDGET_CGROUP || row >= GMD_TERMS_ROWS)
         return;
 
-    const struct gmd_terms *terms =
+    const struct gmd_terms *asked =
         kind == GMD_BUDGET_JOB ? &member->asked->job : &member->asked->shared;
-    limit->memory_bytes = gmd_lower_limit(limit->memory_bytes, terms->memory_bytes[row]);
-    limit->sm_percent = (uint32_t)gmd_lower_limit(limit->sm_percent, terms->sm_percent[row]);
+    limit->memory_bytes = gmd_lower_limit(limit->memory_bytes, asked->memory_bytes[row]);
+    limit->sm_percent = (uint32_t)gmd_lower_limit(limit->sm_percent, asked->sm_percent[row]);
 }
 
 static struct gmd_limit overrule(struct gmd_limit limit, const Gmd__LimitChange *change)
@@ -27,17 +27,17 @@ static struct gmd_limit overrule(struct gmd_limit limit, const Gmd__LimitChange 
 }
 
 /* The highest share at which all demands, each cut down to it, fit the limit: max-min fairness. */
-static uint32_t find_share(const struct gmd_pot *pot)
+static uint32_t find_share(const struct gmd_gpu_budget *gpu_budget)
 {
-    uint32_t whole = pot->limit.sm_percent * (GMD_WHOLE_GPU / 100);
+    uint32_t whole = gpu_budget->limit.sm_percent * (GMD_WHOLE_GPU / 100);
     uint32_t low = whole ? 1 : 0;
 
     for (uint32_t high = whole; low < high;) {
         uint32_t share = (low + high + 1) / 2;
         uint64_t sum = 0;
-        const struct gmd_seat *seat;
-        LIST_FOREACH (seat, &pot->seats, links[pot->budget->kind])
-            sum += GMD_MIN(seat->demand, share);
+        const struct gmd_grant *grant;
+        LIST_FOREACH (grant, &gpu_budget->grants, links[gpu_budget->budget->kind])
+            sum += GMD_MIN(grant->demand, share);
         if (sum <= whole)
             low = share;
         else
@@ -46,22 +46,22 @@ static uint32_t find_share(const struct gmd_pot *pot)
     return low;
 }
 
-static void add_up_pot(struct gmd_pot *pot)
+static void add_up_gpu_budget(struct gmd_gpu_budget *gpu_budget)
 {
-    struct gmd_budget *budget = pot->budget;
+    struct gmd_budget *budget = gpu_budget->budget;
     struct gmd_limit limit = budget->limit;
-    const struct gmd_seat *seat;
+    const struct gmd_grant *grant;
 
-    pot->n_seats = pot->granted_bytes = pot->used_bytes = 0;
-    LIST_FOREACH (seat, &pot->seats, links[budget->kind]) {
-        lower(&limit, seat->member, budget->kind, (size_t)seat->ordinal + 1);
-        pot->n_seats++;
-        pot->granted_bytes += seat->granted_bytes;
-        pot->used_bytes += seat->used_bytes;
+    gpu_budget->n_grants = gpu_budget->granted_bytes = gpu_budget->used_bytes = 0;
+    LIST_FOREACH (grant, &gpu_budget->grants, links[budget->kind]) {
+        lower(&limit, grant->member, budget->kind, (size_t)grant->ordinal + 1);
+        gpu_budget->n_grants++;
+        gpu_budget->granted_bytes += grant->granted_bytes;
+        gpu_budget->used_bytes += grant->used_bytes;
     }
-    pot->limit = overrule(limit, &budget->change);
-    pot->share = find_share(pot);
-    budget->has_news = true;
+    gpu_budget->limit = overrule(limit, &budget->change);
+    gpu_budget->share = find_share(gpu_budget);
+    budget->is_dirty = true;
 }
 
 static void add_up(struct gmd_budget *budget)
@@ -72,11 +72,11 @@ static void add_up(struct gmd_budget *budget)
     LIST_FOREACH (member, &budget->members, links[budget->kind])
         lower(&limit, member, budget->kind, 0);
     budget->limit = overrule(limit, &budget->change);
-    budget->has_news = true;
+    budget->is_dirty = true;
 
-    struct gmd_pot **slot;
-    for (size_t cursor = 0; (slot = gmd_map_next(&budget->pots, &cursor));)
-        add_up_pot(*slot);
+    struct gmd_gpu_budget **slot;
+    for (size_t cursor = 0; (slot = gmd_map_next(&budget->gpu_budgets, &cursor));)
+        add_up_gpu_budget(*slot);
 }
 
 struct gmd_budget *gmd_budget_new(enum gmd_budget_kind kind, uint32_t uid, const char *key,
@@ -93,7 +93,7 @@ struct gmd_budget *gmd_budget_new(enum gmd_budget_kind kind, uint32_t uid, const
                                   .cap = cap,
                                   .change = GMD__LIMIT_CHANGE__INIT,
                                   .limit = cap,
-                                  .pots = GMD_MAP_INIT(struct gmd_pot *)};
+                                  .gpu_budgets = GMD_MAP_INIT(struct gmd_gpu_budget *)};
     if ((key && !budget->key) || !budget->name) {
         gmd_budget_free(budget);
         return NULL;
@@ -104,7 +104,7 @@ struct gmd_budget *gmd_budget_new(enum gmd_budget_kind kind, uint32_t uid, const
 void gmd_budget_free(struct gmd_budget *budget)
 {
     assert(budget->n_members == 0);
-    gmd_map_deinit(&budget->pots);
+    gmd_map_deinit(&budget->gpu_budgets);
     free(budget->key);
     free(budget->name);
     free(budget);
@@ -139,80 +139,92 @@ static uint64_t key_of(const char *uuid)
     return gmd_hash(uuid, strnlen(uuid, GMD_NVML_UUID_BYTES - 1), 0);
 }
 
-struct gmd_pot *gmd_budget_find_pot(const struct gmd_budget *budget, const char *uuid)
+struct gmd_gpu_budget *gmd_budget_find_gpu(const struct gmd_budget *budget, const char *uuid)
 {
-    struct gmd_pot **slot = gmd_map_find(&budget->pots, key_of(uuid));
+    struct gmd_gpu_budget **slot = gmd_map_find(&budget->gpu_budgets, key_of(uuid));
     return slot ? *slot : NULL;
 }
 
-static struct gmd_pot *find_or_add_pot(struct gmd_budget *budget, const char *uuid)
+bool gmd_gpu_budget_is_known(const struct gmd_gpu_budget *gpu_budget)
 {
-    struct gmd_pot *pot = gmd_budget_find_pot(budget, uuid);
-    if (pot)
-        return pot;
+    const struct gmd_grant *grant;
 
-    pot = calloc(1, sizeof(*pot));
-    struct gmd_pot **slot = pot ? gmd_map_put(&budget->pots, key_of(uuid)) : NULL;
+    LIST_FOREACH (grant, &gpu_budget->grants, links[gpu_budget->budget->kind])
+        if (!grant->is_known)
+            return false;
+    return true;
+}
+
+static struct gmd_gpu_budget *find_or_add_gpu_budget(struct gmd_budget *budget, const char *uuid)
+{
+    struct gmd_gpu_budget *gpu_budget = gmd_budget_find_gpu(budget, uuid);
+    if (gpu_budget)
+        return gpu_budget;
+
+    gpu_budget = calloc(1, sizeof(*gpu_budget));
+    struct gmd_gpu_budget **slot =
+        gpu_budget ? gmd_map_put(&budget->gpu_budgets, key_of(uuid)) : NULL;
     if (!slot) {
-        free(pot);
+        free(gpu_budget);
         return NULL;
     }
-    pot->budget = budget;
-    snprintf(pot->uuid, sizeof(pot->uuid), "%s", uuid);
-    return *slot = pot;
+    gpu_budget->budget = budget;
+    snprintf(gpu_budget->uuid, sizeof(gpu_budget->uuid), "%s", uuid);
+    return *slot = gpu_budget;
 }
 
-static void free_seat(struct gmd_seat *seat)
+static void free_grant(struct gmd_grant *grant)
 {
     for (size_t kind = 0; kind < GMD_N_BUDGET_KINDS; kind++) {
-        struct gmd_pot *pot = seat->pots[kind];
-        if (!pot)
+        struct gmd_gpu_budget *gpu_budget = grant->gpu_budgets[kind];
+        if (!gpu_budget)
             continue;
-        LIST_REMOVE(seat, links[kind]);
-        if (LIST_EMPTY(&pot->seats)) {
-            gmd_map_erase(&pot->budget->pots, gmd_map_find(&pot->budget->pots, key_of(pot->uuid)));
-            free(pot);
+        LIST_REMOVE(grant, links[kind]);
+        if (LIST_EMPTY(&gpu_budget->grants)) {
+            gmd_map_erase(&gpu_budget->budget->gpu_budgets,
+                          gmd_map_find(&gpu_budget->budget->gpu_budgets, key_of(gpu_budget->uuid)));
+            free(gpu_budget);
         }
     }
-    free(seat);
+    free(grant);
 }
 
-int gmd_member_add_seat(struct gmd_member *member, const char *uuid, uint32_t ordinal)
+int gmd_member_add_gpu(struct gmd_member *member, const char *uuid, uint32_t ordinal)
 {
-    if (gmd_array_reserve(&member->seats, &member->seats_capacity, member->n_seats + 1,
-                          sizeof(struct gmd_seat *)) < 0)
+    if (gmd_array_reserve(&member->grants, &member->grants_capacity, member->n_grants + 1,
+                          sizeof(struct gmd_grant *)) < 0)
         return -ENOMEM;
-    struct gmd_seat *seat = malloc(sizeof(*seat));
-    if (!seat)
+    struct gmd_grant *grant = malloc(sizeof(*grant));
+    if (!grant)
         return -ENOMEM;
 
-    *seat = (struct gmd_seat){
-        .member = member, .gpu = (uint32_t)member->n_seats + 1, .ordinal = ordinal};
+    *grant = (struct gmd_grant){
+        .member = member, .gpu = (uint32_t)member->n_grants + 1, .ordinal = ordinal};
     for (size_t kind = 0; kind < GMD_N_BUDGET_KINDS; kind++) {
         if (!member->budgets[kind])
             continue;
-        seat->pots[kind] = find_or_add_pot(member->budgets[kind], uuid);
-        if (!seat->pots[kind]) {
-            free_seat(seat);
+        grant->gpu_budgets[kind] = find_or_add_gpu_budget(member->budgets[kind], uuid);
+        if (!grant->gpu_budgets[kind]) {
+            free_grant(grant);
             return -ENOMEM;
         }
-        LIST_INSERT_HEAD(&seat->pots[kind]->seats, seat, links[kind]);
+        LIST_INSERT_HEAD(&grant->gpu_budgets[kind]->grants, grant, links[kind]);
     }
-    member->seats[member->n_seats++] = seat;
-    gmd_seat_update(seat);
+    member->grants[member->n_grants++] = grant;
+    gmd_grant_update(grant);
     return 0;
 }
 
-void gmd_seat_update(struct gmd_seat *seat)
+void gmd_grant_update(struct gmd_grant *grant)
 {
     for (size_t kind = 0; kind < GMD_N_BUDGET_KINDS; kind++)
-        if (seat->pots[kind])
-            add_up_pot(seat->pots[kind]);
+        if (grant->gpu_budgets[kind])
+            add_up_gpu_budget(grant->gpu_budgets[kind]);
 }
 
 void gmd_member_join(struct gmd_member *member, struct gmd_budget *budget)
 {
-    assert(member->n_seats == 0 && !member->budgets[budget->kind]);
+    assert(member->n_grants == 0 && !member->budgets[budget->kind]);
 
     member->budgets[budget->kind] = budget;
     LIST_INSERT_HEAD(&budget->members, member, links[budget->kind]);
@@ -222,8 +234,8 @@ void gmd_member_join(struct gmd_member *member, struct gmd_budget *budget)
 
 void gmd_member_leave(struct gmd_member *member)
 {
-    for (size_t i = 0; i < member->n_seats; i++)
-        free_seat(member->seats[i]);
+    for (size_t i = 0; i < member->n_grants; i++)
+        free_grant(member->grants[i]);
     for (size_t kind = 0; kind < GMD_N_BUDGET_KINDS; kind++) {
         if (!member->budgets[kind])
             continue;
@@ -231,24 +243,24 @@ void gmd_member_leave(struct gmd_member *member)
         member->budgets[kind]->n_members--;
         add_up(member->budgets[kind]);
     }
-    free(member->seats);
+    free(member->grants);
     free(member->asked);
     *member = (struct gmd_member){0};
 }
 
-static bool are_valid(const Gmd__Terms *terms)
+static bool are_valid(const Gmd__Terms *asked)
 {
-    if (!terms)
+    if (!asked)
         return true;
-    if (terms->n_memory_bytes != terms->n_sm_percent || terms->n_sm_percent > GMD_TERMS_ROWS)
+    if (asked->n_memory_bytes != asked->n_sm_percent || asked->n_sm_percent > GMD_TERMS_ROWS)
         return false;
-    for (size_t row = 0; row < terms->n_sm_percent; row++)
-        if (terms->sm_percent[row] > 100 || terms->memory_bytes[row] > INT64_MAX)
+    for (size_t row = 0; row < asked->n_sm_percent; row++)
+        if (asked->sm_percent[row] > 100 || asked->memory_bytes[row] > INT64_MAX)
             return false;
     return true;
 }
 
-static void copy_terms(struct gmd_terms *to, const Gmd__Terms *from)
+static void copy_asked(struct gmd_terms *to, const Gmd__Terms *from)
 {
     *to = (struct gmd_terms){.n_rows = from ? from->n_sm_percent : 0};
     for (size_t row = 0; row < to->n_rows; row++) {
@@ -266,8 +278,8 @@ int gmd_member_ask(struct gmd_member *member, const Gmd__LimitAsk *ask)
     if (!member->asked)
         return -ENOMEM;
 
-    copy_terms(&member->asked->job, ask->job);
-    copy_terms(&member->asked->shared, ask->shared);
+    copy_asked(&member->asked->job, ask->job);
+    copy_asked(&member->asked->shared, ask->shared);
     for (size_t kind = 0; kind < GMD_N_BUDGET_KINDS; kind++)
         if (member->budgets[kind])
             add_up(member->budgets[kind]);

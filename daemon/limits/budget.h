@@ -1,8 +1,8 @@
 /*
- * The books of the limits, with no I/O and no clock. A budget is a set of processes, its members,
- * that share a limit. It has a pot for each GPU that they use, and a member has a seat at the pots
- * of all its budgets. The grants of a pot's seats add up to no more than its limit, unless memory
- * that could not be refused has been charged.
+ * The accounts of the limits, with no I/O and no clock. A budget is a set of processes, its
+ * members, that share a limit. It has a GPU budget for each GPU that they use. A member has one
+ * grant for each of its GPUs, which counts in all its budgets. The grants in a GPU budget add up to
+ * no more than its limit, unless memory that could not be refused has been charged.
  */
 #ifndef GMD_BUDGET_H
 #define GMD_BUDGET_H
@@ -35,31 +35,31 @@ struct gmd_budget {
 
     LIST_HEAD(, gmd_member) members;
     size_t n_members;
-    struct gmd_map pots; /* By the UUID's hash, to an owned struct gmd_pot *. */
-    bool has_news;       /* For its members. */
+    struct gmd_map gpu_budgets; /* By the UUID's hash, to an owned struct gmd_gpu_budget *. */
+    bool is_dirty;              /* It has changed since its members were notified. */
     uint64_t empty_since_ns;
 };
 
-struct gmd_pot {
+struct gmd_gpu_budget {
     struct gmd_budget *budget;
     char uuid[GMD_NVML_UUID_BYTES];
-    LIST_HEAD(, gmd_seat) seats;
+    LIST_HEAD(, gmd_grant) grants;
     bool was_over;
 
-    /* Worked out from the seats. */
+    /* Worked out from the grants. */
     struct gmd_limit limit;
-    size_t n_seats;
+    size_t n_grants;
     uint64_t granted_bytes;
     uint64_t used_bytes;
-    uint32_t share; /* The most of the GPU's time that one seat may take; 0 for no limit. */
+    uint32_t share; /* The most of the GPU's time that one grant may take; 0 for no limit. */
 };
 
-struct gmd_seat {
+struct gmd_grant {
     struct gmd_member *member;
     uint32_t gpu; /* The member's id for it. */
     uint32_t ordinal;
-    struct gmd_pot *pots[GMD_N_BUDGET_KINDS];
-    LIST_ENTRY(gmd_seat) links[GMD_N_BUDGET_KINDS];
+    struct gmd_gpu_budget *gpu_budgets[GMD_N_BUDGET_KINDS];
+    LIST_ENTRY(gmd_grant) links[GMD_N_BUDGET_KINDS];
 
     bool is_known; /* The member has reported the next four since it came under a limit. */
     uint64_t granted_bytes;
@@ -73,9 +73,9 @@ struct gmd_member {
     struct gmd_budget *budgets[GMD_N_BUDGET_KINDS];
     LIST_ENTRY(gmd_member) links[GMD_N_BUDGET_KINDS];
     struct gmd_limit_settings *asked; /* Owned; NULL if it asks for nothing. */
-    struct gmd_seat **seats;          /* Owned; by GPU id - 1. */
-    size_t n_seats;
-    size_t seats_capacity;
+    struct gmd_grant **grants;        /* Owned; by GPU id - 1. */
+    size_t n_grants;
+    size_t grants_capacity;
 };
 
 /* Copies key, which may be NULL, and name. Returns NULL if memory ran out. */
@@ -86,13 +86,21 @@ void gmd_budget_free(struct gmd_budget *budget);
 
 void gmd_budget_change(struct gmd_budget *budget, const Gmd__LimitChange *change);
 
+static inline bool gmd_budget_is_changed(const struct gmd_budget *budget)
+{
+    return budget->change.has_memory || budget->change.has_sm;
+}
+
 /* The lowest limits that it has on any GPU, in use or not. */
 struct gmd_limit gmd_budget_lowest(const struct gmd_budget *budget);
 
 /* Returns NULL if no member uses the GPU. */
-struct gmd_pot *gmd_budget_find_pot(const struct gmd_budget *budget, const char *uuid);
+struct gmd_gpu_budget *gmd_budget_find_gpu(const struct gmd_budget *budget, const char *uuid);
 
-/* Only before the member has a seat. */
+/* True once every member has reported its use of the GPU. */
+bool gmd_gpu_budget_is_known(const struct gmd_gpu_budget *gpu_budget);
+
+/* Only before the member has a GPU. */
 void gmd_member_join(struct gmd_member *member, struct gmd_budget *budget);
 /* Gives everything back, and leaves the member empty. Its budgets stay the caller's. */
 void gmd_member_leave(struct gmd_member *member);
@@ -101,20 +109,21 @@ void gmd_member_leave(struct gmd_member *member);
 __attribute__((warn_unused_result)) int gmd_member_ask(struct gmd_member *member,
                                                        const Gmd__LimitAsk *ask);
 
-/* Seats it for its next GPU id. Returns 0 or -ENOMEM. */
-__attribute__((warn_unused_result)) int gmd_member_add_seat(struct gmd_member *member,
-                                                            const char *uuid, uint32_t ordinal);
+/* Adds an empty grant for its next GPU id. Returns 0 or -ENOMEM. */
+__attribute__((warn_unused_result)) int gmd_member_add_gpu(struct gmd_member *member,
+                                                           const char *uuid, uint32_t ordinal);
 
-/* Call after changing a seat's figures. */
-void gmd_seat_update(struct gmd_seat *seat);
+/* Call after changing a grant's figures. */
+void gmd_grant_update(struct gmd_grant *grant);
 
-/* The most that the seat could be granted now; UINT64_MAX with no limit. */
-uint64_t gmd_seat_available_bytes(const struct gmd_seat *seat);
+/* The most that the grant could be raised to now; UINT64_MAX with no limit. */
+uint64_t gmd_grant_available_bytes(const struct gmd_grant *grant);
 
-/* Raises its grant to want_bytes if that fits, and with is_generous a little further. */
-void gmd_seat_grant(struct gmd_seat *seat, uint64_t want_bytes, bool is_generous);
+/* Raises it to want_bytes if that fits, and with is_generous a little further. */
+void gmd_grant_raise(struct gmd_grant *grant, uint64_t want_bytes, bool is_generous);
 
-/* What to tell the member of one GPU; with a NULL seat, of those that it does not use yet. */
-Gmd__Allowance gmd_member_allowance(const struct gmd_member *member, const struct gmd_seat *seat);
+/* What to tell the member of one GPU; with a NULL grant, of those that it does not use yet. */
+Gmd__Allowance gmd_member_effective_limits(const struct gmd_member *member,
+                                           const struct gmd_grant *grant);
 
 #endif

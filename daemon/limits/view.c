@@ -1,7 +1,6 @@
 /* A job's limits as a program inside it sees them. The contract is in limits.h. */
 #include "common/array.h"
-#include "daemon/core/error.h"
-#include "daemon/daemon.h"
+#include "daemon/limits/limits.h"
 
 #define ANCESTORS_MAX 16U
 /* These keep the reply short. */
@@ -16,24 +15,27 @@ struct view {
 };
 
 /* The job of the process, or of the program that ran it, as a script runs nvidia-smi. */
-static struct gmd_budget *find_by_descent(const struct gmd_client *client)
+static struct gmd_budget *find_by_descent(const struct gmd_limits *limits,
+                                          const struct gmd_client *client)
 {
     struct gmd_proc_stat stat = {.parent_pid = client->peer.pid};
 
     for (unsigned i = 0; i < ANCESTORS_MAX && stat.parent_pid > 0; i++) {
-        struct gmd_process **slot =
-            gmd_map_find(&client->daemon->processes.by_pid, stat.parent_pid);
-        if (slot && (*slot)->tenant.process && (*slot)->uid == client->peer.viewer.uid)
-            return (*slot)->tenant.member.budgets[GMD_BUDGET_JOB];
+        const struct gmd_process *process =
+            gmd_processes_find_pid(limits->processes, stat.parent_pid);
+        const struct gmd_limited_process *limited =
+            process ? gmd_limits_find(limits, process->key) : NULL;
+        if (limited && process->uid == client->peer.viewer.uid)
+            return limited->member.budgets[GMD_BUDGET_JOB];
         if (gmd_proc_read_stat(&stat, stat.parent_pid) < 0)
             break;
     }
     return NULL;
 }
 
-static uint64_t asked_bytes(const Gmd__Terms *terms)
+static uint64_t asked_bytes(const Gmd__Terms *asked)
 {
-    return terms && terms->n_memory_bytes > 0 ? terms->memory_bytes[0] : 0;
+    return asked && asked->n_memory_bytes > 0 ? asked->memory_bytes[0] : 0;
 }
 
 static int64_t left_bytes(uint64_t limit_bytes, uint64_t used_bytes)
@@ -41,85 +43,87 @@ static int64_t left_bytes(uint64_t limit_bytes, uint64_t used_bytes)
     return limit_bytes ? (int64_t)(GMD_MIN(limit_bytes, INT64_MAX) - used_bytes) : INT64_MAX;
 }
 
-static void add_gpu(struct view *view, struct gmd_budget *const *budgets, const uint64_t *limits,
-                    char *uuid)
+static void add_gpu(struct view *view, struct gmd_budget *const *budgets,
+                    const uint64_t *memory_limits, char *uuid)
 {
     size_t index = view->message.n_gpus++;
     Gmd__GpuLimitView *gpu = view->pointers[index] = &view->gpus[index];
-    const struct gmd_pot *tightest = NULL;
+    const struct gmd_gpu_budget *tightest = NULL;
 
     gmd__gpu_limit_view__init(gpu);
     gpu->uuid = uuid;
     gpu->pids = view->pids[index];
     for (size_t kind = 0; kind < GMD_N_BUDGET_KINDS; kind++) {
-        const struct gmd_pot *pot = budgets[kind] ? gmd_budget_find_pot(budgets[kind], uuid) : NULL;
-        uint64_t limit_bytes = pot ? pot->limit.memory_bytes : limits[kind];
-        uint64_t used_bytes = pot ? pot->used_bytes : 0;
+        const struct gmd_gpu_budget *gpu_budget =
+            budgets[kind] ? gmd_budget_find_gpu(budgets[kind], uuid) : NULL;
+        uint64_t limit_bytes = gpu_budget ? gpu_budget->limit.memory_bytes : memory_limits[kind];
+        uint64_t used_bytes = gpu_budget ? gpu_budget->used_bytes : 0;
         if (left_bytes(limit_bytes, used_bytes) < left_bytes(gpu->limit_bytes, gpu->used_bytes)) {
             gpu->limit_bytes = limit_bytes;
             gpu->used_bytes = used_bytes;
-            tightest = pot;
+            tightest = gpu_budget;
         }
     }
 
-    for (const struct gmd_seat *seat = tightest ? LIST_FIRST(&tightest->seats) : NULL;
-         seat && gpu->n_pids < PIDS_MAX; seat = LIST_NEXT(seat, links[tightest->budget->kind]))
-        gpu->pids[gpu->n_pids++] = ((const struct gmd_tenant *)seat->member)->process->pid;
+    for (const struct gmd_grant *grant = tightest ? LIST_FIRST(&tightest->grants) : NULL;
+         grant && gpu->n_pids < PIDS_MAX; grant = LIST_NEXT(grant, links[tightest->budget->kind]))
+        gpu->pids[gpu->n_pids++] =
+            ((const struct gmd_limited_process *)grant->member)->process->pid;
 }
 
-static bool is_in_earlier(struct gmd_budget *const *budgets, size_t kind, const char *uuid)
+static bool is_already_added(struct gmd_budget *const *budgets, size_t kind, const char *uuid)
 {
     while (kind-- > 0)
-        if (budgets[kind] && gmd_budget_find_pot(budgets[kind], uuid))
+        if (budgets[kind] && gmd_budget_find_gpu(budgets[kind], uuid))
             return true;
     return false;
 }
 
-static void fill(struct view *view, struct gmd_budget *const *budgets, uint64_t *limits)
+static void fill(struct view *view, struct gmd_budget *const *budgets, uint64_t *memory_limits)
 {
     gmd__limit_view__init(&view->message);
     view->message.gpus = view->pointers;
     for (size_t kind = 0; kind < GMD_N_BUDGET_KINDS; kind++) {
         const struct gmd_budget *budget = budgets[kind];
         if (budget && budget->change.has_memory) {
-            limits[kind] = budget->limit.memory_bytes;
+            memory_limits[kind] = budget->limit.memory_bytes;
             view->message.is_changed |= kind != GMD_BUDGET_CGROUP;
         } else if (budget) {
-            limits[kind] = gmd_lower_limit(limits[kind], budget->limit.memory_bytes);
+            memory_limits[kind] = gmd_lower_limit(memory_limits[kind], budget->limit.memory_bytes);
         }
-        view->message.limit_bytes = gmd_lower_limit(view->message.limit_bytes, limits[kind]);
+        view->message.limit_bytes = gmd_lower_limit(view->message.limit_bytes, memory_limits[kind]);
     }
 
     for (size_t kind = 0; kind < GMD_N_BUDGET_KINDS; kind++) {
-        struct gmd_pot **slot;
+        struct gmd_gpu_budget **slot;
         for (size_t cursor = 0; budgets[kind] && view->message.n_gpus < GPUS_MAX &&
-                                (slot = gmd_map_next(&budgets[kind]->pots, &cursor));)
-            if (!is_in_earlier(budgets, kind, (*slot)->uuid))
-                add_gpu(view, budgets, limits, (*slot)->uuid);
+                                (slot = gmd_map_next(&budgets[kind]->gpu_budgets, &cursor));)
+            if (!is_already_added(budgets, kind, (*slot)->uuid))
+                add_gpu(view, budgets, memory_limits, (*slot)->uuid);
     }
 }
 
-void gmd_limits_show(struct gmd_client *client, const Gmd__LimitLook *look)
+void gmd_limits_show(const struct gmd_limits *limits, struct gmd_client *client,
+                     const Gmd__LimitLook *look)
 {
     static const Gmd__LimitAsk nothing = GMD__LIMIT_ASK__INIT;
     static struct view view;
-    const struct gmd_daemon *daemon = client->daemon;
     const Gmd__LimitAsk *ask = look->ask ? look->ask : &nothing;
     uint32_t uid = client->peer.viewer.uid;
     struct gmd_limit cgroup_cap;
 
     struct gmd_budget *const budgets[GMD_N_BUDGET_KINDS] = {
-        *look->run ? gmd_limits_find_run(daemon, uid, look->run) : find_by_descent(client),
-        gmd_limits_find_shared(daemon, uid, ask->shared_key),
-        gmd_limits_find_cgroup(daemon, client->peer.pid, &cgroup_cap),
+        *look->run ? gmd_limits_find_run(limits, uid, look->run) : find_by_descent(limits, client),
+        gmd_limits_find_shared(limits, uid, ask->shared_key),
+        gmd_limits_find_cgroup(limits, client->peer.pid, &cgroup_cap),
     };
-    uint64_t limits[GMD_N_BUDGET_KINDS] = {
-        gmd_lower_limit(gmd_rules_for_user(&daemon->config.rules, uid).memory_bytes,
+    uint64_t memory_limits[GMD_N_BUDGET_KINDS] = {
+        gmd_lower_limit(gmd_rules_for_user(&limits->core->config.rules, uid).memory_bytes,
                         asked_bytes(ask->job)),
         asked_bytes(ask->shared),
         cgroup_cap.memory_bytes,
     };
-    fill(&view, budgets, limits);
+    fill(&view, budgets, memory_limits);
 
     Gmd__Reply reply = GMD__REPLY__INIT;
     reply.body_case = GMD__REPLY__BODY_LIMIT_VIEW;

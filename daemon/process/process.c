@@ -5,8 +5,6 @@
 
 #include "common/array.h"
 #include "common/clock.h"
-#include "daemon/core/error.h"
-#include "daemon/daemon.h"
 
 /* A shell's nohup job is meant to outlive it. Its workers inherit the signal mask, but no shell. */
 static bool was_left_running(const struct gmd_process *process)
@@ -31,43 +29,43 @@ static void on_parent_end(void *context)
     event.process = process->key;
     event.body_case = GMD__EVENT__BODY_ORPHANED;
     event.orphaned = &orphaned;
-    gmd_daemon_note(process->daemon, &event);
+    gmd_core_apply_or_log(process->table->core, &event);
 }
 
 static void watch_parent(struct gmd_process *process)
 {
-    struct gmd_sighting parent = gmd_sight_pid(process->parent_pid);
+    struct gmd_process_info parent = gmd_process_info_of_pid(process->parent_pid);
     snprintf(process->parent_command, sizeof(process->parent_command), "%.*s",
              GMD_KERNEL_COMMAND_LENGTH, parent.stat.command);
 
     /* Nothing outlives PID 1. A parent that has just ended is seen by the first poll. */
     if (process->parent_pid <= 1 || process->ended_ns) {
-        gmd_sighting_deinit(&parent);
+        gmd_process_info_deinit(&parent);
         return;
     }
     process->parent_watch = (struct gmd_watch){.pid = parent.pid,
                                                .start_ticks = parent.stat.start_ticks,
                                                .on_end = on_parent_end,
                                                .context = process};
-    gmd_watch_start(&process->parent_watch, &process->daemon->processes.watcher, parent.pidfd);
+    gmd_watch_start(&process->parent_watch, &process->table->watcher, parent.pidfd);
 }
 
-void gmd_process_describe(struct gmd_process *process, const struct gmd_sighting *sighting)
+void gmd_process_describe(struct gmd_process *process, const struct gmd_process_info *info)
 {
-    if (sighting->has_uid) {
+    if (info->has_uid) {
         process->has_uid = true;
-        process->uid = sighting->uid;
+        process->uid = info->uid;
     }
     /* A program may rename itself while it runs; the row keeps the name that it started with. */
-    if (!process->has_greeted && sighting->stat.command[0])
-        memcpy(process->command, sighting->stat.command, sizeof(process->command));
+    if (!process->has_said_hello && info->stat.command[0])
+        memcpy(process->command, info->stat.command, sizeof(process->command));
 
     /* Version 1 shows a process that is ending in the root cgroup. */
-    if (sighting->cgroup.path[0] && (!sighting->has_ended || !process->cgroup.path[0]))
-        process->cgroup = sighting->cgroup;
+    if (info->cgroup.path[0] && (!info->has_ended || !process->cgroup.path[0]))
+        process->cgroup = info->cgroup;
 
-    if (process->parent_pid == 0 && sighting->stat.parent_pid != 0) {
-        process->parent_pid = sighting->stat.parent_pid;
+    if (process->parent_pid == 0 && info->stat.parent_pid != 0) {
+        process->parent_pid = info->stat.parent_pid;
         watch_parent(process);
     }
 }
@@ -84,7 +82,7 @@ static Gmd__Placement place_of(struct gmd_process *process)
     place.container = cgroup->container;
     place.pod = cgroup->pod;
     /* To a daemon inside it, a container is the whole machine, and no job. */
-    const struct gmd_cgroup *own = &process->daemon->processes.own_cgroup;
+    const struct gmd_cgroup *own = &process->table->own_cgroup;
     if (cgroup->slurm_job[0] || strcmp(cgroup->container, own->container) != 0 ||
         strcmp(cgroup->scope, own->scope) != 0)
         place.scope = cgroup->scope;
@@ -108,62 +106,13 @@ int gmd_process_identify(struct gmd_process *process, struct gmd_error *error)
     event.process = process->key;
     event.body_case = GMD__EVENT__BODY_IDENTITY;
     event.identity = &identity;
-    return gmd_daemon_apply(process->daemon, &event, error);
-}
-
-/*
- * The kernel's name is cut short, or gone with the process. Reading /proc/PID/cmdline instead could
- * block on the job's memory, so the Hello fills in what is missing.
- */
-static void complete_command(struct gmd_process *process, const Gmd__Hello *hello)
-{
-    size_t length = strlen(process->command);
-    if (hello->n_arguments == 0 || (length != 0 && length != GMD_KERNEL_COMMAND_LENGTH))
-        return;
-
-    const char *slash = strrchr(hello->arguments[0], '/');
-    const char *name = slash ? slash + 1 : hello->arguments[0];
-    if (strncmp(name, process->command, length) == 0)
-        snprintf(process->command, sizeof(process->command), "%s", name);
-}
-
-static int start_new_image(struct gmd_process *process)
-{
-    int r = gmd_process_rekey(process);
-    if (r < 0)
-        return r;
-    gmd_gpu_names_deinit(&process->gpu_names);
-    gmd_limits_leave(process);
-
-    struct gmd_proc_stat stat;
-    bool is_seen =
-        gmd_proc_read_stat(&stat, process->pid) == 0 && stat.start_ticks == process->start_ticks;
-    snprintf(process->command, sizeof(process->command), "%s", is_seen ? stat.command : "");
-    return 0;
-}
-
-int gmd_process_greet(struct gmd_process *process, const Gmd__Hello *hello, struct gmd_error *error)
-{
-    process->answers_syncs = !hello->untraced_reason[0];
-    process->answered_sync = process->sent_sync;
-    process->unanswered_since_ns = 0;
-    gmd_model_set_late(process->daemon->model, process->key, false);
-
-    if (!process->has_greeted)
-        process->daemon->processes.n_greeted++;
-    else if (process->instance != hello->instance && start_new_image(process) < 0)
-        return GMD_NO_MEMORY(error);
-    process->has_greeted = true;
-    process->instance = hello->instance;
-
-    complete_command(process, hello);
-    return gmd_process_identify(process, error);
+    return gmd_core_apply(process->table->core, &event, error);
 }
 
 struct gmd_client *gmd_process_injector(const struct gmd_process *process)
 {
-    struct gmd_client *client = TAILQ_FIRST(&process->clients);
-    return client && client->is_reporting && process->answers_syncs ? client : NULL;
+    const struct gmd_process_connection *first = TAILQ_FIRST(&process->connections);
+    return first && first->is_reporting && process->answers_syncs ? first->client : NULL;
 }
 
 void gmd_process_sync(struct gmd_process *process, bool with_kernels)
@@ -174,7 +123,7 @@ void gmd_process_sync(struct gmd_process *process, bool with_kernels)
         return;
 
     Gmd__Sync sync = GMD__SYNC__INIT;
-    sync.id = process->sent_sync = ++process->daemon->processes.last_sync;
+    sync.id = process->sent_sync = ++process->table->last_sync;
     sync.kernels = with_kernels;
     Gmd__Reply reply = GMD__REPLY__INIT;
     reply.body_case = GMD__REPLY__BODY_SYNC;
@@ -191,6 +140,6 @@ void gmd_process_note_answer(struct gmd_process *process, uint64_t sync)
     if (sync <= process->answered_sync)
         return;
     process->answered_sync = sync;
-    gmd_model_set_late(process->daemon->model, process->key, false);
+    gmd_model_set_late(process->table->core->model, process->key, false);
     process->unanswered_since_ns = sync == process->sent_sync ? 0 : gmd_now_ns();
 }

@@ -4,8 +4,7 @@
 #include <unistd.h>
 
 #include "common/clock.h"
-#include "daemon/core/error.h"
-#include "daemon/daemon.h"
+#include "daemon/process/process.h"
 
 #define WATCHES_PER_PROCESS 2
 
@@ -27,38 +26,49 @@ static void remove_from(struct gmd_map *map, uint64_t key, const struct gmd_proc
         gmd_map_erase(map, slot);
 }
 
-struct gmd_process *gmd_processes_find(const struct gmd_daemon *daemon, uint32_t key)
+struct gmd_process *gmd_processes_find(const struct gmd_processes *processes, uint32_t key)
 {
-    return find_in(&daemon->processes.by_key, key);
+    return find_in(&processes->by_key, key);
+}
+
+struct gmd_process *gmd_processes_find_pid(const struct gmd_processes *processes, uint32_t pid)
+{
+    return find_in(&processes->by_pid, pid);
+}
+
+bool gmd_processes_are_idle(const struct gmd_processes *processes)
+{
+    return processes->core->quotas.used[GMD_RESOURCE_CONNECTIONS] == 0 &&
+           processes->n_with_hello == 0;
 }
 
 static void on_end(void *context)
 {
     struct gmd_process *process = context;
+    struct gmd_processes *processes = process->table;
     if (process->ended_ns)
         return;
     process->ended_ns = gmd_now_ns();
-    process->ended_turn = process->daemon->turns.turn;
-    TAILQ_INSERT_TAIL(&process->daemon->processes.ending, process, ending_link);
-    gmd_turns_hurry(&process->daemon->turns);
-    gmd_limits_leave(process);
+    process->ended_turn = processes->core->turns.turn;
+    TAILQ_INSERT_TAIL(&processes->ending, process, ending_link);
+    gmd_turns_hurry(&processes->core->turns);
+    processes->callbacks.on_exit(processes->callbacks.context, process->key);
 
     /* A forked child may keep the sockets open. */
-    struct gmd_client *client;
-    TAILQ_FOREACH (client, &process->clients, process_link)
-        gmd_channel_finish(&client->channel);
+    struct gmd_process_connection *connection;
+    TAILQ_FOREACH (connection, &process->connections, link)
+        gmd_channel_finish(&connection->client->channel);
 }
 
 static void free_process(struct gmd_process *process)
 {
-    struct gmd_processes *processes = &process->daemon->processes;
+    struct gmd_processes *processes = process->table;
     remove_from(&processes->by_key, process->key, process);
     remove_from(&processes->by_pid, process->pid, process);
     if (process->ended_ns)
         TAILQ_REMOVE(&processes->ending, process, ending_link);
-    processes->n_greeted -= process->has_greeted;
+    processes->n_with_hello -= process->has_said_hello;
 
-    gmd_limits_leave(process);
     gmd_watch_stop(&process->watch);
     gmd_watch_stop(&process->parent_watch);
     gmd_charge_release(&process->charge);
@@ -68,6 +78,7 @@ static void free_process(struct gmd_process *process)
 
 static void apply_end(struct gmd_process *process, bool by_exec)
 {
+    struct gmd_processes *processes = process->table;
     Gmd__End end = GMD__END__INIT;
     end.by_exec = by_exec;
     Gmd__Event event = GMD__EVENT__INIT;
@@ -75,14 +86,13 @@ static void apply_end(struct gmd_process *process, bool by_exec)
     event.body_case = GMD__EVENT__BODY_END;
     event.end = &end;
     /* First, as the model may forget the process at once. */
-    gmd_history_note_end(process->daemon->history, process->key);
-    gmd_daemon_note(process->daemon, &event);
-    gmd_symbolizer_release(process->daemon->symbolizer, process->key);
+    processes->callbacks.on_end(processes->callbacks.context, process->key);
+    gmd_core_apply_or_log(processes->core, &event);
 }
 
 int gmd_process_rekey(struct gmd_process *process)
 {
-    struct gmd_processes *processes = &process->daemon->processes;
+    struct gmd_processes *processes = process->table;
     struct gmd_process **slot = gmd_map_put(&processes->by_key, processes->last_key + 1);
     if (!slot)
         return -ENOMEM;
@@ -97,19 +107,18 @@ int gmd_process_rekey(struct gmd_process *process)
 }
 
 /* The process is not in the model yet. */
-static struct gmd_process *add(struct gmd_daemon *daemon, struct gmd_sighting *sighting)
+static struct gmd_process *add(struct gmd_processes *processes, struct gmd_process_info *info)
 {
-    struct gmd_processes *processes = &daemon->processes;
     struct gmd_process *process = malloc(sizeof(*process));
     if (!process)
         return NULL;
     *process = (struct gmd_process){
-        .daemon = daemon, .pid = sighting->pid, .start_ticks = sighting->stat.start_ticks};
-    TAILQ_INIT(&process->clients);
+        .table = processes, .pid = info->pid, .start_ticks = info->stat.start_ticks};
+    TAILQ_INIT(&process->connections);
 
     /* One that is long dead does not take its PID back from the process that has it now. */
     const struct gmd_process *other = find_in(&processes->by_pid, process->pid);
-    bool takes_pid = process->pid != 0 && (!other || other->ended_ns || !sighting->has_ended);
+    bool takes_pid = process->pid != 0 && (!other || other->ended_ns || !info->has_ended);
     struct gmd_process **slot = takes_pid ? gmd_map_put(&processes->by_pid, process->pid) : NULL;
     if (slot)
         *slot = process;
@@ -122,11 +131,11 @@ static struct gmd_process *add(struct gmd_daemon *daemon, struct gmd_sighting *s
                                         .start_ticks = process->start_ticks,
                                         .on_end = on_end,
                                         .context = process};
-    if (sighting->has_ended) {
+    if (info->has_ended) {
         on_end(process);
-    } else if (sighting->pid != 0 || sighting->pidfd >= 0) {
-        gmd_watch_start(&process->watch, &processes->watcher, sighting->pidfd);
-        sighting->pidfd = -1;
+    } else if (info->pid != 0 || info->pidfd >= 0) {
+        gmd_watch_start(&process->watch, &processes->watcher, info->pidfd);
+        info->pidfd = -1;
     }
     return process;
 }
@@ -143,7 +152,7 @@ static struct gmd_process *find_without_pid(const struct gmd_processes *processe
 }
 
 static struct gmd_process *find_peer(const struct gmd_processes *processes,
-                                     const struct gmd_sighting *peer, uint64_t instance)
+                                     const struct gmd_process_info *peer, uint64_t instance)
 {
     if (peer->pid == 0)
         return find_without_pid(processes, peer->uid, instance);
@@ -168,17 +177,18 @@ static struct gmd_process *find_peer(const struct gmd_processes *processes,
     return has_ended && (!process->has_uid || process->uid == peer->uid) ? process : NULL;
 }
 
-static int attach(struct gmd_client *client, struct gmd_sighting *peer, uint64_t instance,
-                  struct gmd_error *error)
+static int attach(struct gmd_processes *processes, struct gmd_process_connection *connection,
+                  struct gmd_process_info *peer, uint64_t instance, struct gmd_error *error)
 {
-    struct gmd_process *process = find_peer(&client->daemon->processes, peer, instance);
+    struct gmd_client *client = connection->client;
+    struct gmd_process *process = find_peer(processes, peer, instance);
     if (!process || process->charge.amount == 0) {
         struct gmd_charge charge = {.user = client->user, .resource = GMD_RESOURCE_DESCRIPTORS};
         int r = gmd_charge_set(&charge, WATCHES_PER_PROCESS, error);
         if (r < 0)
             return r;
         if (!process)
-            process = add(client->daemon, peer);
+            process = add(processes, peer);
         if (!process) {
             gmd_charge_release(&charge);
             return GMD_NO_MEMORY(error);
@@ -187,32 +197,34 @@ static int attach(struct gmd_client *client, struct gmd_sighting *peer, uint64_t
     }
 
     gmd_process_describe(process, peer);
-    client->process = process;
-    TAILQ_INSERT_TAIL(&process->clients, client, process_link);
+    connection->process = process;
+    TAILQ_INSERT_TAIL(&process->connections, connection, link);
     if (process->ended_ns)
         gmd_channel_finish(&client->channel);
     return 0;
 }
 
-int gmd_processes_attach(struct gmd_client *client, const Gmd__Hello *hello,
-                         struct gmd_error *error)
+int gmd_processes_attach(struct gmd_processes *processes, struct gmd_process_connection *connection,
+                         const Gmd__Hello *hello, struct gmd_error *error)
 {
-    struct gmd_sighting peer = gmd_sight_peer(&client->peer, client->channel.fd, hello->started_ns);
-    int r = attach(client, &peer, hello->instance, error);
-    gmd_sighting_deinit(&peer);
+    const struct gmd_client *client = connection->client;
+    struct gmd_process_info peer =
+        gmd_process_info_of_peer(&client->peer, client->channel.fd, hello->started_ns);
+    int r = attach(processes, connection, &peer, hello->instance, error);
+    gmd_process_info_deinit(&peer);
     return r;
 }
 
-void gmd_processes_detach(struct gmd_client *client)
+void gmd_processes_detach(struct gmd_process_connection *connection)
 {
-    struct gmd_process *process = client->process;
-    bool was_first = client == TAILQ_FIRST(&process->clients);
-    TAILQ_REMOVE(&process->clients, client, process_link);
-    client->process = NULL;
+    struct gmd_process *process = connection->process;
+    bool was_first = connection == TAILQ_FIRST(&process->connections);
+    TAILQ_REMOVE(&process->connections, connection, link);
+    connection->process = NULL;
 
-    struct gmd_client *next = TAILQ_FIRST(&process->clients);
+    struct gmd_process_connection *next = TAILQ_FIRST(&process->connections);
     if (next && was_first)
-        gmd_channel_resume(&next->channel);
+        gmd_channel_resume(&next->client->channel);
 
     /* With neither a PID nor a pidfd, the connection is the only sign of life. */
     if (!next && !process->watch.watcher)
@@ -220,18 +232,19 @@ void gmd_processes_detach(struct gmd_client *client)
     gmd_watch_check(&process->watch);
 }
 
-uint32_t gmd_processes_key_of_holder(struct gmd_daemon *daemon, uint32_t pid, uint64_t seen_ns)
+uint32_t gmd_processes_key_of_holder(struct gmd_processes *processes, uint32_t pid,
+                                     uint64_t seen_ns)
 {
-    struct gmd_process *process = find_in(&daemon->processes.by_pid, pid);
+    struct gmd_process *process = find_in(&processes->by_pid, pid);
     if (process)
         return process->key;
-    const struct gone *gone = gmd_map_find(&daemon->processes.gone, pid);
+    const struct gone *gone = gmd_map_find(&processes->gone, pid);
     if (gone && gone->time_ns >= seen_ns)
         return gone->key;
 
-    struct gmd_sighting holder = gmd_sight_pid(pid);
-    process = holder.has_ended ? NULL : add(daemon, &holder);
-    gmd_sighting_deinit(&holder);
+    struct gmd_process_info holder = gmd_process_info_of_pid(pid);
+    process = holder.has_ended ? NULL : add(processes, &holder);
+    gmd_process_info_deinit(&holder);
     if (!process)
         return 0;
 
@@ -244,16 +257,15 @@ uint32_t gmd_processes_key_of_holder(struct gmd_daemon *daemon, uint32_t pid, ui
     return process->key;
 }
 
-void gmd_processes_reap(struct gmd_daemon *daemon)
+void gmd_processes_reap(struct gmd_processes *processes)
 {
-    struct gmd_processes *processes = &daemon->processes;
     for (struct gmd_process *process = TAILQ_FIRST(&processes->ending), *next; process;
          process = next) {
         next = TAILQ_NEXT(process, ending_link);
         /* One more poll finds the connections that it made just before its end. */
-        if (process->ended_turn == daemon->turns.turn) {
-            gmd_turns_hurry(&daemon->turns);
-        } else if (TAILQ_EMPTY(&process->clients)) {
+        if (process->ended_turn == processes->core->turns.turn) {
+            gmd_turns_hurry(&processes->core->turns);
+        } else if (TAILQ_EMPTY(&process->connections)) {
             struct gone *gone = gmd_map_put(&processes->gone, process->pid);
             if (gone)
                 *gone = (struct gone){.key = process->key, .time_ns = gmd_now_ns()};
@@ -263,35 +275,35 @@ void gmd_processes_reap(struct gmd_daemon *daemon)
     }
 }
 
-void gmd_processes_tick(struct gmd_daemon *daemon, uint64_t now_ns)
+void gmd_processes_tick(struct gmd_processes *processes, uint64_t now_ns)
 {
-    struct gmd_processes *processes = &daemon->processes;
     gmd_watcher_poll(&processes->watcher);
 
     /* A pass that takes longer than the timeout is thrown away. */
     struct gone *gone;
     for (size_t cursor = 0; (gone = gmd_map_next(&processes->gone, &cursor));) {
-        if (now_ns - gone->time_ns > daemon->config.nvml_timeout_ns) {
+        if (now_ns - gone->time_ns > processes->core->config.nvml_timeout_ns) {
             gmd_map_erase(&processes->gone, gone);
             cursor--;
         }
     }
 }
 
-int gmd_processes_init(struct gmd_daemon *daemon)
+int gmd_processes_init(struct gmd_processes *processes, struct gmd_core *core,
+                       const struct gmd_process_callbacks *callbacks)
 {
-    struct gmd_processes *processes = &daemon->processes;
-    *processes = (struct gmd_processes){.by_key = GMD_MAP_INIT(struct gmd_process *),
+    *processes = (struct gmd_processes){.core = core,
+                                        .callbacks = *callbacks,
+                                        .by_key = GMD_MAP_INIT(struct gmd_process *),
                                         .by_pid = GMD_MAP_INIT(struct gmd_process *),
                                         .gone = GMD_MAP_INIT(struct gone)};
     TAILQ_INIT(&processes->ending);
     gmd_cgroup_read(&processes->own_cgroup, (uint32_t)getpid());
-    return gmd_watcher_init(&processes->watcher, daemon->loop);
+    return gmd_watcher_init(&processes->watcher, core->loop);
 }
 
-void gmd_processes_close(struct gmd_daemon *daemon)
+void gmd_processes_close(struct gmd_processes *processes)
 {
-    struct gmd_processes *processes = &daemon->processes;
     struct gmd_process **slot;
     for (size_t cursor = 0; (slot = gmd_map_next(&processes->by_key, &cursor)); cursor--)
         free_process(*slot);

@@ -1,13 +1,13 @@
 #include "daemon/query/history_steps.h"
 
-#include "daemon/daemon.h"
+#include "daemon/query/steps.h"
 
 #define SAVING_LIMIT_NS (2 * GMD_SECOND)
 
 static int start_search(struct gmd_query *query)
 {
-    struct gmd_history *history = query->daemon->history;
-    const struct gmd_viewer *viewer = &query->client->peer.viewer;
+    struct gmd_history *history = query->services->history;
+    const struct gmd_viewer *viewer = gmd_query_viewer(query);
     Gmd__Query question = *query->request->query;
 
     question.selector = &query->selector;
@@ -22,24 +22,24 @@ static int start_search(struct gmd_query *query)
 
 static bool is_search_over(struct gmd_query *query)
 {
-    return !query->search || gmd_history_search_is_done(query->daemon->history, query->search);
+    return !query->search || gmd_history_search_is_done(query->services->history, query->search);
 }
 
 void gmd_query_end_search(struct gmd_query *query)
 {
-    gmd_history_release(query->daemon->history, query->search);
+    gmd_history_release(query->services->history, query->search);
     query->search = NULL;
 }
 
 static bool is_saved(struct gmd_query *query)
 {
-    return !gmd_history_is_behind(query->daemon->history, query->began_ns);
+    return !gmd_history_is_behind(query->services->history, query->began_ns);
 }
 
 static int answer_history(struct gmd_query *query)
 {
     struct gmd_buffer json = {0};
-    int r = gmd_history_answer_list(query->daemon->history, query->search, &json, &query->error);
+    int r = gmd_history_answer_list(query->services->history, query->search, &json, &query->error);
 
     gmd_query_end_search(query);
     if (r == 0)
@@ -48,6 +48,7 @@ static int answer_history(struct gmd_query *query)
     return r;
 }
 
-const struct gmd_step gmd_step_search_history = {start_search, is_search_over, GMD_SEARCH_LIMIT_NS};
-const struct gmd_step gmd_step_await_saving = {NULL, is_saved, SAVING_LIMIT_NS};
-const struct gmd_step gmd_step_answer_history = {answer_history, NULL, 0};
+const struct gmd_query_step gmd_step_search_history = {start_search, is_search_over,
+                                                       GMD_SEARCH_LIMIT_NS};
+const struct gmd_query_step gmd_step_await_saving = {NULL, is_saved, SAVING_LIMIT_NS};
+const struct gmd_query_step gmd_step_answer_history = {answer_history, NULL, 0};

@@ -5,11 +5,11 @@
 #include "daemon/query/query.h"
 
 /* Starts a listing, or looks for processes that the query may mean and the model does not have. */
-extern const struct gmd_step gmd_step_search_history;
+extern const struct gmd_query_step gmd_step_search_history;
 
 /* For TOPIC_HISTORY. The first waits until ended processes are on their way to the disk. */
-extern const struct gmd_step gmd_step_await_saving;
-extern const struct gmd_step gmd_step_answer_history;
+extern const struct gmd_query_step gmd_step_await_saving;
+extern const struct gmd_query_step gmd_step_answer_history;
 
 /* Safe on a query with no search. */
 void gmd_query_end_search(struct gmd_query *query);

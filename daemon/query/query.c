@@ -4,9 +4,6 @@
 #include <stdlib.h>
 
 #include "common/clock.h"
-#include "daemon/core/error.h"
-#include "daemon/daemon.h"
-#include "daemon/nvml/release.h"
 #include "daemon/query/history_steps.h"
 #include "daemon/query/steps.h"
 
@@ -15,7 +12,7 @@
         __VA_ARGS__, NULL                                                                          \
     }
 
-typedef const struct gmd_step *const plan[];
+typedef const struct gmd_query_step *const plan[];
 
 static plan finished = {NULL};
 static plan ps = PLAN(&gmd_step_recent_reading, &gmd_step_settle, &gmd_step_search_history,
@@ -63,12 +60,12 @@ static plan record = PLAN(&gmd_step_settle, &gmd_step_await_turn, &gmd_step_sele
                           &gmd_step_select_members, &gmd_step_sync_kernels, &gmd_step_fresh_reading,
                           &gmd_step_sync, &gmd_step_symbols, &gmd_step_finish_recording);
 
-static const struct gmd_step *const *plan_for(const Gmd__Request *request)
+static const struct gmd_query_step *const *plan_for(const Gmd__Request *request)
 {
     if (request->body_case == GMD__REQUEST__BODY_RECORD)
         return request->record->state_only ? record_state : record;
 
-    const struct gmd_step *const *of_one = request->query->skip_sync ? known_stacks : stacks;
+    const struct gmd_query_step *const *of_one = request->query->skip_sync ? known_stacks : stacks;
     switch (request->query->topic) {
     case GMD__TOPIC__TOPIC_PS:
         return ps;
@@ -96,7 +93,15 @@ static const struct gmd_step *const *plan_for(const Gmd__Request *request)
     }
 }
 
-int gmd_query_start(struct gmd_client *client, const struct gmd_frame *frame,
+void gmd_queries_init(struct gmd_queries *queries, struct gmd_core *core,
+                      const struct gmd_query_services *services)
+{
+    *queries = (struct gmd_queries){.core = core, .services = *services};
+    TAILQ_INIT(&queries->all);
+}
+
+int gmd_query_start(struct gmd_query **owner, struct gmd_queries *queries,
+                    struct gmd_client *client, const struct gmd_frame *frame,
                     struct gmd_error *error)
 {
     struct gmd_query *query = malloc(sizeof(*query));
@@ -108,8 +113,11 @@ int gmd_query_start(struct gmd_client *client, const struct gmd_frame *frame,
     }
 
     *query = (struct gmd_query){
+        .owner = owner,
         .client = client,
-        .daemon = client->daemon,
+        .queries = queries,
+        .core = queries->core,
+        .services = &queries->services,
         .request = request,
         .selector = GMD__SELECTOR__INIT,
         .step = plan_for(request),
@@ -121,8 +129,8 @@ int gmd_query_start(struct gmd_client *client, const struct gmd_frame *frame,
     if (selector)
         query->selector = *selector;
 
-    TAILQ_INSERT_TAIL(&client->daemon->queries, query, link);
-    client->query = query;
+    TAILQ_INSERT_TAIL(&queries->all, query, link);
+    *owner = query;
     return 0;
 }
 
@@ -130,8 +138,8 @@ void gmd_query_free(struct gmd_query *query)
 {
     if (!query)
         return;
-    query->client->query = NULL;
-    TAILQ_REMOVE(&query->daemon->queries, query, link);
+    *query->owner = NULL;
+    TAILQ_REMOVE(&query->queries->all, query, link);
     gmd_recording_free(query->recording);
     gmd_query_end_search(query);
     if (query->mark)
@@ -156,10 +164,10 @@ static void fail(struct gmd_query *query, int code, const char *message)
 
 static void begin_step(struct gmd_query *query)
 {
-    const struct gmd_step *step = *query->step;
+    const struct gmd_query_step *step = *query->step;
     query->has_begun = true;
     query->began_ns = gmd_now_ns();
-    query->began_turn = query->daemon->turns.turn;
+    query->began_turn = query->core->turns.turn;
     query->deadline_ns = step->limit_ns ? query->began_ns + step->limit_ns : 0;
     query->n_ready = 0;
 
@@ -175,9 +183,9 @@ static void follow_plan(struct gmd_query *query)
             begin_step(query);
             continue;
         }
-        const struct gmd_step *step = *query->step;
+        const struct gmd_query_step *step = *query->step;
         if (step->is_done && !step->is_done(query) &&
-            !(query->deadline_ns && gmd_turns_is_due(&query->daemon->turns, query->deadline_ns)))
+            !(query->deadline_ns && gmd_turns_is_due(&query->core->turns, query->deadline_ns)))
             return;
         query->step++;
         query->has_begun = false;
@@ -204,19 +212,19 @@ static void advance(struct gmd_query *query)
         gmd_channel_resume(channel);
 }
 
-void gmd_queries_advance(struct gmd_daemon *daemon)
+void gmd_queries_advance(struct gmd_queries *queries)
 {
-    for (struct gmd_query *query = TAILQ_FIRST(&daemon->queries), *next; query; query = next) {
+    for (struct gmd_query *query = TAILQ_FIRST(&queries->all), *next; query; query = next) {
         next = TAILQ_NEXT(query, link);
         if (!query->client->channel.is_closed)
             advance(query);
     }
 }
 
-void gmd_queries_abort(struct gmd_daemon *daemon)
+void gmd_queries_abort(struct gmd_queries *queries)
 {
     struct gmd_query *query;
-    TAILQ_FOREACH (query, &daemon->queries, link) {
+    TAILQ_FOREACH (query, &queries->all, link) {
         if (*query->step)
             fail(query, -ESHUTDOWN, "gpumemd is stopping");
     }

@@ -1,15 +1,35 @@
 /*
- * A Query or a Record being served. Each follows a plan: a list of steps that act, or wait for a
- * bounded time. Loop thread only.
+ * Serves each Query and Record. One follows a plan: a list of steps that act, or wait for a bounded
+ * time, on the services below. Loop thread only.
  */
 #ifndef GMD_QUERY_H
 #define GMD_QUERY_H
 
-#include "daemon/server/client.h"
+#include "daemon/client/client.h"
+#include "daemon/history/history.h"
+#include "daemon/limits/limits.h"
+#include "daemon/recording/recording.h"
+#include "daemon/symbols/symbols.h"
 
 struct gmd_query;
 
-struct gmd_step {
+/* What the steps ask. All are borrowed. */
+struct gmd_query_services {
+    struct gmd_processes *processes;
+    struct gmd_readings *readings;
+    struct gmd_limits *limits;
+    struct gmd_symbolizer *symbolizer;
+    struct gmd_history *history;
+    struct gmd_recordings *recordings;
+};
+
+struct gmd_queries {
+    struct gmd_core *core; /* Borrowed. */
+    struct gmd_query_services services;
+    TAILQ_HEAD(, gmd_query) all;
+};
+
+struct gmd_query_step {
     /* Returns 0, or an error with query->error filled in, which ends the query. May be NULL. */
     int (*begin)(struct gmd_query *query);
     /* Asked in each turn until it is true or the limit has passed. NULL: true at once. */
@@ -24,14 +44,17 @@ struct gmd_target {
 };
 
 struct gmd_query {
-    struct gmd_client *client; /* The owner. */
-    struct gmd_daemon *daemon;
+    struct gmd_query **owner;  /* Cleared when the query is freed. */
+    struct gmd_client *client; /* Borrowed, as are the next three. */
+    struct gmd_queries *queries;
+    struct gmd_core *core;
+    const struct gmd_query_services *services;
     TAILQ_ENTRY(gmd_query) link;
     Gmd__Request *request;
     Gmd__Selector selector; /* The request's, or an empty one. */
     bool is_stop_requested;
 
-    const struct gmd_step *const *step; /* In a plan, which ends with NULL. */
+    const struct gmd_query_step *const *step; /* In a plan, which ends with NULL. */
     bool has_begun;
     uint64_t began_ns;
     uint64_t began_turn;
@@ -50,23 +73,22 @@ struct gmd_query {
     struct gmd_error error;
 };
 
-/* Sets client->query from a frame that holds a Query or a Record. */
+void gmd_queries_init(struct gmd_queries *queries, struct gmd_core *core,
+                      const struct gmd_query_services *services);
+
+/* Sets *owner from a frame that holds a Query or a Record, until that has been answered. */
 __attribute__((warn_unused_result)) int
-gmd_query_start(struct gmd_client *client, const struct gmd_frame *frame, struct gmd_error *error);
+gmd_query_start(struct gmd_query **owner, struct gmd_queries *queries, struct gmd_client *client,
+                const struct gmd_frame *frame, struct gmd_error *error);
 
 /* Accepts NULL. */
 void gmd_query_free(struct gmd_query *query);
 
-/* For steps. Both return 0, or an error with query->error filled in. */
-__attribute__((warn_unused_result)) int gmd_query_add_target(struct gmd_query *query, uint32_t key);
-__attribute__((warn_unused_result)) int gmd_query_send(struct gmd_query *query,
-                                                       const struct gmd_buffer *json);
-
 /* Takes every query as far as it can go. Call in each turn. */
-void gmd_queries_advance(struct gmd_daemon *daemon);
+void gmd_queries_advance(struct gmd_queries *queries);
 
 /* Ends every query and recording, saying that the daemon is stopping. */
-void gmd_queries_abort(struct gmd_daemon *daemon);
+void gmd_queries_abort(struct gmd_queries *queries);
 
 static inline bool gmd_query_is_recording(const struct gmd_query *query)
 {

@@ -1,6 +1,5 @@
 /* The steps that wait for newer figures. The contracts are in steps.h. */
 #include "common/clock.h"
-#include "daemon/daemon.h"
 #include "daemon/query/steps.h"
 
 /* Under a flood there is always more to read, so an answer cannot wait for all of it. */
@@ -16,32 +15,32 @@
 
 static int begin_settling(struct gmd_query *query)
 {
-    gmd_watcher_poll(&query->daemon->processes.watcher);
-    gmd_turns_hurry(&query->daemon->turns);
+    gmd_watcher_poll(&query->services->processes->watcher);
+    gmd_turns_hurry(&query->core->turns);
     return 0;
 }
 
 static bool is_settled(struct gmd_query *query)
 {
-    struct gmd_daemon *daemon = query->daemon;
-    if (daemon->turns.turn == query->began_turn)
+    struct gmd_turns *turns = &query->core->turns;
+    if (turns->turn == query->began_turn)
         return false;
 
     /* A process that ended before the query has been seen by the poll after it. */
-    const struct gmd_process *ending = TAILQ_FIRST(&daemon->processes.ending);
+    const struct gmd_process *ending = TAILQ_FIRST(&query->services->processes->ending);
     if (ending && ending->ended_turn <= query->began_turn + 1)
         return false;
-    return TAILQ_EMPTY(&daemon->server.queue.channels) ||
-           gmd_turns_is_due(&daemon->turns, query->began_ns + BUSY_READ_LIMIT_NS);
+    return TAILQ_EMPTY(&query->client->channel.queue->channels) ||
+           gmd_turns_is_due(turns, query->began_ns + BUSY_READ_LIMIT_NS);
 }
 
-const struct gmd_step gmd_step_settle = {begin_settling, is_settled, SETTLE_LIMIT_NS};
+const struct gmd_query_step gmd_step_settle = {begin_settling, is_settled, SETTLE_LIMIT_NS};
 
 static int send_syncs(struct gmd_query *query, bool with_kernels)
 {
     for (size_t i = 0; i < query->n_targets; i++) {
         struct gmd_target *target = &query->targets[i];
-        struct gmd_process *process = gmd_processes_find(query->daemon, target->key);
+        struct gmd_process *process = gmd_processes_find(query->services->processes, target->key);
         target->sync = 0;
         if (!process)
             continue;
@@ -78,35 +77,38 @@ static bool are_synced(struct gmd_query *query)
 {
     for (; query->n_ready < query->n_targets; query->n_ready++) {
         const struct gmd_target *target = &query->targets[query->n_ready];
-        const struct gmd_process *process = gmd_processes_find(query->daemon, target->key);
+        const struct gmd_process *process =
+            gmd_processes_find(query->services->processes, target->key);
         if (process && (process->ended_ns ||
                         (gmd_process_injector(process) && process->answered_sync < target->sync &&
-                         !gmd_model_is_suspended(query->daemon->model, target->key))))
+                         !gmd_model_is_suspended(query->core->model, target->key))))
             return false;
     }
     return true;
 }
 
-const struct gmd_step gmd_step_sync = {begin_sync, are_synced, SYNC_LIMIT_NS};
-const struct gmd_step gmd_step_sync_kernels = {begin_kernel_sync, are_synced, KERNEL_SYNC_LIMIT_NS};
-const struct gmd_step gmd_step_sync_after_start = {begin_sync_after_start, are_synced,
-                                                   KERNEL_SYNC_LIMIT_NS};
+const struct gmd_query_step gmd_step_sync = {begin_sync, are_synced, SYNC_LIMIT_NS};
+const struct gmd_query_step gmd_step_sync_kernels = {begin_kernel_sync, are_synced,
+                                                     KERNEL_SYNC_LIMIT_NS};
+const struct gmd_query_step gmd_step_sync_after_start = {begin_sync_after_start, are_synced,
+                                                         KERNEL_SYNC_LIMIT_NS};
 
 static bool has_reading(struct gmd_query *query)
 {
-    return !gmd_readings_may_come(query->daemon, query->began_ns);
+    return !gmd_readings_may_come(query->services->readings, query->began_ns);
 }
 
 static void request_reading(struct gmd_query *query)
 {
-    if (!has_reading(query) && !gmd_readings_request(query->daemon, query->client->user))
+    if (!has_reading(query) &&
+        !gmd_readings_request(query->services->readings, query->client->user))
         query->deadline_ns = query->began_ns;
 }
 
 static int begin_fresh_reading(struct gmd_query *query)
 {
     for (size_t i = 0; i < query->n_targets; i++) {
-        if (gmd_processes_find(query->daemon, query->targets[i].key)) {
+        if (gmd_processes_find(query->services->processes, query->targets[i].key)) {
             request_reading(query);
             return 0;
         }
@@ -117,21 +119,22 @@ static int begin_fresh_reading(struct gmd_query *query)
 
 static int begin_recent_reading(struct gmd_query *query)
 {
-    const struct gmd_pass *last = query->daemon->readings.last;
+    const struct gmd_pass *last = query->services->readings->last;
     if (last &&
-        (query->began_ns - last->reading.finished_ns) / 2 < query->daemon->config.nvml_interval_ns)
+        (query->began_ns - last->reading.finished_ns) / 2 < query->core->config.nvml_interval_ns)
         query->deadline_ns = query->began_ns + OPTIONAL_READING_LIMIT_NS;
     request_reading(query);
     return 0;
 }
 
-const struct gmd_step gmd_step_fresh_reading = {begin_fresh_reading, has_reading, READING_LIMIT_NS};
-const struct gmd_step gmd_step_recent_reading = {begin_recent_reading, has_reading,
-                                                 READING_LIMIT_NS};
+const struct gmd_query_step gmd_step_fresh_reading = {begin_fresh_reading, has_reading,
+                                                      READING_LIMIT_NS};
+const struct gmd_query_step gmd_step_recent_reading = {begin_recent_reading, has_reading,
+                                                       READING_LIMIT_NS};
 
 static int if_unmatched(struct gmd_query *query, int (*begin)(struct gmd_query *))
 {
-    if (gmd_model_is_unmatched(query->daemon->model, query->selector.key))
+    if (gmd_model_is_unmatched(query->core->model, query->selector.key))
         return begin(query);
     query->deadline_ns = query->began_ns;
     return 0;
@@ -147,25 +150,26 @@ static int begin_another_sync(struct gmd_query *query)
     return if_unmatched(query, begin_sync);
 }
 
-const struct gmd_step gmd_step_reading_if_unmatched = {begin_another_reading, has_reading,
-                                                       RETRY_LIMIT_NS};
-const struct gmd_step gmd_step_sync_if_unmatched = {begin_another_sync, are_synced, RETRY_LIMIT_NS};
+const struct gmd_query_step gmd_step_reading_if_unmatched = {begin_another_reading, has_reading,
+                                                             RETRY_LIMIT_NS};
+const struct gmd_query_step gmd_step_sync_if_unmatched = {begin_another_sync, are_synced,
+                                                          RETRY_LIMIT_NS};
 
 static bool are_named(struct gmd_query *query)
 {
     while (query->n_ready < query->n_targets &&
-           !gmd_symbolizer_is_busy(query->daemon->symbolizer, query->targets[query->n_ready].key))
+           !gmd_symbolizer_is_busy(query->services->symbolizer, query->targets[query->n_ready].key))
         query->n_ready++;
     return query->n_ready == query->n_targets;
 }
 
-const struct gmd_step gmd_step_symbols = {NULL, are_named, SYMBOLS_LIMIT_NS};
-const struct gmd_step gmd_step_brief_symbols = {NULL, are_named, BRIEF_SYMBOLS_LIMIT_NS};
+const struct gmd_query_step gmd_step_symbols = {NULL, are_named, SYMBOLS_LIMIT_NS};
+const struct gmd_query_step gmd_step_brief_symbols = {NULL, are_named, BRIEF_SYMBOLS_LIMIT_NS};
 
 static bool has_turn(struct gmd_query *query)
 {
     struct gmd_user *user = query->client->user;
-    struct gmd_turns *turns = &query->daemon->turns;
+    struct gmd_turns *turns = &query->core->turns;
     if (user->answered_turn == turns->turn) {
         gmd_turns_hurry(turns);
         return false;
@@ -174,4 +178,4 @@ static bool has_turn(struct gmd_query *query)
     return true;
 }
 
-const struct gmd_step gmd_step_await_turn = {NULL, has_turn, 0};
+const struct gmd_query_step gmd_step_await_turn = {NULL, has_turn, 0};

@@ -3,8 +3,6 @@
 
 #include "common/clock.h"
 #include "common/units.h"
-#include "daemon/core/error.h"
-#include "daemon/daemon.h"
 #include "daemon/query/steps.h"
 
 #define WINDOW_MAX_HOURS 24
@@ -28,12 +26,13 @@ static int find_injector(struct gmd_query *query, struct gmd_client **out)
         return GMD_FAIL(&query->error, -EACCES,
                         "only its owner, root and the admin group may see a process's kernels");
 
-    const struct gmd_process *process = gmd_processes_find(query->daemon, query->selector.key);
+    const struct gmd_process *process =
+        gmd_processes_find(query->services->processes, query->selector.key);
     struct gmd_client *injector = process ? gmd_process_injector(process) : NULL;
     if (!injector)
         return GMD_FAIL(&query->error, -ENODATA, "cannot watch the process's kernels: %s",
                         process ? "no injector traces it" : "it has ended");
-    if (gmd_model_is_suspended(query->daemon->model, process->key))
+    if (gmd_model_is_suspended(query->core->model, process->key))
         return GMD_FAIL(&query->error, -ENODATA,
                         "cannot watch the process's kernels: it is suspended");
     *out = injector;
@@ -53,7 +52,7 @@ static void send_window(struct gmd_client *injector, uint64_t duration_ns)
 
 static bool has_target_ended(struct gmd_query *query)
 {
-    return !gmd_processes_find(query->daemon, query->selector.key);
+    return !gmd_processes_find(query->services->processes, query->selector.key);
 }
 
 static int start_cupti(struct gmd_query *query)
@@ -63,7 +62,7 @@ static int start_cupti(struct gmd_query *query)
     if (r < 0)
         return r;
 
-    query->has_asked_for_cupti = gmd_model_lacks_cupti(query->daemon->model, query->selector.key);
+    query->has_asked_for_cupti = gmd_model_lacks_cupti(query->core->model, query->selector.key);
     if (query->has_asked_for_cupti)
         send_window(injector, STARTING_WINDOW_NS);
     return 0;
@@ -72,10 +71,10 @@ static int start_cupti(struct gmd_query *query)
 static bool is_start_over(struct gmd_query *query)
 {
     return has_target_ended(query) ||
-           !gmd_model_awaits_cupti(query->daemon->model, query->selector.key);
+           !gmd_model_awaits_cupti(query->core->model, query->selector.key);
 }
 
-const struct gmd_step gmd_step_start_cupti = {start_cupti, is_start_over, START_LIMIT_NS};
+const struct gmd_query_step gmd_step_start_cupti = {start_cupti, is_start_over, START_LIMIT_NS};
 
 static bool has_answered(const struct gmd_process *process)
 {
@@ -85,7 +84,7 @@ static bool has_answered(const struct gmd_process *process)
 /* Returns true if it has asked the injector for the records that CUPTI has ready. */
 static bool flush_if_due(struct gmd_query *query, struct gmd_process *process)
 {
-    if (!has_answered(process) || !gmd_turns_is_due(&query->daemon->turns, query->next_flush_ns))
+    if (!has_answered(process) || !gmd_turns_is_due(&query->core->turns, query->next_flush_ns))
         return false;
     query->next_flush_ns = gmd_now_ns() + FLUSH_PERIOD_NS;
     gmd_process_sync(process, true);
@@ -94,7 +93,7 @@ static bool flush_if_due(struct gmd_query *query, struct gmd_process *process)
 
 static bool may_run_older_work(const struct gmd_query *query)
 {
-    return gmd_model_may_run_older_work(query->daemon->model, query->selector.key,
+    return gmd_model_may_run_older_work(query->core->model, query->selector.key,
                                         query->selector.gpu, gmd_now_ns());
 }
 
@@ -105,8 +104,9 @@ static int begin_drain(struct gmd_query *query)
     if (r < 0)
         return r;
 
-    struct gmd_process *process = gmd_processes_find(query->daemon, query->selector.key);
-    if (gmd_model_lacks_cupti(query->daemon->model, process->key) || !has_answered(process)) {
+    struct gmd_process *process =
+        gmd_processes_find(query->services->processes, query->selector.key);
+    if (gmd_model_lacks_cupti(query->core->model, process->key) || !has_answered(process)) {
         query->deadline_ns = query->began_ns;
         return 0;
     }
@@ -118,7 +118,8 @@ static int begin_drain(struct gmd_query *query)
 
 static bool has_drained(struct gmd_query *query)
 {
-    struct gmd_process *process = gmd_processes_find(query->daemon, query->selector.key);
+    struct gmd_process *process =
+        gmd_processes_find(query->services->processes, query->selector.key);
     struct gmd_client *injector = process ? gmd_process_injector(process) : NULL;
 
     if (!injector || (has_answered(process) && !may_run_older_work(query)))
@@ -128,12 +129,12 @@ static bool has_drained(struct gmd_query *query)
     return false;
 }
 
-const struct gmd_step gmd_step_drain = {begin_drain, has_drained, DRAIN_LIMIT_NS};
+const struct gmd_query_step gmd_step_drain = {begin_drain, has_drained, DRAIN_LIMIT_NS};
 
 static int open_window(struct gmd_query *query)
 {
     const Gmd__Query *question = query->request->query;
-    const struct gmd_model *model = query->daemon->model;
+    const struct gmd_model *model = query->core->model;
     struct gmd_client *injector;
 
     int r = find_injector(query, &injector);
@@ -148,7 +149,7 @@ static int open_window(struct gmd_query *query)
     gmd_kernel_mark_select_gpu(query->mark, query->selector.gpu);
     gmd_kernel_mark_group(query->mark, question->by, question->depth);
     gmd_kernel_mark_list_launches(query->mark, question->per_launch);
-    gmd_model_bound_window(query->daemon->model, query->mark, query->began_ns,
+    gmd_model_bound_window(query->core->model, query->mark, query->began_ns,
                            query->began_ns + question->window_ns);
 
     send_window(injector, question->window_ns + DRAINING_WINDOW_NS);
@@ -156,7 +157,7 @@ static int open_window(struct gmd_query *query)
     return 0;
 }
 
-const struct gmd_step gmd_step_window = {open_window, has_target_ended, 0};
+const struct gmd_query_step gmd_step_window = {open_window, has_target_ended, 0};
 
 /*
  * CUPTI hands over a buffer only once all its work has ended. Records stay on at first, so that a
@@ -164,7 +165,8 @@ const struct gmd_step gmd_step_window = {open_window, has_target_ended, 0};
  */
 static bool has_last_records(struct gmd_query *query)
 {
-    struct gmd_process *process = gmd_processes_find(query->daemon, query->selector.key);
+    struct gmd_process *process =
+        gmd_processes_find(query->services->processes, query->selector.key);
     struct gmd_client *injector = process ? gmd_process_injector(process) : NULL;
     uint64_t now_ns = gmd_now_ns();
 
@@ -175,4 +177,4 @@ static bool has_last_records(struct gmd_query *query)
     return false;
 }
 
-const struct gmd_step gmd_step_last_records = {NULL, has_last_records, DRAIN_LIMIT_NS};
+const struct gmd_query_step gmd_step_last_records = {NULL, has_last_records, DRAIN_LIMIT_NS};

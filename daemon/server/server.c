@@ -9,7 +9,6 @@
 #include "common/clock.h"
 #include "daemon/core/discard.h"
 #include "daemon/core/log.h"
-#include "daemon/daemon.h"
 
 /* So that a storm of connections starves none that exists. */
 #define ACCEPTS_PER_TURN 64
@@ -19,7 +18,7 @@ static int open_spare(void)
     return open("/dev/null", O_RDONLY | O_CLOEXEC);
 }
 
-static void turn_away(struct gmd_server *server, int fd, int code, const char *message)
+static void refuse(struct gmd_server *server, int fd, int code, const char *message)
 {
     if (gmd_rate_allows(&server->log_rate, 60 * GMD_SECOND, 8, gmd_now_ns()))
         gmd_log("refused a connection: %s", message);
@@ -38,7 +37,7 @@ static int accept_one(const struct gmd_server *server)
     return fd < 0 ? -errno : fd;
 }
 
-static int turn_one_away(struct gmd_server *server)
+static int refuse_one(struct gmd_server *server)
 {
     if (server->spare_fd < 0)
         return -EMFILE;
@@ -46,26 +45,26 @@ static int turn_one_away(struct gmd_server *server)
     close(server->spare_fd);
     int fd = accept_one(server);
     if (fd >= 0) {
-        turn_away(server, fd, -EMFILE,
-                  "gpumemd has run out of file descriptors; raise its RLIMIT_NOFILE");
+        refuse(server, fd, -EMFILE,
+               "gpumemd has run out of file descriptors; raise its RLIMIT_NOFILE");
         close(fd); /* Here and now, as the spare needs its number. */
     }
     server->spare_fd = open_spare();
     return fd < 0 ? fd : 0;
 }
 
-static int admit_one(struct gmd_daemon *daemon)
+static int admit_one(struct gmd_server *server)
 {
-    int fd = accept_one(&daemon->server);
+    int fd = accept_one(server);
     if (fd == -EMFILE || fd == -ENFILE)
-        return turn_one_away(&daemon->server);
+        return refuse_one(server);
     if (fd < 0)
         return fd;
 
     struct gmd_error error;
-    int r = gmd_client_start(daemon, fd, &error);
+    int r = gmd_sessions_add(&server->sessions, fd, &error);
     if (r < 0) {
-        turn_away(&daemon->server, fd, r, error.message);
+        refuse(server, fd, r, error.message);
         gmd_discard_connection(fd);
     }
     return 0;
@@ -74,60 +73,55 @@ static int admit_one(struct gmd_daemon *daemon)
 static void on_connection(uv_poll_t *handle, int status, int events)
 {
     (void)events;
-    struct gmd_daemon *daemon = handle->data;
+    struct gmd_server *server = handle->data;
     int r = status;
     for (int i = 0; i < ACCEPTS_PER_TURN && r == 0; i++)
-        r = admit_one(daemon);
+        r = admit_one(server);
 
     /* The socket stays readable, so trying again at once would spin. */
     if (r < 0 && r != -EAGAIN && r != -ECONNABORTED) {
         uv_poll_stop(handle);
-        daemon->server.is_paused = true;
-        if (gmd_rate_allows(&daemon->server.log_rate, 60 * GMD_SECOND, 8, gmd_now_ns()))
+        server->is_paused = true;
+        if (gmd_rate_allows(&server->log_rate, 60 * GMD_SECOND, 8, gmd_now_ns()))
             gmd_log("cannot accept connections for now: %s", strerror(-r));
     }
 }
 
-int gmd_server_init(struct gmd_daemon *daemon)
+int gmd_server_init(struct gmd_server *server, struct gmd_core *core, struct gmd_ingest *ingest,
+                    struct gmd_queries *queries, const struct gmd_limits *limits)
 {
-    struct gmd_server *server = &daemon->server;
-    TAILQ_INIT(&server->clients);
-    LIST_INIT(&server->measuring);
-    gmd_channel_queue_init(&server->queue, &daemon->turns);
+    server->sessions =
+        (struct gmd_sessions){.core = core, .ingest = ingest, .queries = queries, .limits = limits};
+    TAILQ_INIT(&server->sessions.all);
+    gmd_channel_queue_init(&server->sessions.queue, &core->turns);
     server->spare_fd = open_spare();
 
-    int r = uv_poll_init(daemon->loop, &server->poll, server->listener.fd);
-    server->poll.data = daemon;
+    int r = uv_poll_init(core->loop, &server->poll, server->listener.fd);
+    server->poll.data = server;
     return r < 0 ? r : uv_poll_start(&server->poll, UV_READABLE, on_connection);
 }
 
-void gmd_server_tick(struct gmd_daemon *daemon)
+void gmd_server_tick(struct gmd_server *server)
 {
-    struct gmd_server *server = &daemon->server;
     if (server->spare_fd < 0)
         server->spare_fd = open_spare();
     if (server->is_paused)
         uv_poll_start(&server->poll, UV_READABLE, on_connection);
     server->is_paused = false;
-
-    struct gmd_client *client;
-    TAILQ_FOREACH (client, &server->clients, link)
-        gmd_client_tick(client);
-    gmd_decoder_trim(&server->decoder);
+    gmd_sessions_tick(&server->sessions);
 }
 
-void gmd_server_stop_listening(struct gmd_daemon *daemon)
+void gmd_server_stop(struct gmd_server *server)
 {
-    daemon->server.is_paused = false;
-    uv_close((uv_handle_t *)&daemon->server.poll, NULL);
-    gmd_listener_close(&daemon->server.listener);
-    gmd_exporter_close(daemon->exporter);
-    daemon->exporter = NULL;
+    server->is_paused = false;
+    uv_close((uv_handle_t *)&server->poll, NULL);
+    gmd_listener_close(&server->listener);
+    server->sessions.is_stopping = true;
 }
 
-void gmd_server_deinit(struct gmd_daemon *daemon)
+void gmd_server_deinit(struct gmd_server *server)
 {
-    if (daemon->server.spare_fd >= 0)
-        close(daemon->server.spare_fd);
-    gmd_decoder_deinit(&daemon->server.decoder);
+    if (server->spare_fd >= 0)
+        close(server->spare_fd);
+    gmd_decoder_deinit(&server->sessions.decoder);
 }

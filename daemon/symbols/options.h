@@ -2,7 +2,7 @@
 #ifndef GMD_SYMBOLS_OPTIONS_H
 #define GMD_SYMBOLS_OPTIONS_H
 
-#include "daemon/symbols/symbolizer.h"
+#include "daemon/symbols/symbols.h"
 
 struct gmd_symbolizer_options {
     const char *program; /* NULL for libexec/gpumemd-symbols in the executable's own tree. */

@@ -120,8 +120,8 @@ static void introduce(struct load *load)
         define_site(load, id);
 }
 
-/* With is_churn, every second record frees what the one before it allocated. */
-static void send_memory(struct load *load, size_t n, bool is_churn)
+/* With frees_too, every second record frees what the one before it allocated. */
+static void send_memory(struct load *load, size_t n, bool frees_too)
 {
     static uint64_t deltas[BATCH_RECORDS], sizes[BATCH_RECORDS];
     static uint32_t ops[BATCH_RECORDS], sites[BATCH_RECORDS];
@@ -129,7 +129,7 @@ static void send_memory(struct load *load, size_t n, bool is_churn)
     static uint32_t random_state;
 
     for (size_t i = 0; i < n; i++) {
-        bool is_free = is_churn && i % 2 == 1;
+        bool is_free = frees_too && i % 2 == 1;
         if (!is_free)
             random_state = random_state * 1664525U + 1013904223U;
         deltas[i] = 20;
@@ -177,14 +177,14 @@ static void send_activity(struct load *load, size_t n)
     send_report(load, (Gmd__Report){.body_case = GMD__REPORT__BODY_ACTIVITY, .activity = &batch});
 }
 
-static void send_records(struct load *load, uint64_t n_records, bool is_churn)
+static void send_records(struct load *load, uint64_t n_records, bool frees_too)
 {
     while (n_records > 0) {
         size_t n = GMD_MIN(n_records, BATCH_RECORDS);
-        if (is_churn && load->is_activity)
+        if (frees_too && load->is_activity)
             send_activity(load, n);
         else
-            send_memory(load, n, is_churn);
+            send_memory(load, n, frees_too);
         n_records -= n;
     }
 }

@@ -1,4 +1,4 @@
-#include "daemon/server/oom_log.h"
+#include "daemon/ingest/oom_log.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -9,7 +9,7 @@
 
 #define PART_BYTES 400
 
-static void describe_largest(char out[static PART_BYTES], const struct gmd_daemon *daemon,
+static void describe_largest(char out[static PART_BYTES], const struct gmd_processes *processes,
                              const Gmd__GpuReading *gpu)
 {
     const Gmd__Holder *largest = NULL;
@@ -20,7 +20,7 @@ static void describe_largest(char out[static PART_BYTES], const struct gmd_daemo
     if (!largest)
         return;
 
-    const struct gmd_process *process = gmd_processes_find(daemon, largest->process);
+    const struct gmd_process *process = gmd_processes_find(processes, largest->process);
     snprintf(out, PART_BYTES, "; the largest holder is pid %u (%s) with %s", largest->pid,
              process && process->command[0] ? process->command : "-",
              gmd_format_size(largest->bytes).text);
@@ -39,7 +39,7 @@ void gmd_oom_log(const struct gmd_process *process, const Gmd__Oom *oom, const c
         snprintf(free_text, sizeof(free_text), "; GPU %u has %s free", gpu->index,
                  gmd_format_size(gpu->free_bytes).text);
     if (gpu)
-        describe_largest(largest, process->daemon, gpu);
+        describe_largest(largest, process->table, gpu);
 
     gmd_log("out of memory: pid %u (%s) of uid %u asked for %s on %s%s%s%s%s", process->pid,
             process->command[0] ? process->command : "-", process->uid,

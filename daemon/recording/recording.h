@@ -1,13 +1,22 @@
-/* Streams a capture file to a client. Loop thread only. */
+/* Streams capture files to the clients that asked for them. Loop thread only. */
 #ifndef GMD_RECORDING_H
 #define GMD_RECORDING_H
 
-#include <limits.h>
+#include "daemon/client/client.h"
+#include "daemon/nvml/nvml.h"
 
-#include "daemon/server/client.h"
+/* Fill in the services, which are borrowed, and zero the rest. */
+struct gmd_recordings {
+    struct gmd_core *core;
+    const struct gmd_processes *processes;
+    const struct gmd_readings *readings;
+
+    LIST_HEAD(, gmd_recording) all;
+};
 
 struct gmd_recording {
-    struct gmd_client *client; /* Borrowed. */
+    struct gmd_recordings *recordings; /* Borrowed, as is client. */
+    struct gmd_client *client;
     LIST_ENTRY(gmd_recording) link;
     const Gmd__Selector *selector; /* Borrowed. */
     struct gmd_map members;        /* The keys of the processes in the capture. */
@@ -16,20 +25,12 @@ struct gmd_recording {
     struct gmd_error error;
 };
 
-struct gmd_node_event {
-    Gmd__Event event;
-    Gmd__Node node;
-    char host[HOST_NAME_MAX + 1];
-};
-
-/* The event that starts a capture, and the daemon's own model. */
-void gmd_node_event_init(struct gmd_node_event *out);
-
 /*
  * Writes the head of the capture. From now on it takes in the node's events, and the processes that
  * the selector comes to match. Returns NULL if memory ran out.
  */
-struct gmd_recording *gmd_recording_new(struct gmd_client *client, const Gmd__Selector *selector);
+struct gmd_recording *gmd_recording_new(struct gmd_recordings *recordings,
+                                        struct gmd_client *client, const Gmd__Selector *selector);
 
 /* Writes what is known of the process, and from now on its events. */
 void gmd_recording_take_in(struct gmd_recording *recording, uint32_t key);
@@ -48,6 +49,6 @@ void gmd_recording_finish(struct gmd_recording *recording);
 void gmd_recording_free(struct gmd_recording *recording);
 
 /* Gives an event that the model has just taken to the recordings that it concerns. */
-void gmd_recordings_offer(struct gmd_daemon *daemon, const Gmd__Event *event);
+void gmd_recordings_offer(struct gmd_recordings *recordings, Gmd__Event *event);
 
 #endif

@@ -54,9 +54,9 @@ struct gmd_channel {
 
     bool is_queued;
     bool is_held;
-    bool is_finishing; /* No more can come than the socket holds. */
-    bool has_ended;    /* All input has been read. */
-    bool is_deaf;      /* The peer takes no more output. */
+    bool is_finishing;     /* No more can come than the socket holds. */
+    bool has_ended;        /* All input has been read. */
+    bool is_output_closed; /* The peer takes no more output. */
     bool is_closed;
 };
 

@@ -1,46 +1,29 @@
-#include "daemon/query/recording.h"
+#include "daemon/recording/recording.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "common/clock.h"
 #include "common/units.h"
-#include "daemon/core/error.h"
-#include "daemon/daemon.h"
 #include "model/walk.h"
 
 #define FLUSH_BYTES (64 * GMD_KIB)
-
-void gmd_node_event_init(struct gmd_node_event *out)
-{
-    *out = (struct gmd_node_event){.event = GMD__EVENT__INIT, .node = GMD__NODE__INIT};
-    gethostname(out->host, sizeof(out->host) - 1);
-    out->node.format_version = GMD_CAPTURE_VERSION;
-    out->node.release = GMD_VERSION;
-    out->node.host = out->host;
-    out->node.unix_ns = gmd_clock_ns(CLOCK_REALTIME);
-    out->event.time_ns = gmd_now_ns();
-    out->event.body_case = GMD__EVENT__BODY_NODE;
-    out->event.node = &out->node;
-}
 
 void gmd_recording_fail(struct gmd_recording *recording, int code, const char *message)
 {
     if (recording->failure == 0)
         recording->failure = GMD_FAIL(&recording->error, code, "%s", message);
-    gmd_turns_hurry(&recording->client->daemon->turns);
+    gmd_turns_hurry(&recording->recordings->core->turns);
 }
 
 /* The bytes go whole or not at all, so that the file never stops inside an event. */
-static int send_pending(struct gmd_recording *recording, bool is_last, bool is_last_words,
+static int send_pending(struct gmd_recording *recording, bool is_last, bool is_uncharged,
                         struct gmd_error *error)
 {
     struct gmd_channel *channel = &recording->client->channel;
-    int r = is_last_words
-                ? 0
-                : gmd_channel_charge_output(channel, recording->pending.size_bytes, error);
+    int r =
+        is_uncharged ? 0 : gmd_channel_charge_output(channel, recording->pending.size_bytes, error);
     if (r == 0)
         r = gmd_client_send_chunks(recording->client, &recording->pending, is_last, error);
     gmd_buffer_deinit(&recording->pending);
@@ -53,7 +36,7 @@ void gmd_recording_flush(struct gmd_recording *recording)
         return;
 
     struct gmd_error error;
-    uint64_t limit_bytes = recording->client->daemon->config.max_backlog_bytes;
+    uint64_t limit_bytes = recording->recordings->core->config.max_backlog_bytes;
     int r = send_pending(recording, false, false, &error);
     if (r == 0 && gmd_channel_unsent_bytes(&recording->client->channel) > limit_bytes)
         r = GMD_FAIL(&error, -ENOBUFS,
@@ -85,7 +68,7 @@ static int write_event(void *context, const Gmd__Event *event)
 
 void gmd_recording_take_in(struct gmd_recording *recording, uint32_t key)
 {
-    const struct gmd_model *model = recording->client->daemon->model;
+    const struct gmd_model *model = recording->recordings->core->model;
     check(recording, gmd_map_put(&recording->members, key)
                          ? gmd_model_dump_process(model, key, gmd_now_ns(), write_event, recording)
                          : -ENOMEM);
@@ -99,7 +82,7 @@ static void write_head(struct gmd_recording *recording)
           gmd_buffer_append(&recording->pending, GMD_CAPTURE_MAGIC, GMD_CAPTURE_MAGIC_BYTES));
     write_event(recording, &node.event);
 
-    struct gmd_pass *last = recording->client->daemon->readings.last;
+    struct gmd_pass *last = recording->recordings->readings->last;
     if (last) {
         Gmd__Event event = GMD__EVENT__INIT;
         event.time_ns = node.event.time_ns;
@@ -109,14 +92,17 @@ static void write_head(struct gmd_recording *recording)
     }
 }
 
-struct gmd_recording *gmd_recording_new(struct gmd_client *client, const Gmd__Selector *selector)
+struct gmd_recording *gmd_recording_new(struct gmd_recordings *recordings,
+                                        struct gmd_client *client, const Gmd__Selector *selector)
 {
     struct gmd_recording *recording = malloc(sizeof(*recording));
     if (!recording)
         return NULL;
-    *recording = (struct gmd_recording){
-        .client = client, .selector = selector, .members = GMD_MAP_INIT(bool)};
-    LIST_INSERT_HEAD(&client->daemon->recordings, recording, link);
+    *recording = (struct gmd_recording){.recordings = recordings,
+                                        .client = client,
+                                        .selector = selector,
+                                        .members = GMD_MAP_INIT(bool)};
+    LIST_INSERT_HEAD(&recordings->all, recording, link);
 
     write_head(recording);
     return recording;
@@ -130,14 +116,18 @@ static bool may_change_selection(const Gmd__Event *event)
             event->report->body_case == GMD__REPORT__BODY_SAMPLE);
 }
 
-void gmd_recordings_offer(struct gmd_daemon *daemon, const Gmd__Event *event)
+void gmd_recordings_offer(struct gmd_recordings *recordings, Gmd__Event *event)
 {
+    if (LIST_EMPTY(&recordings->all))
+        return;
+    event->n_job_processes = gmd_model_job_size(recordings->core->model, event->process);
+
     struct gmd_recording *recording;
-    LIST_FOREACH (recording, &daemon->recordings, link) {
+    LIST_FOREACH (recording, &recordings->all, link) {
         if (event->process == 0 || gmd_map_find(&recording->members, event->process))
             write_event(recording, event);
         else if (may_change_selection(event) &&
-                 gmd_model_selects(daemon->model, recording->selector,
+                 gmd_model_selects(recordings->core->model, recording->selector,
                                    &recording->client->peer.viewer, event->process))
             gmd_recording_take_in(recording, event->process);
     }
@@ -147,7 +137,7 @@ bool gmd_recording_has_running_member(const struct gmd_recording *recording)
 {
     const void *member;
     for (size_t cursor = 0; (member = gmd_map_next(&recording->members, &cursor));) {
-        if (gmd_processes_find(recording->client->daemon, (uint32_t)gmd_map_key(member)))
+        if (gmd_processes_find(recording->recordings->processes, (uint32_t)gmd_map_key(member)))
             return true;
     }
     return false;

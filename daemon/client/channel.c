@@ -1,4 +1,4 @@
-#include "daemon/server/channel.h"
+#include "daemon/client/channel.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -8,8 +8,8 @@
 
 #include "common/clock.h"
 #include "common/units.h"
+#include "daemon/core/core.h"
 #include "daemon/core/discard.h"
-#include "daemon/core/error.h"
 
 /* Some thousands of records, which take well under a millisecond. */
 #define READ_BYTES (32 * GMD_KIB)
@@ -91,7 +91,7 @@ static void flush(struct gmd_channel *channel)
         return;
 
     /* What a dead peer sent is still to be read, so a failed write closes nothing. */
-    channel->is_deaf = n < 0;
+    channel->is_output_closed = n < 0;
     channel->sent_bytes += n < 0 ? unsent_bytes : (size_t)n;
     channel->n_output_ticks = 0;
     if (channel->sent_bytes >= channel->output.size_bytes / 2) {
@@ -307,7 +307,7 @@ int gmd_channel_charge_output(struct gmd_channel *channel, size_t size_bytes,
 
 int gmd_channel_queue_frame(struct gmd_channel *channel, const ProtobufCMessage *message)
 {
-    if (channel->is_closed || channel->is_deaf)
+    if (channel->is_closed || channel->is_output_closed)
         return 0;
     return gmd_frame_append(&channel->output, message, GMD_FRAME_MAX_BYTES);
 }
@@ -322,7 +322,7 @@ void gmd_channel_send(struct gmd_channel *channel)
 bool gmd_channel_is_hung_up(const struct gmd_channel *channel)
 {
     struct pollfd peer = {.fd = channel->fd};
-    return channel->is_deaf || poll(&peer, 1, 0) > 0;
+    return channel->is_output_closed || poll(&peer, 1, 0) > 0;
 }
 
 static void on_closed(uv_handle_t *handle)

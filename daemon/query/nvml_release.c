@@ -1,5 +1,4 @@
-#include "daemon/nvml/release.h"
-
+/* The steps that let go of NVML, so that the driver can be reloaded, and take it up again. */
 #include <dirent.h>
 #include <errno.h>
 #include <string.h>
@@ -7,9 +6,8 @@
 
 #include "common/clock.h"
 #include "common/json_writer.h"
-#include "daemon/core/error.h"
 #include "daemon/core/log.h"
-#include "daemon/daemon.h"
+#include "daemon/query/steps.h"
 
 /* Starting NVML takes seconds where nothing else keeps the GPUs initialised. */
 #define SWITCH_LIMIT_NS (8 * GMD_SECOND)
@@ -24,7 +22,7 @@ static bool is_switch(const struct gmd_query *query)
 
 static int begin_switch(struct gmd_query *query)
 {
-    const struct gmd_viewer *viewer = &query->client->peer.viewer;
+    const struct gmd_viewer *viewer = gmd_query_viewer(query);
     bool is_release = query->request->query->nvml_action == GMD__NVML_ACTION__NVML_ACTION_RELEASE;
 
     if (!is_switch(query)) {
@@ -37,19 +35,19 @@ static int begin_switch(struct gmd_query *query)
                         "resume NVML");
 
     gmd_log("uid %u has asked to %s NVML", viewer->uid, is_release ? "release" : "resume");
-    gmd_readings_set_released(query->daemon, is_release);
+    gmd_readings_set_released(query->services->readings, is_release);
     return 0;
 }
 
 static bool has_switched(struct gmd_query *query)
 {
-    const struct gmd_readings *readings = &query->daemon->readings;
+    const struct gmd_readings *readings = query->services->readings;
     return readings->last && !readings->is_hung &&
            readings->last->reading.started_ns >= query->began_ns &&
            readings->last->is_released == readings->is_released;
 }
 
-const struct gmd_step gmd_step_switch_nvml = {begin_switch, has_switched, SWITCH_LIMIT_NS};
+const struct gmd_query_step gmd_step_switch_nvml = {begin_switch, has_switched, SWITCH_LIMIT_NS};
 
 /* These, and not NVML's word, decide whether the driver can be unloaded. Returns -1 if unknown. */
 static int64_t count_open_devices(void)
@@ -70,7 +68,7 @@ static int64_t count_open_devices(void)
 
 static int describe(struct gmd_query *query)
 {
-    const struct gmd_readings *readings = &query->daemon->readings;
+    const struct gmd_readings *readings = query->services->readings;
     const struct gmd_pass *last = readings->last;
     bool is_released = readings->is_released && last && last->is_released;
     const char *error = last ? last->reading.error : "NVML has not answered yet";
@@ -97,4 +95,4 @@ static int describe(struct gmd_query *query)
     return r;
 }
 
-const struct gmd_step gmd_step_describe_nvml = {describe, NULL, 0};
+const struct gmd_query_step gmd_step_describe_nvml = {describe, NULL, 0};

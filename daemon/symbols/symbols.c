@@ -1,4 +1,4 @@
-#include "daemon/symbols/symbolizer.h"
+#include "daemon/symbols/symbols.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,0 +1,38 @@
+#include "daemon/core/core.h"
+
+#include <unistd.h>
+
+#include "common/clock.h"
+#include "daemon/core/log.h"
+#include "proto/frame.h"
+
+void gmd_node_event_init(struct gmd_node_event *out)
+{
+    *out = (struct gmd_node_event){.event = GMD__EVENT__INIT, .node = GMD__NODE__INIT};
+    gethostname(out->host, sizeof(out->host) - 1);
+    out->node.format_version = GMD_CAPTURE_VERSION;
+    out->node.release = GMD_VERSION;
+    out->node.host = out->host;
+    out->node.unix_ns = gmd_clock_ns(CLOCK_REALTIME);
+    out->event.time_ns = gmd_now_ns();
+    out->event.body_case = GMD__EVENT__BODY_NODE;
+    out->event.node = &out->node;
+}
+
+int gmd_core_apply(struct gmd_core *core, Gmd__Event *event, struct gmd_error *error)
+{
+    event->time_ns = gmd_now_ns();
+    int r = gmd_model_apply(core->model, event, error);
+    if (r == 0)
+        core->on_applied(core->context, event);
+    return r;
+}
+
+void gmd_core_apply_or_log(struct gmd_core *core, Gmd__Event *event)
+{
+    static struct gmd_rate log_rate;
+    struct gmd_error error;
+    if (gmd_core_apply(core, event, &error) < 0 &&
+        gmd_rate_allows(&log_rate, 60 * GMD_SECOND, 8, event->time_ns))
+        gmd_log("%s", error.message);
+}
