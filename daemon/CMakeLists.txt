@@ -9,7 +9,6 @@ add_library(gmd_daemon STATIC daemon.c ${sources})
 target_link_libraries(gmd_daemon PUBLIC gmd_model PkgConfig::LIBUV PkgConfig::MICROHTTPD
                       PkgConfig::SQLITE PkgConfig::ZLIB Threads::Threads ${CMAKE_DL_LIBS})
 add_dependencies(gmd_daemon gpumemd-symbols)
-add_library(gmd_symbols ALIAS gmd_daemon)
 
 add_executable(gpumemd main.c)
 target_link_libraries(gpumemd PRIVATE gmd_daemon)

@@ -234,7 +234,8 @@ static int start_services(struct gmd_daemon *daemon)
         .on_exit = on_process_exit, .on_end = on_process_end, .context = daemon};
 
     gmd_limits_init(&daemon->limits, core, &daemon->processes, &daemon->readings);
-    int r = gmd_symbolizer_new(&daemon->symbolizer, core->loop, &symbolizer_callbacks);
+    int r =
+        gmd_symbolizer_new(&daemon->symbolizer, core->loop, &core->quotas, &symbolizer_callbacks);
     if (r == 0)
         r = start_history(daemon);
     if (r == 0)

@@ -7,11 +7,15 @@
 
 #include "common/array.h"
 #include "common/clock.h"
+#include "common/units.h"
 #include "daemon/core/log.h"
 
 #define LOG_PERIOD_NS (5 * GMD_SECOND)
 #define LOG_BURST 32
+#define MAX_USER_SYMBOL_BYTES (32 * GMD_MIB)
+#define MAX_SYMBOL_BYTES (128 * GMD_MIB)
 
+/* Those that gmd_charge_set can give the reason for. */
 static const struct {
     const char *unit;
     const char *user_setting;
@@ -34,6 +38,8 @@ void gmd_quotas_init(struct gmd_quotas *quotas, const struct gmd_config *config,
         .total_limit[GMD_RESOURCE_DESCRIPTORS] = n_descriptors / 8 * 7,
         .user_limit[GMD_RESOURCE_BUFFER_BYTES] = config->max_user_buffer_bytes,
         .total_limit[GMD_RESOURCE_BUFFER_BYTES] = config->max_buffer_bytes,
+        .user_limit[GMD_RESOURCE_SYMBOL_BYTES] = MAX_USER_SYMBOL_BYTES,
+        .total_limit[GMD_RESOURCE_SYMBOL_BYTES] = MAX_SYMBOL_BYTES,
         .users = GMD_MAP_INIT(struct gmd_user *),
     };
 }
@@ -103,21 +109,31 @@ void gmd_quotas_sweep(struct gmd_quotas *quotas, uint64_t now_ns)
     }
 }
 
-static int check_room(const struct gmd_user *user, enum gmd_resource resource, uint64_t extra,
-                      struct gmd_error *error)
+static bool fits_user(const struct gmd_user *user, enum gmd_resource resource, uint64_t extra)
+{
+    return extra <= user->quotas->user_limit[resource] - user->used[resource];
+}
+
+static bool fits_total(const struct gmd_user *user, enum gmd_resource resource, uint64_t extra)
+{
+    bool is_exempt = user->uid == 0 && resource != GMD_RESOURCE_SYMBOL_BYTES;
+    return is_exempt || user->quotas->used[resource] + extra <= user->quotas->total_limit[resource];
+}
+
+static int explain_refusal(const struct gmd_user *user, enum gmd_resource resource, uint64_t extra,
+                           struct gmd_error *error)
 {
     const struct gmd_quotas *quotas = user->quotas;
-    uint64_t limit = quotas->user_limit[resource];
-    if (extra > limit - user->used[resource])
-        return GMD_FAIL(
-            error, -EDQUOT, "uid %u has reached its limit of %" PRIu64 " %s in gpumemd (see %s)",
-            user->uid, limit, resources[resource].unit, resources[resource].user_setting);
 
-    limit = quotas->total_limit[resource];
-    if (user->uid != 0 && quotas->used[resource] + extra > limit)
-        return GMD_FAIL(error, -EDQUOT, "gpumemd has reached its limit of %" PRIu64 " %s (see %s)",
-                        limit, resources[resource].unit, resources[resource].total_setting);
-    return 0;
+    assert(resources[resource].unit);
+    if (!fits_user(user, resource, extra))
+        return GMD_FAIL(error, -EDQUOT,
+                        "uid %u has reached its limit of %" PRIu64 " %s in gpumemd (see %s)",
+                        user->uid, quotas->user_limit[resource], resources[resource].unit,
+                        resources[resource].user_setting);
+    return GMD_FAIL(error, -EDQUOT, "gpumemd has reached its limit of %" PRIu64 " %s (see %s)",
+                    quotas->total_limit[resource], resources[resource].unit,
+                    resources[resource].total_setting);
 }
 
 static void set_amount(struct gmd_charge *charge, uint64_t amount)
@@ -127,16 +143,23 @@ static void set_amount(struct gmd_charge *charge, uint64_t amount)
     charge->amount = amount;
 }
 
+bool gmd_charge_try_add(struct gmd_charge *charge, uint64_t extra)
+{
+    if (!fits_user(charge->user, charge->resource, extra) ||
+        !fits_total(charge->user, charge->resource, extra)) {
+        charge->user->quotas->n_refused[charge->resource]++;
+        return false;
+    }
+    set_amount(charge, charge->amount + extra);
+    return true;
+}
+
 int gmd_charge_set(struct gmd_charge *charge, uint64_t amount, struct gmd_error *error)
 {
-    if (amount > charge->amount) {
-        int r = check_room(charge->user, charge->resource, amount - charge->amount, error);
-        if (r < 0) {
-            charge->user->quotas->n_refused[charge->resource]++;
-            return r;
-        }
-    }
-    set_amount(charge, amount);
+    if (amount <= charge->amount)
+        set_amount(charge, amount);
+    else if (!gmd_charge_try_add(charge, amount - charge->amount))
+        return explain_refusal(charge->user, charge->resource, amount - charge->amount, error);
     return 0;
 }
 

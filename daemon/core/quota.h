@@ -10,6 +10,7 @@ enum gmd_resource {
     GMD_RESOURCE_CONNECTIONS,
     GMD_RESOURCE_DESCRIPTORS,
     GMD_RESOURCE_BUFFER_BYTES,
+    GMD_RESOURCE_SYMBOL_BYTES, /* Code addresses that the symbolizer keeps. */
     GMD_N_RESOURCES,
 };
 
@@ -59,10 +60,15 @@ void gmd_quotas_sweep(struct gmd_quotas *quotas, uint64_t now_ns);
 
 /*
  * Changes the amount. Returns 0, or -EDQUOT with nothing changed and the limit named in error.
- * Root is exempt from the overall limits, and so can look at a daemon that others have filled.
+ * Root is exempt from the overall limits that a query needs room in, and so can look at a daemon
+ * that others have filled.
  */
 __attribute__((warn_unused_result)) int gmd_charge_set(struct gmd_charge *charge, uint64_t amount,
                                                        struct gmd_error *error);
+
+/* Adds to the amount if there is room. For a caller that has nobody to give the reason to. */
+__attribute__((warn_unused_result)) bool gmd_charge_try_add(struct gmd_charge *charge,
+                                                            uint64_t extra);
 
 /* Gives back what is above amount. */
 void gmd_charge_lower(struct gmd_charge *charge, uint64_t amount);

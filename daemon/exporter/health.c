@@ -41,7 +41,7 @@ static void write_quota(struct gmd_scrape *scrape, const char *name, uint64_t us
 
 static void write_quotas(struct gmd_scrape *scrape)
 {
-    static const char *const names[GMD_N_RESOURCES] = {
+    static const char *const names[] = {
         [GMD_RESOURCE_CONNECTIONS] = "connections",
         [GMD_RESOURCE_DESCRIPTORS] = "descriptors",
         [GMD_RESOURCE_BUFFER_BYTES] = "buffers",
@@ -49,7 +49,7 @@ static void write_quotas(struct gmd_scrape *scrape)
     const struct gmd_quotas *quotas = scrape->sources->quotas;
     const struct gmd_node_stats *node = &scrape->node;
 
-    for (size_t i = 0; i < GMD_N_RESOURCES; i++)
+    for (size_t i = 0; i < GMD_COUNT(names); i++)
         write_quota(scrape, names[i], quotas->used[i], quotas->total_limit[i],
                     quotas->n_refused[i]);
     write_quota(scrape, "model", node->model_bytes, scrape->sources->config->model.max_total_bytes,

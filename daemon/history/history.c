@@ -177,8 +177,8 @@ struct gmd_history_health gmd_history_get_health(const struct gmd_history *histo
     return health;
 }
 
-static void log_news(struct gmd_history *history, const struct gmd_db_thread_state *state,
-                     uint64_t now_ns)
+static void log_changes(struct gmd_history *history, const struct gmd_db_thread_state *state,
+                        uint64_t now_ns)
 {
     struct gmd_history_health health = assess(history, state);
     const char *damage = state->disk.damage.message;
@@ -209,7 +209,7 @@ void gmd_history_tick(struct gmd_history *history, uint64_t now_ns)
     if (!history->db_thread)
         return;
     gmd_db_thread_get_state(history->db_thread, &state);
-    log_news(history, &state, now_ns);
+    log_changes(history, &state, now_ns);
 }
 
 bool gmd_history_close(struct gmd_history *history)
@@ -224,7 +224,7 @@ bool gmd_history_close(struct gmd_history *history)
     bool has_left = gmd_db_thread_close(history->db_thread, &state);
     history->db_thread = NULL;
 
-    log_news(history, &state, UINT64_MAX);
+    log_changes(history, &state, UINT64_MAX);
     if (state.n_queued > 0)
         gmd_log("history: %" PRIu64 " ended processes and jobs could not be written, and are lost",
                 state.n_queued);

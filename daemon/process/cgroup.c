@@ -81,7 +81,7 @@ static void take_slurm(struct descent *descent, const char *name)
 /* podUID, or SLICE-podUID.slice with underscores for dashes. */
 static void take_pod(struct descent *descent, const char *name)
 {
-    /* A daemon in a pod sees its neighbours by paths that climb out of its cgroup namespace. */
+    /* A daemon in a pod sees its neighbours by paths that lead out of its cgroup namespace. */
     descent->in_kubernetes |= strstr(name, "kubepods") || strcmp(name, "..") == 0;
     const char *dash = strstr(name, "-pod");
     const char *id = dash ? dash + strlen("-pod") : after(name, "pod");

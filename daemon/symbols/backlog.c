@@ -18,7 +18,6 @@ struct gmd_backlog_user {
     TAILQ_HEAD(, gmd_backlog_module) queue;
     uint32_t uid;
     size_t n_processes;
-    size_t used_bytes;
     struct gmd_map files; /* How many of the user's modules are each file, by its number. */
     bool was_refused;
 };
@@ -29,7 +28,7 @@ struct gmd_backlog_process {
     struct gmd_map modules; /* Pointers, by id. */
     struct gmd_map seen;    /* The set of its addresses. */
     size_t n_queued;
-    size_t used_bytes;
+    struct gmd_charge charge;
     bool has_ended;
 };
 
@@ -70,15 +69,15 @@ static void refuse(struct gmd_backlog_user *user, const char *what)
 
 static bool charge(struct gmd_backlog *backlog, struct gmd_backlog_process *process, size_t bytes)
 {
-    if (process->user->used_bytes + bytes > backlog->options.max_user_bytes ||
-        backlog->used_bytes + bytes > backlog->options.max_bytes) {
-        refuse(process->user, "code addresses");
-        return false;
-    }
-    process->used_bytes += bytes;
-    process->user->used_bytes += bytes;
-    backlog->used_bytes += bytes;
-    return true;
+    /* An empty charge does not keep its user alive. */
+    if (process->charge.amount == 0)
+        process->charge =
+            (struct gmd_charge){.user = gmd_quotas_user(backlog->quotas, process->user->uid),
+                                .resource = GMD_RESOURCE_SYMBOL_BYTES};
+    if (process->charge.user && gmd_charge_try_add(&process->charge, bytes))
+        return true;
+    refuse(process->user, "code addresses");
+    return false;
 }
 
 static struct gmd_backlog_user *user_get(struct gmd_backlog *backlog, uint32_t uid)
@@ -143,16 +142,17 @@ static void process_free(struct gmd_backlog *backlog, struct gmd_backlog_process
         module_free(backlog, *slot);
     gmd_map_deinit(&process->modules);
     gmd_map_deinit(&process->seen);
-    backlog->used_bytes -= process->used_bytes;
-    user->used_bytes -= process->used_bytes;
+    gmd_charge_release(&process->charge);
     user->n_processes--;
     remove_object(&backlog->processes, process->key);
     user_put(backlog, user);
 }
 
-void gmd_backlog_init(struct gmd_backlog *backlog, const struct gmd_symbolizer_options *options)
+void gmd_backlog_init(struct gmd_backlog *backlog, struct gmd_quotas *quotas,
+                      const struct gmd_symbolizer_options *options)
 {
     *backlog = (struct gmd_backlog){.options = *options,
+                                    .quotas = quotas,
                                     .files = {.max_files = options->max_files},
                                     .processes = GMD_MAP_INIT(void *),
                                     .users = GMD_MAP_INIT(void *)};

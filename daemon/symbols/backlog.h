@@ -25,14 +25,15 @@ struct gmd_backlog_module {
 
 struct gmd_backlog {
     struct gmd_symbolizer_options options;
+    struct gmd_quotas *quotas; /* Borrowed. */
     struct gmd_files files;
     struct gmd_map processes;             /* Pointers, by key. */
     struct gmd_map users;                 /* Pointers, by uid + 1. */
     TAILQ_HEAD(, gmd_backlog_user) turns; /* Users with queued modules. */
-    size_t used_bytes;
 };
 
-void gmd_backlog_init(struct gmd_backlog *backlog, const struct gmd_symbolizer_options *options);
+void gmd_backlog_init(struct gmd_backlog *backlog, struct gmd_quotas *quotas,
+                      const struct gmd_symbolizer_options *options);
 void gmd_backlog_deinit(struct gmd_backlog *backlog);
 
 /* As in symbolizer.h. What does not fit is left out, and shows as library+offset. */

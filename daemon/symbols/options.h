@@ -10,13 +10,11 @@ struct gmd_symbolizer_options {
     uint64_t idle_ms;    /* A child with nothing to do for this long is ended. */
     size_t max_user_files;
     size_t max_files;
-    size_t max_user_bytes;
-    size_t max_bytes;
 };
 
 struct gmd_symbolizer_options gmd_symbolizer_default_options(void);
 
-int gmd_symbolizer_new_with(struct gmd_symbolizer **out, uv_loop_t *loop,
+int gmd_symbolizer_new_with(struct gmd_symbolizer **out, uv_loop_t *loop, struct gmd_quotas *quotas,
                             const struct gmd_symbolizer_callbacks *callbacks,
                             const struct gmd_symbolizer_options *options);
 

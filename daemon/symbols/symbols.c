@@ -7,7 +7,6 @@
 #include <sys/resource.h>
 
 #include "common/array.h"
-#include "common/units.h"
 #include "daemon/symbols/backlog.h"
 #include "daemon/symbols/worker.h"
 
@@ -31,9 +30,7 @@ struct gmd_symbolizer_options gmd_symbolizer_default_options(void)
     return (struct gmd_symbolizer_options){.answer_ms = 30000,
                                            .idle_ms = 30000,
                                            .max_user_files = GMD_MIN(max_files / 2, 1024),
-                                           .max_files = max_files,
-                                           .max_user_bytes = 32 * GMD_MIB,
-                                           .max_bytes = 128 * GMD_MIB};
+                                           .max_files = max_files};
 }
 
 /* A callback may close the symbolizer. */
@@ -117,7 +114,7 @@ static void wake(struct gmd_symbolizer *symbolizer)
         uv_timer_start(&symbolizer->timer, on_timer, 0, 0);
 }
 
-int gmd_symbolizer_new_with(struct gmd_symbolizer **out, uv_loop_t *loop,
+int gmd_symbolizer_new_with(struct gmd_symbolizer **out, uv_loop_t *loop, struct gmd_quotas *quotas,
                             const struct gmd_symbolizer_callbacks *callbacks,
                             const struct gmd_symbolizer_options *options)
 {
@@ -131,18 +128,18 @@ int gmd_symbolizer_new_with(struct gmd_symbolizer **out, uv_loop_t *loop,
     }
 
     symbolizer->callbacks = *callbacks;
-    gmd_backlog_init(&symbolizer->backlog, options);
+    gmd_backlog_init(&symbolizer->backlog, quotas, options);
     uv_timer_init(loop, &symbolizer->timer);
     symbolizer->timer.data = symbolizer;
     *out = symbolizer;
     return 0;
 }
 
-int gmd_symbolizer_new(struct gmd_symbolizer **out, uv_loop_t *loop,
+int gmd_symbolizer_new(struct gmd_symbolizer **out, uv_loop_t *loop, struct gmd_quotas *quotas,
                        const struct gmd_symbolizer_callbacks *callbacks)
 {
     struct gmd_symbolizer_options options = gmd_symbolizer_default_options();
-    return gmd_symbolizer_new_with(out, loop, callbacks, &options);
+    return gmd_symbolizer_new_with(out, loop, quotas, callbacks, &options);
 }
 
 static void on_closed(uv_handle_t *handle)

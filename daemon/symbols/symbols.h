@@ -8,6 +8,7 @@
 #include <stdbool.h>
 #include <uv.h>
 
+#include "daemon/core/quota.h"
 #include "proto/capture.pb-c.h"
 
 struct gmd_symbolizer;
@@ -19,7 +20,8 @@ struct gmd_symbolizer_callbacks {
     void *context;
 };
 
-int gmd_symbolizer_new(struct gmd_symbolizer **out, uv_loop_t *loop,
+/* The quotas are borrowed until the loop has freed the symbolizer. */
+int gmd_symbolizer_new(struct gmd_symbolizer **out, uv_loop_t *loop, struct gmd_quotas *quotas,
                        const struct gmd_symbolizer_callbacks *callbacks);
 
 /* Ends the child and calls back no more. The loop must run on to free it. Accepts NULL. */

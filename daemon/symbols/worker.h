@@ -9,7 +9,7 @@ struct gmd_worker;
 
 /*
  * status is 0 with the symbols, which last for the call; -ETIMEDOUT; -EPIPE if a fresh child died
- * or talked nonsense; or -EAGAIN if a used one did, so that earlier files may be to blame.
+ * or sent a bad frame; or -EAGAIN if a used one did, so that earlier files may be to blame.
  */
 typedef void gmd_worker_fn(void *context, int status, Gmd__Symbols *symbols);
 

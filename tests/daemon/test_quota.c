@@ -47,6 +47,23 @@ static void test_limits_hold_and_release_twice_refunds_once(void **state)
     gmd_quotas_deinit(&quotas);
 }
 
+static void test_root_too_is_held_to_the_overall_limit_on_symbols(void **state)
+{
+    (void)state;
+    struct gmd_quotas quotas;
+    gmd_quotas_init(&quotas, &(struct gmd_config){0}, 0);
+    quotas.total_limit[GMD_RESOURCE_SYMBOL_BYTES] = 100;
+    struct gmd_charge root = {.user = gmd_quotas_user(&quotas, 0),
+                              .resource = GMD_RESOURCE_SYMBOL_BYTES};
+
+    assert_true(gmd_charge_try_add(&root, 60));
+    assert_false(gmd_charge_try_add(&root, 41));
+    assert_true(gmd_charge_try_add(&root, 40));
+    assert_int_equal(quotas.used[GMD_RESOURCE_SYMBOL_BYTES], 100);
+    gmd_charge_release(&root);
+    gmd_quotas_deinit(&quotas);
+}
+
 static void test_a_rate_allows_its_burst_and_then_one_a_period(void **state)
 {
     (void)state;
@@ -63,6 +80,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_limits_hold_and_release_twice_refunds_once),
+        cmocka_unit_test(test_root_too_is_held_to_the_overall_limit_on_symbols),
         cmocka_unit_test(test_a_rate_allows_its_burst_and_then_one_a_period),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

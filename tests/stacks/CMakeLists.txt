@@ -25,7 +25,7 @@ gmd_unit_test(stacks_native SOURCES test_native.c
               LIBRARIES stacks_support stacks_probe Threads::Threads)
 add_test(NAME stacks_native_old_glibc COMMAND stacks_native)
 set_tests_properties(stacks_native_old_glibc PROPERTIES ENVIRONMENT PROBE_OLD_GLIBC=1)
-gmd_unit_test(stacks_symbolizer SOURCES test_symbolizer.c LIBRARIES stacks_support gmd_symbols)
+gmd_unit_test(stacks_symbolizer SOURCES test_symbolizer.c LIBRARIES stacks_support gmd_daemon)
 set_tests_properties(stacks_native stacks_native_old_glibc stacks_symbolizer
                      PROPERTIES TIMEOUT 120)
 

@@ -14,6 +14,7 @@
 #define N_KEYS 8
 
 static uv_loop_t loop;
+static struct gmd_quotas quotas;
 static struct gmd_symbolizer_options options;
 static struct gmd_symbolizer *symbolizer;
 static size_t n_descriptors;
@@ -59,7 +60,7 @@ static void on_idle(__attribute__((unused)) void *context, uint32_t key)
 static void start(void)
 {
     const struct gmd_symbolizer_callbacks callbacks = {on_symbols, on_idle, NULL};
-    assert_int_equal(gmd_symbolizer_new_with(&symbolizer, &loop, &callbacks, &options), 0);
+    assert_int_equal(gmd_symbolizer_new_with(&symbolizer, &loop, &quotas, &callbacks, &options), 0);
 }
 
 static void define_module(uint32_t key, uint32_t uid, const char *build_id)
@@ -265,7 +266,7 @@ TEST(test_files_are_shared_and_bounded_by_user)
 
 TEST(test_a_greedy_user_is_bounded_and_waits_their_turn)
 {
-    options.max_user_bytes = 64000;
+    quotas.user_limit[GMD_RESOURCE_SYMBOL_BYTES] = 64000;
     submit(1, 1000, SAMPLE);
     for (uint64_t i = 0; i < 100000; i++)
         define_address(1, 1000, 0x1000000 + i);
@@ -304,6 +305,7 @@ static int set_up(__attribute__((unused)) void **state)
     sample = sample_open(SAMPLE);
     sample.run(note_addresses);
     options = gmd_symbolizer_default_options();
+    gmd_quotas_init(&quotas, &(struct gmd_config){0}, 0);
     memset(results, 0, sizeof(results));
     n_idle = 0;
     int r = uv_loop_init(&loop);
@@ -317,6 +319,8 @@ static int tear_down(__attribute__((unused)) void **state)
     symbolizer = NULL;
     uv_run(&loop, UV_RUN_DEFAULT);
     assert_no_descriptor_is_left();
+    assert_int_equal(quotas.used[GMD_RESOURCE_SYMBOL_BYTES], 0);
+    gmd_quotas_deinit(&quotas);
     return uv_loop_close(&loop);
 }
 
