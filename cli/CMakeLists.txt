@@ -13,8 +13,8 @@ target_link_libraries(gpumemctl PRIVATE gmd_cli)
 install(TARGETS gpumemctl RUNTIME DESTINATION bin)
 
 file(GLOB page_files CONFIGURE_DEPENDS report/page/*)
-add_custom_command(OUTPUT report_page.c
-                   COMMAND "${CMAKE_COMMAND}" "-DOUTPUT=${CMAKE_CURRENT_BINARY_DIR}/report_page.c"
+add_custom_command(OUTPUT report/page.c
+                   COMMAND "${CMAKE_COMMAND}" "-DOUTPUT=${CMAKE_CURRENT_BINARY_DIR}/report/page.c"
                            -P "${CMAKE_CURRENT_SOURCE_DIR}/report/embed.cmake"
                    DEPENDS report/embed.cmake ${page_files} VERBATIM)
-target_sources(gmd_cli PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/report_page.c")
+target_sources(gmd_cli PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/report/page.c")

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/command.h"
-#include "cli/complete.h"
+#include "cli/commands/complete.h"
+#include "cli/commands/table.h"
 #include "cli/render/screen.h"
 
 struct command_line {

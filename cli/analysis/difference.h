@@ -1,6 +1,6 @@
 /* Compares two answers of `stacks`. */
-#ifndef GMD_CLI_DIFFERENCE_H
-#define GMD_CLI_DIFFERENCE_H
+#ifndef GMD_CLI_ANALYSIS_DIFFERENCE_H
+#define GMD_CLI_ANALYSIS_DIFFERENCE_H
 
 #include "cli/base/answer.h"
 

@@ -1,9 +1,8 @@
 /* Rules that quiet known leaks. docs/commands.md gives the format. */
-#ifndef GMD_CLI_SUPPRESSIONS_H
-#define GMD_CLI_SUPPRESSIONS_H
+#ifndef GMD_CLI_ANALYSIS_SUPPRESSIONS_H
+#define GMD_CLI_ANALYSIS_SUPPRESSIONS_H
 
-#include "cli/base/answer.h"
-#include "cli/base/options.h"
+#include "cli/base/base.h"
 
 struct gmd_suppression;
 

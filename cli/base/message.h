@@ -1,6 +1,6 @@
 /* Exit statuses, and what gpumemctl says on stderr. */
-#ifndef GMD_CLI_MESSAGE_H
-#define GMD_CLI_MESSAGE_H
+#ifndef GMD_CLI_BASE_MESSAGE_H
+#define GMD_CLI_BASE_MESSAGE_H
 
 #include "common/error.h"
 #include "model/ask.h"

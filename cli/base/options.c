@@ -96,9 +96,9 @@ static bool parse_duration(void *field, char *text)
     return gmd_parse_duration(field, text) == 0 && *(uint64_t *)field > 0;
 }
 
-static bool parse_moment(void *field, char *text)
+static bool parse_time(void *field, char *text)
 {
-    return gmd_moment_parse(field, text, gmd_clock_ns(CLOCK_REALTIME)) == 0;
+    return gmd_time_argument_parse(field, text, gmd_clock_ns(CLOCK_REALTIME)) == 0;
 }
 
 static bool parse_status(void *field, char *text)
@@ -197,9 +197,9 @@ static const struct value_type depth_type = {parse_depth, "a number from 1 up"};
 static const struct value_type points_type = {parse_points, "a number from 16 to 100000"};
 static const struct value_type space_type = {
     parse_space, "device, managed, pinned, imported, host, tensor or torch"};
-static const struct value_type moment_type = {
-    parse_moment, "now, peak, exit, start, or a time such as 90s (after the start), '10m ago', "
-                  "14:05:30 or '2026-01-31 14:05'"};
+static const struct value_type time_type = {
+    parse_time, "now, peak, exit, start, or a time such as 90s (after the start), '10m ago', "
+                "14:05:30 or '2026-01-31 14:05'"};
 
 #define VALUE(value, kind, field)                                                                  \
     .value_name = (value), .type = &kind##_type, .offset = offsetof(struct gmd_options, field)
@@ -244,10 +244,10 @@ static const struct option_row rows[GMD_N_OPTIONS] = {
     [GMD_OPTION_ONCE] = {"once", .help = "print one screen as plain text, after a few samples"},
     [GMD_OPTION_FOR] = {"for", "watch from now for this long", VALUE("DURATION", duration, for_ns)},
     [GMD_OPTION_AT] = {"at", "now, peak, exit, 90s, '10m ago', 14:05:30 or a date",
-                       VALUE("WHEN", moment, at)},
+                       VALUE("WHEN", time, at)},
     [GMD_OPTION_FROM] = {"from", "the first moment, written as for --at",
-                         VALUE("WHEN", moment, from)},
-    [GMD_OPTION_TO] = {"to", "the second moment (default now)", VALUE("WHEN", moment, to)},
+                         VALUE("WHEN", time, from)},
+    [GMD_OPTION_TO] = {"to", "the second moment (default now)", VALUE("WHEN", time, to)},
     [GMD_OPTION_BY] = {"by", "stack, library, region, label, region,label or kind",
                        VALUE("GROUPING", grouping, by)},
     [GMD_OPTION_DEPTH] = {"depth", "count deeper regions as their ancestor at depth N",

@@ -1,11 +1,11 @@
 /* Every option of every command. A new one is a name and a field here, and a row in options.c. */
-#ifndef GMD_CLI_OPTIONS_H
-#define GMD_CLI_OPTIONS_H
+#ifndef GMD_CLI_BASE_OPTIONS_H
+#define GMD_CLI_BASE_OPTIONS_H
 
 #include <stdio.h>
 
 #include "cli/base/message.h"
-#include "cli/base/moment.h"
+#include "cli/base/time_argument.h"
 
 /* In the order of the help. */
 enum gmd_option {
@@ -91,7 +91,7 @@ struct gmd_options {
     char *stacks;
     char *metrics, *kernel, *launch_skip, *launch_count; /* gmd_counters_check reads these. */
     char *chip, *passes;
-    struct gmd_moment at, from, to;
+    struct gmd_time_argument at, from, to;
     struct gmd_bound since, until;
     Gmd__Grouping by;
     Gmd__Space space;

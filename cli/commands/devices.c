@@ -1,6 +1,6 @@
-#include "cli/command.h"
-#include "cli/render/present.h"
+#include "cli/commands/commands.h"
 #include "cli/render/process.h"
+#include "cli/render/render.h"
 #include "cli/source/source.h"
 
 #define BAR_WIDTH 10U

@@ -1,7 +1,7 @@
-#include "cli/analysis/difference.h"
-#include "cli/command.h"
+#include "cli/analysis/analysis.h"
+#include "cli/commands/commands.h"
 #include "cli/render/groups.h"
-#include "cli/render/present.h"
+#include "cli/render/render.h"
 #include "cli/source/source.h"
 
 static struct gmd_label figures(json_object *group, json_object *answer)
@@ -44,7 +44,7 @@ static int present(const struct gmd_options *options, json_object *before, json_
     return gmd_present(options, answer, draw);
 }
 
-static int compare_moments(struct gmd_options *options)
+static int compare_times(struct gmd_options *options)
 {
     Gmd__Query query = gmd_query_from_options(GMD__TOPIC__TOPIC_STACKS, options);
     struct gmd_answer_source *source = NULL;
@@ -53,10 +53,10 @@ static int compare_moments(struct gmd_options *options)
     json_object *after = NULL;
 
     int r = gmd_answer_source_new(&source, options, &error);
-    gmd_moment_apply(&options->from, &query);
+    gmd_time_argument_apply(&options->from, &query);
     if (r == 0)
         r = gmd_ask(source, &query, &before, &error);
-    gmd_moment_apply(&options->to, &query);
+    gmd_time_argument_apply(&options->to, &query);
     /* The same process, even if another has come meanwhile. */
     if (gmd_field_int(before, "key") > 0)
         query.selector->key = (uint32_t)gmd_field_int(before, "key");
@@ -69,19 +69,19 @@ static int compare_moments(struct gmd_options *options)
 }
 
 static json_object *ask_capture(const struct gmd_options *options, size_t index,
-                                const struct gmd_moment *moment)
+                                const struct gmd_time_argument *argument)
 {
     struct gmd_options side = *options;
     side.files = (struct gmd_words){.items = options->files.items + index, .n_items = 1};
     Gmd__Query query = gmd_query_from_options(GMD__TOPIC__TOPIC_STACKS, &side);
-    gmd_moment_apply(moment, &query);
+    gmd_time_argument_apply(argument, &query);
     return gmd_ask_once(&side, &query);
 }
 
 static int compare_captures(const struct gmd_options *options)
 {
-    static const struct gmd_moment peak = {.kind = GMD__MOMENT__MOMENT_PEAK};
-    const struct gmd_moment *at = GMD_GIVEN(options, AT) ? &options->at : &peak;
+    static const struct gmd_time_argument peak = {.kind = GMD__MOMENT__MOMENT_PEAK};
+    const struct gmd_time_argument *at = GMD_GIVEN(options, AT) ? &options->at : &peak;
 
     json_object *before = ask_capture(options, 0, GMD_GIVEN(options, FROM) ? &options->from : at);
     json_object *after =
@@ -108,7 +108,7 @@ static int diff_main(struct gmd_options *options)
         return gmd_usage_error(command, "diff needs --from WHEN, or two captures");
     if (GMD_GIVEN(options, AT))
         return gmd_usage_error(command, "--at is for two captures; use --from and --to");
-    return compare_moments(options);
+    return compare_times(options);
 }
 
 const struct gmd_command gmd_command_diff = {

@@ -2,9 +2,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/command.h"
-#include "cli/doctor/checks.h"
+#include "cli/commands/commands.h"
+#include "cli/doctor/doctor.h"
 #include "cli/render/label.h"
+#include "cli/render/render.h"
 #include "cli/run/environment.h"
 #include "common/array.h"
 #include "common/clock.h"

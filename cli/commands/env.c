@@ -1,9 +1,10 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "cli/command.h"
-#include "cli/cupti_notice.h"
+#include "cli/commands/commands.h"
+#include "cli/render/render.h"
 #include "cli/run/counters.h"
+#include "cli/run/cupti_notice.h"
 #include "cli/run/environment.h"
 #include "cli/run/limits.h"
 #include "cli/source/connection.h"

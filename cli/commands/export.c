@@ -2,16 +2,17 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/command.h"
+#include "cli/commands/commands.h"
+#include "cli/export/export.h"
 #include "cli/export/output.h"
-#include "cli/export/records.h"
+#include "cli/render/render.h"
 #include "cli/source/source.h"
 #include "common/array.h"
 #include "proto/kind.h"
 
 #define OPTS_TREE (GMD_OPT(BY) | GMD_OPT(DEPTH) | GMD_OPT(ALL_FRAMES))
-#define OPTS_MOMENT (OPTS_TREE | GMD_OPT(AT))
-#define OPTS_OWN (OPTS_MOMENT | GMD_OPT(PER_LAUNCH))
+#define OPTS_AT (OPTS_TREE | GMD_OPT(AT))
+#define OPTS_OWN (OPTS_AT | GMD_OPT(PER_LAUNCH))
 #define FORMAT_NAMES "timeline, csv, mem-events, perfetto, massif, pprof or folded"
 
 static const struct format {
@@ -30,8 +31,8 @@ static const struct format {
     {.name = "mem-events", .from_records = gmd_export_mem_events, .scope = GMD_ALL_SPACES},
     {.name = "perfetto", .from_records = gmd_export_perfetto, .scope = GMD_EVERYTHING},
     {.name = "massif", .from_answers = gmd_export_massif, .options = OPTS_TREE},
-    {.name = "pprof", .from_answers = gmd_export_pprof, .options = OPTS_MOMENT, .is_binary = true},
-    {.name = "folded", .from_answers = gmd_export_folded, .options = OPTS_MOMENT},
+    {.name = "pprof", .from_answers = gmd_export_pprof, .options = OPTS_AT, .is_binary = true},
+    {.name = "folded", .from_answers = gmd_export_folded, .options = OPTS_AT},
 };
 
 static int write_format(FILE *file, const struct format *format, const struct gmd_options *options,

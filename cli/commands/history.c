@@ -1,5 +1,6 @@
 #include "cli/render/history.h"
-#include "cli/command.h"
+#include "cli/commands/commands.h"
+#include "cli/render/render.h"
 #include "cli/source/source.h"
 #include "common/array.h"
 

@@ -1,5 +1,6 @@
-#include "cli/command.h"
+#include "cli/commands/commands.h"
 #include "cli/render/process.h"
+#include "cli/render/render.h"
 #include "cli/render/table.h"
 #include "cli/source/source.h"
 

@@ -1,6 +1,7 @@
 #include "cli/render/leaks.h"
-#include "cli/analysis/suppressions.h"
-#include "cli/command.h"
+#include "cli/analysis/analysis.h"
+#include "cli/commands/commands.h"
+#include "cli/render/render.h"
 #include "cli/source/source.h"
 
 static int leaks_main(struct gmd_options *options)

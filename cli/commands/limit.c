@@ -1,8 +1,8 @@
-#include "cli/command.h"
-#include "cli/cupti_notice.h"
+#include "cli/commands/commands.h"
 #include "cli/render/label.h"
-#include "cli/render/present.h"
+#include "cli/render/render.h"
 #include "cli/render/table.h"
+#include "cli/run/cupti_notice.h"
 #include "cli/source/source.h"
 
 #define BAR_WIDTH 12U

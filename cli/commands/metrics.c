@@ -1,9 +1,10 @@
 #include <errno.h>
 
-#include "cli/command.h"
+#include "cli/commands/commands.h"
 #include "cli/metrics/chips.h"
-#include "cli/metrics/listing.h"
+#include "cli/metrics/metrics.h"
 #include "cli/render/label.h"
+#include "cli/render/render.h"
 #include "cli/render/table.h"
 
 static void draw_details(struct gmd_screen *screen, json_object *metric)

@@ -1,7 +1,8 @@
 #include <string.h>
 
-#include "cli/command.h"
+#include "cli/commands/commands.h"
 #include "cli/render/label.h"
+#include "cli/render/render.h"
 #include "cli/source/source.h"
 
 #define STOP_IT "stop gpumemd.socket and gpumemd.service to free the driver"

@@ -1,11 +1,10 @@
 #include <string.h>
 
-#include "cli/command.h"
+#include "cli/commands/commands.h"
 #include "cli/export/output.h"
-#include "cli/plot/ask.h"
-#include "cli/plot/picture.h"
-#include "cli/plot/terminal.h"
-#include "cli/render/present.h"
+#include "cli/plot/plot.h"
+#include "cli/plot/query.h"
+#include "cli/render/render.h"
 
 /* Three for each slice of time, and three slices for each column of a picture. */
 #define PLOT_POINTS 4000U

@@ -1,8 +1,8 @@
 #include <stdlib.h>
 
-#include "cli/command.h"
+#include "cli/commands/commands.h"
 #include "cli/render/listing.h"
-#include "cli/render/present.h"
+#include "cli/render/render.h"
 #include "cli/source/source.h"
 
 static void draw(struct gmd_screen *screen, json_object *answer, const struct gmd_options *options)

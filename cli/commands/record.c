@@ -2,8 +2,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cli/command.h"
+#include "cli/commands/commands.h"
 #include "cli/render/label.h"
+#include "cli/render/render.h"
 #include "cli/source/recorder.h"
 #include "cli/source/source.h"
 #include "common/array.h"

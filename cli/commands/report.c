@@ -1,8 +1,8 @@
-#include "cli/command.h"
+#include "cli/report/report.h"
+#include "cli/commands/commands.h"
 #include "cli/export/output.h"
 #include "cli/render/label.h"
-#include "cli/report/gather.h"
-#include "cli/report/html.h"
+#include "cli/render/render.h"
 
 static int gather(json_object **out, const struct gmd_options *options, struct gmd_error *error)
 {

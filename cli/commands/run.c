@@ -6,17 +6,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cli/command.h"
-#include "cli/cupti_notice.h"
-#include "cli/run/checks.h"
-#include "cli/run/counters.h"
-#include "cli/run/environment.h"
-#include "cli/run/job.h"
-#include "cli/run/keep.h"
-#include "cli/run/limits.h"
-#include "cli/run/own_daemon.h"
-#include "cli/run/results.h"
-#include "cli/run/summary.h"
+#include "cli/commands/commands.h"
+#include "cli/render/render.h"
+#include "cli/run/run.h"
 #include "cli/source/recorder.h"
 #include "common/clock.h"
 #include "common/map.h"
@@ -33,7 +25,7 @@ struct run {
     char socket[GMD_SOCKET_PATH_BYTES];
     struct gmd_suppressions suppressions;
     struct gmd_results results;
-    struct gmd_job job;
+    struct gmd_child job;
     struct gmd_recorder recorder;
     pthread_t recorder_thread;
     bool is_limited;
@@ -62,11 +54,11 @@ static json_object *set_up_tracing(struct run *run)
     const char *socket = gmd_chosen_socket(options);
     struct gmd_error error;
 
-    int r = gmd_own_daemon_connect(&results->tether, socket, options->timeout_ns, &error);
+    int r = gmd_own_daemon_connect(&results->keepalive, socket, options->timeout_ns, &error);
     if (r == 0) {
-        memcpy(run->socket, results->tether.path, sizeof(run->socket));
+        memcpy(run->socket, results->keepalive.path, sizeof(run->socket));
         socket = options->socket = run->socket;
-        r = gmd_results_greet(results, &error);
+        r = gmd_results_start(results, &error);
     }
 
     json_object *variables = gmd_environment_is_off(socket, &error)
@@ -106,7 +98,7 @@ static int prepare_recording(struct run *run, struct gmd_error *error)
     if (r < 0)
         return r;
 
-    if (run->results.tether.fd < 0)
+    if (run->results.keepalive.fd < 0)
         run->capture_error = run->results.doubt;
     else if (gmd_recorder_request(&run->recorder, options->socket, options->timeout_ns,
                                   &options->selector, false, error) < 0)
@@ -150,15 +142,15 @@ static int start_job(struct run *run)
     json_object *variables = set_up_tracing(run);
     if (!variables)
         return GMD_EXIT_FAILURE;
-    int r = gmd_job_prepare(&run->job, argv, variables);
+    int r = gmd_child_prepare(&run->job, argv, variables);
     json_object_put(variables);
 
     if (r == 0 && run->options->output && prepare_recording(run, &error) < 0) {
-        gmd_job_cancel(&run->job);
+        gmd_child_cancel(&run->job);
         return gmd_fail(&error);
     }
     if (r == 0)
-        r = gmd_job_start(&run->job);
+        r = gmd_child_start(&run->job);
     if (r < 0) {
         gmd_say("cannot run %s: %s", argv[0], strerror(-r));
         return r == -ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
@@ -172,7 +164,7 @@ static json_object *wait_for_job(struct run *run)
 {
     uint64_t start_ns = gmd_now_ns();
     /* Often at first, when launchers start their short-lived probes. */
-    for (uint64_t wait_ns = GMD_SECOND; !gmd_job_wait(&run->job, wait_ns);
+    for (uint64_t wait_ns = GMD_SECOND; !gmd_child_wait(&run->job, wait_ns);
          wait_ns = GMD_MIN(wait_ns + GMD_SECOND / 4, UPDATE_INTERVAL_NS))
         gmd_results_update(&run->results);
 
@@ -203,7 +195,7 @@ static void finish_capture(struct run *run, json_object *summary, bool has_faile
     }
     if (!path && has_failed && gmd_length(gmd_field(summary, "processes")) > 0) {
         struct gmd_error error;
-        path = gmd_keep_capture(run->options, &error);
+        path = gmd_failure_capture_save(run->options, &error);
         if (!path && !run->capture_error.message[0])
             run->capture_error = error;
     }
@@ -235,7 +227,7 @@ static void print_summary(json_object *summary, const struct gmd_options *option
 static int finish_job(struct run *run)
 {
     json_object *summary = wait_for_job(run);
-    int status = gmd_job_exit_status(&run->job);
+    int status = gmd_child_exit_status(&run->job);
 
     if (!gmd_checks_judge(summary, run->options) && status == 0)
         status = run->options->error_exitcode ? run->options->error_exitcode : GMD_EXIT_FAILURE;
@@ -292,7 +284,7 @@ static int run_main(struct gmd_options *options)
     gmd_results_deinit(&run.results);
     gmd_suppressions_deinit(&run.suppressions);
     if (has_run)
-        gmd_job_repeat_death(&run.job);
+        gmd_child_forward_death(&run.job);
     return status;
 }
 

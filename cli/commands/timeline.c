@@ -1,7 +1,7 @@
-#include "cli/command.h"
-#include "cli/plot/ask.h"
+#include "cli/commands/commands.h"
+#include "cli/plot/query.h"
 #include "cli/render/label.h"
-#include "cli/render/present.h"
+#include "cli/render/render.h"
 #include "cli/render/table.h"
 #include "common/array.h"
 

@@ -1,7 +1,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cli/command.h"
+#include "cli/commands/commands.h"
+#include "cli/render/render.h"
 #include "cli/top/terminal.h"
 #include "common/clock.h"
 
@@ -16,9 +17,9 @@ static int gather(struct gmd_top *top, uint64_t until_ns)
 {
     for (;;) {
         gmd_top_advance(top, gmd_now_ns());
-        if (top->feed.failure && (!top->feed.latest.asked_ns || gmd_now_ns() >= until_ns))
-            return top->feed.failure;
-        if (top->feed.latest.asked_ns >= until_ns)
+        if (top->poller.failure && (!top->poller.latest.asked_ns || gmd_now_ns() >= until_ns))
+            return top->poller.failure;
+        if (top->poller.latest.asked_ns >= until_ns)
             return 0;
 
         struct pollfd fds[GMD_TOP_N_FDS];
@@ -32,7 +33,7 @@ static int print_once(struct gmd_top *top)
     const struct gmd_options *options = top->options;
     uint64_t for_ns = options->for_ns ? options->for_ns : ONCE_INTERVALS * options->interval_ns;
     if (gather(top, gmd_now_ns() + for_ns) < 0)
-        return gmd_fail(&top->feed.error);
+        return gmd_fail(&top->poller.error);
     if (!gmd_top_processes(top)->answer)
         return gmd_fail(&gmd_top_processes(top)->refusal);
 
@@ -44,11 +45,11 @@ static int print_once(struct gmd_top *top)
         output.width = width > 0 && width <= MAX_PRINTED_WIDTH ? (size_t)width : PRINTED_WIDTH;
     }
 
-    struct gmd_view view = {.height = SIZE_MAX};
-    gmd_page_init(&view.page, output.width, output.has_unicode);
-    gmd_view_draw(&view, top, gmd_now_ns());
-    gmd_page_print(&view.page, stdout);
-    gmd_page_deinit(&view.page);
+    struct gmd_top_view view = {.height = SIZE_MAX};
+    gmd_text_page_init(&view.page, output.width, output.has_unicode);
+    gmd_top_view_draw(&view, top, gmd_now_ns());
+    gmd_text_page_print(&view.page, stdout);
+    gmd_text_page_deinit(&view.page);
     return GMD_EXIT_OK;
 }
 
@@ -58,8 +59,8 @@ static int watch(struct gmd_top *top)
 
     /* With no daemon at all, the shell is a better place than this screen to read what to do. */
     gmd_top_advance(top, gmd_now_ns());
-    if (top->feed.failure)
-        return gmd_fail(&top->feed.error);
+    if (top->poller.failure)
+        return gmd_fail(&top->poller.error);
     if (gmd_terminal_open(&error) < 0)
         return gmd_fail(&error);
 

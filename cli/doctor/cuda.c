@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/doctor/checks.h"
+#include "cli/doctor/doctor.h"
 #include "cli/render/label.h"
 #include "cli/run/environment.h"
 #include "common/array.h"

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/doctor/checks.h"
+#include "cli/doctor/doctor.h"
 #include "cli/render/label.h"
 #include "cli/run/environment.h"
 #include "cli/run/own_daemon.h"

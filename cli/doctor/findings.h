@@ -1,6 +1,6 @@
 /* What `doctor` has found: a JSON list of {"name", "result", "message", "cure"}. */
-#ifndef GMD_DOCTOR_FINDINGS_H
-#define GMD_DOCTOR_FINDINGS_H
+#ifndef GMD_CLI_DOCTOR_FINDINGS_H
+#define GMD_CLI_DOCTOR_FINDINGS_H
 
 #include "cli/base/answer.h"
 #include "cli/base/message.h"

@@ -2,8 +2,8 @@
  * A small CUDA job in a child process. gpumemctl itself never loads the driver, so it needs none,
  * and outlives one that crashes or hangs.
  */
-#ifndef GMD_DOCTOR_PROBE_H
-#define GMD_DOCTOR_PROBE_H
+#ifndef GMD_CLI_DOCTOR_PROBE_H
+#define GMD_CLI_DOCTOR_PROBE_H
 
 #include <sys/types.h>
 

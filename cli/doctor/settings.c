@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/doctor/checks.h"
+#include "cli/doctor/doctor.h"
 #include "cli/run/counters.h"
 #include "cli/run/environment.h"
 #include "cli/run/limits.h"

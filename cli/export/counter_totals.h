@@ -1,6 +1,6 @@
 /* Walks the counters' totals in the answer of `kernels`, so that an export agrees with it. */
-#ifndef GMD_CLI_COUNTER_TOTALS_H
-#define GMD_CLI_COUNTER_TOTALS_H
+#ifndef GMD_CLI_EXPORT_COUNTER_TOTALS_H
+#define GMD_CLI_EXPORT_COUNTER_TOTALS_H
 
 #include "cli/base/message.h"
 

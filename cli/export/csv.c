@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "cli/export/counter_totals.h"
-#include "cli/export/formats.h"
+#include "cli/export/export.h"
 #include "cli/export/names.h"
 #include "cli/export/process.h"
 #include "common/units.h"
@@ -14,7 +14,7 @@
     "kind,region,label,name,library"
 #define COUNTER_HEADER ",launch,n_measured,metric,value,unit"
 
-struct sheet {
+struct csv {
     struct gmd_export *export;
     const struct gmd_walk_process *process;
     char *process_cells;                         /* The cells from host to rank. */
@@ -66,15 +66,15 @@ static char *describe(const struct gmd_proc *proc, struct description what)
     return text;
 }
 
-static const char *site_cells(struct sheet *sheet, uint32_t id)
+static const char *site_cells(struct csv *csv, uint32_t id)
 {
-    const struct gmd_proc *proc = sheet->process->proc;
+    const struct gmd_proc *proc = csv->process->proc;
 
-    if (sheet->sites.texts[id])
-        return sheet->sites.texts[id];
+    if (csv->sites.texts[id])
+        return csv->sites.texts[id];
 
     struct gmd_walk_site site = gmd_walk_site(proc, id);
-    sheet->sites.texts[id] =
+    csv->sites.texts[id] =
         describe(proc, (struct description){.gpu = site.gpu,
                                             .region = site.region,
                                             .label = site.label,
@@ -82,34 +82,34 @@ static const char *site_cells(struct sheet *sheet, uint32_t id)
                                             .kind = site.kind,
                                             .name = gmd_name_stack(proc, site.stack),
                                             .library = gmd_name_library(proc, site.stack)});
-    return sheet->sites.texts[id];
+    return csv->sites.texts[id];
 }
 
-static void begin_row(const struct sheet *sheet, uint64_t time_ns, const char *event)
+static void begin_row(const struct csv *csv, uint64_t time_ns, const char *event)
 {
-    FILE *file = sheet->export->file;
+    FILE *file = csv->export->file;
 
     if (time_ns)
-        gmd_put_decimal(file, gmd_export_elapsed_ns(sheet->export, sheet->process, time_ns), 9);
-    fputs_unlocked(sheet->process_cells, file);
+        gmd_put_decimal(file, gmd_export_elapsed_ns(csv->export, csv->process, time_ns), 9);
+    fputs_unlocked(csv->process_cells, file);
     fputs_unlocked(event, file);
     putc_unlocked(',', file);
 }
 
-static void put_number(const struct sheet *sheet, bool is_known, int64_t value)
+static void put_number(const struct csv *csv, bool is_known, int64_t value)
 {
     if (is_known)
-        gmd_put_decimal(sheet->export->file, value, 0);
-    putc_unlocked(',', sheet->export->file);
+        gmd_put_decimal(csv->export->file, value, 0);
+    putc_unlocked(',', csv->export->file);
 }
 
-static void end_row(const struct sheet *sheet, const char *cells)
+static void end_row(const struct csv *csv, const char *cells)
 {
-    fputs_unlocked(cells, sheet->export->file);
-    fputs_unlocked(sheet->row_end, sheet->export->file);
+    fputs_unlocked(cells, csv->export->file);
+    fputs_unlocked(csv->row_end, csv->export->file);
 }
 
-static void put_memory(struct sheet *sheet, const struct gmd_memory_row *row, uint32_t site,
+static void put_memory(struct csv *csv, const struct gmd_memory_row *row, uint32_t site,
                        int64_t bytes)
 {
     static const char *const events[] = {
@@ -118,15 +118,15 @@ static void put_memory(struct sheet *sheet, const struct gmd_memory_row *row, ui
         [GMD_MEMORY_CHANGE] = "change",
     };
     const struct gmd_memory_record *record = &row->record;
-    FILE *file = sheet->export->file;
+    FILE *file = csv->export->file;
 
-    begin_row(sheet, record->time_ns, events[record->op]);
-    put_number(sheet, true, bytes);
-    put_number(sheet, !record->continues, (int64_t)row->account_bytes);
+    begin_row(csv, record->time_ns, events[record->op]);
+    put_number(csv, true, bytes);
+    put_number(csv, !record->continues, (int64_t)row->account_bytes);
     if (record->address)
         fprintf(file, "0x%" PRIx64, record->address);
     fputs_unlocked(",,,,", file);
-    end_row(sheet, site_cells(sheet, site));
+    end_row(csv, site_cells(csv, site));
 }
 
 static void on_memory(void *context, const struct gmd_memory_row *row)
@@ -138,47 +138,47 @@ static void on_memory(void *context, const struct gmd_memory_row *row)
     put_memory(context, row, record->site, record->bytes);
 }
 
-static const char *work_cells(struct sheet *sheet, uint32_t id)
+static const char *work_cells(struct csv *csv, uint32_t id)
 {
-    char **cells = &sheet->works.texts[id];
+    char **cells = &csv->works.texts[id];
     if (*cells)
         return *cells;
 
-    struct gmd_walk_work work = gmd_walk_work(sheet->process->proc, id);
-    *cells = describe(sheet->process->proc,
+    struct gmd_walk_work work = gmd_walk_work(csv->process->proc, id);
+    *cells = describe(csv->process->proc,
                       (struct description){.gpu = work.gpu,
                                            .region = work.region,
                                            .label = work.label,
-                                           .name = gmd_name_work(sheet->process->proc, id)});
+                                           .name = gmd_name_work(csv->process->proc, id)});
     return *cells;
 }
 
 static void on_work(void *context, const struct gmd_work_record *record)
 {
-    struct sheet *sheet = context;
-    struct gmd_walk_work work = gmd_walk_work(sheet->process->proc, record->work);
+    struct csv *csv = context;
+    struct gmd_walk_work work = gmd_walk_work(csv->process->proc, record->work);
 
-    begin_row(sheet, record->start_ns, gmd_name_work_type(work.type));
-    put_number(sheet, work.type != GMD__WORK_TYPE__WORK_TYPE_KERNEL, (int64_t)record->bytes);
-    fputs_unlocked(",,", sheet->export->file);
-    put_number(sheet, record->duration_ns > 0, (int64_t)record->duration_ns);
-    put_number(sheet, true, record->stream);
-    put_number(sheet, false, 0);
-    end_row(sheet, work_cells(sheet, record->work));
+    begin_row(csv, record->start_ns, gmd_name_work_type(work.type));
+    put_number(csv, work.type != GMD__WORK_TYPE__WORK_TYPE_KERNEL, (int64_t)record->bytes);
+    fputs_unlocked(",,", csv->export->file);
+    put_number(csv, record->duration_ns > 0, (int64_t)record->duration_ns);
+    put_number(csv, true, record->stream);
+    put_number(csv, false, 0);
+    end_row(csv, work_cells(csv, record->work));
 }
 
-static void put_span(struct sheet *sheet, const char *event, const struct gmd_span_record *span)
+static void put_span(struct csv *csv, const char *event, const struct gmd_span_record *span)
 {
-    char **cells = &sheet->regions.texts[span->region];
+    char **cells = &csv->regions.texts[span->region];
 
     if (!*cells)
-        *cells = describe(sheet->process->proc, (struct description){.region = span->region});
-    begin_row(sheet, span->start_ns, event);
-    fputs_unlocked(",,,", sheet->export->file);
-    put_number(sheet, true, (int64_t)span->duration_ns);
-    put_number(sheet, false, 0);
-    put_number(sheet, span->thread != 0, span->thread);
-    end_row(sheet, *cells);
+        *cells = describe(csv->process->proc, (struct description){.region = span->region});
+    begin_row(csv, span->start_ns, event);
+    fputs_unlocked(",,,", csv->export->file);
+    put_number(csv, true, (int64_t)span->duration_ns);
+    put_number(csv, false, 0);
+    put_number(csv, span->thread != 0, span->thread);
+    end_row(csv, *cells);
 }
 
 static void on_span(void *context, const struct gmd_span_record *span)
@@ -186,72 +186,71 @@ static void on_span(void *context, const struct gmd_span_record *span)
     put_span(context, "region", span);
 }
 
-static void put_marks(struct sheet *sheet)
+static void put_marks(struct csv *csv)
 {
-    const struct gmd_proc *proc = sheet->process->proc;
+    const struct gmd_proc *proc = csv->process->proc;
 
-    for (size_t i = 0; i < sheet->process->n_gaps; i++) {
+    for (size_t i = 0; i < csv->process->n_gaps; i++) {
         struct gmd_span_record gap = gmd_walk_gap(proc, i);
-        put_span(sheet, "gap", &gap);
+        put_span(csv, "gap", &gap);
     }
-    for (size_t i = 0; i < sheet->process->n_ooms; i++) {
+    for (size_t i = 0; i < csv->process->n_ooms; i++) {
         struct gmd_walk_oom oom = gmd_walk_oom(proc, i);
-        if (!gmd_export_covers(sheet->export, proc, oom.site))
+        if (!gmd_export_covers(csv->export, proc, oom.site))
             continue;
-        begin_row(sheet, oom.last_ns, "oom");
-        put_number(sheet, oom.requested_bytes > 0, (int64_t)oom.requested_bytes);
-        fputs_unlocked(",,,,,", sheet->export->file);
-        end_row(sheet, site_cells(sheet, oom.site));
+        begin_row(csv, oom.last_ns, "oom");
+        put_number(csv, oom.requested_bytes > 0, (int64_t)oom.requested_bytes);
+        fputs_unlocked(",,,,,", csv->export->file);
+        end_row(csv, site_cells(csv, oom.site));
     }
 }
 
 /* Ends a row from the cell for the metric on. */
-static void put_metric(const struct sheet *sheet, uint32_t id, double value)
+static void put_metric(const struct csv *csv, uint32_t id, double value)
 {
-    struct gmd_walk_metric metric = gmd_walk_metric(sheet->process->proc, id);
+    struct gmd_walk_metric metric = gmd_walk_metric(csv->process->proc, id);
     char *unit = cell(gmd_printable(metric.unit));
-    fprintf(sheet->export->file, "%s,%s,%s\n", metric.name, gmd_format_real(value).text, unit);
+    fprintf(csv->export->file, "%s,%s,%s\n", metric.name, gmd_format_real(value).text, unit);
     free(unit);
 }
 
 static void on_metric(void *context, const struct gmd_metric_record *record)
 {
-    struct sheet *sheet = context;
-    const struct gmd_proc *proc = sheet->process->proc;
+    struct csv *csv = context;
+    const struct gmd_proc *proc = csv->process->proc;
 
-    sheet->n_launches += record->metric == 1;
+    csv->n_launches += record->metric == 1;
     if (!gmd_walk_gpu_matches(proc, gmd_walk_work(proc, record->work).gpu,
-                              sheet->export->options->selector.gpu))
+                              csv->export->options->selector.gpu))
         return;
-    begin_row(sheet, record->time_ns, "launch_metric");
-    fprintf(sheet->export->file, ",,,,,,%s,%" PRIu64 ",1,", work_cells(sheet, record->work),
+    begin_row(csv, record->time_ns, "launch_metric");
+    fprintf(csv->export->file, ",,,,,,%s,%" PRIu64 ",1,", work_cells(csv, record->work),
             record->launch);
-    put_metric(sheet, record->metric, record->value);
+    put_metric(csv, record->metric, record->value);
 }
 
 static void on_counter_total(void *context, const struct gmd_counter_total *total)
 {
-    const struct sheet *sheet = context;
+    const struct csv *csv = context;
     char *name = cell(gmd_printable(total->kernel));
 
-    begin_row(sheet, 0, "kernel_metric");
-    fprintf(sheet->export->file, ",,,,,,,,,,,%s,,,%" PRId64 ",", name, total->n_measured);
-    put_metric(sheet, (uint32_t)total->metric + 1, total->value);
+    begin_row(csv, 0, "kernel_metric");
+    fprintf(csv->export->file, ",,,,,,,,,,,%s,,,%" PRId64 ",", name, total->n_measured);
+    put_metric(csv, (uint32_t)total->metric + 1, total->value);
     free(name);
 }
 
-static int put_counter_totals(struct sheet *sheet)
+static int put_counter_totals(struct csv *csv)
 {
-    struct gmd_export *export = sheet->export;
-    uint64_t n_summed = sheet->process->n_measured_launches;
+    struct gmd_export *export = csv->export;
+    uint64_t n_summed = csv->process->n_measured_launches;
     Gmd__Selector selector = export->options->selector;
 
-    if (GMD_GIVEN(export->options, PER_LAUNCH) && sheet->n_launches < n_summed)
+    if (GMD_GIVEN(export->options, PER_LAUNCH) && csv->n_launches < n_summed)
         gmd_say("warning: %" PRIu64 " earlier launches of PID %u are only in the totals",
-                n_summed - sheet->n_launches, sheet->process->pid);
-    selector.key = sheet->process->key;
-    return gmd_counter_totals_walk(export->model, &selector, on_counter_total, sheet,
-                                   export->error);
+                n_summed - csv->n_launches, csv->process->pid);
+    selector.key = csv->process->key;
+    return gmd_counter_totals_walk(export->model, &selector, on_counter_total, csv, export->error);
 }
 
 static char *process_cells(const struct gmd_walk_process *process)
@@ -279,26 +278,25 @@ int gmd_export_csv(struct gmd_export *export)
     fputs(has_counters ? HEADER COUNTER_HEADER "\n" : HEADER "\n", export->file);
     for (size_t i = 0; r == 0 && i < export->n_processes; i++) {
         const struct gmd_walk_process *process = &export->processes[i];
-        struct sheet sheet = {.export = export,
-                              .process = process,
-                              .process_cells = process_cells(process),
-                              .row_end = has_counters ? ",,,,,\n" : "\n"};
+        struct csv csv = {.export = export,
+                          .process = process,
+                          .process_cells = process_cells(process),
+                          .row_end = has_counters ? ",,,,,\n" : "\n"};
 
-        gmd_name_cache_init(&sheet.sites, process->n_sites);
-        gmd_name_cache_init(&sheet.works, process->n_works);
-        gmd_name_cache_init(&sheet.regions, process->n_regions);
-        r = gmd_export_visit(
-            export, process,
-            &(struct gmd_record_visitor){on_memory, on_work, on_span,
-                                         GMD_GIVEN(export->options, PER_LAUNCH) ? on_metric : NULL,
-                                         &sheet});
-        put_marks(&sheet);
+        gmd_name_cache_init(&csv.sites, process->n_sites);
+        gmd_name_cache_init(&csv.works, process->n_works);
+        gmd_name_cache_init(&csv.regions, process->n_regions);
+        r = gmd_export_visit(export, process,
+                             &(struct gmd_record_visitor){
+                                 on_memory, on_work, on_span,
+                                 GMD_GIVEN(export->options, PER_LAUNCH) ? on_metric : NULL, &csv});
+        put_marks(&csv);
         if (r == 0 && process->has_counters)
-            r = put_counter_totals(&sheet);
-        gmd_name_cache_deinit(&sheet.sites);
-        gmd_name_cache_deinit(&sheet.works);
-        gmd_name_cache_deinit(&sheet.regions);
-        free(sheet.process_cells);
+            r = put_counter_totals(&csv);
+        gmd_name_cache_deinit(&csv.sites);
+        gmd_name_cache_deinit(&csv.works);
+        gmd_name_cache_deinit(&csv.regions);
+        free(csv.process_cells);
     }
     return r;
 }

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "cli/export/calls.h"
-#include "cli/export/formats.h"
+#include "cli/export/export.h"
 
 /* The format has no escapes. A number after a blank would be read as a differential count. */
 static void put_frame(FILE *file, const char *text, bool is_last)

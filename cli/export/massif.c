@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "cli/export/calls.h"
-#include "cli/export/formats.h"
+#include "cli/export/export.h"
 #include "common/array.h"
 
 #define SNAPSHOTS 200U

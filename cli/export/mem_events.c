@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "cli/export/formats.h"
+#include "cli/export/export.h"
 #include "cli/export/names.h"
 #include "cli/export/process.h"
 #include "common/array.h"
@@ -14,7 +14,7 @@
 
 /* No process has addresses up here. */
 #define MADE_UP_BLOCKS UINT64_C(0xfe00000000000000)
-#define MADE_UP_POOLS UINT64_C(0xff00000000000000)
+#define MADE_UP_REMAINDERS UINT64_C(0xff00000000000000)
 
 struct block {
     uint64_t address;
@@ -24,7 +24,7 @@ struct block {
 };
 
 /* What a site holds that is not known block by block. It is written as one. */
-struct pool {
+struct remainder {
     uint64_t bytes, written_bytes;
     bool is_listed;
 };
@@ -37,8 +37,8 @@ struct log {
     struct gmd_name_cache names;
     struct gmd_map blocks;
     uint64_t n_made_up;
-    struct pool *pools; /* By site. */
-    uint32_t *changed;  /* Sites whose pools are yet to be written. */
+    struct remainder *remainders; /* By site. */
+    uint32_t *changed;            /* Sites whose remainders are yet to be written. */
     size_t n_changed;
 };
 
@@ -105,43 +105,45 @@ static void put_line(struct log *log, uint32_t id, uint64_t address, uint64_t by
             is_free ? "DeAllocate" : "Allocate  ", *name);
 }
 
-static void change_pool(struct log *log, uint32_t site, int64_t bytes)
+static void change_remainder(struct log *log, uint32_t site, int64_t bytes)
 {
-    struct pool *pool = &log->pools[site];
+    struct remainder *remainder = &log->remainders[site];
 
-    pool->bytes += (uint64_t)bytes;
-    if (!pool->is_listed)
+    remainder->bytes += (uint64_t)bytes;
+    if (!remainder->is_listed)
         log->changed[log->n_changed++] = site;
-    pool->is_listed = true;
+    remainder->is_listed = true;
 }
 
 /* All frees come first, so that the total never passes what was really held. */
-static void put_pools(struct log *log)
+static void put_remainders(struct log *log)
 {
     for (size_t i = 0; i < log->n_changed; i++) {
         uint32_t site = log->changed[i];
-        if (log->pools[site].written_bytes > 0)
-            put_line(log, site, MADE_UP_POOLS | site, log->pools[site].written_bytes, true);
+        if (log->remainders[site].written_bytes > 0)
+            put_line(log, site, MADE_UP_REMAINDERS | site, log->remainders[site].written_bytes,
+                     true);
     }
     for (size_t i = 0; i < log->n_changed; i++) {
         uint32_t site = log->changed[i];
-        struct pool *pool = &log->pools[site];
-        if (pool->bytes > 0)
-            put_line(log, site, MADE_UP_POOLS | site, pool->bytes, false);
-        *pool = (struct pool){.bytes = pool->bytes, .written_bytes = pool->bytes};
+        struct remainder *remainder = &log->remainders[site];
+        if (remainder->bytes > 0)
+            put_line(log, site, MADE_UP_REMAINDERS | site, remainder->bytes, false);
+        *remainder =
+            (struct remainder){.bytes = remainder->bytes, .written_bytes = remainder->bytes};
     }
     log->n_changed = 0;
 }
 
 /* After thinning or a gap, nobody knows which of the blocks are still there. */
-static void pool_blocks(struct log *log)
+static void merge_blocks(struct log *log)
 {
     size_t cursor = 0;
 
     for (struct block *block; (block = gmd_map_next(&log->blocks, &cursor));)
         for (uint32_t i = 0; i < block->count; i++) {
             put_line(log, block->site, block->address + i, block->bytes, true);
-            change_pool(log, block->site, (int64_t)block->bytes);
+            change_remainder(log, block->site, (int64_t)block->bytes);
         }
     gmd_map_deinit(&log->blocks);
 }
@@ -149,7 +151,7 @@ static void pool_blocks(struct log *log)
 static uint64_t block_key(uint64_t address, uint32_t site, uint64_t bytes)
 {
     uint64_t parts[] = {site, bytes};
-    return address ? address : gmd_hash(parts, sizeof(parts), 0) | MADE_UP_POOLS;
+    return address ? address : gmd_hash(parts, sizeof(parts), 0) | MADE_UP_REMAINDERS;
 }
 
 static void allocate(struct log *log, uint32_t site, uint64_t address, uint64_t bytes)
@@ -179,10 +181,10 @@ static void release(struct log *log, uint32_t site, uint64_t address, uint64_t b
             gmd_map_erase(&log->blocks, block);
         return;
     }
-    if (log->pools[site].bytes < bytes)
-        pool_blocks(log);
-    change_pool(log, site, (int64_t)(0 - bytes));
-    put_pools(log);
+    if (log->remainders[site].bytes < bytes)
+        merge_blocks(log);
+    change_remainder(log, site, (int64_t)(0 - bytes));
+    put_remainders(log);
 }
 
 static void on_memory(void *context, const struct gmd_memory_row *row)
@@ -199,10 +201,10 @@ static void on_memory(void *context, const struct gmd_memory_row *row)
 
     log->time_ns = record->time_ns;
     if (record->op == GMD_MEMORY_CHANGE) {
-        pool_blocks(log);
-        change_pool(log, record->site, record->bytes);
+        merge_blocks(log);
+        change_remainder(log, record->site, record->bytes);
         if (!record->continues)
-            put_pools(log);
+            put_remainders(log);
         return;
     }
     if (record->op == GMD_MEMORY_RELABEL)
@@ -220,7 +222,7 @@ int gmd_export_mem_events(struct gmd_export *export)
     struct log log = {.export = export,
                       .process = process,
                       .blocks = GMD_MAP_INIT(struct block),
-                      .pools = gmd_must(calloc(n_sites + 1, sizeof(*log.pools))),
+                      .remainders = gmd_must(calloc(n_sites + 1, sizeof(*log.remainders))),
                       .changed = gmd_must(calloc(n_sites + 1, sizeof(*log.changed)))};
 
     gmd_name_cache_init(&log.names, n_sites);
@@ -233,7 +235,7 @@ int gmd_export_mem_events(struct gmd_export *export)
 
     gmd_name_cache_deinit(&log.names);
     gmd_map_deinit(&log.blocks);
-    free(log.pools);
+    free(log.remainders);
     free(log.changed);
     return r;
 }

@@ -2,8 +2,8 @@
  * A file that appears whole or not at all: it is written under another name and then renamed, so
  * a failure or a signal leaves what was there before. One at a time.
  */
-#ifndef GMD_CLI_OUTPUT_H
-#define GMD_CLI_OUTPUT_H
+#ifndef GMD_CLI_EXPORT_OUTPUT_H
+#define GMD_CLI_EXPORT_OUTPUT_H
 
 #include "cli/base/options.h"
 

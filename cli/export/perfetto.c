@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/export/formats.h"
+#include "cli/export/export.h"
 #include "cli/export/names.h"
 #include "cli/export/process.h"
 #include "common/array.h"

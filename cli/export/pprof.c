@@ -9,7 +9,7 @@
 #include <zlib.h>
 
 #include "cli/export/calls.h"
-#include "cli/export/formats.h"
+#include "cli/export/export.h"
 #include "common/map.h"
 
 #define GZIP_WINDOW_BITS (15 + 16)

@@ -1,4 +1,4 @@
-#include "cli/export/records.h"
+#include "cli/export/export.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* Two columns, seconds and bytes, with a row for each change. */
-#include "cli/export/formats.h"
+#include "cli/export/export.h"
 #include "cli/export/names.h"
 #include "cli/export/process.h"
 

@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cli/run/environment.h"
+#include "cli/base/paths.h"
 #include "common/cupti_search.h"
 #include "counters/metrics/cupti_abi.h"
 

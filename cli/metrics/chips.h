@@ -1,6 +1,6 @@
 /* Finds the CUPTI that a job would use, and which chips this machine has. */
-#ifndef GMD_CLI_CHIPS_H
-#define GMD_CLI_CHIPS_H
+#ifndef GMD_CLI_METRICS_CHIPS_H
+#define GMD_CLI_METRICS_CHIPS_H
 
 #include "cli/base/message.h"
 

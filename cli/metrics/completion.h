@@ -1,6 +1,6 @@
 /* Completes the names of metrics and chips. It loads no CUPTI, and so offers none of its names. */
-#ifndef GMD_CLI_METRIC_COMPLETION_H
-#define GMD_CLI_METRIC_COMPLETION_H
+#ifndef GMD_CLI_METRICS_COMPLETION_H
+#define GMD_CLI_METRICS_COMPLETION_H
 
 #include "cli/base/options.h"
 

@@ -1,6 +1,6 @@
 /* Round numbers for an axis, each with its unit. */
-#ifndef GMD_CLI_AXIS_H
-#define GMD_CLI_AXIS_H
+#ifndef GMD_CLI_PLOT_AXIS_H
+#define GMD_CLI_PLOT_AXIS_H
 
 #include "cli/render/label.h"
 

@@ -1,6 +1,6 @@
 /* A timeline answer, made ready for any way of drawing it. Times are seconds after its start. */
-#ifndef GMD_CLI_CHART_H
-#define GMD_CLI_CHART_H
+#ifndef GMD_CLI_PLOT_CHART_H
+#define GMD_CLI_PLOT_CHART_H
 
 #include "cli/render/label.h"
 

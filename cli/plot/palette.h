@@ -1,6 +1,6 @@
 /* The colours of a plot, as 0xRRGGBB. */
-#ifndef GMD_CLI_PALETTE_H
-#define GMD_CLI_PALETTE_H
+#ifndef GMD_CLI_PLOT_PALETTE_H
+#define GMD_CLI_PLOT_PALETTE_H
 
 #include <stddef.h>
 #include <stdint.h>

@@ -1,10 +1,10 @@
-#include "cli/plot/picture.h"
+#include "cli/plot/plot.h"
 
 #include <math.h>
 #include <stdlib.h>
 
 #include "cli/plot/axis.h"
-#include "cli/plot/lettering.h"
+#include "cli/plot/text.h"
 #include "common/array.h"
 
 #define WIDTH 1000.0
@@ -25,7 +25,7 @@
 #define ALARM 0xb2182bU
 #define PAPER 0xffffffU
 
-#define SPOT(x, y) ((struct gmd_spot){(x), (y)})
+#define SPOT(x, y) ((struct gmd_point){(x), (y)})
 #define FONT(ink, ...) ((struct gmd_font){.colour = (ink), .size = 12, __VA_ARGS__})
 
 struct picture {
@@ -49,29 +49,29 @@ static double y_of(const struct picture *picture, double bytes)
     return BOTTOM - (BOTTOM - TOP) * fmin(bytes / top_bytes, 1);
 }
 
-static void line(const struct picture *picture, struct gmd_spot from, struct gmd_spot to,
+static void line(const struct picture *picture, struct gmd_point from, struct gmd_point to,
                  struct gmd_pen pen)
 {
-    picture->canvas->shape(picture->canvas, (struct gmd_spot[]){from, to}, 2, pen);
+    picture->canvas->shape(picture->canvas, (struct gmd_point[]){from, to}, 2, pen);
 }
 
-static void box(const struct picture *picture, struct gmd_spot a, struct gmd_spot b,
+static void box(const struct picture *picture, struct gmd_point a, struct gmd_point b,
                 struct gmd_pen pen)
 {
-    picture->canvas->shape(picture->canvas, (struct gmd_spot[]){a, {b.x, a.y}, b, {a.x, b.y}}, 4,
+    picture->canvas->shape(picture->canvas, (struct gmd_point[]){a, {b.x, a.y}, b, {a.x, b.y}}, 4,
                            pen);
 }
 
-static void say(const struct picture *picture, struct gmd_spot at, struct gmd_font font,
+static void say(const struct picture *picture, struct gmd_point at, struct gmd_font font,
                 const char *text)
 {
-    gmd_lettering_draw(picture->canvas, at, font, text, WIDTH - 2 * MARGIN);
+    gmd_canvas_text_draw(picture->canvas, at, font, text, WIDTH - 2 * MARGIN);
 }
 
 /* The middle of a text that should be near x, and inside the plot. */
 static double middle_for(struct gmd_font font, const char *text, double x)
 {
-    double half = gmd_lettering_width(font, text) / 2;
+    double half = gmd_canvas_text_width(font, text) / 2;
     return fmin(fmax(x, LEFT + half), RIGHT - half);
 }
 
@@ -106,23 +106,23 @@ static void draw_bands(const struct picture *picture)
 
     for (size_t band = chart->n_groups; band-- > 0;) {
         const struct gmd_chart_group *group = &chart->groups[chart->bands[band]];
-        struct gmd_spot spots[2 * N_COLUMNS + 2];
-        size_t n_spots = 0;
+        struct gmd_point points[2 * N_COLUMNS + 2];
+        size_t n_points = 0;
         double last_y = BOTTOM;
 
-        spots[n_spots++] = SPOT(RIGHT, BOTTOM);
+        points[n_points++] = SPOT(RIGHT, BOTTOM);
         for (size_t column = 0; column < N_COLUMNS; column++) {
             double x = LEFT + (double)column * COLUMN_WIDTH;
             /* On whole device pixels: a blend at an edge would pass for another group. */
             double y = floor(y_of(picture, tops[column * chart->n_groups + band]));
             if (column > 0 && y == last_y)
                 continue;
-            spots[n_spots++] = SPOT(x, last_y);
-            spots[n_spots++] = SPOT(x, y);
+            points[n_points++] = SPOT(x, last_y);
+            points[n_points++] = SPOT(x, y);
             last_y = y;
         }
-        spots[n_spots++] = SPOT(RIGHT, last_y);
-        picture->canvas->shape(picture->canvas, spots, n_spots,
+        points[n_points++] = SPOT(RIGHT, last_y);
+        picture->canvas->shape(picture->canvas, points, n_points,
                                (struct gmd_pen){.colour = group->colour, .tip = group->name});
     }
     free(tops);
@@ -165,7 +165,7 @@ static void draw_gaps(const struct picture *picture)
     }
 }
 
-static void draw_cross(const struct picture *picture, struct gmd_spot at, const char *tip)
+static void draw_cross(const struct picture *picture, struct gmd_point at, const char *tip)
 {
     struct gmd_pen pen = {.colour = ALARM, .width = 2, .tip = tip};
 
@@ -184,7 +184,7 @@ static void draw_ooms(const struct picture *picture)
         const char *text = chart->ooms[i].text.text;
         double x = round(x_of(picture, chart->ooms[i].seconds));
         double middle = middle_for(font, text, x);
-        double half = gmd_lettering_width(font, text) / 2;
+        double half = gmd_canvas_text_width(font, text) / 2;
 
         line(picture, SPOT(x, TOP - 6), SPOT(x, BOTTOM),
              (struct gmd_pen){.colour = ALARM, .width = 1.5, .is_dashed = true, .tip = text});
@@ -217,12 +217,12 @@ static void draw_peak(const struct picture *picture)
     double x = LEFT + ((double)column + 0.5) * COLUMN_WIDTH;
     double y = floor(y_of(picture, chart->peak_bytes)) - 2;
     double middle = middle_for(font, chart->peak.text, x);
-    double half = gmd_lettering_width(font, chart->peak.text) / 2;
+    double half = gmd_canvas_text_width(font, chart->peak.text) / 2;
 
     box(picture, SPOT(middle - half, y - 26), SPOT(middle + half, y - 10),
         (struct gmd_pen){.colour = PAPER, .opacity = 0.85});
     picture->canvas->shape(picture->canvas,
-                           (struct gmd_spot[]){{x, y}, {x - 5, y - 8}, {x + 5, y - 8}}, 3,
+                           (struct gmd_point[]){{x, y}, {x - 5, y - 8}, {x + 5, y - 8}}, 3,
                            (struct gmd_pen){.colour = INK});
     say(picture, SPOT(middle, y - 14), font, chart->peak.text);
 }
@@ -243,13 +243,13 @@ static void draw_legend(const struct picture *picture)
             (struct gmd_pen){.colour = group->colour});
         say(picture, SPOT(x + NAME_INDENT - 10, y), FONT(INK, .anchor = GMD_ANCHOR_END),
             group->maximum.text);
-        gmd_lettering_draw(picture->canvas, SPOT(x + NAME_INDENT, y), FONT(INK), group->name,
-                           picture->legend_column_width - NAME_INDENT - 12);
+        gmd_canvas_text_draw(picture->canvas, SPOT(x + NAME_INDENT, y), FONT(INK), group->name,
+                             picture->legend_column_width - NAME_INDENT - 12);
     }
     for (size_t i = 0; i < chart->notes.n_items; i++) {
         double y = LEGEND_TOP + LINE_HEIGHT * (double)(picture->n_legend_rows + i + 1) + 6;
-        gmd_lettering_draw(picture->canvas, SPOT(LEFT, y), FONT(FAINT_INK), chart->notes.items[i],
-                           WIDTH - MARGIN - LEFT);
+        gmd_canvas_text_draw(picture->canvas, SPOT(LEFT, y), FONT(FAINT_INK), chart->notes.items[i],
+                             WIDTH - MARGIN - LEFT);
     }
 }
 
@@ -260,7 +260,7 @@ static void lay_out_legend(struct picture *picture)
     double widest = 0;
 
     for (size_t i = 0; i < chart->n_groups; i++)
-        widest = fmax(widest, gmd_lettering_width(FONT(INK), chart->groups[i].name));
+        widest = fmax(widest, gmd_canvas_text_width(FONT(INK), chart->groups[i].name));
     double n_columns = fmin(fmax(floor((RIGHT - LEFT) / (widest + NAME_INDENT + 12)), 1), 3);
     picture->legend_column_width = (RIGHT - LEFT) / n_columns;
     picture->n_legend_rows = (size_t)fmax(ceil((double)chart->n_groups / n_columns), 1);
@@ -274,12 +274,13 @@ int gmd_picture_write(const struct gmd_chart *chart, gmd_canvas_new_fn *new_canv
     struct picture picture = {.chart = chart, .bytes = gmd_axis_of_bytes(top_bytes, 9)};
     lay_out_legend(&picture);
     double n_lines = (double)(picture.n_legend_rows + chart->notes.n_items);
-    struct gmd_sheet sheet = {.file = file,
-                              .width = (int)WIDTH,
-                              .height = (int)(LEGEND_TOP + LINE_HEIGHT * n_lines + MARGIN),
-                              .title = chart->title};
+    struct gmd_canvas_options options = {.file = file,
+                                         .width = (int)WIDTH,
+                                         .height =
+                                             (int)(LEGEND_TOP + LINE_HEIGHT * n_lines + MARGIN),
+                                         .title = chart->title};
 
-    int r = new_canvas(&picture.canvas, &sheet, error);
+    int r = new_canvas(&picture.canvas, &options, error);
     if (r < 0)
         return r;
     say(&picture, SPOT(MARGIN, 32), (struct gmd_font){.colour = INK, .size = 16, .is_bold = true},

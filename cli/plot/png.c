@@ -83,15 +83,15 @@ static void set_colour(struct png *png, uint32_t colour, double opacity)
                           (colour & 0xff) / 255.0, opacity);
 }
 
-static void draw_shape(struct gmd_canvas *canvas, const struct gmd_spot *spots, size_t n_spots,
+static void draw_shape(struct gmd_canvas *canvas, const struct gmd_point *points, size_t n_points,
                        struct gmd_pen pen)
 {
     static const double dashes[] = {5, 4};
     struct png *png = (struct png *)canvas;
 
     cairo.new_path(png->context);
-    for (size_t i = 0; i < n_spots; i++)
-        cairo.line_to(png->context, spots[i].x, spots[i].y);
+    for (size_t i = 0; i < n_points; i++)
+        cairo.line_to(png->context, points[i].x, points[i].y);
     set_colour(png, pen.colour, pen.opacity > 0 ? pen.opacity : 1);
     cairo.set_line_width(png->context, pen.width);
     cairo.set_dash(png->context, dashes, pen.is_dashed ? 2 : 0, 0);
@@ -125,7 +125,7 @@ static char *without_noncharacters(const char *text)
 }
 
 /* As outlines, since a desktop's settings could give text coloured fringes. */
-static void draw_text(struct gmd_canvas *canvas, struct gmd_spot baseline, struct gmd_font font,
+static void draw_text(struct gmd_canvas *canvas, struct gmd_point baseline, struct gmd_font font,
                       const char *text)
 {
     struct png *png = (struct png *)canvas;
@@ -174,7 +174,8 @@ static int finish(struct gmd_canvas *canvas, struct gmd_error *error)
     return 0;
 }
 
-int gmd_png_new(struct gmd_canvas **out, const struct gmd_sheet *sheet, struct gmd_error *error)
+int gmd_png_new(struct gmd_canvas **out, const struct gmd_canvas_options *options,
+                struct gmd_error *error)
 {
     if (!open_cairo())
         return GMD_FAIL(error, -ENOSYS,
@@ -182,9 +183,9 @@ int gmd_png_new(struct gmd_canvas **out, const struct gmd_sheet *sheet, struct g
                         "it, or write an .svg, which needs nothing");
 
     struct png *png = gmd_must(malloc(sizeof(*png)));
-    *png = (struct png){.canvas = {draw_shape, draw_text, finish}, .file = sheet->file};
+    *png = (struct png){.canvas = {draw_shape, draw_text, finish}, .file = options->file};
     png->surface =
-        cairo.image_surface_create(FORMAT_RGB24, sheet->width * SCALE, sheet->height * SCALE);
+        cairo.image_surface_create(FORMAT_RGB24, options->width * SCALE, options->height * SCALE);
     png->context = cairo.create(png->surface);
     cairo.scale(png->context, SCALE, SCALE);
     set_colour(png, 0xffffff, 1);

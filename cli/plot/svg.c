@@ -31,14 +31,14 @@ static void put_title(FILE *file, const char *text)
     fputs("</title>", file);
 }
 
-static void draw_shape(struct gmd_canvas *canvas, const struct gmd_spot *spots, size_t n_spots,
+static void draw_shape(struct gmd_canvas *canvas, const struct gmd_point *points, size_t n_points,
                        struct gmd_pen pen)
 {
     FILE *file = ((struct svg *)canvas)->file;
 
     fputs("<path d=\"", file);
-    for (size_t i = 0; i < n_spots; i++)
-        fprintf(file, "%s%.5g %.5g", i == 0 ? "M" : " ", spots[i].x, spots[i].y);
+    for (size_t i = 0; i < n_points; i++)
+        fprintf(file, "%s%.5g %.5g", i == 0 ? "M" : " ", points[i].x, points[i].y);
     if (pen.width > 0)
         fprintf(file, "\" fill=\"none\" stroke=\"#%06x\" stroke-width=\"%g\"%s", pen.colour,
                 pen.width, pen.is_dashed ? " stroke-dasharray=\"5 4\"" : "");
@@ -52,7 +52,7 @@ static void draw_shape(struct gmd_canvas *canvas, const struct gmd_spot *spots, 
     fputs("</path>\n", file);
 }
 
-static void draw_text(struct gmd_canvas *canvas, struct gmd_spot baseline, struct gmd_font font,
+static void draw_text(struct gmd_canvas *canvas, struct gmd_point baseline, struct gmd_font font,
                       const char *text)
 {
     static const char *const anchors[] = {"start", "middle", "end"};
@@ -74,18 +74,19 @@ static int finish(struct gmd_canvas *canvas, struct gmd_error *error)
     return 0;
 }
 
-int gmd_svg_new(struct gmd_canvas **out, const struct gmd_sheet *sheet, struct gmd_error *error)
+int gmd_svg_new(struct gmd_canvas **out, const struct gmd_canvas_options *options,
+                struct gmd_error *error)
 {
     (void)error;
     struct svg *svg = gmd_must(malloc(sizeof(*svg)));
-    *svg = (struct svg){.canvas = {draw_shape, draw_text, finish}, .file = sheet->file};
+    *svg = (struct svg){.canvas = {draw_shape, draw_text, finish}, .file = options->file};
 
     fprintf(svg->file,
             "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
             "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" "
             "viewBox=\"0 0 %d %d\" role=\"img\" font-family=\"sans-serif\">\n",
-            sheet->width, sheet->height, sheet->width, sheet->height);
-    put_title(svg->file, sheet->title);
+            options->width, options->height, options->width, options->height);
+    put_title(svg->file, options->title);
     fputs("\n<rect width=\"100%\" height=\"100%\" fill=\"#ffffff\"/>\n", svg->file);
     *out = &svg->canvas;
     return 0;

@@ -1,6 +1,6 @@
 /* Draws "breakdown_bytes". */
-#ifndef GMD_CLI_BREAKDOWN_H
-#define GMD_CLI_BREAKDOWN_H
+#ifndef GMD_CLI_RENDER_BREAKDOWN_H
+#define GMD_CLI_RENDER_BREAKDOWN_H
 
 #include "cli/render/label.h"
 #include "cli/render/table.h"

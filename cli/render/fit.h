@@ -1,6 +1,6 @@
 /* Measures printable UTF-8 in terminal columns, and shortens it in place to fit a width. */
-#ifndef GMD_CLI_FIT_H
-#define GMD_CLI_FIT_H
+#ifndef GMD_CLI_RENDER_FIT_H
+#define GMD_CLI_RENDER_FIT_H
 
 #include <stddef.h>
 

@@ -1,6 +1,6 @@
 /* Draws call stacks, and the GROUPs that own them. */
-#ifndef GMD_CLI_GROUPS_H
-#define GMD_CLI_GROUPS_H
+#ifndef GMD_CLI_RENDER_GROUPS_H
+#define GMD_CLI_RENDER_GROUPS_H
 
 #include "cli/render/label.h"
 

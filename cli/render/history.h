@@ -2,7 +2,7 @@
 #ifndef GMD_CLI_RENDER_HISTORY_H
 #define GMD_CLI_RENDER_HISTORY_H
 
-#include "cli/render/present.h"
+#include "cli/render/render.h"
 
 gmd_draw_fn gmd_draw_history;
 gmd_draw_fn gmd_draw_history_status;

@@ -1,6 +1,6 @@
 /* Draws lists of KERNEL and COPY. */
-#ifndef GMD_CLI_KERNELS_H
-#define GMD_CLI_KERNELS_H
+#ifndef GMD_CLI_RENDER_KERNELS_H
+#define GMD_CLI_RENDER_KERNELS_H
 
 #include "cli/render/label.h"
 

@@ -1,6 +1,6 @@
 /* Figures as short text. GMD_UNKNOWN and NAN become "-". */
-#ifndef GMD_CLI_LABEL_H
-#define GMD_CLI_LABEL_H
+#ifndef GMD_CLI_RENDER_LABEL_H
+#define GMD_CLI_RENDER_LABEL_H
 
 #include "cli/base/answer.h"
 #include "cli/render/screen.h"

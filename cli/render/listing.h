@@ -1,6 +1,6 @@
 /* The table of processes, as `ps` and `top` draw it. */
-#ifndef GMD_CLI_LISTING_H
-#define GMD_CLI_LISTING_H
+#ifndef GMD_CLI_RENDER_LISTING_H
+#define GMD_CLI_RENDER_LISTING_H
 
 #include "cli/render/label.h"
 

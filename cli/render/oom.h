@@ -1,6 +1,6 @@
 /* Draws an OOM. */
-#ifndef GMD_CLI_OOM_H
-#define GMD_CLI_OOM_H
+#ifndef GMD_CLI_RENDER_OOM_H
+#define GMD_CLI_RENDER_OOM_H
 
 #include "cli/render/label.h"
 

@@ -1,6 +1,6 @@
 /* What several tables say about a PROCESS. */
-#ifndef GMD_CLI_PROCESS_H
-#define GMD_CLI_PROCESS_H
+#ifndef GMD_CLI_RENDER_PROCESS_H
+#define GMD_CLI_RENDER_PROCESS_H
 
 #include "cli/render/label.h"
 #include "cli/render/table.h"

@@ -1,6 +1,6 @@
 /* Draws the answers of stacks and kernels that are grouped by region or label. */
-#ifndef GMD_CLI_REGIONS_H
-#define GMD_CLI_REGIONS_H
+#ifndef GMD_CLI_RENDER_REGIONS_H
+#define GMD_CLI_RENDER_REGIONS_H
 
 #include "cli/render/label.h"
 

@@ -1,6 +1,6 @@
 /* Where text for people goes. All that passes through here has its control characters spelled. */
-#ifndef GMD_CLI_SCREEN_H
-#define GMD_CLI_SCREEN_H
+#ifndef GMD_CLI_RENDER_SCREEN_H
+#define GMD_CLI_RENDER_SCREEN_H
 
 #include "cli/base/options.h"
 

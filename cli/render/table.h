@@ -1,6 +1,6 @@
 /* A table that fits the screen: long text is shortened first, then optional columns go. */
-#ifndef GMD_CLI_TABLE_H
-#define GMD_CLI_TABLE_H
+#ifndef GMD_CLI_RENDER_TABLE_H
+#define GMD_CLI_RENDER_TABLE_H
 
 #include "cli/render/fit.h"
 #include "cli/render/screen.h"

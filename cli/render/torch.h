@@ -1,6 +1,6 @@
 /* The view inside PyTorch's cache, wherever a report shows it. */
-#ifndef GMD_CLI_TORCH_H
-#define GMD_CLI_TORCH_H
+#ifndef GMD_CLI_RENDER_TORCH_H
+#define GMD_CLI_RENDER_TORCH_H
 
 #include "cli/render/label.h"
 

@@ -1,6 +1,6 @@
 /* Readies answers for the page, and keeps them small. */
-#ifndef GMD_REPORT_COMPACT_H
-#define GMD_REPORT_COMPACT_H
+#ifndef GMD_CLI_REPORT_COMPACT_H
+#define GMD_CLI_REPORT_COMPACT_H
 
 #include "cli/base/answer.h"
 

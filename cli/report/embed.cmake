@@ -55,6 +55,6 @@ math(EXPR end_offset "${start_length} + ${data_length}")
 string(SUBSTRING "${page}" 0 ${start_length} start)
 string(SUBSTRING "${page}" ${end_offset} -1 end)
 
-file(WRITE "${OUTPUT}" "#include \"cli/report/html.h\"\n")
+file(WRITE "${OUTPUT}" "#include \"cli/report/report.h\"\n")
 append_array(gmd_page_start "${start}")
 append_array(gmd_page_end "${end}")

@@ -1,4 +1,4 @@
-#include "cli/report/gather.h"
+#include "cli/report/report.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -22,7 +22,7 @@ struct budget {
 static const struct budget points_budget = {16000, 400, 4000};
 static const struct budget rows_budget = {4000, 100, 1000};
 
-struct gathering {
+struct collector {
     struct gmd_answer_source *source;
     const struct gmd_options *options;
     const struct gmd_suppressions *suppressions;
@@ -33,31 +33,31 @@ struct gathering {
     struct gmd_error *error;
 };
 
-static size_t share_of(const struct gathering *gathering, const struct budget *budget)
+static size_t share_of(const struct collector *collector, const struct budget *budget)
 {
-    size_t share = budget->total / GMD_MAX(gathering->n_detailed, 1);
+    size_t share = budget->total / GMD_MAX(collector->n_detailed, 1);
     return GMD_MIN(GMD_MAX(share, budget->least), budget->most);
 }
 
-static Gmd__Query query_for(struct gathering *gathering, Gmd__Topic topic)
+static Gmd__Query query_for(struct collector *collector, Gmd__Topic topic)
 {
-    Gmd__Query query = gmd_query_from_options(topic, gathering->options);
-    query.selector = &gathering->selector;
+    Gmd__Query query = gmd_query_from_options(topic, collector->options);
+    query.selector = &collector->selector;
     query.all = true;
     query.skip_sync = true; /* Once for each process is enough; see gather_detail. */
-    query.max_points = (uint32_t)share_of(gathering, &points_budget);
+    query.max_points = (uint32_t)share_of(collector, &points_budget);
     return query;
 }
 
-static json_object *ask(struct gathering *gathering, const Gmd__Query *query)
+static json_object *ask(struct collector *collector, const Gmd__Query *query)
 {
     struct gmd_error error = {""};
     json_object *answer = NULL;
 
-    int r = gathering->failure ? 0 : gmd_ask(gathering->source, query, &answer, &error);
+    int r = collector->failure ? 0 : gmd_ask(collector->source, query, &answer, &error);
     if (r == -ECONNRESET || r == -ETIMEDOUT || r == -EPROTO || r == -ENOMEM) {
-        gathering->failure = r;
-        *gathering->error = error;
+        collector->failure = r;
+        *collector->error = error;
     }
     if (!answer) {
         answer = gmd_object_new();
@@ -66,10 +66,10 @@ static json_object *ask(struct gathering *gathering, const Gmd__Query *query)
     return answer;
 }
 
-static json_object *ask_about(struct gathering *gathering, Gmd__Topic topic)
+static json_object *ask_about(struct collector *collector, Gmd__Topic topic)
 {
-    Gmd__Query query = query_for(gathering, topic);
-    return ask(gathering, &query);
+    Gmd__Query query = query_for(collector, topic);
+    return ask(collector, &query);
 }
 
 /* Moves the list's tail into "rest", as sums, so that the whole still adds up. */
@@ -93,28 +93,28 @@ static json_object *limit(json_object *answer, const char *list_name, size_t n_k
     return answer;
 }
 
-static json_object *ask_stacks(struct gathering *gathering, Gmd__Moment at, Gmd__Grouping by,
+static json_object *ask_stacks(struct collector *collector, Gmd__Moment at, Gmd__Grouping by,
                                bool all_frames)
 {
-    Gmd__Query query = query_for(gathering, GMD__TOPIC__TOPIC_STACKS);
+    Gmd__Query query = query_for(collector, GMD__TOPIC__TOPIC_STACKS);
     query.at = at;
     query.by = by;
     query.all_frames = all_frames;
-    return limit(ask(gathering, &query), "groups", share_of(gathering, &rows_budget));
+    return limit(ask(collector, &query), "groups", share_of(collector, &rows_budget));
 }
 
-static json_object *gather_moment(struct gathering *gathering, Gmd__Moment at)
+static json_object *gather_stacks_at(struct collector *collector, Gmd__Moment at)
 {
-    json_object *moment = gmd_object_new();
-    gmd_set(moment, "own", ask_stacks(gathering, at, GMD__GROUPING__GROUPING_STACK, false));
-    gmd_set(moment, "all", ask_stacks(gathering, at, GMD__GROUPING__GROUPING_STACK, true));
-    gmd_set(moment, "places",
-            ask_stacks(gathering, at, GMD__GROUPING__GROUPING_REGION_LABEL, false));
-    return moment;
+    json_object *stacks = gmd_object_new();
+    gmd_set(stacks, "own", ask_stacks(collector, at, GMD__GROUPING__GROUPING_STACK, false));
+    gmd_set(stacks, "all", ask_stacks(collector, at, GMD__GROUPING__GROUPING_STACK, true));
+    gmd_set(stacks, "places",
+            ask_stacks(collector, at, GMD__GROUPING__GROUPING_REGION_LABEL, false));
+    return stacks;
 }
 
 /* One for each grouping that tells any memory apart, most telling first; else the last. */
-static json_object *gather_timelines(struct gathering *gathering)
+static json_object *gather_timelines(struct collector *collector)
 {
     static const Gmd__Grouping groupings[] = {
         GMD__GROUPING__GROUPING_REGION,  GMD__GROUPING__GROUPING_LABEL,
@@ -123,9 +123,9 @@ static json_object *gather_timelines(struct gathering *gathering)
     json_object *timelines = gmd_list_new();
 
     for (size_t i = 0; i < GMD_COUNT(groupings); i++) {
-        Gmd__Query query = query_for(gathering, GMD__TOPIC__TOPIC_TIMELINE);
+        Gmd__Query query = query_for(collector, GMD__TOPIC__TOPIC_TIMELINE);
         query.by = groupings[i];
-        json_object *answer = ask(gathering, &query);
+        json_object *answer = ask(collector, &query);
         json_object_object_del(answer, "gpus");
         if (gmd_length(gmd_field(answer, "groups")) > 1 ||
             (i == GMD_COUNT(groupings) - 1 && gmd_length(timelines) == 0))
@@ -136,23 +136,23 @@ static json_object *gather_timelines(struct gathering *gathering)
     return timelines;
 }
 
-static json_object *gather_leaks(struct gathering *gathering)
+static json_object *gather_leaks(struct collector *collector)
 {
-    json_object *answer = ask_about(gathering, GMD__TOPIC__TOPIC_LEAKS);
+    json_object *answer = ask_about(collector, GMD__TOPIC__TOPIC_LEAKS);
     if (gmd_field(answer, "refusal"))
         return answer;
 
-    gmd_suppressions_apply(gathering->suppressions, answer);
+    gmd_suppressions_apply(collector->suppressions, answer);
     gmd_set_int(answer, "n_suppressed", (int64_t)gmd_length(gmd_field(answer, "suppressed")));
     json_object_object_del(answer, "suppressed");
     return limit(answer, "groups", rows_budget.least);
 }
 
 /* The kernels that were measured get a list of their own, as they may be the last by time. */
-static json_object *gather_kernels(struct gathering *gathering)
+static json_object *gather_kernels(struct collector *collector)
 {
-    size_t n_rows = share_of(gathering, &rows_budget);
-    json_object *answer = ask_about(gathering, GMD__TOPIC__TOPIC_KERNELS);
+    size_t n_rows = share_of(collector, &rows_budget);
+    json_object *answer = ask_about(collector, GMD__TOPIC__TOPIC_KERNELS);
     json_object *counters = gmd_field(answer, "counters");
     json_object *launches = gmd_field(answer, "launches");
 
@@ -175,16 +175,16 @@ static void set_sentence(json_object *object, const char *name, char *text)
     free(text);
 }
 
-static json_object *gather_torch(struct gathering *gathering)
+static json_object *gather_torch(struct collector *collector)
 {
     json_object *torch = gmd_object_new();
     json_object *timelines = gmd_list_new();
-    Gmd__Query query = query_for(gathering, GMD__TOPIC__TOPIC_TIMELINE);
+    Gmd__Query query = query_for(collector, GMD__TOPIC__TOPIC_TIMELINE);
 
     query.by = GMD__GROUPING__GROUPING_STACK;
     for (int i = 0; i < 2; i++) {
         query.space = i == 0 ? GMD__SPACE__SPACE_TORCH : GMD__SPACE__SPACE_TENSOR;
-        json_object *answer = ask(gathering, &query);
+        json_object *answer = ask(collector, &query);
         json_object_object_del(answer, "gpus");
         if (i == 0 || gmd_length(gmd_field(answer, "groups")) > 0)
             gmd_append(timelines, answer);
@@ -193,34 +193,34 @@ static json_object *gather_torch(struct gathering *gathering)
     }
     gmd_set(torch, "timelines", timelines);
     query.topic = GMD__TOPIC__TOPIC_STACKS;
-    gmd_set(torch, "tensors", limit(ask(gathering, &query), "groups", rows_budget.least));
+    gmd_set(torch, "tensors", limit(ask(collector, &query), "groups", rows_budget.least));
     return torch;
 }
 
-static json_object *gather_detail(struct gathering *gathering, json_object *process)
+static json_object *gather_detail(struct collector *collector, json_object *process)
 {
     json_object *detail = gmd_object_new();
-    gathering->selector.key = (uint32_t)gmd_field_int(process, "key");
+    collector->selector.key = (uint32_t)gmd_field_int(process, "key");
 
     /* Asked first: it waits for a running job's latest records. */
-    json_object *show = ask_about(gathering, GMD__TOPIC__TOPIC_SHOW);
+    json_object *show = ask_about(collector, GMD__TOPIC__TOPIC_SHOW);
     bool has_ended = gmd_field_is(show, "state", "exited");
     gmd_set(detail, "show", show);
     set_sentence(detail, "torch_remark", gmd_torch_remark(show));
     if (gmd_field_is(gmd_field(show, "torch"), "state", "on"))
-        gmd_set(detail, "torch", gather_torch(gathering));
-    gmd_set(detail, "timelines", gather_timelines(gathering));
-    gmd_set(detail, "peak", gather_moment(gathering, GMD__MOMENT__MOMENT_PEAK));
-    gmd_set(
-        detail, "last",
-        gather_moment(gathering, has_ended ? GMD__MOMENT__MOMENT_EXIT : GMD__MOMENT__MOMENT_NOW));
+        gmd_set(detail, "torch", gather_torch(collector));
+    gmd_set(detail, "timelines", gather_timelines(collector));
+    gmd_set(detail, "peak", gather_stacks_at(collector, GMD__MOMENT__MOMENT_PEAK));
+    gmd_set(detail, "last",
+            gather_stacks_at(collector,
+                             has_ended ? GMD__MOMENT__MOMENT_EXIT : GMD__MOMENT__MOMENT_NOW));
     gmd_set(detail, "regions",
-            ask_stacks(gathering, GMD__MOMENT__MOMENT_PEAK, GMD__GROUPING__GROUPING_REGION, false));
+            ask_stacks(collector, GMD__MOMENT__MOMENT_PEAK, GMD__GROUPING__GROUPING_REGION, false));
     gmd_set(detail, "labels",
-            ask_stacks(gathering, GMD__MOMENT__MOMENT_PEAK, GMD__GROUPING__GROUPING_LABEL, false));
-    gmd_set(detail, "leaks", gather_leaks(gathering));
-    gmd_set(detail, "kernels", gather_kernels(gathering));
-    gathering->selector.key = 0;
+            ask_stacks(collector, GMD__MOMENT__MOMENT_PEAK, GMD__GROUPING__GROUPING_LABEL, false));
+    gmd_set(detail, "leaks", gather_leaks(collector));
+    gmd_set(detail, "kernels", gather_kernels(collector));
+    collector->selector.key = 0;
     return detail;
 }
 
@@ -267,30 +267,30 @@ static void rank(json_object *processes, json_object *ooms)
         json_object_array_sort(ooms, fatal_then_oldest_first);
 }
 
-static json_object *gather_sum(struct gathering *gathering)
+static json_object *gather_sum(struct collector *collector)
 {
-    Gmd__Query query = query_for(gathering, GMD__TOPIC__TOPIC_TIMELINE);
+    Gmd__Query query = query_for(collector, GMD__TOPIC__TOPIC_TIMELINE);
     query.by = GMD__GROUPING__GROUPING_PROCESS;
     query.max_points = (uint32_t)points_budget.most;
 
-    json_object *answer = ask(gathering, &query);
+    json_object *answer = ask(collector, &query);
     json_object_object_del(answer, "gpus");
     json_object_object_del(answer, "processes");
     return answer;
 }
 
-static void add(struct gathering *gathering, json_object *report, const char *name,
+static void add(struct collector *collector, json_object *report, const char *name,
                 json_object *value)
 {
-    gmd_compact(&gathering->compactor, value);
+    gmd_compact(&collector->compactor, value);
     gmd_set(report, name, value);
 }
 
-static void gather_all(struct gathering *gathering, json_object *report, json_object *listing)
+static void gather_all(struct collector *collector, json_object *report, json_object *listing)
 {
     json_object *processes = gmd_field(listing, "processes");
-    json_object *ooms = ask_about(gathering, GMD__TOPIC__TOPIC_OOMS);
-    size_t most = GMD_MIN(gmd_options_top(gathering->options, DEFAULT_DETAILED), MAX_LISTED);
+    json_object *ooms = ask_about(collector, GMD__TOPIC__TOPIC_OOMS);
+    size_t most = GMD_MIN(gmd_options_top(collector->options, DEFAULT_DETAILED), MAX_LISTED);
     size_t n_traced = 0;
 
     rank(processes, gmd_field(ooms, "ooms"));
@@ -298,31 +298,31 @@ static void gather_all(struct gathering *gathering, json_object *report, json_ob
         set_sentence(oom, "torch_verdict", gmd_torch_verdict(oom));
     GMD_EACH (process, processes)
         n_traced += gmd_field_true(process, "traced");
-    gathering->n_detailed = GMD_MIN(n_traced, most);
+    collector->n_detailed = GMD_MIN(n_traced, most);
 
     json_object *details = gmd_object_new();
-    for (size_t i = 0; i < gathering->n_detailed; i++) {
+    for (size_t i = 0; i < collector->n_detailed; i++) {
         json_object *process = gmd_item(processes, i);
-        add(gathering, details, gmd_label_id(gmd_field_int(process, "key")).text,
-            gather_detail(gathering, process));
+        add(collector, details, gmd_label_id(gmd_field_int(process, "key")).text,
+            gather_detail(collector, process));
     }
     gmd_set(report, "details", details);
-    add(gathering, report, "sum", n_traced > 1 ? gather_sum(gathering) : NULL);
-    add(gathering, report, "ooms", limit(ooms, "ooms", MAX_OOMS));
-    add(gathering, report, "devices", ask_about(gathering, GMD__TOPIC__TOPIC_DEVICES));
-    add(gathering, report, "listing", json_object_get(limit(listing, "processes", MAX_LISTED)));
+    add(collector, report, "sum", n_traced > 1 ? gather_sum(collector) : NULL);
+    add(collector, report, "ooms", limit(ooms, "ooms", MAX_OOMS));
+    add(collector, report, "devices", ask_about(collector, GMD__TOPIC__TOPIC_DEVICES));
+    add(collector, report, "listing", json_object_get(limit(listing, "processes", MAX_LISTED)));
 }
 
 int gmd_report_gather(json_object **out, struct gmd_answer_source *source,
                       const struct gmd_options *options,
                       const struct gmd_suppressions *suppressions, struct gmd_error *error)
 {
-    struct gathering gathering = {.source = source,
+    struct collector collector = {.source = source,
                                   .options = options,
                                   .suppressions = suppressions,
                                   .selector = options->selector,
                                   .error = error};
-    Gmd__Query query = query_for(&gathering, GMD__TOPIC__TOPIC_PS);
+    Gmd__Query query = query_for(&collector, GMD__TOPIC__TOPIC_PS);
     json_object *listing = NULL;
 
     int r = gmd_ask(source, &query, &listing, error);
@@ -337,14 +337,14 @@ int gmd_report_gather(json_object **out, struct gmd_answer_source *source,
     gmd_set_text(report, "version", GMD_VERSION);
     gmd_set_int(report, "time", (int64_t)(gmd_clock_ns(CLOCK_REALTIME) / GMD_SECOND));
     gmd_set_bool(report, "is_live", options->files.n_items == 0);
-    gmd_compactor_init(&gathering.compactor, report);
-    gather_all(&gathering, report, listing);
-    gmd_compactor_deinit(&gathering.compactor);
+    gmd_compactor_init(&collector.compactor, report);
+    gather_all(&collector, report, listing);
+    gmd_compactor_deinit(&collector.compactor);
     json_object_put(listing);
 
-    if (gathering.failure)
+    if (collector.failure)
         json_object_put(report);
     else
         *out = report;
-    return gathering.failure;
+    return collector.failure;
 }

@@ -1,9 +1,8 @@
 /* --fail-above and --error-exitcode. A check passes only on figures that are known. */
-#ifndef GMD_CLI_CHECKS_H
-#define GMD_CLI_CHECKS_H
+#ifndef GMD_CLI_RUN_CHECKS_H
+#define GMD_CLI_RUN_CHECKS_H
 
-#include "cli/base/answer.h"
-#include "cli/base/options.h"
+#include "cli/base/base.h"
 
 /*
  * Gives the summary its "checks": [{"name", "result", "reason"}], where the result is "passed",

@@ -1,6 +1,6 @@
 /* Adds up the counters of a run's processes, as the daemon does a process's launches. */
-#ifndef GMD_CLI_COUNTER_SUMS_H
-#define GMD_CLI_COUNTER_SUMS_H
+#ifndef GMD_CLI_RUN_COUNTER_SUMS_H
+#define GMD_CLI_RUN_COUNTER_SUMS_H
 
 #include "cli/base/answer.h"
 

@@ -2,8 +2,7 @@
 #ifndef GMD_CLI_RUN_COUNTERS_H
 #define GMD_CLI_RUN_COUNTERS_H
 
-#include "cli/base/answer.h"
-#include "cli/base/options.h"
+#include "cli/base/base.h"
 
 /* The list from --metrics or else from the environment, borrowed; NULL if there is none. */
 const char *gmd_counters_wanted(const struct gmd_options *options);

@@ -1,17 +1,9 @@
-/* The variables that attach a job, and the files of this installation that they name. */
-#ifndef GMD_CLI_ENVIRONMENT_H
-#define GMD_CLI_ENVIRONMENT_H
+/* The variables that attach a job. */
+#ifndef GMD_CLI_RUN_ENVIRONMENT_H
+#define GMD_CLI_RUN_ENVIRONMENT_H
 
-#include "cli/base/answer.h"
-#include "cli/base/options.h"
-
-#define GMD_INJECTION_VARIABLE "CUDA_INJECTION64_PATH"
-
-/* Returns the heap path of a file named relative to gpumemctl's own folder, or NULL. */
-char *gmd_installed_path(const char *relative, struct gmd_error *error);
-
-/* Returns heap text. A job may change its folder, so it must get no relative path. */
-char *gmd_absolute_path(const char *path);
+#include "cli/base/base.h"
+#include "cli/base/paths.h"
 
 /* Returns the socket that --socket or GPUMEM_SOCKET names, borrowed, or NULL. */
 const char *gmd_chosen_socket(const struct gmd_options *options);

@@ -1,6 +1,6 @@
 /* Kokkos before 3.7 finds its tool under another variable, which later ones complain of. */
-#ifndef GMD_CLI_KOKKOS_H
-#define GMD_CLI_KOKKOS_H
+#ifndef GMD_CLI_RUN_KOKKOS_H
+#define GMD_CLI_RUN_KOKKOS_H
 
 #include <stdbool.h>
 

@@ -6,8 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/base/paths.h"
 #include "cli/render/label.h"
-#include "cli/run/environment.h"
 #include "common/limit_settings.h"
 
 int gmd_limits_check(const struct gmd_options *options, struct gmd_error *error)

@@ -1,9 +1,8 @@
 /* The limits that `run` and `env` give a job. */
-#ifndef GMD_CLI_LIMITS_H
-#define GMD_CLI_LIMITS_H
+#ifndef GMD_CLI_RUN_LIMITS_H
+#define GMD_CLI_RUN_LIMITS_H
 
-#include "cli/base/answer.h"
-#include "cli/base/options.h"
+#include "cli/base/base.h"
 
 /*
  * Reads the variables that the job will inherit. Returns 1 if they or the options ask for a limit,

@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cli/base/paths.h"
 #include "cli/run/environment.h"
 #include "common/array.h"
 #include "common/clock.h"

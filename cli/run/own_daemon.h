@@ -1,6 +1,6 @@
 /* Finds a daemon for `run`, or starts one. */
-#ifndef GMD_CLI_OWN_DAEMON_H
-#define GMD_CLI_OWN_DAEMON_H
+#ifndef GMD_CLI_RUN_OWN_DAEMON_H
+#define GMD_CLI_RUN_OWN_DAEMON_H
 
 #include "cli/source/connection.h"
 

@@ -25,7 +25,7 @@ void gmd_results_init(struct gmd_results *results, const struct gmd_options *opt
     *results = (struct gmd_results){
         .options = options,
         .suppressions = suppressions,
-        .tether.fd = -1,
+        .keepalive.fd = -1,
         .ended = gmd_object_new(),
         .running = gmd_list_new(),
         .ooms = gmd_object_new(),
@@ -35,7 +35,7 @@ void gmd_results_init(struct gmd_results *results, const struct gmd_options *opt
 
 void gmd_results_deinit(struct gmd_results *results)
 {
-    gmd_connection_close(&results->tether);
+    gmd_connection_close(&results->keepalive);
     json_object_put(results->ended);
     json_object_put(results->running);
     json_object_put(results->ooms);
@@ -43,30 +43,30 @@ void gmd_results_deinit(struct gmd_results *results)
     json_object_put(results->counters);
 }
 
-int gmd_results_greet(struct gmd_results *results, struct gmd_error *error)
+int gmd_results_start(struct gmd_results *results, struct gmd_error *error)
 {
     Gmd__Query query = gmd_query_from_options(GMD__TOPIC__TOPIC_OOMS, results->options);
     struct gmd_buffer answer = {0};
-    int r = gmd_connection_ask(&results->tether, &query, &answer, error);
+    int r = gmd_connection_ask(&results->keepalive, &query, &answer, error);
     gmd_buffer_deinit(&answer);
     if (r < 0)
-        gmd_connection_close(&results->tether);
+        gmd_connection_close(&results->keepalive);
     return r;
 }
 
-static void check_tether(struct gmd_results *results)
+static void check_keepalive(struct gmd_results *results)
 {
-    struct gmd_connection *tether = &results->tether;
-    if (tether->fd >= 0 &&
-        poll(&(struct pollfd){.fd = tether->fd, .events = POLLRDHUP}, 1, 0) > 0) {
-        gmd_connection_close(tether);
+    struct gmd_connection *keepalive = &results->keepalive;
+    if (keepalive->fd >= 0 &&
+        poll(&(struct pollfd){.fd = keepalive->fd, .events = POLLRDHUP}, 1, 0) > 0) {
+        gmd_connection_close(keepalive);
         gmd_error_set(&results->doubt, "the daemon went away while the job ran");
     }
 
     struct gmd_error ignored;
-    if (tether->fd < 0 && gmd_connection_open(tether, results->options->socket,
-                                              results->options->timeout_ns, &ignored) == 0)
-        gmd_results_greet(results, &ignored);
+    if (keepalive->fd < 0 && gmd_connection_open(keepalive, results->options->socket,
+                                                 results->options->timeout_ns, &ignored) == 0)
+        gmd_results_start(results, &ignored);
 }
 
 /* Keys alone will not do: a restarted daemon gives them out again. */
@@ -207,7 +207,7 @@ void gmd_results_update(struct gmd_results *results)
     struct gmd_answer_source *source = NULL;
     struct gmd_error ignored; /* The next pass tries again, and the last one reports. */
 
-    check_tether(results);
+    check_keepalive(results);
     if (gmd_answer_source_new(&source, results->options, &ignored) == 0 &&
         fetch_processes(results, source, &ignored) == 0)
         fetch_ooms(results, source, &ignored);
@@ -291,7 +291,7 @@ static void add_counters(struct gmd_results *results, json_object *summary, json
         if (!doubt && !gmd_field(process.val, "counters") && gmd_counters_wanted(results->options))
             doubt = gmd_field_text(process.val, "untraced_reason",
                                    "a process did not report them; GPUMEM_METRICS may not have "
-                                   "reached it, or the daemon may be an older release");
+                                   "reached it");
     }
     if (!counters && doubt && gmd_counters_wanted(results->options))
         counters = results->counters = gmd_object_new();
@@ -304,7 +304,7 @@ static void add_counters(struct gmd_results *results, json_object *summary, json
     gmd_set(summary, "counters", json_object_get(counters));
 }
 
-/* NULL if the daemon does not say, as an older one does not. */
+/* NULL if there is no answer: the summary then has no job. */
 static json_object *fetch_jobs(const struct gmd_results *results, struct gmd_answer_source *source)
 {
     Gmd__Query query = gmd_query_from_options(GMD__TOPIC__TOPIC_JOBS, results->options);
@@ -336,8 +336,8 @@ void gmd_results_finish(struct gmd_results *results, json_object *summary)
     json_object *jobs = r == 0 ? fetch_jobs(results, source) : NULL;
     gmd_answer_source_free(source);
 
-    if (results->tether.fd >= 0)
-        check_tether(results);
+    if (results->keepalive.fd >= 0)
+        check_keepalive(results);
     if (r < 0 && !results->doubt.message[0])
         results->doubt = error;
 

@@ -1,8 +1,8 @@
 /* Draws the summary of a run, whose fields docs/commands.md lists. */
-#ifndef GMD_CLI_SUMMARY_H
-#define GMD_CLI_SUMMARY_H
+#ifndef GMD_CLI_RUN_SUMMARY_H
+#define GMD_CLI_RUN_SUMMARY_H
 
-#include "cli/render/present.h"
+#include "cli/render/render.h"
 
 gmd_draw_fn gmd_draw_summary;
 

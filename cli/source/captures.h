@@ -1,6 +1,6 @@
 /* Feeds capture files to a model. */
-#ifndef GMD_CLI_CAPTURES_H
-#define GMD_CLI_CAPTURES_H
+#ifndef GMD_CLI_SOURCE_CAPTURES_H
+#define GMD_CLI_SOURCE_CAPTURES_H
 
 #include "cli/base/options.h"
 

@@ -1,6 +1,6 @@
 /* A client's connection to the daemon. Every function that fails fills error in. */
-#ifndef GMD_CLI_CONNECTION_H
-#define GMD_CLI_CONNECTION_H
+#ifndef GMD_CLI_SOURCE_CONNECTION_H
+#define GMD_CLI_SOURCE_CONNECTION_H
 
 #include "cli/base/message.h"
 #include "common/socket_path.h"

@@ -1,6 +1,6 @@
 /* A progress bar on stderr. It shows only on a terminal, and only once the work proves slow. */
-#ifndef GMD_CLI_PROGRESS_H
-#define GMD_CLI_PROGRESS_H
+#ifndef GMD_CLI_SOURCE_PROGRESS_H
+#define GMD_CLI_SOURCE_PROGRESS_H
 
 #include "cli/render/screen.h"
 

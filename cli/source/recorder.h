@@ -2,8 +2,8 @@
  * Writes the daemon's stream to a capture file. A file that exists keeps its contents until
  * gmd_recorder_write, so nothing is lost when the recording never begins.
  */
-#ifndef GMD_CLI_RECORDER_H
-#define GMD_CLI_RECORDER_H
+#ifndef GMD_CLI_SOURCE_RECORDER_H
+#define GMD_CLI_SOURCE_RECORDER_H
 
 #include <stdatomic.h>
 

@@ -60,7 +60,7 @@ Gmd__Query gmd_query_from_options(Gmd__Topic topic, const struct gmd_options *op
     query.since_elapsed_ns = options->since.duration_ns;
     query.window_ns = options->for_ns;
     query.per_launch = GMD_GIVEN(options, PER_LAUNCH);
-    gmd_moment_apply(&options->at, &query);
+    gmd_time_argument_apply(&options->at, &query);
     return query;
 }
 

@@ -1,9 +1,11 @@
-/* Answers queries from the daemon or from captures; a command need not know which. */
-#ifndef GMD_CLI_SOURCE_H
-#define GMD_CLI_SOURCE_H
+/*
+ * Answers queries from the daemon or from captures; a command need not know which. All runs on the
+ * main thread but the recorder, which writes a capture on a thread of its own.
+ */
+#ifndef GMD_CLI_SOURCE_SOURCE_H
+#define GMD_CLI_SOURCE_SOURCE_H
 
-#include "cli/base/answer.h"
-#include "cli/base/options.h"
+#include "cli/base/base.h"
 
 struct gmd_answer_source;
 

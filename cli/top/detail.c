@@ -3,8 +3,10 @@
 #include <errno.h>
 #include <string.h>
 
-#include "cli/command.h"
+#include "cli/render/kernel_report.h"
 #include "cli/render/label.h"
+#include "cli/render/show.h"
+#include "cli/render/stacks.h"
 #include "cli/source/source.h"
 #include "common/array.h"
 
@@ -12,7 +14,7 @@
 
 struct part {
     Gmd__Topic topic;
-    const struct gmd_command *command;
+    gmd_draw_fn *draw;
     const char *title;
     size_t top;
 };
@@ -20,19 +22,19 @@ struct part {
 static const struct tab {
     const char *title;
     size_t n_parts;
-    struct part parts[GMD_FEED_MAX_QUERIES];
+    struct part parts[GMD_POLLER_MAX_QUERIES];
 } tabs[GMD_N_TABS] = {
     [GMD_TAB_OVERVIEW] = {"Overview",
                           3,
-                          {{GMD__TOPIC__TOPIC_SHOW, &gmd_command_show, NULL, 0},
-                           {GMD__TOPIC__TOPIC_STACKS, &gmd_command_stacks, "Stacks", 3},
-                           {GMD__TOPIC__TOPIC_KERNELS, &gmd_command_kernels, "Kernels", 5}}},
+                          {{GMD__TOPIC__TOPIC_SHOW, gmd_draw_show, NULL, 0},
+                           {GMD__TOPIC__TOPIC_STACKS, gmd_draw_stacks, "Stacks", 3},
+                           {GMD__TOPIC__TOPIC_KERNELS, gmd_draw_kernel_report, "Kernels", 5}}},
     [GMD_TAB_STACKS] = {"Stacks",
                         1,
-                        {{GMD__TOPIC__TOPIC_STACKS, &gmd_command_stacks, NULL, LONGEST_LIST}}},
+                        {{GMD__TOPIC__TOPIC_STACKS, gmd_draw_stacks, NULL, LONGEST_LIST}}},
     [GMD_TAB_KERNELS] = {"Kernels",
                          1,
-                         {{GMD__TOPIC__TOPIC_KERNELS, &gmd_command_kernels, NULL, LONGEST_LIST}}},
+                         {{GMD__TOPIC__TOPIC_KERNELS, gmd_draw_kernel_report, NULL, LONGEST_LIST}}},
 };
 
 static const struct grouping {
@@ -53,7 +55,7 @@ static const struct grouping *grouping_of(const struct gmd_detail *detail)
 void gmd_detail_refresh(struct gmd_detail *detail)
 {
     const struct tab *tab = &tabs[detail->tab];
-    Gmd__Query queries[GMD_FEED_MAX_QUERIES];
+    Gmd__Query queries[GMD_POLLER_MAX_QUERIES];
 
     for (size_t i = 0; i < tab->n_parts; i++) {
         gmd__query__init(&queries[i]);
@@ -65,7 +67,7 @@ void gmd_detail_refresh(struct gmd_detail *detail)
             queries[i].by = grouping_of(detail)->value;
         }
     }
-    gmd_feed_ask(&detail->feed, queries, tab->n_parts);
+    gmd_poller_ask(&detail->poller, queries, tab->n_parts);
     detail->first_line = 0;
 }
 
@@ -74,7 +76,7 @@ void gmd_detail_open(struct gmd_detail *detail, json_object *process)
     int64_t pid = gmd_field_int(process, "pid");
 
     /* With the PID too, as a new daemon gives the key to another process. */
-    detail->selector = detail->feed.options->selector;
+    detail->selector = detail->poller.options->selector;
     detail->selector.key = (uint32_t)gmd_field_int(process, "key");
     detail->selector.pid = pid > 0 ? (uint32_t)pid : 0;
     if (!detail->is_open)
@@ -85,13 +87,13 @@ void gmd_detail_open(struct gmd_detail *detail, json_object *process)
 
 void gmd_detail_close(struct gmd_detail *detail)
 {
-    gmd_feed_deinit(&detail->feed);
+    gmd_poller_deinit(&detail->poller);
     detail->is_open = false;
 }
 
 void gmd_detail_follow(struct gmd_detail *detail, json_object *processes)
 {
-    if (detail->feed.latest.outcomes[0].code != -ESRCH)
+    if (detail->poller.latest.outcomes[0].code != -ESRCH)
         return;
     GMD_EACH (process, processes)
         if (gmd_field_int(process, "pid") == detail->selector.pid &&
@@ -130,13 +132,13 @@ void gmd_detail_draw(const struct gmd_detail *detail, struct gmd_screen *screen)
 
     options.given |= detail->all_frames ? GMD_OPT(ALL_FRAMES) : 0;
     options.by = grouping_of(detail)->value;
-    for (size_t i = 0; detail->feed.latest.asked_ns && i < tab->n_parts; i++) {
-        const struct gmd_outcome *outcome = &detail->feed.latest.outcomes[i];
+    for (size_t i = 0; detail->poller.latest.asked_ns && i < tab->n_parts; i++) {
+        const struct gmd_outcome *outcome = &detail->poller.latest.outcomes[i];
         options.top = tab->parts[i].top;
         if (tab->parts[i].title)
             draw_rule(screen, tab->parts[i].title);
         if (outcome->answer)
-            tab->parts[i].command->draw(screen, outcome->answer, &options);
+            tab->parts[i].draw(screen, outcome->answer, &options);
         else
             gmd_screen_say(screen, GMD_WARNING, 0, "%s", outcome->refusal.message);
         gmd_screen_print_notes(screen);

@@ -1,9 +1,9 @@
-/* One process's breakdown, stacks and kernels, drawn by the commands of those names. */
-#ifndef GMD_TOP_DETAIL_H
-#define GMD_TOP_DETAIL_H
+/* One process's breakdown, stacks and kernels, as `show`, `stacks` and `kernels` draw them. */
+#ifndef GMD_CLI_TOP_DETAIL_H
+#define GMD_CLI_TOP_DETAIL_H
 
 #include "cli/render/screen.h"
-#include "cli/top/feed.h"
+#include "cli/top/poller.h"
 
 enum gmd_tab {
     GMD_TAB_OVERVIEW,
@@ -12,9 +12,9 @@ enum gmd_tab {
     GMD_N_TABS
 };
 
-/* Set its feed up with gmd_feed_init, and the rest to zero. Must not move while it is open. */
+/* Set its poller up with gmd_poller_init, and the rest to zero. Must not move while it is open. */
 struct gmd_detail {
-    struct gmd_feed feed;
+    struct gmd_poller poller;
     Gmd__Selector selector;
     bool is_open;
     enum gmd_tab tab;

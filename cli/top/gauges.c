@@ -6,7 +6,7 @@
 #include "cli/render/process.h"
 #include "common/array.h"
 
-#define TALLEST_HISTORY 5U
+#define TALLEST_TREND 5U
 #define SCALE_WIDTH 11U
 #define MAX_NAME_WIDTH 24U
 #define MAX_BAR_WIDTH 40U
@@ -16,8 +16,8 @@
 
 /* In columns. What has a width of 0 is left out. */
 struct layout {
-    size_t id, name, bar, busy, history;
-    size_t history_lines; /* Below the bar; with 0 the history is beside it. */
+    size_t id, name, bar, busy, trend;
+    size_t trend_lines; /* Below the bar; with 0 the trend is beside it. */
 };
 
 static enum gmd_style fullness_style(int64_t used_bytes, int64_t total_bytes)
@@ -38,9 +38,9 @@ static void put_padded(struct gmd_screen *screen, enum gmd_style style, const ch
     free(fitted);
 }
 
-/* One line of the history, counted from the bottom. A column shows eighths of each line. */
-static void draw_history(struct gmd_screen *screen, const struct gmd_gauges *gauges,
-                         json_object *device, size_t width, size_t line, size_t n_lines)
+/* One line of the trend, counted from the bottom. A column shows eighths of each line. */
+static void draw_trend(struct gmd_screen *screen, const struct gmd_gauges *gauges,
+                       json_object *device, size_t width, size_t line, size_t n_lines)
 {
     static const char *const blocks[] = {" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
     static const char *const letters[] = {" ", ".", ".", ":", ":", "=", "=", "#", "#"};
@@ -94,20 +94,20 @@ static void draw_gauge(struct gmd_screen *screen, const struct gmd_gauges *gauge
                        json_object *device, const struct layout *layout)
 {
     draw_bar_line(screen, device, layout);
-    if (layout->history_lines == 0)
-        draw_history(screen, gauges, device, layout->history, 0, 1);
+    if (layout->trend_lines == 0)
+        draw_trend(screen, gauges, device, layout->trend, 0, 1);
     gmd_screen_newline(screen);
 
-    for (size_t line = layout->history_lines; line-- > 0;) {
+    for (size_t line = layout->trend_lines; line-- > 0;) {
         struct gmd_label scale = {""};
-        if (line == layout->history_lines - 1)
+        if (line == layout->trend_lines - 1)
             scale = gmd_label_size_of(device, "total_bytes");
         else if (line == 0)
-            scale = gmd_label("-%s",
-                              gmd_label_ns((int64_t)(layout->history * gauges->interval_ns)).text);
+            scale =
+                gmd_label("-%s", gmd_label_ns((int64_t)(layout->trend * gauges->interval_ns)).text);
         gmd_screen_put(screen, GMD_DIM,
                        gmd_label("%9s %s", scale.text, screen->has_unicode ? "│" : "|").text);
-        draw_history(screen, gauges, device, layout->history, line, layout->history_lines);
+        draw_trend(screen, gauges, device, layout->trend, line, layout->trend_lines);
         gmd_screen_newline(screen);
     }
 }
@@ -139,8 +139,8 @@ static struct layout lay_out(json_object *devices, size_t width, size_t lines_ea
     if (layout.bar < MIN_BAR_WIDTH)
         layout.bar = room < MIN_BAR_WIDTH ? 0 : room;
 
-    layout.history_lines = is_tall ? GMD_MIN(lines_each - 1, TALLEST_HISTORY) : 0;
-    layout.history = GMD_MIN(is_tall ? width - SCALE_WIDTH : room - layout.bar, GMD_TREND_TICKS);
+    layout.trend_lines = is_tall ? GMD_MIN(lines_each - 1, TALLEST_TREND) : 0;
+    layout.trend = GMD_MIN(is_tall ? width - SCALE_WIDTH : room - layout.bar, GMD_TREND_TICKS);
     return layout;
 }
 

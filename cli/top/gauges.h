@@ -1,9 +1,9 @@
-/* A bar and a history for each GPU. */
-#ifndef GMD_TOP_GAUGES_H
-#define GMD_TOP_GAUGES_H
+/* A bar and a trend for each GPU. */
+#ifndef GMD_CLI_TOP_GAUGES_H
+#define GMD_CLI_TOP_GAUGES_H
 
 #include "cli/render/screen.h"
-#include "cli/top/history.h"
+#include "cli/top/trends.h"
 
 struct gmd_gauges {
     json_object *devices; /* A list of DEVICE. */
@@ -12,7 +12,7 @@ struct gmd_gauges {
     uint64_t interval_ns;
 };
 
-/* Takes max_lines at most. Histories are tall where there is room, else beside the bars. */
+/* Takes max_lines at most. Trends are tall where there is room, else beside the bars. */
 void gmd_draw_gauges(struct gmd_screen *screen, const struct gmd_gauges *gauges, size_t max_lines);
 
 #endif

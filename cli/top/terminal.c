@@ -22,7 +22,7 @@ static volatile sig_atomic_t was_interrupted;
 
 /* For a signal handler, which may not call ncurses. */
 static struct termios first_modes;
-static char farewell[256];
+static char reset_sequence[256];
 
 static void on_interrupt(int number)
 {
@@ -32,7 +32,7 @@ static void on_interrupt(int number)
 
 static void on_fatal_signal(int number)
 {
-    if (curses && write(STDOUT_FILENO, farewell, strlen(farewell)) >= 0)
+    if (curses && write(STDOUT_FILENO, reset_sequence, strlen(reset_sequence)) >= 0)
         tcsetattr(STDOUT_FILENO, TCSANOW, &first_modes);
     raise(number);
 }
@@ -62,15 +62,15 @@ static void handle_signals(void)
     sigprocmask(SIG_BLOCK, &held, &waiting_mask);
 }
 
-static void compose_farewell(void)
+static void compose_reset_sequence(void)
 {
     static const char *const names[] = {"sgr0", "cnorm", "rmkx", "rmcup"};
     for (size_t i = 0; i < GMD_COUNT(names); i++) {
         const char *text = tigetstr(names[i]);
-        size_t length = strlen(farewell);
+        size_t length = strlen(reset_sequence);
         if (text) /* "$<" starts a delay, which is not for the terminal. */
-            snprintf(farewell + length, sizeof(farewell) - length, "%.*s", (int)strcspn(text, "$"),
-                     text);
+            snprintf(reset_sequence + length, sizeof(reset_sequence) - length, "%.*s",
+                     (int)strcspn(text, "$"), text);
     }
 }
 
@@ -89,7 +89,7 @@ int gmd_terminal_open(struct gmd_error *error)
     curses = newterm(name, stdout, stdin);
     if (!curses)
         return GMD_FAIL(error, -ENOTTY, "cannot set the terminal up; use 'top --once'");
-    compose_farewell();
+    compose_reset_sequence();
     atexit(gmd_terminal_close);
 
     cbreak();
@@ -154,39 +154,39 @@ uint32_t gmd_terminal_key(void)
 }
 
 struct painter {
-    const struct gmd_view *view;
+    const struct gmd_top_view *view;
     size_t line;
 };
 
-static void paint_span(void *context, const struct gmd_span *span)
+static void paint_run(void *context, const struct gmd_text_run *run)
 {
     struct painter *painter = context;
-    attr_t look = (span->is_bold ? A_BOLD : 0) | (span->is_dim ? A_DIM : 0);
+    attr_t look = (run->is_bold ? A_BOLD : 0) | (run->is_dim ? A_DIM : 0);
 
-    if (span->line >= painter->view->height)
+    if (run->line >= painter->view->height)
         return;
-    if (span->line != painter->line)
-        move((int)span->line, 0);
-    painter->line = span->line;
+    if (run->line != painter->line)
+        move((int)run->line, 0);
+    painter->line = run->line;
 
-    if (traits.has_colour && span->colour >= 0)
-        look |= COLOR_PAIR(span->colour + 1);
+    if (traits.has_colour && run->colour >= 0)
+        look |= COLOR_PAIR(run->colour + 1);
     if (painter->view->is_old)
-        look = span->line == 0 ? look | A_REVERSE : A_DIM;
+        look = run->line == 0 ? look | A_REVERSE : A_DIM;
     attrset(look);
-    addnstr(span->text, (int)span->length);
+    addnstr(run->text, (int)run->length);
 }
 
 void gmd_terminal_show(struct gmd_top *top, uint64_t now_ns)
 {
-    struct gmd_view view = {.height = (size_t)LINES};
+    struct gmd_top_view view = {.height = (size_t)LINES};
 
-    gmd_page_init(&view.page, (size_t)COLS, traits.has_unicode);
-    gmd_view_draw(&view, top, now_ns);
+    gmd_text_page_init(&view.page, (size_t)COLS, traits.has_unicode);
+    gmd_top_view_draw(&view, top, now_ns);
     erase();
-    gmd_page_visit(&view.page, paint_span, &(struct painter){&view, SIZE_MAX});
+    gmd_text_page_visit(&view.page, paint_run, &(struct painter){&view, SIZE_MAX});
     if (view.cursor_line < view.height)
         mvchgat((int)view.cursor_line, 0, -1, A_REVERSE | (view.is_old ? A_DIM : 0), 0, NULL);
     refresh();
-    gmd_page_deinit(&view.page);
+    gmd_text_page_deinit(&view.page);
 }

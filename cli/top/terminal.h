@@ -1,6 +1,6 @@
 /* The terminal, through ncurses. It is given back as it was on every way out. One at a time. */
-#ifndef GMD_TOP_TERMINAL_H
-#define GMD_TOP_TERMINAL_H
+#ifndef GMD_CLI_TOP_TERMINAL_H
+#define GMD_CLI_TOP_TERMINAL_H
 
 #include "cli/top/view.h"
 

@@ -1,6 +1,6 @@
 /* Finds a description of the terminal, also on a host that has none: containers often do not. */
-#ifndef GMD_TOP_TERMINFO_H
-#define GMD_TOP_TERMINFO_H
+#ifndef GMD_CLI_TOP_TERMINFO_H
+#define GMD_CLI_TOP_TERMINFO_H
 
 #include "cli/base/message.h"
 

@@ -18,36 +18,37 @@ static void put_line(struct gmd_screen *screen, enum gmd_style style, const char
     gmd_screen_newline(screen);
 }
 
-static const char *trouble_of(const struct gmd_feed *feed)
+static const char *trouble_of(const struct gmd_poller *poller)
 {
-    if (feed->failure == 0 || feed->failure == -ETIMEDOUT)
+    if (poller->failure == 0 || poller->failure == -ETIMEDOUT)
         return "gpumemd does not answer";
-    if (feed->failure == -ENOENT || feed->failure == -ECONNREFUSED || feed->failure == -ECONNRESET)
+    if (poller->failure == -ENOENT || poller->failure == -ECONNREFUSED ||
+        poller->failure == -ECONNRESET)
         return "gpumemd is gone; trying again";
-    return feed->error.message;
+    return poller->error.message;
 }
 
-static void draw_status(struct gmd_view *view, const struct gmd_top *top, uint64_t now_ns)
+static void draw_status(struct gmd_top_view *view, const struct gmd_top *top, uint64_t now_ns)
 {
     struct gmd_screen *screen = &view->page.screen;
-    const struct gmd_feed *feed = top->detail.is_open ? &top->detail.feed : &top->feed;
+    const struct gmd_poller *poller = top->detail.is_open ? &top->detail.poller : &top->poller;
     json_object *answer = gmd_top_devices(top)->answer;
     json_object *totals = gmd_field(answer, "totals");
 
-    view->is_old = feed->latest.asked_ns && !gmd_feed_is_current(feed, now_ns);
+    view->is_old = poller->latest.asked_ns && !gmd_poller_is_current(poller, now_ns);
     if (view->is_old) {
-        struct gmd_label age = gmd_label_ns((int64_t)(now_ns - feed->latest.asked_ns));
+        struct gmd_label age = gmd_label_ns((int64_t)(now_ns - poller->latest.asked_ns));
         gmd_screen_put(screen, GMD_BAD, gmd_label("NOT CURRENT, %s old: ", age.text).text);
-        put_line(screen, GMD_BAD, trouble_of(feed));
+        put_line(screen, GMD_BAD, trouble_of(poller));
         return;
     }
-    if (!feed->latest.asked_ns) {
-        put_line(screen, feed->failure ? GMD_BAD : GMD_DIM,
-                 feed->failure ? trouble_of(feed) : "Asking gpumemd...");
+    if (!poller->latest.asked_ns) {
+        put_line(screen, poller->failure ? GMD_BAD : GMD_DIM,
+                 poller->failure ? trouble_of(poller) : "Asking gpumemd...");
         return;
     }
 
-    uint64_t asked_unix_ns = gmd_clock_ns(CLOCK_REALTIME) - (now_ns - feed->latest.asked_ns);
+    uint64_t asked_unix_ns = gmd_clock_ns(CLOCK_REALTIME) - (now_ns - poller->latest.asked_ns);
     double unix_seconds = (double)asked_unix_ns / (double)GMD_SECOND;
     json_object *first = gmd_item(gmd_field(answer, "devices"), 0);
     gmd_screen_put(screen, GMD_BOLD, "gpumemctl top");
@@ -55,7 +56,7 @@ static void draw_status(struct gmd_view *view, const struct gmd_top *top, uint64
                    gmd_label("  %.40s  %s", gmd_field_text(first, "host", ""),
                              gmd_label_time(unix_seconds).text)
                        .text);
-    if (gmd_feed_is_current(&top->feed, now_ns))
+    if (gmd_poller_is_current(&top->poller, now_ns))
         gmd_screen_put(screen, GMD_PLAIN,
                        gmd_label("  %s of %s used", gmd_label_size_of(totals, "used_bytes").text,
                                  gmd_label_size_of(totals, "total_bytes").text)
@@ -69,11 +70,11 @@ static void draw_devices(struct gmd_screen *screen, const struct gmd_top *top, s
     const struct gmd_outcome *outcome = gmd_top_devices(top);
     const char *trouble = outcome->answer ? gmd_field_text(outcome->answer, "nvml_error", NULL)
                                           : outcome->refusal.message;
-    bool is_current = gmd_feed_is_current(&top->feed, now_ns);
+    bool is_current = gmd_poller_is_current(&top->poller, now_ns);
     struct gmd_gauges gauges = {
         .devices = gmd_field(outcome->answer, "devices"),
         .trends = &top->trends,
-        .tick = (is_current ? top->feed.latest.asked_ns : now_ns) / top->options->interval_ns,
+        .tick = (is_current ? top->poller.latest.asked_ns : now_ns) / top->options->interval_ns,
         .interval_ns = top->options->interval_ns,
     };
 
@@ -87,41 +88,41 @@ static void draw_devices(struct gmd_screen *screen, const struct gmd_top *top, s
 
 static void draw_caption(struct gmd_screen *screen, const struct gmd_top *top, size_t n_shown)
 {
-    const struct gmd_roster *roster = &top->roster;
-    size_t n_processes = gmd_length(roster->processes);
+    const struct gmd_process_list *list = &top->list;
+    size_t n_processes = gmd_length(list->processes);
 
     gmd_screen_put(screen, GMD_ACCENT,
                    gmd_label("%s%s by %s",
                              gmd_label_plural((int64_t)n_processes, "process", "processes").text,
                              GMD_GIVEN(top->options, ALL) ? ", ended ones too," : "",
-                             gmd_roster_order_name(roster).text)
+                             gmd_process_list_order_name(list).text)
                        .text);
-    if (roster->filter[0])
+    if (list->filter[0])
         gmd_screen_put(screen, GMD_WARNING,
-                       gmd_label("; %zu of %zu rows match '%s'", roster->n_rows,
-                                 roster->n_unfiltered, roster->filter)
+                       gmd_label("; %zu of %zu rows match '%s'", list->n_rows, list->n_unfiltered,
+                                 list->filter)
                            .text);
-    if (n_shown < roster->n_rows)
+    if (n_shown < list->n_rows)
         gmd_screen_put(screen, GMD_DIM,
                        gmd_label("; rows %zu-%zu of %zu", top->first_row + 1,
-                                 top->first_row + n_shown, roster->n_rows)
+                                 top->first_row + n_shown, list->n_rows)
                            .text);
     gmd_screen_newline(screen);
 }
 
-static void draw_processes(struct gmd_view *view, struct gmd_page *body, struct gmd_top *top,
-                           size_t n_lines)
+static void draw_processes(struct gmd_top_view *view, struct gmd_text_page *body,
+                           struct gmd_top *top, size_t n_lines)
 {
-    const struct gmd_roster *roster = &top->roster;
+    const struct gmd_process_list *list = &top->list;
     const struct gmd_outcome *outcome = gmd_top_processes(top);
     bool has_caption = n_lines >= MIN_TABLE_LINES;
     size_t n_spent = 1U + has_caption + (n_lines >= ROOMY_LINES ? NOTE_LINES : 0);
 
     top->page_lines = n_lines > n_spent ? n_lines - n_spent : 1;
-    size_t n_shown = GMD_MIN(top->page_lines, roster->n_rows);
-    top->first_row = GMD_MIN(top->first_row, GMD_MIN(roster->cursor, roster->n_rows - n_shown));
-    if (n_shown > 0 && roster->cursor >= top->first_row + n_shown)
-        top->first_row = roster->cursor + 1 - n_shown;
+    size_t n_shown = GMD_MIN(top->page_lines, list->n_rows);
+    top->first_row = GMD_MIN(top->first_row, GMD_MIN(list->cursor, list->n_rows - n_shown));
+    if (n_shown > 0 && list->cursor >= top->first_row + n_shown)
+        top->first_row = list->cursor + 1 - n_shown;
 
     if (!outcome->answer) {
         gmd_screen_say(&body->screen, GMD_WARNING, 0, "%s", outcome->refusal.message);
@@ -130,55 +131,55 @@ static void draw_processes(struct gmd_view *view, struct gmd_page *body, struct 
     if (has_caption)
         draw_caption(&body->screen, top, n_shown);
     if (n_shown == 0) {
-        bool is_narrowed = roster->n_unfiltered > 0 || (top->options->given & GMD_OPTS_SELECT);
+        bool is_narrowed = list->n_unfiltered > 0 || (top->options->given & GMD_OPTS_SELECT);
         put_line(&body->screen, GMD_DIM,
                  is_narrowed ? "No process matches." : "No process uses a GPU.");
         return;
     }
     if (n_lines >= 2)
-        view->cursor_line = 2 + gmd_page_n_lines(body) + roster->cursor - top->first_row;
-    gmd_draw_listing(&body->screen, roster->processes, roster->rows + top->first_row, n_shown);
+        view->cursor_line = 2 + gmd_text_page_n_lines(body) + list->cursor - top->first_row;
+    gmd_draw_listing(&body->screen, list->processes, list->rows + top->first_row, n_shown);
     gmd_screen_print_notes(&body->screen);
 }
 
-static void draw_overview(struct gmd_view *view, struct gmd_page *body, struct gmd_top *top,
-                          size_t n_lines, uint64_t now_ns)
+static void draw_overview(struct gmd_top_view *view, struct gmd_text_page *body,
+                          struct gmd_top *top, size_t n_lines, uint64_t now_ns)
 {
     size_t n_devices = gmd_length(gmd_field(gmd_top_devices(top)->answer, "devices"));
     size_t spare_lines = n_lines - GMD_MIN(n_lines, MIN_TABLE_LINES);
     size_t gauge_lines = view->height == SIZE_MAX ? PRINTED_GAUGE_LINES : n_lines * 9 / 20;
 
-    if (!top->feed.latest.asked_ns)
+    if (!top->poller.latest.asked_ns)
         return;
     gauge_lines = GMD_MAX(gauge_lines, n_devices + 1);
     draw_devices(&body->screen, top, GMD_MIN(gauge_lines, spare_lines), now_ns);
     if (n_lines >= ROOMY_LINES)
         gmd_screen_newline(&body->screen);
-    draw_processes(view, body, top, n_lines - gmd_page_n_lines(body));
+    draw_processes(view, body, top, n_lines - gmd_text_page_n_lines(body));
 }
 
-static void draw_detail(struct gmd_page *body, struct gmd_top *top, size_t n_lines)
+static void draw_detail(struct gmd_text_page *body, struct gmd_top *top, size_t n_lines)
 {
     struct gmd_detail *detail = &top->detail;
-    struct gmd_page whole;
+    struct gmd_text_page whole;
 
     if (n_lines >= MIN_TABLE_LINES) {
         gmd_detail_draw_tabs(detail, &body->screen);
         n_lines--;
     }
-    gmd_page_init(&whole, body->width, body->screen.has_unicode);
+    gmd_text_page_init(&whole, body->width, body->screen.has_unicode);
     gmd_detail_draw(detail, &whole.screen);
 
-    size_t n_all = gmd_page_n_lines(&whole);
+    size_t n_all = gmd_text_page_n_lines(&whole);
     detail->first_line = GMD_MIN(detail->first_line, n_all - GMD_MIN(n_all, n_lines));
     size_t n_left = n_all - detail->first_line;
     bool has_more = n_left > n_lines && n_lines > 1;
     top->page_lines = n_lines - has_more;
-    gmd_page_copy(body, &whole, detail->first_line, top->page_lines);
+    gmd_text_page_copy(body, &whole, detail->first_line, top->page_lines);
     if (has_more)
         put_line(&body->screen, GMD_DIM,
                  gmd_label("... %zu more lines below", n_left - top->page_lines).text);
-    gmd_page_deinit(&whole);
+    gmd_text_page_deinit(&whole);
 }
 
 static void draw_help(struct gmd_screen *screen)
@@ -220,7 +221,7 @@ static void draw_keys(struct gmd_screen *screen, const struct gmd_top *top)
     const char *const *keys = top->detail.is_open ? detail : table;
 
     if (top->is_typing) {
-        gmd_screen_put(screen, GMD_BOLD, gmd_label("Filter: %s_  ", top->roster.filter).text);
+        gmd_screen_put(screen, GMD_BOLD, gmd_label("Filter: %s_  ", top->list.filter).text);
         keys = typing;
     } else if (top->shows_help) {
         keys = help;
@@ -233,27 +234,27 @@ static void draw_keys(struct gmd_screen *screen, const struct gmd_top *top)
     gmd_screen_newline(screen);
 }
 
-void gmd_view_draw(struct gmd_view *view, struct gmd_top *top, uint64_t now_ns)
+void gmd_top_view_draw(struct gmd_top_view *view, struct gmd_top *top, uint64_t now_ns)
 {
     bool has_keys = view->height != SIZE_MAX && (view->height > 3 || top->is_typing);
     size_t n_lines = view->height - GMD_MIN(view->height, 1U + has_keys);
-    struct gmd_page body;
+    struct gmd_text_page body;
 
     view->cursor_line = SIZE_MAX;
     draw_status(view, top, now_ns);
 
-    gmd_page_init(&body, view->page.width, view->page.screen.has_unicode);
+    gmd_text_page_init(&body, view->page.width, view->page.screen.has_unicode);
     if (top->shows_help)
         draw_help(&body.screen);
     else if (top->detail.is_open)
         draw_detail(&body, top, n_lines);
     else
         draw_overview(view, &body, top, n_lines, now_ns);
-    gmd_page_copy(&view->page, &body, 0, n_lines);
+    gmd_text_page_copy(&view->page, &body, 0, n_lines);
 
-    for (size_t i = gmd_page_n_lines(&body); has_keys && i < n_lines; i++)
+    for (size_t i = gmd_text_page_n_lines(&body); has_keys && i < n_lines; i++)
         gmd_screen_newline(&view->page.screen);
     if (has_keys)
         draw_keys(&view->page.screen, top);
-    gmd_page_deinit(&body);
+    gmd_text_page_deinit(&body);
 }

@@ -7,10 +7,10 @@
 
 #define NOON UINT64_C(1769857200) /* 2026-01-31 12:00 in the zone that main sets. */
 
-static struct gmd_moment moment(const char *text)
+static struct gmd_time_argument moment(const char *text)
 {
-    struct gmd_moment parsed = {0};
-    assert_int_equal(gmd_moment_parse(&parsed, text, NOON * GMD_SECOND), 0);
+    struct gmd_time_argument parsed = {0};
+    assert_int_equal(gmd_time_argument_parse(&parsed, text, NOON * GMD_SECOND), 0);
     return parsed;
 }
 
@@ -37,9 +37,9 @@ TEST(test_what_is_no_moment_is_refused)
 {
     static const char *const texts[] = {"",           "-5",  "25:00",  "2026-02-30 12:00",
                                         "2026-01-31", "ago", "12:00x", "soon"};
-    struct gmd_moment parsed;
+    struct gmd_time_argument parsed;
     for (size_t i = 0; i < GMD_COUNT(texts); i++)
-        assert_int_equal(gmd_moment_parse(&parsed, texts[i], NOON * GMD_SECOND), -EINVAL);
+        assert_int_equal(gmd_time_argument_parse(&parsed, texts[i], NOON * GMD_SECOND), -EINVAL);
 }
 
 TEST(test_a_value_follows_in_the_same_word_or_the_next)

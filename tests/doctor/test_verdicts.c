@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/doctor/checks.h"
+#include "cli/doctor/doctor.h"
 #include "cli/render/label.h"
 #include "common/counter_rights.h"
 #include "tests/cli/support.h"

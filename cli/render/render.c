@@ -1,0 +1,32 @@
+#include "cli/render/render.h"
+
+#include "common/array.h"
+
+int gmd_present(const struct gmd_options *options, json_object *answer, gmd_draw_fn *draw)
+{
+    if (!answer)
+        return GMD_EXIT_FAILURE;
+
+    if (GMD_GIVEN(options, JSON)) {
+        gmd_answer_print(stdout, answer);
+    } else {
+        struct gmd_screen screen;
+        gmd_screen_init(&screen, stdout);
+        draw(&screen, answer, options);
+        gmd_screen_deinit(&screen);
+        const char *warning = gmd_field_text(answer, "history_warning", NULL);
+        if (warning && fflush(stdout) == 0)
+            gmd_say("%s", warning);
+    }
+    json_object_put(answer);
+    return GMD_EXIT_OK;
+}
+
+void gmd_present_limit(const struct gmd_options *options, json_object *answer, const char *list)
+{
+    if (!answer || !GMD_GIVEN(options, JSON) || !GMD_GIVEN(options, TOP))
+        return;
+    size_t n_items = gmd_length(gmd_field(answer, list));
+    gmd_truncate(gmd_field(answer, list), options->top);
+    gmd_set_int(answer, "n_omitted", (int64_t)(n_items - GMD_MIN(n_items, options->top)));
+}

@@ -1,0 +1,33 @@
+#include "cli/render/stacks.h"
+
+#include "cli/render/groups.h"
+#include "cli/render/regions.h"
+
+#define DEFAULT_PLACES 30U
+
+static struct gmd_label figures(json_object *group, json_object *answer)
+{
+    return gmd_label(
+        "%s (%s)", gmd_group_amount(group, answer).text,
+        gmd_label_percent(gmd_field_int(group, "bytes"), gmd_field_int(answer, "bytes")).text);
+}
+
+void gmd_draw_stacks(struct gmd_screen *screen, json_object *answer,
+                     const struct gmd_options *options)
+{
+    struct gmd_group_view view = {
+        .figures = figures,
+        .top = gmd_options_top(options, GMD_DEFAULT_GROUPS),
+        .all_frames = GMD_GIVEN(options, ALL_FRAMES),
+    };
+
+    gmd_screen_say(screen, GMD_BOLD, 0, "%s", gmd_stacks_title(answer).text);
+    gmd_draw_doubts(screen, answer);
+    if (gmd_is_by_place(answer)) {
+        gmd_draw_places(screen, answer, gmd_options_top(options, DEFAULT_PLACES));
+        return;
+    }
+    gmd_draw_groups(screen, gmd_field(answer, "groups"), answer, &view);
+    if (gmd_length(gmd_field(answer, "groups")) == 0 && !GMD_GIVEN(options, AT))
+        gmd_screen_say(screen, GMD_DIM, 0, "--at peak shows the moment when it held the most.");
+}
