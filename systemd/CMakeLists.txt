@@ -11,4 +11,4 @@ install(CODE "
 install(FILES gpumemd.socket DESTINATION lib/systemd/system COMPONENT systemd)
 install(FILES gpumemd.sysusers DESTINATION lib/sysusers.d RENAME gpumemd.conf COMPONENT systemd)
 install(FILES gpumemd.conf metrics.conf DESTINATION share/gpumemd COMPONENT systemd)
-install(FILES ../docs/daemon.md DESTINATION share/doc/gpumemd COMPONENT systemd)
+install(FILES ../docs/admin/daemon.md DESTINATION share/doc/gpumemd/admin COMPONENT systemd)

@@ -31,7 +31,7 @@
 *GPUMEM_DISABLE*, *GPUMEM_LOG*
 	In a job: *on* makes the injector do nothing, or say what is going on.
 
-_injector.md_ lists all of a job's variables.
+_share/doc/gpumemd/reference/injector.md_ lists all of a job's variables.
 
 # SEE ALSO
 

@@ -4,7 +4,7 @@
 With *--metrics-listen*, _/metrics_ gives Prometheus the bytes of each GPU, job and process, limits,
 failed allocations and the daemon's health. It has no TLS and no password, and holds only what every
 local user may see. The service has no network until _share/gpumemd/metrics.conf_ is copied to
-_/etc/systemd/system/gpumemd.service.d/_. _share/doc/gpumemd/prometheus.md_ lists the metrics.
+_/etc/systemd/system/gpumemd.service.d/_. _share/doc/gpumemd/admin/prometheus.md_ lists the metrics.
 
 # FILES
 
@@ -27,5 +27,5 @@ _/var/lib/gpumemd_
 
 # SEE ALSO
 
-*gpumemctl*(1), *gpumemd.conf*(5), and _share/doc/gpumemd/daemon.md_ under the installation's
+*gpumemctl*(1), *gpumemd.conf*(5), and _share/doc/gpumemd/admin/daemon.md_ under the installation's
 prefix.

@@ -303,7 +303,7 @@ def test_every_metric_is_served_documented_and_accepted_by_promtool(bare_node):
 
     page = eventually(check)
     promtool("check", "metrics", input=page.text)
-    manual = (TOP / "docs/prometheus.md").read_text()
+    manual = (TOP / "docs/admin/prometheus.md").read_text()
     served = {label for _, labels, _ in page.samples for label in labels}
     assert served <= set(re.findall(r"`(\w+)`", manual)) - {"job", "instance", "pod", "namespace"}
     first_cells = "".join(re.findall(r"(?m)^\|([^|]*)", manual))

@@ -55,7 +55,7 @@ def test_a_released_file_gives_the_answers_that_it_gave_and_takes_new_rows(histo
 def test_the_present_schema_has_its_file_and_is_documented(history):
     ((version,),) = history.sql("PRAGMA user_version")
     assert {path.stem for path in VERSIONS.glob("*.sqlite")} == set(map(str, range(1, version + 1)))
-    page = (Path(__file__).parents[2] / "docs/history.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/formats.md").read_text()
     documented = set(re.findall(r"`(\w+)`", page))
     for table in ("ended", "captures", "usage"):
         assert {column[1] for column in history.sql(f"PRAGMA table_info({table})")} <= documented
