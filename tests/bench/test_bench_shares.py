@@ -27,6 +27,13 @@ def test_each_tool_gets_its_limits_and_a_broken_one_costs_no_other_figure(bare_n
     assert "FAILED: broken: did not start" in result.stdout
     assert sorted(seen.read_text().split()) == ["25", "30", "50", "60", "75"]
     assert any(row.startswith("other") and "MISSED" in row for row in result.stdout.splitlines())
-    lines = (bare_node.folder / "samples.jsonl").read_text().splitlines()
-    rates = {sample["job"]: sample["per_second"] for sample in map(json.loads, lines)}
-    assert 0 < rates["gpumem-25"] < 0.6 * rates["none-100"]
+
+    def kept(file_name, field):
+        lines = (bare_node.folder / file_name).read_text().splitlines()
+        return {line["job"]: line[field] for line in map(json.loads, lines)}
+
+    rates = kept("samples.jsonl", "per_second")
+    kernel = kept("kernels.jsonl", "kernels")["gpumem-25"][0]
+    assert rates["none-100"] > 0
+    # The part of each second in which the GPU worked for it.
+    assert 0 < rates["gpumem-25"] * kernel["total_ns"] / kernel["count"] / 1e9 < 0.6

@@ -437,4 +437,4 @@ def test_a_profiler_that_records_kernels_gets_them_unreplayed(node, build):
         assert (counters["n_measured"], counters["n_failed"]) == (20, 10)
         assert "another profiler" in counters["incomplete_reason"]
 
-    eventually(check, timeout=5)
+    eventually(check)

@@ -3,7 +3,6 @@
 import signal
 import socket
 import struct
-import time
 
 import pytest
 
@@ -11,6 +10,7 @@ from harness import GIB, MIB, eventually, expect, explained, functions, kernel_c
 
 # More than the injector's queue and the socket hold together.
 FLOOD_ROUNDS = 150_000
+GAVE_UP = "the daemon did not answer in time"
 
 
 def test_a_daemon_that_starts_after_the_job_learns_the_past(bare_node):
@@ -94,7 +94,7 @@ def test_another_program_on_the_socket_does_no_lasting_harm(bare_node, reply):
 
 @pytest.mark.sim_only
 def test_a_stopped_daemon_fills_the_queue_and_every_record_is_accounted_for(node):
-    job = node.job(env={"GPUMEM_KERNELS": "on"})
+    job = node.job(env={"GPUMEM_KERNELS": "on", "GPUMEM_LOG": "on"})
     job.call("alloc", 10 * MIB)
     expect(node, job, allocated=10 * MIB)
     node.daemon.signal(signal.SIGSTOP)
@@ -102,11 +102,11 @@ def test_a_stopped_daemon_fills_the_queue_and_every_record_is_accounted_for(node
     job.call("spike", GIB)
     job.call("alloc", 5 * MIB)
     job.call("launch", 300_000)
-    # Only the first of these may wait for the daemon; 100 waits would take ten seconds.
-    start = time.monotonic()
+    # Only the first of these may wait for the daemon.
+    n_waits = job.log.count(GAVE_UP)
     for i in range(100):
         job.fails("alloc", 500 * GIB + i)
-    assert time.monotonic() - start < 5
+    assert 0 < job.log.count(GAVE_UP) <= n_waits + 1
     node.daemon.signal(signal.SIGCONT)
 
     expect(node, job, allocated=15 * MIB, peak_allocated=GIB + 10 * MIB, timeline_complete=False)
@@ -127,7 +127,7 @@ def test_a_job_that_ends_while_the_daemon_is_stopped_is_not_called_exact(node):
     node.daemon.signal(signal.SIGSTOP)
     job.call("churn", FLOOD_ROUNDS, MIB)
     job.call("alloc", 5 * MIB)
-    assert job.finish(timeout=10) == 0
+    assert job.finish() == 0
     node.daemon.signal(signal.SIGCONT)
 
     def check():

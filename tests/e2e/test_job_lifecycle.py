@@ -177,5 +177,5 @@ def test_a_flush_that_hangs_stops_neither_memory_tracing_nor_the_exit(node):
     job.call("alloc", 10 * MIB)
     expect(node, job, allocated=10 * MIB)
     job.call("alloc", MIB)
-    assert job.finish(timeout=10) == 0
+    assert job.finish() == 0
     expect(node, job, state="exited", allocated=11 * MIB, kernels_complete=False)

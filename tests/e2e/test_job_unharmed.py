@@ -1,7 +1,6 @@
 """The job cannot tell that the injector is there."""
 
 import signal
-import time
 
 import pytest
 
@@ -52,11 +51,9 @@ def test_a_query_that_was_stuck_touches_nothing_that_was_destroyed_meanwhile(nod
 def test_the_job_waits_for_a_stuck_query_only_once(node):
     job = node.job()
     hang_a_query(node, job)
-    start = time.monotonic()
-    for _ in range(100):
-        job.call("use", 0)
-        job.call("release", 0)
-    assert time.monotonic() - start < 5  # A wait for each would take ten seconds.
+    # With a wait of 100 ms for each, the job would count as hung.
+    job.send("use 0\nrelease 0\n" * 1000 + "exit 7")
+    assert job.wait() == 7
 
 
 @pytest.mark.sim_only
