@@ -33,6 +33,5 @@ endif()
 if(GMD_SANITIZE)
     add_compile_options(-fsanitize=${GMD_SANITIZE} -fno-sanitize-recover=all
                         -fno-omit-frame-pointer)
-    add_compile_definitions(GMD_ACK_WAIT_MS=300U)
     add_link_options(-fsanitize=${GMD_SANITIZE})
 endif()

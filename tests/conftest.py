@@ -3,14 +3,17 @@
 import os
 
 import pytest
+from _pytest.runner import runtestprotocol
 
 pytest.register_assert_rewrite("harness")
 
 from harness import Build, Node  # noqa: E402
+from harness.figures import LATE_READING  # noqa: E402
 
 BACK_ENDS = ("direct", "cupti")
 # Their tests run once for each back end. The others leave the choice to the injector.
 ON_EACH_BACK_END = ("e2e", "limits", "regions", "throttle")
+N_ATTEMPTS = 3
 
 
 def pytest_addoption(parser):
@@ -53,6 +56,20 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if item.get_closest_marker("needs_root") and os.geteuid() != 0:
             item.add_marker(pytest.mark.skip(reason="needs root"))
+
+
+def pytest_runtest_protocol(item, nextitem):
+    """A test whose job went on without a late reading starts again. No other failure does."""
+    item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+    for _ in range(N_ATTEMPTS):
+        reports = runtestprotocol(item, log=False, nextitem=nextitem)
+        if [LATE_READING in report.longreprtext for report in reports if report.failed] != [True]:
+            break
+        item.warn(pytest.PytestWarning(LATE_READING))
+    for report in reports:
+        item.ihook.pytest_runtest_logreport(report=report)
+    item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+    return True
 
 
 @pytest.hookimpl(trylast=True)

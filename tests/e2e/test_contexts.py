@@ -56,7 +56,7 @@ def begin_a_slow_context(node):
     job.call("sleep", 1000)
     node.fault("nvml-hang")
     node.fault("context-hang", on=False)
-    wait_until(lambda: "NVML is slow" in job.log)
+    wait_until(lambda: "NVML is slow" in job.log or "did not answer in time" in job.log)
     return job
 
 

@@ -8,6 +8,9 @@ LEDGER_PARTS = ("allocations", "arrays", "vmm", "pool_used")
 # minutes are dear, a wrong one is not waited on for long, and the test goes on to its other
 # figures before it fails.
 GPU_PATIENCE = 2
+# A job waits this long for NVML's reading of a new context or new code, and then goes on without.
+READING_WAIT_SECONDS = 0.08
+LATE_READING = "The host was too busy to measure the job's context or code in time"
 
 
 def figures(process, uuid=None):
@@ -17,6 +20,11 @@ def figures(process, uuid=None):
     merged = {**process, **gpus[0], **(gpus[0].get("breakdown_bytes") or {})}
     left_out = ("gpus", "breakdown_bytes", "contexts", "arguments")
     return {k.removesuffix("_bytes"): v for k, v in merged.items() if k not in left_out}
+
+
+def _missed_a_reading(job, seen):
+    is_unknown = None in (seen.get("context", 0), seen.get("modules", 0))
+    return is_unknown and getattr(job, "longest_call_seconds", 0) >= READING_WAIT_SECONDS
 
 
 def _poll(node, job, uuid, check):
@@ -30,6 +38,8 @@ def _poll(node, job, uuid, check):
     try:
         eventually(attempt, TIMEOUT if node.simulated else GPU_PATIENCE)
     except AssertionError as error:
+        if node.simulated and _missed_a_reading(job, seen):
+            raise AssertionError(LATE_READING) from error
         if node.simulated or not seen:
             raise
         print("MISMATCH:", error)

@@ -21,6 +21,7 @@ class Job(Process):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
         super().__init__(argv, env, log_path, **{**pipes, **options})
         self._unread = b""
+        self.longest_call_seconds = 0
 
     def send(self, *words):
         """Writes one line, and waits for nothing."""
@@ -41,8 +42,10 @@ class Job(Process):
 
     def call(self, *words, timeout=TIMEOUT):
         """Runs a gpujob command. Returns None, its value or its values; raises CudaError."""
+        start = time.monotonic()
         self.send(*words)
         verdict, *values = self.read_line(timeout).split()
+        self.longest_call_seconds = max(self.longest_call_seconds, time.monotonic() - start)
         if verdict != "ok":
             raise CudaError(" ".join(map(str, words)), int(values[0]), values[1])
         numbers = tuple(map(int, values))
