@@ -213,7 +213,7 @@ def test_a_write_error_does_not_disturb_the_job(node):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (4096, resource.RLIM_INFINITY))
 
-    script = 'ulimit -f unlimited; $JOB "use 0" "churn 20000 1M" >/dev/null'
+    script = 'ulimit -f unlimited; $JOB "use 0" "alloc_free 20000 1M" >/dev/null'
     result = run(node, "-o", "x.gpumem", "sh", "-c", script, preexec_fn=limit)
     assert result.returncode == 0
     assert "The capture is incomplete: cannot write x.gpumem" in result.stderr

@@ -12,7 +12,7 @@ import threading
 import time
 
 import pytest
-from puppets import Puppet, allocated, client, count_descriptors, stat_fields
+from peers import PeerProcess, allocated, client, count_descriptors, stat_fields
 from wire import Refused, delimited, frame, memory, request
 
 from harness import MIB, eventually, wait_until
@@ -46,7 +46,7 @@ def refusal(connection, data=b""):
     ids=lambda value: errno.errorcode[value] if isinstance(value, int) else "",
 )
 def test_a_bad_request_is_refused_and_a_neighbour_goes_on(node, data, code):
-    good, bad = Puppet(node), Puppet(node)
+    good, bad = PeerProcess(node), PeerProcess(node)
     injector = good.connect().introduce()
     connection = bad.connect()
     assert refusal(connection, data)["code"] == code
@@ -58,18 +58,18 @@ def test_a_bad_request_is_refused_and_a_neighbour_goes_on(node, data, code):
 
 
 def test_a_newer_client_is_served_at_our_version(node):
-    puppet = Puppet(node)
-    injector = puppet.connect()
+    peer = PeerProcess(node)
+    injector = peer.connect()
     injector.write(request(protocol_version=7))
     assert injector.expect("welcome")["protocol_version"] == 1
     injector.introduce()
     injector.write(request(report=delimited(99, b"a report of the future")))
     injector.report(memory=memory(5))
-    assert allocated(client(node).rows(puppet.pid)[0]) == 5
+    assert allocated(client(node).rows(peer.pid)[0]) == 5
 
 
 def test_damaged_streams_leave_the_daemon_serving(node):
-    puppet, chance = Puppet(node), random.Random(1)
+    peer, chance = PeerProcess(node), random.Random(1)
     stream = HELLO + request(report={"definition": {"id": 1, "gpu": {"uuid": "GPU-1"}}})
     stream += request(report={"definition": {"id": 1, "site": {"gpu": 1, "kind": 1}}})
     stream += request(report={"memory": memory(9, -9)}) + request(report={"oom": {"site": 1}})
@@ -77,8 +77,8 @@ def test_damaged_streams_leave_the_daemon_serving(node):
         damaged = bytearray(stream[: chance.randrange(len(stream) // 2, len(stream) + 1)])
         damaged[chance.randrange(len(damaged))] = chance.randrange(256)
         with contextlib.suppress(ConnectionError):
-            puppet.connect().write(damaged)
-    assert client(node).rows(puppet.pid)
+            peer.connect().write(damaged)
+    assert client(node).rows(peer.pid)
     assert node.daemon.log.count("\n") < 50
 
 
@@ -115,24 +115,24 @@ def test_a_client_that_never_reads_is_no_longer_read(node):
 
 
 def test_an_injector_that_never_reads_is_cut_off(node):
-    puppet = Puppet(node)
-    injector = puppet.connect().introduce()
+    peer = PeerProcess(node)
+    injector = peer.connect().introduce()
     with contextlib.suppress(ConnectionError):
         injector.write(request(report={"measure": {"id": 1, "gpu": 1}}) * 100_000)
     wait_until(lambda: "does not read its replies" in node.daemon.log)
-    assert client(node).rows(puppet.pid)[0]["complete"] is False
+    assert client(node).rows(peer.pid)[0]["complete"] is False
 
 
 def test_a_flood_starves_nobody(node):
-    flooder, quiet = Puppet(node), Puppet(node)
+    flooder, quiet = PeerProcess(node), PeerProcess(node)
     flood, injector = flooder.connect().introduce(), quiet.connect().introduce()
     data, done = request(report={"memory": memory(*[1, -1] * 2000)}) * 20, threading.Event()
 
-    def pour():
+    def keep_writing():
         while not done.is_set():
             flood.write(data)
 
-    thread = threading.Thread(target=pour)
+    thread = threading.Thread(target=keep_writing)
     thread.start()
     try:
         for n in range(1, 20):
@@ -175,8 +175,8 @@ def test_a_descriptor_that_is_slow_to_close_holds_up_nobody(node, first):
 
 
 def test_module_files_that_are_no_files_do_no_harm(node):
-    puppet = Puppet(node)
-    injector = puppet.connect().introduce()
+    peer = PeerProcess(node)
+    injector = peer.connect().introduce()
     reader, writer = os.pipe()
     for module in range(1, 30):
         injector.report(definition={"id": module, "module": {"path": "x"}})
@@ -188,7 +188,7 @@ def test_module_files_that_are_no_files_do_no_harm(node):
     os.close(writer)
     with open(reader, "rb") as pipe:
         assert pipe.read() == b""
-    wait_until(lambda: allocated(client(node).rows(puppet.pid)[0]) == 5)
+    wait_until(lambda: allocated(client(node).rows(peer.pid)[0]) == 5)
 
 
 @pytest.mark.needs_root
@@ -196,7 +196,7 @@ def test_connection_limits_are_per_user_and_overall(bare_node):
     bare_node.start_daemon(config="max_user_connections = 2\nmax_connections = 4")
     root = client(bare_node)
     root.query("ps")
-    greedy, other = Puppet(bare_node, uid=61001), Puppet(bare_node, uid=61002)
+    greedy, other = PeerProcess(bare_node, uid=61001), PeerProcess(bare_node, uid=61002)
     held = [greedy.connect(), greedy.connect(), other.connect()]
     assert "max_user_connections" in refusal(greedy.connect())["message"]
     assert "max_connections" in refusal(other.connect())["message"]
@@ -212,8 +212,8 @@ def test_buffers_are_limited_and_refunded(bare_node):
     assert (
         "max_user_buffer_bytes" in refusal(client(bare_node), frame(bytes(3 * MIB))[:-1])["message"]
     )
-    puppet = Puppet(bare_node)
-    injector = puppet.connect().introduce()
+    peer = PeerProcess(bare_node)
+    injector = peer.connect().introduce()
     for _ in range(5):
         injector.write(request(report=delimited(99, bytes(MIB))))
     injector.report(measure={"id": 1})
@@ -223,7 +223,7 @@ def test_buffers_are_limited_and_refunded(bare_node):
 @pytest.mark.needs_root
 def test_one_users_definitions_cannot_fill_the_model(bare_node):
     bare_node.start_daemon(config="max_user_model_bytes = 1MiB")
-    greedy, other = Puppet(bare_node, uid=61001), Puppet(bare_node, uid=61002)
+    greedy, other = PeerProcess(bare_node, uid=61001), PeerProcess(bare_node, uid=61002)
     texts = [request(report={"definition": {"id": n, "text": "x" * 16000}}) for n in range(1, 99)]
     assert refusal(greedy.connect(), HELLO + b"".join(texts))["code"] == errno.EDQUOT
     injector = other.connect().introduce()
@@ -250,9 +250,9 @@ def test_running_out_of_descriptors_neither_spins_nor_lasts(node, can_refuse):
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     room = count_descriptors(pid) + 2 if can_refuse else 3
     resource.prlimit(pid, resource.RLIMIT_NOFILE, (room, limits[1]))
-    crowd = [client(node) for _ in range(10)]
+    others = [client(node) for _ in range(10)]
     if can_refuse:
-        assert refusal(crowd[-1])["code"] == errno.EMFILE
+        assert refusal(others[-1])["code"] == errno.EMFILE
     assert "processes" in served.query("ps")
 
     before = sum(map(int, stat_fields(pid)[11:13]))
@@ -265,20 +265,20 @@ def test_running_out_of_descriptors_neither_spins_nor_lasts(node, can_refuse):
 @pytest.mark.needs_root
 def test_private_parts_are_for_the_owner_root_and_the_admin_group(bare_node):
     bare_node.start_daemon(config="admin_group = 61999")
-    owner = Puppet(bare_node, uid=61001)
+    owner = PeerProcess(bare_node, uid=61001)
     injector = owner.connect().introduce(arguments=["train", "--token=secret"], run="r")
     injector.report(memory=memory(5))
     injector.close()
     selector = {"pid": owner.pid}
 
-    admins = [Puppet(bare_node, uid=61003, group=61999), Puppet(bare_node, uid=61999)]
+    admins = [PeerProcess(bare_node, uid=61003, group=61999), PeerProcess(bare_node, uid=61999)]
     for viewer in (owner.connect(), client(bare_node), *(admin.connect() for admin in admins)):
         assert viewer.rows(owner.pid)[0]["arguments"] == ["train", "--token=secret"]
         assert viewer.query("stacks", selector)["bytes"] == 5
         viewer.send(record={"selector": selector, "state_only": True})
         assert b"secret" in viewer.chunks()
 
-    outsider = Puppet(bare_node, uid=61002, group=61001)
+    outsider = PeerProcess(bare_node, uid=61002, group=61001)
     stranger = outsider.connect()
     row = stranger.query("show", selector)
     assert (row["uid"], allocated(row), row["arguments"]) == (61001, 5, None)

@@ -4,7 +4,7 @@ import errno
 import time
 
 import pytest
-from puppets import Puppet, client
+from peers import PeerProcess, client
 from wire import varint
 
 from harness import GIB, MIB
@@ -12,15 +12,15 @@ from harness import GIB, MIB
 pytestmark = pytest.mark.sim_only
 
 
-def terms(memory_bytes, sm_percent=0):
+def limits(memory_bytes, sm_percent=0):
     return {"memory_bytes": [memory_bytes], "sm_percent": [sm_percent]}
 
 
-def join(puppet, used_bytes=0, demand=0):
-    injector = puppet.connect()
-    injector.puppet = puppet  # Which would end with its last reference.
+def join(peer, used_bytes=0, demand=0):
+    injector = peer.connect()
+    injector.peer = peer  # Which would end with its last reference.
     injector.report(hello={"instance": 1, "started_ns": time.monotonic_ns(), "run": "r/secret"})
-    injector.report(limit_ask={"job": terms(4 * GIB, 60)})
+    injector.report(limit_ask={"job": limits(4 * GIB, 60)})
     injector.report(definition={"id": 1, "gpu": {"uuid": "GPU-1"}})
     draw = {"gpu": 1, "used_bytes": used_bytes, "keep_bytes": used_bytes, "demand": demand}
     injector.report(draw=draw | {"id": 1, "want_bytes": used_bytes})
@@ -35,7 +35,7 @@ def allowances_with(injector, is_wanted):
 
 
 def test_one_that_dies_while_its_draw_waits_leaves_the_budget_whole(node):
-    holder, victim = Puppet(node), Puppet(node)
+    holder, victim = PeerProcess(node), PeerProcess(node)
     first, second = join(holder, GIB), join(victim, 2 * GIB)
     second.report(draw={"id": 2, "gpu": 1, "keep_bytes": 2 * GIB, "want_bytes": 4 * GIB})
     allowances_with(first, lambda told: told.get("recall"))
@@ -46,7 +46,7 @@ def test_one_that_dies_while_its_draw_waits_leaves_the_budget_whole(node):
 
 
 def test_two_busy_processes_halve_the_compute_limit(node):
-    first, second = join(Puppet(node), demand=10000), join(Puppet(node), demand=10000)
+    first, second = join(PeerProcess(node), demand=10000), join(PeerProcess(node), demand=10000)
     allowances_with(first, lambda told: told["gpus"][1]["share"] == 3000)
     second.report(draw={"gpu": 1, "demand": 1000})
     told = allowances_with(first, lambda told: told["gpus"][1]["share"] != 3000)
@@ -54,14 +54,14 @@ def test_two_busy_processes_halve_the_compute_limit(node):
 
 
 def test_a_look_shows_the_jobs_use_only_to_the_job(node):
-    puppet = Puppet(node)
-    injector = join(puppet, 600 * MIB)
+    peer = PeerProcess(node)
+    injector = join(peer, 600 * MIB)
     looker = client(node)
     looker.send(limit_look={"run": "r/secret"})
     (gpu,) = looker.expect("limit_view")["gpus"]
     assert (gpu["limit_bytes"], gpu["used_bytes"]) == (4 * GIB, 600 * MIB)
-    assert gpu["pids"] == [varint(puppet.pid)]  # A packed list, which is left undecoded.
-    looker.send(limit_look={"run": "r", "ask": {"job": terms(GIB)}})
+    assert gpu["pids"] == [varint(peer.pid)]  # A packed list, which is left undecoded.
+    looker.send(limit_look={"run": "r", "ask": {"job": limits(GIB)}})
     view = looker.expect("limit_view")
     assert (view["limit_bytes"], view.get("gpus", [])) == (GIB, [])
     injector.close()
@@ -72,12 +72,12 @@ def test_a_look_shows_the_jobs_use_only_to_the_job(node):
     [
         {"draw": {"gpu": 2}},
         {"draw": {"gpu": 0}},
-        {"limit_ask": {"job": terms(1, 101)}},
+        {"limit_ask": {"job": limits(1, 101)}},
         {"limit_ask": {"shared": {"memory_bytes": [1, 2], "sm_percent": [1]}}},
         {"limit_ask": {"job": {"memory_bytes": [1] * 258, "sm_percent": [1] * 258}}},
     ],
 )
 def test_a_bad_report_is_refused(node, report):
-    injector = join(Puppet(node))
+    injector = join(PeerProcess(node))
     injector.report(**report)
     assert injector.expect("refusal")["code"] == errno.EBADMSG

@@ -3,7 +3,7 @@
 import time
 
 import pytest
-from puppets import Puppet, client
+from peers import PeerProcess, client
 from wire import memory
 
 from harness import GIB, MIB, eventually, wait_until
@@ -13,9 +13,9 @@ pytestmark = pytest.mark.sim_only
 
 def holder(node, size):
     """Returns an untraced process on the GPU, and NVML's view of it."""
-    puppet = Puppet(node)
-    puppet.call("hold", size)
-    return puppet, wait_until(lambda: client(node).rows(puppet.pid))[0]["gpus"][0]
+    peer = PeerProcess(node)
+    peer.call("hold", size)
+    return peer, wait_until(lambda: client(node).rows(peer.pid))[0]["gpus"][0]
 
 
 def measure(injector, gpu=1, is_repeat=False):
@@ -40,41 +40,41 @@ def node(bare_node):
 
 
 def test_an_untraced_holder_is_listed_becomes_traced_in_place_and_ends(node):
-    puppet, gpu = holder(node, 100 * MIB)
-    (row,) = client(node).rows(puppet.pid)
-    assert (row["traced"], row["command"], gpu["allocated_bytes"]) == (False, "puppet", None)
+    peer, gpu = holder(node, 100 * MIB)
+    (row,) = client(node).rows(peer.pid)
+    assert (row["traced"], row["command"], gpu["allocated_bytes"]) == (False, "peer_process", None)
     assert gpu["driver_bytes"] > 100 * MIB
 
-    injector = puppet.connect().introduce(gpu["uuid"])
-    assert [(r["key"], r["traced"]) for r in client(node).rows(puppet.pid)] == [(row["key"], True)]
+    injector = peer.connect().introduce(gpu["uuid"])
+    assert [(r["key"], r["traced"]) for r in client(node).rows(peer.pid)] == [(row["key"], True)]
     injector.close()
 
 
 def test_an_untraced_holders_end_is_seen(node):
-    puppet, _ = holder(node, MIB)
-    puppet.end()
-    assert [row["state"] for row in client(node).rows(puppet.pid)] == ["exited"]
+    peer, _ = holder(node, MIB)
+    peer.end()
+    assert [row["state"] for row in client(node).rows(peer.pid)] == ["exited"]
 
 
 def test_measure_gives_a_figure_read_after_the_request(node):
-    puppet, gpu = holder(node, 100 * MIB)
-    injector = puppet.connect().introduce(gpu["uuid"])
-    puppet.call("hold", 64 * MIB)
+    peer, gpu = holder(node, 100 * MIB)
+    injector = peer.connect().introduce(gpu["uuid"])
+    peer.call("hold", 64 * MIB)
     # On a loaded machine the reading may be late, which gives -1 and never an old figure.
     figure = wait_until(lambda: measure(injector) + 1) - 1
     assert figure == gpu["driver_bytes"] + 64 * MIB
     assert measure(injector, gpu=77) == -1
 
-    idle = Puppet(node)
+    idle = PeerProcess(node)
     unlisted = idle.connect().introduce(gpu["uuid"])
     wait_until(lambda: measure(unlisted) == 0)
 
 
 def test_not_available_is_unknown(node):
     node.fault("nvml-no-process-memory")
-    puppet, gpu = holder(node, MIB)
+    peer, gpu = holder(node, MIB)
     assert gpu["driver_bytes"] is None
-    assert measure(puppet.connect().introduce(gpu["uuid"])) == -1
+    assert measure(peer.connect().introduce(gpu["uuid"])) == -1
 
 
 def test_an_oom_names_a_neighbour_that_has_just_come_also_in_a_capture(node):
@@ -83,7 +83,7 @@ def test_an_oom_names_a_neighbour_that_has_just_come_also_in_a_capture(node):
         """On a loaded machine the reading may be late. Then two new processes try."""
         victim, gpu = holder(node, MIB)
         injector = victim.connect().introduce(gpu["uuid"])
-        neighbour = Puppet(node)
+        neighbour = PeerProcess(node)
         neighbour.call("name", "hog\x1b")
         neighbour.call("hold", 2 * GIB)
         injector.report(oom=oom(5))
@@ -104,20 +104,20 @@ def test_an_oom_names_a_neighbour_that_has_just_come_also_in_a_capture(node):
         (report,) = answer["ooms"]
         assert report["outcome"] == "recovered"
         holders = [(h["pid"], h["command"], h["traced"]) for h in report["holders"]]
-        assert holders == [(neighbour.pid, "hog\x1b", False), (victim.pid, "puppet", True)]
+        assert holders == [(neighbour.pid, "hog\x1b", False), (victim.pid, "peer_process", True)]
     assert len(node.query("--file", path, "ps", "--all")["processes"]) == 1
 
     (line,) = [line for line in node.daemon.log.splitlines() if f"pid {victim.pid} (" in line]
-    assert "out of memory" in line and f"pid {victim.pid} (puppet)" in line
+    assert "out of memory" in line and f"pid {victim.pid} (peer_process)" in line
     assert f"pid {neighbour.pid} (hog\\x1b)" in line
 
 
-def test_a_storm_of_ooms_is_all_counted_and_little_logged(node):
-    puppet = Puppet(node)
-    injector = puppet.connect().introduce()
+def test_a_burst_of_ooms_is_all_counted_and_little_logged(node):
+    peer = PeerProcess(node)
+    injector = peer.connect().introduce()
     for _ in range(200):
         injector.report(oom=oom(0))
-    puppet.end()
+    peer.end()
     assert sum(report["count"] for report in client(node).query("ooms")["ooms"]) == 200
     assert node.daemon.log.count("out of memory") < 50
 
@@ -125,15 +125,15 @@ def test_a_storm_of_ooms_is_all_counted_and_little_logged(node):
 def test_a_hung_call_blocks_nothing_and_makes_figures_unknown(bare_node):
     node = bare_node
     node.start_daemon(config="nvml_interval = 20ms\nnvml_timeout = 500ms")
-    puppet, gpu = holder(node, MIB)
-    injector = puppet.connect().introduce(gpu["uuid"])
+    peer, gpu = holder(node, MIB)
+    injector = peer.connect().introduce(gpu["uuid"])
 
     node.fault("nvml-hang")
     assert measure(injector) == -1
     injector.report(oom=oom(1))
     assert injector.expect("ack") == {"id": 1, "driver_bytes": -1}
     assert "does not answer" in wait_until(lambda: nvml_error(node))
-    assert client(node).rows(puppet.pid)[0]["gpus"][0]["driver_bytes"] is None
+    assert client(node).rows(peer.pid)[0]["gpus"][0]["driver_bytes"] is None
 
     node.fault("nvml-hang", on=False)
     wait_until(lambda: measure(injector) == gpu["driver_bytes"])
@@ -145,8 +145,8 @@ def test_a_hung_call_blocks_nothing_and_makes_figures_unknown(bare_node):
 def test_a_repeated_measure_takes_the_reading_that_was_late(bare_node):
     node = bare_node
     node.start_daemon(config="nvml_interval = 20ms\nnvml_timeout = 10m")
-    puppet, gpu = holder(node, MIB)
-    injector = puppet.connect().introduce(gpu["uuid"])
+    peer, gpu = holder(node, MIB)
+    injector = peer.connect().introduce(gpu["uuid"])
     late = {"id": 1, "driver_bytes": -1, "is_late": True}
 
     def ask(is_repeat):
@@ -173,15 +173,15 @@ def test_a_driver_that_comes_late_is_found(bare_node):
 
 def test_a_changed_figure_brings_a_sync(bare_node):
     bare_node.start_daemon(config="nvml_interval = 20ms")
-    puppet, gpu = holder(bare_node, MIB)
-    injector = puppet.connect().introduce(gpu["uuid"])
-    puppet.call("hold", 64 * MIB)
+    peer, gpu = holder(bare_node, MIB)
+    injector = peer.connect().introduce(gpu["uuid"])
+    peer.call("hold", 64 * MIB)
     assert injector.expect("sync")["id"] > 0
 
 
 def test_show_tries_again_for_a_reading_that_matches(node):
-    puppet, gpu = holder(node, MIB)
-    injector, asker = puppet.connect().introduce(gpu["uuid"]), client(node)
+    peer, gpu = holder(node, MIB)
+    injector, asker = peer.connect().introduce(gpu["uuid"]), client(node)
     sampled = [{"gpu": 1, "context_bytes": gpu["driver_bytes"]}]
 
     def answer(steady_since_ns):
@@ -199,13 +199,13 @@ def test_show_tries_again_for_a_reading_that_matches(node):
 
 
 def test_a_measure_of_no_gpu_does_not_wait_for_nvml(node):
-    puppet, gpu = holder(node, MIB)
-    injector = puppet.connect().introduce(gpu["uuid"])
+    peer, gpu = holder(node, MIB)
+    injector = peer.connect().introduce(gpu["uuid"])
 
     @eventually
     def it_causes_no_reading():
         before = measure(injector)
-        puppet.call("hold", 64 * MIB)
+        peer.call("hold", 64 * MIB)
         assert measure(injector, gpu=0) == -1
         assert measure(injector, is_repeat=True) == before > 0
 

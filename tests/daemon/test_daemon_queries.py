@@ -4,7 +4,7 @@ import errno
 import time
 
 import pytest
-from puppets import Puppet, allocated, client
+from peers import PeerProcess, allocated, client
 from wire import Refused, capture_events, launches, memory, request
 
 from harness import wait_until
@@ -21,8 +21,8 @@ def node(bare_node):
 
 
 @pytest.fixture
-def puppet(node):
-    return Puppet(node)
+def peer(node):
+    return PeerProcess(node)
 
 
 def start_recording(node, **selector):
@@ -37,8 +37,8 @@ def replay(node, capture):
     return node.query("--file", path, "ps", "--all")["processes"]
 
 
-def test_show_syncs_twice_and_has_what_the_job_had_queued(node, puppet):
-    injector, asker = puppet.connect().introduce(), client(node)
+def test_show_syncs_twice_and_has_what_the_job_had_queued(node, peer):
+    injector, asker = peer.connect().introduce(), client(node)
     asker.ask("show")
     first = injector.answer_sync()
     second = injector.expect("sync")
@@ -48,20 +48,20 @@ def test_show_syncs_twice_and_has_what_the_job_had_queued(node, puppet):
     assert allocated(asker.answer()) == 5
 
 
-def test_a_query_can_do_without_a_sync(node, puppet):
-    injector, asker = puppet.connect().introduce(), client(node)
-    wait_until(lambda: asker.rows(puppet.pid))
+def test_a_query_can_do_without_a_sync(node, peer):
+    injector, asker = peer.connect().introduce(), client(node)
+    wait_until(lambda: asker.rows(peer.pid))
     for topic in ("stacks", "leaks", "timeline"):
-        assert asker.query(topic, skip_sync=True)["pid"] == puppet.pid
+        assert asker.query(topic, skip_sync=True)["pid"] == peer.pid
     asker.ask("kernels")
     assert injector.answer_sync()["kernels"]
 
 
-def test_a_stopped_job_only_gives_an_older_answer(node, puppet):
-    injector, asker = puppet.connect().introduce(), client(node)
+def test_a_stopped_job_only_gives_an_older_answer(node, peer):
+    injector, asker = peer.connect().introduce(), client(node)
     injector.report(memory=memory(5))
     for topic in ("show", "kernels", "stacks", "leaks", "timeline"):
-        assert asker.query(topic)["pid"] == puppet.pid
+        assert asker.query(topic)["pid"] == peer.pid
 
 
 def open_window(injector, asker, window_ns):
@@ -73,8 +73,8 @@ def open_window(injector, asker, window_ns):
     assert injector.expect("kernel_window")["duration_ns"] >= window_ns
 
 
-def test_a_kernel_window_counts_only_what_runs_in_it(node, puppet):
-    injector, asker = puppet.connect().introduce(), client(node)
+def test_a_kernel_window_counts_only_what_runs_in_it(node, peer):
+    injector, asker = peer.connect().introduce(), client(node)
     injector.report(definition={"id": 1, "text": "step"})
     injector.report(definition={"id": 1, "work": {"gpu": 1, "name": 1}})
     injector.report(activity=launches(10))
@@ -87,23 +87,23 @@ def test_a_kernel_window_counts_only_what_runs_in_it(node, puppet):
     assert [kernel["count"] for kernel in asker.answer()["kernels"]] == [3]
 
 
-def test_a_kernel_window_ends_with_the_job(node, puppet):
-    injector, asker = puppet.connect().introduce(), client(node)
+def test_a_kernel_window_ends_with_the_job(node, peer):
+    injector, asker = peer.connect().introduce(), client(node)
     open_window(injector, asker, 3600 * 10**9)
-    puppet.end()
+    peer.end()
     assert asker.answer()["kernels"] == []
     with pytest.raises(Refused, match="it has ended"):
         asker.query("kernels", window_ns=1)
 
 
-def test_a_recording_by_run_takes_in_its_processes_and_no_others(node, puppet):
+def test_a_recording_by_run_takes_in_its_processes_and_no_others(node, peer):
     recorder, head = start_recording(node, run="mine")
-    other = Puppet(node)
+    other = PeerProcess(node)
     stranger = other.connect().introduce(run="theirs")
-    injector = puppet.connect().introduce(run="mine")
+    injector = peer.connect().introduce(run="mine")
     injector.report(memory=memory(7, 2, -7))
     injector.report(goodbye={"time_ns": time.monotonic_ns()})
-    puppet.end()
+    peer.end()
     recorder.send(stop_record={})
     capture = head + recorder.chunks()
 
@@ -112,21 +112,21 @@ def test_a_recording_by_run_takes_in_its_processes_and_no_others(node, puppet):
     assert "reading" in events[1]
     assert events[-1]["trailer"] == {}
     (row,) = replay(node, capture)
-    (live,) = recorder.rows(puppet.pid)
+    (live,) = recorder.rows(peer.pid)
     for field in ("pid", "state", "ending", "complete", "timeline_complete"):
         assert row[field] == live[field]
     assert (allocated(row), row["gpus"][0]["peak_allocated_bytes"]) == (2, 9)
     stranger.close()
 
 
-def test_a_recording_by_pid_has_the_past_follows_an_exec_and_ends_with_the_process(node, puppet):
-    injector = puppet.connect().introduce()
+def test_a_recording_by_pid_has_the_past_follows_an_exec_and_ends_with_the_process(node, peer):
+    injector = peer.connect().introduce()
     injector.report(memory=memory(100))
-    recorder, head = start_recording(node, pid=puppet.pid)
+    recorder, head = start_recording(node, pid=peer.pid)
     injector.report(memory=memory(20))
-    successor = puppet.connect().introduce(instance=2)
+    successor = peer.connect().introduce(instance=2)
     successor.report(memory=memory(3))
-    puppet.end()
+    peer.end()
     assert sorted(map(allocated, replay(node, head + recorder.chunks()))) == [3, 120]
 
 
@@ -136,9 +136,9 @@ def test_a_recording_of_no_such_process_is_refused(node):
     assert recorder.expect("refusal")["code"] == errno.ESRCH
 
 
-def test_a_reader_that_falls_behind_is_cut_off_and_the_job_is_not(node, puppet):
-    injector = puppet.connect().introduce()
-    recorder, head = start_recording(node, pid=puppet.pid)
+def test_a_reader_that_falls_behind_is_cut_off_and_the_job_is_not(node, peer):
+    injector = peer.connect().introduce()
+    recorder, head = start_recording(node, pid=peer.pid)
     injector.write(request(report={"memory": memory(*[1, -1] * 1000)}) * 300)
     injector.report(measure={"id": 1})
     injector.expect("ack")
@@ -146,4 +146,4 @@ def test_a_reader_that_falls_behind_is_cut_off_and_the_job_is_not(node, puppet):
     with pytest.raises(Refused, match="max_backlog_bytes") as refused:
         recorder.chunks()
     assert "behind" in capture_events(head + refused.value.data)[-1]["trailer"]["error"]
-    assert recorder.rows(puppet.pid)[0]["complete"]
+    assert recorder.rows(peer.pid)[0]["complete"]

@@ -1,4 +1,4 @@
-"""Counted launches, starting CUPTI late and suspension, with a puppet for the injector."""
+"""Counted launches, starting CUPTI late and suspension, with a peer for the injector."""
 
 import json
 import re
@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from puppets import Puppet, client
+from peers import PeerProcess, client
 from wire import Refused, launch_totals, launches, memory
 
 from exporter.scraping import Exporter
@@ -22,15 +22,15 @@ NOTICE = "this starts CUPTI"
 class Injector:
     """Has counted three kernels, and answers the daemon from a thread as the real one would."""
 
-    def __init__(self, node, puppet=None, problem="", **hello):
-        self.puppet = puppet or Puppet(node)
-        self.pid = self.puppet.pid
+    def __init__(self, node, peer=None, problem="", **hello):
+        self.peer = peer or PeerProcess(node)
+        self.pid = self.peer.pid
         self.problem = problem
         self.windows = []
         self.status = {"hooks": "HOOKS_DIRECT", "counts_launches": True}
         self.lock = threading.Lock()
         uuid = wait_until(lambda: client(node).query("devices")["devices"])[0]["uuid"]
-        self.connection = self.puppet.connect().introduce(uuid, **hello)
+        self.connection = self.peer.connect().introduce(uuid, **hello)
         works = [
             ("_Z4stepv", {}),
             ("graph 3", {"is_graph": True, "graph_kernels": 412}),
@@ -135,12 +135,12 @@ def test_counts_pass_through_a_capture_a_restart_and_the_history(bare_node):
 
     node.daemon.stop()
     node.start_daemon(*state)
-    injector = Injector(node, injector.puppet, resumed=True)
+    injector = Injector(node, injector.peer, resumed=True)
     answer = node.query("kernels")
     assert (counts(answer), answer["complete"]) == (COUNTS, True)
 
     injector.report(goodbye={"time_ns": time.monotonic_ns()})
-    injector.puppet.end()
+    injector.peer.end()
     wait_until(lambda: node.rows(injector.pid)[0]["state"] == "exited")
     node.daemon.stop()
     node.start_daemon(*state)

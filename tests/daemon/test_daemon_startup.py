@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from puppets import Puppet, client
+from peers import PeerProcess, client
 from wire import Connection, Refused, capture_events
 
 from harness import wait_until
@@ -122,13 +122,13 @@ def test_ready_fd_gets_one_byte_and_is_closed(bare_node):
 
 
 def test_exit_when_idle_waits_for_connections_and_traced_processes(bare_node):
-    puppet = Puppet(bare_node)
+    peer = PeerProcess(bare_node)
     daemon = bare_node.start_daemon("--exit-when-idle", "1s")
-    puppet.connect().introduce().expect("welcome")
+    peer.connect().introduce().expect("welcome")
     with pytest.raises(AssertionError):
         daemon.wait(timeout=1.5)
     silent = client(bare_node)
-    puppet.end()
+    peer.end()
     with pytest.raises(AssertionError):
         daemon.wait(timeout=1.5)
     silent.close()

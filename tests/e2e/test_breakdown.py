@@ -199,7 +199,7 @@ def test_a_gigabyte_that_lives_for_a_moment_is_in_the_peak(node):
 def test_a_busy_job_shows_no_phantom_difference(node):
     job = node.job()
     explained(node, job)
-    job.call("background", "storm", 2, 0, 1)
+    job.call("background", "random_calls", 2, 0, 1)
     for _ in range(15):
         gpu = node.query("show", job.pid)["gpus"][0]
         assert gpu["breakdown_bytes"]["unexplained"] in (0, None), gpu

@@ -26,7 +26,7 @@ def test_a_daemon_that_starts_after_the_job_learns_the_past(bare_node):
 
 @pytest.mark.sim_only
 def test_with_no_daemon_at_all_the_job_runs_in_silence(bare_node):
-    steps = ["use 0", f"churn {FLOOD_ROUNDS} 1M", "launch 1000", "try alloc 999G"]
+    steps = ["use 0", f"alloc_free {FLOOD_ROUNDS} 1M", "launch 1000", "try alloc 999G"]
     result = bare_node.run([bare_node.build.gpujob, *steps], traced=True)
     assert (result.returncode, result.stderr) == (0, "")
 
@@ -55,7 +55,7 @@ def test_after_a_restart_current_and_peak_are_exact(node, how):
 @pytest.mark.sim_only
 def test_restarts_under_load_end_exact(node):
     job = node.job()
-    job.call("background", "storm", 2, 0, 7)
+    job.call("background", "random_calls", 2, 0, 7)
     for _ in range(2):
         expect(node, job, traced=True)
         node.daemon.kill()
@@ -98,7 +98,7 @@ def test_a_stopped_daemon_fills_the_queue_and_every_record_is_accounted_for(node
     job.call("alloc", 10 * MIB)
     expect(node, job, allocated=10 * MIB)
     node.daemon.signal(signal.SIGSTOP)
-    job.call("churn", FLOOD_ROUNDS, MIB)
+    job.call("alloc_free", FLOOD_ROUNDS, MIB)
     job.call("spike", GIB)
     job.call("alloc", 5 * MIB)
     job.call("launch", 300_000)
@@ -125,7 +125,7 @@ def test_a_job_that_ends_while_the_daemon_is_stopped_is_not_called_exact(node):
     job = node.job()
     expect(node, job, allocated=0)
     node.daemon.signal(signal.SIGSTOP)
-    job.call("churn", FLOOD_ROUNDS, MIB)
+    job.call("alloc_free", FLOOD_ROUNDS, MIB)
     job.call("alloc", 5 * MIB)
     assert job.finish() == 0
     node.daemon.signal(signal.SIGCONT)

@@ -17,7 +17,7 @@ def test_forked_children_leave_the_parents_figures_alone(node):
     job = node.job(env=FORKING)
     job.call("alloc", 10 * MIB)
     job.call("launch", 3)
-    job.call("background", "churn", 0, MIB)
+    job.call("background", "alloc_free", 0, MIB)
     for plan in (EXITS, EXECS) * 3:
         assert job.call("wait", job.call("fork", plan)) == 0
     assert job.call("wait", job.call("fork", ALLOCATES, MIB)) == NOT_INITIALIZED
@@ -104,7 +104,7 @@ def sim_only(*values, name):
         sim_only(["on 1 exit 7"], name="other thread"),
         pytest.param(["launch 1", "background launch 0", "sleep 20", "exit 7"], id="launching"),
         pytest.param(["launch 1", "capture", "launch 3", "on 1 exit 7"], id="capturing"),
-        sim_only(["background churn 0 1", "sleep 5", "on 1 exit 7"], name="allocating"),
+        sim_only(["background alloc_free 0 1", "sleep 5", "on 1 exit 7"], name="allocating"),
     ],
 )
 def test_exit_keeps_its_status_and_loses_nothing(node, steps):

@@ -84,7 +84,7 @@ def test_descriptors_that_the_job_closes_and_reuses_are_left_alone(node):
     reused = job.call("reuse_fds")
     job.call("leak", 5 * MIB)
     job.call("on", 1, "use", 0)
-    job.call("on", 1, "churn", 1000, MIB)
+    job.call("on", 1, "alloc_free", 1000, MIB)
     expect(node, job, state="running", allocated=15 * MIB, peak_allocated=16 * MIB)
     assert job.call("check_fds", reused) == 0
     assert job.finish() == 0
@@ -106,7 +106,7 @@ def test_when_the_injectors_malloc_fails_the_job_runs_and_no_figure_lies(
     job = node.job(env={"LD_PRELOAD": preload, "GMD_SIM_MALLOCS_LEFT": n_granted})
     node.fault("malloc-fails")
     address = job.call("alloc", 10 * MIB)
-    job.call("hoard", 3000, 1024)
+    job.call("alloc_many", 3000, 1024)
     job.call("alloc_async", 2 * MIB)
     job.call("vmm_create", 2 * MIB)
     job.call("launch", 100)

@@ -60,7 +60,7 @@ def test_threads_that_load_at_once_count_each_byte_once(node):
 def test_another_process_on_the_gpu_is_not_charged_to_our_code(node):
     neighbour = node.job(traced=False)
     job = node.job()
-    neighbour.call("background", "churn", 0, 64 * MIB)
+    neighbour.call("background", "alloc_free", 0, 64 * MIB)
     job.call("launch", 1, MAY_PRINT)
     neighbour.call("join")
     explained(node, job, modules=92 * MIB)

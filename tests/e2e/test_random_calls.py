@@ -118,7 +118,7 @@ def test_the_ledger_agrees_with_a_naive_model(node, seed):
 
 def test_threads_that_get_each_others_addresses_lose_nothing(node):
     job = node.job(env={"GMD_SIM_FAULTS": "yield"})
-    left, least, greatest, n_calls = job.call("storm", 8, 2000 if node.simulated else 200, 1)
+    left, least, greatest, n_calls = job.call("random_calls", 8, 2000 if node.simulated else 200, 1)
     job.call("sync")
     seen = explained(node, job, allocated=left)
     assert least <= seen["peak_allocated"] <= greatest

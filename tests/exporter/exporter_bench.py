@@ -53,7 +53,7 @@ def start_jobs(exporter, n_jobs, n_ranks):
     wait_until(has_settled, "every breakdown")
 
 
-def start_crowd(exporter):
+def start_many_processes(exporter):
     argv = [exporter.node.build.testbin / "gpumemd-load", "memory", "1000", "10", "0", "0"]
     generator = exporter.node.spawn(argv, traced=False)
     assert generator.read_line(timeout=600) == "applied", generator.log
@@ -153,7 +153,7 @@ def main():
         start_jobs(exporter, 64, 1)
         measure_page("64 jobs of one process", exporter)
     with fresh_exporter() as exporter:
-        start_crowd(exporter)
+        start_many_processes(exporter)
         measure_page("1,000 processes, cut to the bounds", exporter)
         measure_flood(exporter)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1]))
 
-from historian import Historian
+from history_node import HistoryNode
 
 from harness import GIB, MIB, Build, Node
 from harness.cgroups import Cgroups, slurm
@@ -17,7 +17,7 @@ FOR_EVER = "keep_history = 100000d"
 
 def add_version(node):
     cgroups = Cgroups(node)
-    history = Historian(node, cgroups.env).start(FOR_EVER)
+    history = HistoryNode(node, cgroups.env).start(FOR_EVER)
     settings = [{"RANK": 0, "GPUMEM_RUN": "inner"}, {"RANK": 1, "GPUMEM_METRICS": "warps_launched"}]
     jobs = [cgroups.job(slurm(77), env=env) for env in settings]
     for job in jobs:

@@ -17,7 +17,7 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1]))
 
-from historian import Historian, run_programs
+from history_node import HistoryNode, run_programs
 
 from harness import GIB, MIB, Build, Node, wait_until
 from load.bench import cpu_seconds
@@ -118,7 +118,7 @@ def main():
 
     node = Node(Build(), "sim")
     try:
-        history = Historian(node)
+        history = HistoryNode(node)
         fill(history, arguments.rows)
         history.start("keep_history = 1000d\nmax_history_bytes = 1T")
         ((n_rows,),) = history.sql("SELECT count(*) FROM ended")

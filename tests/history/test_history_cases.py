@@ -5,7 +5,7 @@ import shutil
 import signal
 
 import pytest
-from historian import Historian, steady
+from history_node import HistoryNode, steady
 
 from harness import GIB, MIB, wait_until
 from harness.cgroups import Cgroups, pod, slurm
@@ -15,7 +15,7 @@ pytestmark = pytest.mark.sim_only
 
 @pytest.fixture
 def history(bare_node):
-    return Historian(bare_node).start()
+    return HistoryNode(bare_node).start()
 
 
 @pytest.fixture
@@ -25,10 +25,10 @@ def cgroups(bare_node):
 
 @pytest.fixture
 def cluster(bare_node, cgroups):
-    return Historian(bare_node, cgroups.env).start()
+    return HistoryNode(bare_node, cgroups.env).start()
 
 
-def recall(history, *question):
+def ask_across_restart(history, *question):
     """Returns the answer, which a restart does not change."""
     history.ask()
     before = steady(history.node.query(*question))
@@ -45,7 +45,7 @@ def test_a_hostile_program_name_stays_text(history):
     job.call("use", 0)
     job.finish()
 
-    shown = recall(history, "show", job.pid)
+    shown = ask_across_restart(history, "show", job.pid)
     answer = node.query("history")
     for row in (*answer["processes"], *answer["jobs"]):
         assert (row["command"], row["job"]) == (shown["command"], shown["job"])
@@ -60,7 +60,7 @@ def test_a_figure_that_nvml_never_had_stays_unknown(history):
     job.call("alloc", 10 * MIB)
     job.finish()
 
-    (gpu,) = recall(history, "show", job.pid)["gpus"]
+    (gpu,) = ask_across_restart(history, "show", job.pid)["gpus"]
     assert (gpu["peak_driver_bytes"], gpu["breakdown_bytes"]["unexplained"]) == (None, None)
     (row,) = node.query("history")["jobs"]
     assert (row["peak_allocated_bytes"], row["peak_driver_bytes"]) == (10 * MIB, None)
@@ -74,12 +74,12 @@ def test_a_killed_process_stays_marked(history):
     job.signal(signal.SIGKILL)
     job.wait()
 
-    assert recall(history, "leaks", job.pid)["verdict"] == "killed"
+    assert ask_across_restart(history, "leaks", job.pid)["verdict"] == "killed"
     assert node.ctl("history").stdout.count("~10.0 MiB") == 2
     assert history.sql("SELECT exact FROM ended") == [(0,), (0,)]
 
 
-def test_a_process_that_outlives_a_daemon_has_one_row_with_its_earlier_peak(history):
+def test_a_process_that_outlives_a_daemon_has_one_row_with_its_peak_from_before(history):
     node = history.node
     job = node.job()
     job.call("spike", 300 * MIB)
@@ -89,7 +89,7 @@ def test_a_process_that_outlives_a_daemon_has_one_row_with_its_earlier_peak(hist
     wait_until(lambda: any(row["complete"] for row in node.rows(job.pid)))
     job.finish()
 
-    assert not recall(history, "show", job.pid)["timeline_complete"]
+    assert not ask_across_restart(history, "show", job.pid)["timeline_complete"]
     assert history.peaks() == [300 * MIB]
 
 
@@ -101,7 +101,7 @@ def test_a_slurm_job_keeps_each_gpus_figures(cluster, cgroups):
     for rank in ranks:
         rank.finish()
 
-    recall(cluster, "show", ranks[0].pid)
+    ask_across_restart(cluster, "show", ranks[0].pid)
     (job,) = node.query("history", "--job", 77, "--since", "2h")["jobs"]
     assert (job["job"], job["peak_allocated_bytes"]) == ("slurm:77", 130 * MIB)
     assert sorted(gpu["peak_allocated_bytes"] for gpu in job["gpus"]) == [30 * MIB, 100 * MIB]
@@ -119,7 +119,7 @@ def test_pods_and_containers_on_one_gpu_count_each_byte_once(cluster, cgroups):
     for job in jobs:
         job.finish()
 
-    recall(cluster, "show", jobs[0].pid)
+    ask_across_restart(cluster, "show", jobs[0].pid)
     assert node.query("jobs", "--all")["jobs"] == []
     assert "gpumemctl history" in node.ctl("jobs", "--all", "--job", pods[0]).stdout
     for i, name in enumerate([*pods, container], 1):
@@ -197,13 +197,13 @@ def test_a_name_selects_in_the_history_what_it_selected_live(cluster, cgroups):
 
 def test_a_process_stays_on_its_mig_device(bare_node):
     bare_node.env |= {"GMD_SIM_GPUS": "4", "GMD_SIM_MIG": "122"}
-    history = Historian(bare_node).start()
+    history = HistoryNode(bare_node).start()
     job = bare_node.job(2)
     job.call("alloc", 10 * MIB)
     bare_node.query("show", job.pid)
     job.finish()
 
-    assert recall(history, "show", job.pid)["gpus"][0]["mig"]["index"] == 1
+    assert ask_across_restart(history, "show", job.pid)["gpus"][0]["mig"]["index"] == 1
     assert bare_node.query("stacks", "--gpu", "0:1", "--at", "peak")["bytes"] == 10 * MIB
 
 
@@ -213,7 +213,7 @@ def test_counters_keep_their_totals_and_newest_launches(history):
     job.call("launch", 1100, 0, 1, 64)
     job.finish()
 
-    (kernel,) = recall(history, "kernels", job.pid)["kernels"]
+    (kernel,) = ask_across_restart(history, "kernels", job.pid)["kernels"]
     assert (kernel["n_measured"], kernel["metrics"]["warps_launched"]) == (1100, 2200)
     answer = node.query("kernels", job.pid, "--per-launch")
     assert [launch["launch"] for launch in answer["launches"]] == list(range(76, 1100))

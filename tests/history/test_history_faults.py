@@ -7,8 +7,8 @@ import shutil
 import signal
 
 import pytest
-from historian import Historian
-from puppets import Puppet, client
+from history_node import HistoryNode
+from peers import PeerProcess, client
 from wire import Refused, memory
 
 from harness import MIB, functions, wait_until
@@ -19,20 +19,20 @@ pytestmark = pytest.mark.sim_only
 @pytest.fixture
 def history(bare_node):
     """With one committed process, whose peak is 1."""
-    history = Historian(bare_node).start(faulty=True)
+    history = HistoryNode(bare_node).start(faulty=True)
     history.first = history.live(1)
     assert history.peaks() == [1]
     return history
 
 
 def assert_live_queries_work(node):
-    puppet = Puppet(node)
-    injector = puppet.connect().introduce()
+    peer = PeerProcess(node)
+    injector = peer.connect().introduce()
     injector.report(memory=memory(77))
-    assert node.rows(puppet.pid)[0]["gpus"][0]["allocated_bytes"] == 77
-    assert client(node).query("stacks", {"pid": puppet.pid}, skip_sync=True)["bytes"] == 77
+    assert node.rows(peer.pid)[0]["gpus"][0]["allocated_bytes"] == 77
+    assert client(node).query("stacks", {"pid": peer.pid}, skip_sync=True)["bytes"] == 77
     assert client(node).query("ooms", with_history=True)["ooms"] == []
-    return puppet, injector
+    return peer, injector
 
 
 def assert_whole(history):
@@ -72,7 +72,7 @@ def test_a_kill_at_each_write_of_a_commit_loses_no_committed_row(history):
 
 
 def test_a_kill_at_each_write_of_the_first_start_leaves_a_usable_file(bare_node):
-    history = Historian(bare_node)
+    history = HistoryNode(bare_node)
     for point in itertools.count(1):
         died = dies_at(history, point, lambda: history.start(faulty=True))
         assert history.start(faulty=True).peaks() == []

@@ -5,8 +5,8 @@ import itertools
 import time
 
 import pytest
-from historian import ALICE, BOB, Historian, steady
-from puppets import Puppet, client
+from history_node import ALICE, BOB, HistoryNode, steady
+from peers import PeerProcess, client
 from wire import Refused, memory
 
 from harness import GIB, MIB, functions, wait_until
@@ -27,7 +27,7 @@ QUESTIONS = [
 
 @pytest.fixture
 def history(bare_node):
-    return Historian(bare_node).start()
+    return HistoryNode(bare_node).start()
 
 
 def fail_once(node, **options):
@@ -70,7 +70,7 @@ def test_every_answer_about_an_ended_process_is_the_same_after_a_restart(history
 
 
 def test_a_process_that_the_model_forgets_at_once_is_kept(bare_node):
-    history = Historian(bare_node).start("max_ended = 0\nkeep_ended = 0")
+    history = HistoryNode(bare_node).start("max_ended = 0\nkeep_ended = 0")
     pid = history.live(5, count=20)
     assert history.peaks() == [5] * 20
     wait_until(lambda: not bare_node.query("ps", "--all")["processes"])
@@ -78,7 +78,7 @@ def test_a_process_that_the_model_forgets_at_once_is_kept(bare_node):
 
 
 def test_a_failure_is_reported_once_wherever_it_is_known(bare_node):
-    history = Historian(bare_node).start()
+    history = HistoryNode(bare_node).start()
     first = fail_once(bare_node)
     history.ask()
     history.restart("max_ended = 1")
@@ -89,16 +89,16 @@ def test_a_failure_is_reported_once_wherever_it_is_known(bare_node):
 
 def test_a_job_keeps_its_simultaneous_peak_and_its_plot(history):
     node = history.node
-    puppets = [Puppet(node) for _ in range(2)]
+    peers = [PeerProcess(node) for _ in range(2)]
     injectors = [
-        puppet.connect().introduce(run="pair", has_rank=True, rank=rank)
-        for rank, puppet in enumerate(puppets)
+        peer.connect().introduce(run="pair", has_rank=True, rank=rank)
+        for rank, peer in enumerate(peers)
     ]
     for rank, sizes in ((0, [10, 100, -100]), (1, [20, 200, -200])):
         injectors[rank].report(memory=memory(*sizes))
-    for puppet, injector in zip(puppets, injectors, strict=True):
+    for peer, injector in zip(peers, injectors, strict=True):
         injector.report(goodbye={"time_ns": time.monotonic_ns()})
-        puppet.end()
+        peer.end()
     (live,) = node.query("jobs", "--all")["jobs"]
     plot = steady(node.query("plot", "--job", "pair"))
     history.ask()
@@ -110,8 +110,8 @@ def test_a_job_keeps_its_simultaneous_peak_and_its_plot(history):
     assert (live["peak_allocated_bytes"], live["peak_exact"]) == (230, True)
     assert len(answer["processes"]) == 2
     assert steady(node.query("plot", "--job", "pair")) == plot
-    assert node.query("show", "--job", "pair", "--rank", 1)["pid"] == puppets[1].pid
-    assert node.query("show", "--rank", 0)["pid"] == puppets[0].pid
+    assert node.query("show", "--job", "pair", "--rank", 1)["pid"] == peers[1].pid
+    assert node.query("show", "--rank", 0)["pid"] == peers[0].pid
     assert "2 processes match" in node.ctl("show", "--job", "pair", check=False).stderr
     assert "230 B" in node.ctl("history").stdout.splitlines()[1]
 
@@ -125,13 +125,13 @@ def test_a_job_that_goes_on_after_a_pause_has_one_row(history):
 
 def test_a_pid_means_its_latest_holder_and_an_id_any(history):
     node = history.node
-    puppet = Puppet(node)
+    peer = PeerProcess(node)
     for instance in (1, 2):
-        puppet.connect().introduce(instance=instance).report(memory=memory(instance * 100))
-    puppet.end()
+        peer.connect().introduce(instance=instance).report(memory=memory(instance * 100))
+    peer.end()
     newer, older = history.ask()["processes"]
     for _ in ("while the model has them too", "after a restart"):
-        assert node.query("stacks", puppet.pid)["bytes"] == 200
+        assert node.query("stacks", peer.pid)["bytes"] == 200
         assert node.query("stacks", "--id", older["id"])["bytes"] == 100
         assert node.query("show", "--id", newer["id"])["key"] == newer["key"]
         history.restart()
@@ -158,7 +158,7 @@ def test_an_untraced_process_keeps_the_drivers_peak(history):
 @pytest.mark.needs_root
 def test_others_see_of_an_ended_process_what_they_saw_of_a_live_one(history):
     node = history.node
-    alice = Puppet(node, ALICE)
+    alice = PeerProcess(node, ALICE)
     injector = alice.connect().introduce(arguments=["train", "--secret"], run="hers/secret")
     injector.report(definition={"id": 1, "text": "secret_function"})
     stack = {"address": [0], "module": [0], "function": [1], "file": [1], "line": [7]}
@@ -171,7 +171,7 @@ def test_others_see_of_an_ended_process_what_they_saw_of_a_live_one(history):
     (row,) = history.ask()["processes"]
     history.restart("admin_group = 61009")
 
-    bob = Puppet(node, BOB, BOB).connect()
+    bob = PeerProcess(node, BOB, BOB).connect()
     for selector in ({"pid": alice.pid}, {"key": row["key"]}, {"job": "hers"}):
         for topic in ("show", "ooms", "history"):
             text = str(bob.query(topic, selector))
@@ -181,7 +181,11 @@ def test_others_see_of_an_ended_process_what_they_saw_of_a_live_one(history):
             with pytest.raises(Refused) as refused:
                 bob.query(topic, selector, together=True)
             assert refused.value.code == errno.EACCES
-        for allowed in (Puppet(node, ALICE, ALICE), Puppet(node, BOB, 61009), Puppet(node)):
+        for allowed in (
+            PeerProcess(node, ALICE, ALICE),
+            PeerProcess(node, BOB, 61009),
+            PeerProcess(node),
+        ):
             for topic in ("show", "ooms", "stacks", "timeline"):
                 assert "secret" in str(allowed.connect().query(topic, selector))
     assert history.file.stat().st_mode & 0o077 == 0
@@ -258,15 +262,15 @@ def test_a_daemon_with_no_history_says_how_to_get_one(node):
     assert not node.query("history", "--status")["status"]["enabled"]
 
     node.daemon.stop()
-    history = Historian(node).start("keep_history = 0")
+    history = HistoryNode(node).start("keep_history = 0")
     assert "keep_history" in node.ctl("history", "--status").stdout
     assert not history.file.exists()
 
 
 def test_a_long_run_is_thinned_and_keeps_its_peak_and_largest_stacks(history):
     node = history.node
-    puppet = Puppet(node)
-    injector = puppet.connect().introduce()
+    peer = PeerProcess(node)
+    injector = peer.connect().introduce()
     n_stacks = 1100
     for i in range(1, n_stacks + 1):
         stack = {"address": [0], "module": [0], "function": [i], "file": [0], "line": [0]}
@@ -279,7 +283,7 @@ def test_a_long_run_is_thinned_and_keeps_its_peak_and_largest_stacks(history):
         sizes = [GIB, -GIB] if i == 7 else [7, -7] * 1000
         injector.report(memory=memory(*sizes) | {"delta_ns": [1] * len(sizes)})
     injector.report(goodbye={"time_ns": time.monotonic_ns()})
-    puppet.end()
+    peer.end()
     total = n_stacks * (n_stacks + 1) // 2
     history.ask()
     assert not client(node).query("timeline", max_points=100000)["thinned"]

@@ -1,7 +1,7 @@
 """What the history lets go of, and whose."""
 
 import pytest
-from historian import ALICE, BOB, SECOND, Historian
+from history_node import ALICE, BOB, SECOND, HistoryNode
 
 from harness import MIB, wait_until
 
@@ -10,7 +10,7 @@ pytestmark = pytest.mark.sim_only
 
 @pytest.fixture
 def history(bare_node):
-    return Historian(bare_node).start()
+    return HistoryNode(bare_node).start()
 
 
 def test_rows_go_by_age_with_their_captures(history):

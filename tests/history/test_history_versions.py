@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from add_version import FOR_EVER, VERSIONS
-from historian import Historian
+from history_node import HistoryNode
 
 pytestmark = pytest.mark.sim_only
 
@@ -32,7 +32,7 @@ def assert_contains(actual, expected, where):
 
 @pytest.fixture
 def history(bare_node):
-    history = Historian(bare_node).start()
+    history = HistoryNode(bare_node).start()
     history.live(1)
     history.ask()
     history.stop()

@@ -29,7 +29,7 @@ static __typeof__(cuptiSubscribe) *early_subscribe;
 static __typeof__(cuptiUnsubscribe) *early_unsubscribe;
 static CUfunction tick;
 static clockid_t default_clock = CLOCK_REALTIME;
-static _Atomic bool is_churning;
+static _Atomic bool is_allocating;
 static _Atomic long n_callbacks;
 static _Atomic long n_kernels;
 static _Atomic long n_mistimed;
@@ -107,26 +107,26 @@ static long allocate(void)
     return cuMemAlloc(&address, 2 * GMD_MIB);
 }
 
-static void *generation(void *context)
+static void *keep_allocating(void *context)
 {
     CUdeviceptr address;
 
     cuCtxSetCurrent(context);
-    while (is_churning && cuMemAlloc(&address, 2 * GMD_MIB) == CUDA_SUCCESS)
+    while (is_allocating && cuMemAlloc(&address, 2 * GMD_MIB) == CUDA_SUCCESS)
         cuMemFree(address);
     return NULL;
 }
 
 /* Starts or stops a thread that allocates and frees. */
-static long toggle_churn(void)
+static long toggle_allocating(void)
 {
     static pthread_t thread;
     CUcontext context;
 
-    is_churning = !is_churning;
-    if (!is_churning)
+    is_allocating = !is_allocating;
+    if (!is_allocating)
         return pthread_join(thread, NULL);
-    return cuCtxGetCurrent(&context) || pthread_create(&thread, NULL, generation, context);
+    return cuCtxGetCurrent(&context) || pthread_create(&thread, NULL, keep_allocating, context);
 }
 
 static long get_pid(void)
@@ -298,7 +298,7 @@ static long move(void)
 static const struct command commands[] = {
     {"init", init},
     {"alloc", allocate},
-    {"churn", toggle_churn},
+    {"toggle_allocating", toggle_allocating},
     {"pid", get_pid},
     {"launch", launch_ten},
     {"burn", burn},

@@ -179,11 +179,11 @@ def test_a_ledger_that_relies_on_callbacks_is_marked_after_the_handover(node):
 @pytest.mark.sim_only
 def test_no_call_of_another_thread_is_heard_in_half(bare_node):
     with LateJob(bare_node, env={"GMD_SIM_FAULTS": "yield,cupti-slow-subscribe"}) as late:
-        succeed(late.job, "init", "churn")
+        succeed(late.job, "init", "toggle_allocating")
         assert late.start() == "started"
         for command in ("v2-subscribe", "unsubscribe") * 100:
             succeed(late.job, command)
             late.frees()
             wait_until(lambda: late.frees()[0], "the next free")
-        succeed(late.job, "churn")
+        succeed(late.job, "toggle_allocating")
         assert late.frees()[1] == 0

@@ -82,7 +82,7 @@ def test_an_async_loop_never_runs_out(node, keeps):
     if keeps:
         job.call("pool_keep", job.call("pool_default", 0), 2**64 - 1)
     for size in (GIB, 700 * MIB, 4096):
-        job.call("churn", 2000, size)
+        job.call("alloc_free", 2000, size)
         job.call("sync")
     for size in range(900 * MIB, 1400 * MIB, 100 * MIB):
         job.call("free_async", job.call("alloc_async", size))
@@ -204,7 +204,7 @@ def test_each_gpu_has_the_limit_to_itself(node):
 def test_threads_together_stay_within_the_limit(node):
     job = limited(node, "2G")
     for _ in range(8):
-        job.call("background", "hoard", 100, 16 * MIB)
+        job.call("background", "alloc_many", 100, 16 * MIB)
     assert refused(job, "join")
     assert 2 * GIB - 16 * MIB < driver_bytes(node, job) <= 2 * GIB
 

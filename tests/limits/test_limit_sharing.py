@@ -74,7 +74,7 @@ def test_many_race_and_one_is_killed_in_mid_request(node):
     victim = jobs.pop()
     victim.call("alloc", GIB)
     for job in [victim, *jobs]:
-        job.send("hoard", 1000, 16 * MIB)
+        job.send("alloc_many", 1000, 16 * MIB)
     victim.kill()
     for job in jobs:
         assert job.read_line().split()[1] == "2"
@@ -174,9 +174,9 @@ def test_inside_its_grant_a_process_asks_nobody(node):
     job = limited(node, "2G", env={"GPUMEM_LOG": "on"})
     used(node)
     job.call("pool_keep", job.call("pool_default", 0), 2**64 - 1)
-    job.call("churn", 1, 256 * MIB)
+    job.call("alloc_free", 1, 256 * MIB)
     job.call("free", job.call("alloc", 4 * MIB))
     n_asked = job.log.count("asking for a grant")
-    job.call("churn", 100, 256 * MIB)
+    job.call("alloc_free", 100, 256 * MIB)
     job.call("free", job.call("alloc", 4 * MIB))
     assert job.log.count("asking for a grant") == n_asked > 0

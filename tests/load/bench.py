@@ -80,7 +80,7 @@ def ingest(scale):
         row(f"ingest on one core, {kind} records", f"{rate:.1f} M/s", ">= 3 M/s", rate >= 3)
 
 
-def crowd(scale, job_size=0):
+def many_processes(scale, job_size=0):
     with fresh_node() as node:
         apply_load(node, "memory", 1000, 1000, int(20000 * scale), 1000, job_size)
         asker = Connection.to(node.socket)
@@ -105,7 +105,7 @@ def jobs(scale):
         assert [job["n_processes"] for job in node.query("jobs")["jobs"]] == [4]
     row("ingest on one core, memory records of one job", f"{rate:.1f} M/s", ">= 3 M/s", rate >= 3)
     for job_size in (8, 1000):
-        crowd(scale, job_size)
+        many_processes(scale, job_size)
 
 
 def growth(scale):
@@ -145,7 +145,9 @@ def idle(scale):
 
 
 def main():
-    benchmarks = {bench.__name__: bench for bench in (ingest, crowd, jobs, growth, measure, idle)}
+    benchmarks = {
+        bench.__name__: bench for bench in (ingest, many_processes, jobs, growth, measure, idle)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", help="the build folder (default: build)")
     parser.add_argument("--quick", action="store_true", help="a quarter of the work, more noise")

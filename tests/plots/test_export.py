@@ -289,7 +289,7 @@ def test_a_thinned_history_says_so_and_a_recording_has_it_all(node, export):
     job = node.job()
     job.call("alloc", 100 * MIB)
     for _ in range(4):
-        job.call("churn", 5000, 4096)
+        job.call("alloc_free", 5000, 4096)
         node.query("show", job.pid)
     job.call("spike", 1024 * MIB)
     exported = export("mem-events", None, warning="the history is thinned")
@@ -299,7 +299,7 @@ def test_a_thinned_history_says_so_and_a_recording_has_it_all(node, export):
     assert (gpu["allocated_bytes"], gpu["peak_allocated_bytes"]) == (100 * MIB, 1124 * MIB)
 
     capture = node.folder / "run.gpumem"
-    steps = ["use 0", *["churn 5000 4096", "sleep 30"] * 4, "launch 7", "sync"]
+    steps = ["use 0", *["alloc_free 5000 4096", "sleep 30"] * 4, "launch 7", "sync"]
     node.ctl("run", "-o", capture, "--", node.build.gpujob, *steps)
     events = [row["event"] for row in rows_of(export("csv", capture))]
     assert [events.count(e) for e in ("allocate", "free", "kernel")] == [20000, 20000, 7]

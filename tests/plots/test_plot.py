@@ -226,10 +226,10 @@ def test_a_slow_read_shows_progress_on_a_terminal_and_wipes_it(bare_node, solver
 def test_a_live_spike_survives_the_daemons_thinning(node):
     job = node.job()
     job.call("alloc", 100 * MIB)
-    job.call("churn", 12000, 4096)
+    job.call("alloc_free", 12000, 4096)
     node.query("show", job.pid)
     job.call("spike", 1024 * MIB)
-    job.call("churn", 12000, 4096)
+    job.call("alloc_free", 12000, 4096)
 
     answer = node.query("plot", job.pid, "--by", "kind", "--points", 16)
     assert answer["thinned"]

@@ -4,7 +4,7 @@ import pytest
 from gpu_jobs import first_line_in, line_of
 
 from harness import eventually, wait_until
-from history.historian import Historian, steady
+from history.history_node import HistoryNode, steady
 
 JOBS = "tensor_jobs.py"
 
@@ -12,10 +12,10 @@ JOBS = "tensor_jobs.py"
 @pytest.fixture
 def history(node):
     node.daemon.stop()
-    return Historian(node).start()
+    return HistoryNode(node).start()
 
 
-def recall(history, job, *questions):
+def ask_across_restart(history, job, *questions):
     """Ends the job, and returns the answers, which a restart does not change."""
     job.finish()
     history.ask()
@@ -29,7 +29,7 @@ def test_the_split_and_the_tensors_lines_are_kept(history, tensor_job):
     job = tensor_job("hold")
     theirs = job.advance()
     wait_until(lambda: (job.gpu()["torch"] or {}).get("tensor_bytes") == theirs["allocated"])
-    shown, stacks, parts = recall(
+    shown, stacks, parts = ask_across_restart(
         history, job, "show", "stacks --space tensor --at peak", "plot --space torch"
     )
     (row,) = history.ask({"pid": job.pid})["processes"]
@@ -48,7 +48,7 @@ def test_a_leak_of_tensors_is_still_found(history, tensor_job):
         assert groups and first_line_in(groups[0]["frames"], JOBS) == line_of(JOBS, "# leaks")
 
     eventually(check)
-    recall(history, job, "show")
+    ask_across_restart(history, job, "show")
     check()
 
 
@@ -61,5 +61,5 @@ def test_a_failure_keeps_its_verdict(history, tensor_job):
         assert accounts and accounts[-1]["verdict"] == "tensors"
 
     eventually(check)
-    recall(history, job, "ooms")
+    ask_across_restart(history, job, "ooms")
     check()

@@ -132,7 +132,7 @@ def test_the_jobs_own_sitecustomize_runs_and_another_thread_may_start_pytorch(
 
 def test_the_jobs_memory_stays_flat(tensor_job, torch_env, allocator):
     n_tensors = 20_000 if "FAKE_TORCH_BINDING" in torch_env else 1_000_000
-    job = tensor_job("churn", n_tensors, env=allocator)
+    job = tensor_job("replace_tensors", n_tensors, env=allocator)
     resident = job.advance()["resident"]
     print(f"KiB resident after each tenth of {n_tensors}:", [size >> 10 for size in resident])
     assert job.query("show")["torch"]["state"] == "on"

@@ -7,8 +7,8 @@
 #include "common/clock.h"
 #include "gpujob.h"
 
-#define STORM_THREADS_MAX 16
-#define STORM_SLOTS 8
+#define RANDOM_THREADS_MAX 16
+#define RANDOM_SLOTS 8
 
 static CUresult spike(struct step *step)
 {
@@ -19,7 +19,7 @@ static CUresult spike(struct step *step)
     return reply(step, gmd_now_ns() - start_ns);
 }
 
-static CUresult churn(struct step *step)
+static CUresult alloc_free(struct step *step)
 {
     uint64_t n = 0;
     for (; job_goes_on(n, step->in[0]); n++) {
@@ -30,7 +30,7 @@ static CUresult churn(struct step *step)
     return reply(step, n);
 }
 
-static CUresult hoard(struct step *step)
+static CUresult alloc_many(struct step *step)
 {
     for (uint64_t i = 0; i < step->in[0]; i++) {
         CUdeviceptr address;
@@ -68,7 +68,7 @@ struct gauge {
     _Atomic uint64_t bytes, high_bytes;
 };
 
-struct storm {
+struct shared_calls {
     CUcontext context;
     uint64_t n_rounds;
     /* What is certainly live, and what may be: the true peak lies between their highs. */
@@ -76,8 +76,8 @@ struct storm {
     _Atomic uint64_t n_calls;
 };
 
-struct stormer {
-    struct storm *storm;
+struct caller {
+    struct shared_calls *shared;
     pthread_t thread;
     unsigned seed;
     CUresult result;
@@ -91,69 +91,70 @@ static void raise_gauge(struct gauge *gauge, uint64_t bytes)
         continue;
 }
 
-static CUresult storm_rounds(struct storm *storm, unsigned seed)
+static CUresult call_at_random(struct shared_calls *shared, unsigned seed)
 {
-    CUdeviceptr addresses[STORM_SLOTS] = {0};
-    uint64_t sizes[STORM_SLOTS] = {0};
-    TRY(cuCtxSetCurrent(storm->context));
-    for (uint64_t round = 0; job_goes_on(round, storm->n_rounds); round++, storm->n_calls++) {
-        int slot = rand_r(&seed) % STORM_SLOTS;
+    CUdeviceptr addresses[RANDOM_SLOTS] = {0};
+    uint64_t sizes[RANDOM_SLOTS] = {0};
+    TRY(cuCtxSetCurrent(shared->context));
+    for (uint64_t round = 0; job_goes_on(round, shared->n_rounds); round++, shared->n_calls++) {
+        int slot = rand_r(&seed) % RANDOM_SLOTS;
         bool pooled = slot % 2;
         if (addresses[slot]) {
-            storm->surely.bytes -= sizes[slot];
+            shared->surely.bytes -= sizes[slot];
             TRY(pooled ? cuMemFreeAsync(addresses[slot], NULL) : cuMemFree(addresses[slot]));
-            storm->maybe.bytes -= sizes[slot];
+            shared->maybe.bytes -= sizes[slot];
             addresses[slot] = 0;
         } else {
             /* Different sizes that round alike, so that they get each other's addresses. */
             sizes[slot] = (UINT64_C(4) << 20) - (uint64_t)(rand_r(&seed) % 65536);
-            raise_gauge(&storm->maybe, sizes[slot]);
+            raise_gauge(&shared->maybe, sizes[slot]);
             TRY(pooled ? cuMemAllocAsync(&addresses[slot], sizes[slot], NULL)
                        : cuMemAlloc(&addresses[slot], sizes[slot]));
-            raise_gauge(&storm->surely, sizes[slot]);
+            raise_gauge(&shared->surely, sizes[slot]);
         }
     }
     return CUDA_SUCCESS;
 }
 
-static void *run_stormer(void *argument)
+static void *run_caller(void *argument)
 {
-    struct stormer *stormer = argument;
-    stormer->result = storm_rounds(stormer->storm, stormer->seed);
+    struct caller *caller = argument;
+    caller->result = call_at_random(caller->shared, caller->seed);
     return NULL;
 }
 
-static CUresult run_storm(struct step *step)
+static CUresult random_calls(struct step *step)
 {
-    struct storm storm = {.n_rounds = step->in[1]};
-    struct stormer stormers[STORM_THREADS_MAX];
-    if (step->in[0] > STORM_THREADS_MAX)
+    struct shared_calls shared = {.n_rounds = step->in[1]};
+    struct caller callers[RANDOM_THREADS_MAX];
+    if (step->in[0] > RANDOM_THREADS_MAX)
         return CUDA_ERROR_INVALID_VALUE;
-    TRY(cuCtxGetCurrent(&storm.context));
+    TRY(cuCtxGetCurrent(&shared.context));
 
     for (uint64_t i = 0; i < step->in[0]; i++) {
-        stormers[i] = (struct stormer){.storm = &storm, .seed = (unsigned)(step->in[2] * 100 + i)};
-        if (pthread_create(&stormers[i].thread, NULL, run_stormer, &stormers[i]) != 0)
+        callers[i] = (struct caller){.shared = &shared, .seed = (unsigned)(step->in[2] * 100 + i)};
+        if (pthread_create(&callers[i].thread, NULL, run_caller, &callers[i]) != 0)
             abort();
     }
     CUresult result = CUDA_SUCCESS;
     for (uint64_t i = 0; i < step->in[0]; i++) {
-        pthread_join(stormers[i].thread, NULL);
-        if (stormers[i].result != CUDA_SUCCESS)
-            result = stormers[i].result;
+        pthread_join(callers[i].thread, NULL);
+        if (callers[i].result != CUDA_SUCCESS)
+            result = callers[i].result;
     }
-    reply(step, storm.surely.bytes);
-    reply(step, storm.surely.high_bytes);
-    reply(step, storm.maybe.high_bytes);
-    reply(step, storm.n_calls);
+    reply(step, shared.surely.bytes);
+    reply(step, shared.surely.high_bytes);
+    reply(step, shared.maybe.high_bytes);
+    reply(step, shared.n_calls);
     return result;
 }
 
 const struct command load_commands[] = {
     {"spike", spike, "BYTES -> nanoseconds from the allocation's return to the free's"},
-    {"churn", churn, "COUNT BYTES -> count; allocates from the pool and frees"},
-    {"hoard", hoard, "COUNT BYTES; allocates and never frees"},
-    {"storm", run_storm, "THREADS CALLS SEED -> bytes left, least peak, greatest peak, calls"},
+    {"alloc_free", alloc_free, "COUNT BYTES -> count; allocates from the pool and frees"},
+    {"alloc_many", alloc_many, "COUNT BYTES; allocates and never frees"},
+    {"random_calls", random_calls,
+     "THREADS CALLS SEED -> bytes left, least peak, greatest peak, calls"},
     {"watch_errno", watch_errno, "-> number of calls, from cuInit to a reset, that changed errno"},
     {0},
 };

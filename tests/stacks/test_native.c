@@ -188,7 +188,7 @@ TEST(test_the_loaded_file_is_opened_wherever_it_went)
         assert_int_equal(fd, -ESTALE);
 }
 
-static void *churn_libraries(void *stop)
+static void *reload_libraries(void *stop)
 {
     while (sem_trywait(stop) < 0)
         dlclose(dlopen(SAMPLE_VARIANT("wide"), RTLD_NOW));
@@ -201,7 +201,7 @@ TEST(test_other_threads_may_open_and_close_libraries)
     pthread_t thread;
     sem_t stop;
     sem_init(&stop, 0, 0);
-    pthread_create(&thread, NULL, churn_libraries, &stop);
+    pthread_create(&thread, NULL, reload_libraries, &stop);
 
     size_t n_whole = 0;
     for (int i = 0; i < 20000; i++)

@@ -206,7 +206,7 @@ def resident_bytes():
         return int(file.read().split()[1]) * os.sysconf("SC_PAGESIZE")
 
 
-def churn(n_tensors):
+def replace_tensors(n_tensors):
     recent = collections.deque(maxlen=200)
     sizes = []
     for _ in range(11):
@@ -248,6 +248,6 @@ if __name__ == "__main__":
         be_odd,
         start_on_a_thread,
         fork_and_leave,
-        churn,
+        replace_tensors,
         train_and_capture,
     )

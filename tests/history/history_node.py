@@ -28,7 +28,7 @@ def run_programs(connect, sizes, count, **hello):
         injector.close()
 
 
-class Historian:
+class HistoryNode:
     def __init__(self, node, env=None):
         self.node = node
         self.env = env
@@ -66,12 +66,12 @@ class Historian:
 
     def live(self, *sizes, uid=None, count=1, **hello):
         """Runs a process to its end, through `count` programs. Returns its PID."""
-        from puppets import Puppet  # It needs pytest, which the benchmark does without.
+        from peers import PeerProcess  # It needs pytest, which the benchmark does without.
 
-        puppet = Puppet(self.node, uid)
-        run_programs(puppet.connect, sizes, count, **hello)
-        puppet.end()
-        return puppet.pid
+        peer = PeerProcess(self.node, uid)
+        run_programs(peer.connect, sizes, count, **hello)
+        peer.end()
+        return peer.pid
 
     def connect(self):
         return Connection.to(self.node.socket)

@@ -1,4 +1,4 @@
-"""Processes whose identity a test borrows, and other helpers. puppet.c lists the commands."""
+"""Processes whose identity a test borrows, and other helpers. peer_process.c lists the commands."""
 
 import os
 import signal
@@ -13,12 +13,14 @@ from harness import wait_until
 from harness.polling import TIMEOUT
 
 
-class Puppet:
+class PeerProcess:
     def __init__(self, node, uid=None, group=0):
         self.control, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self.control.settimeout(TIMEOUT)
         with theirs:
-            self.process = node.spawn([node.build.testbin / "puppet"], traced=False, stdin=theirs)
+            self.process = node.spawn(
+                [node.build.testbin / "peer_process"], traced=False, stdin=theirs
+            )
         self.pid = self.process.pid
         if uid is not None:
             self.call("user", uid, group)

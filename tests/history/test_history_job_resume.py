@@ -1,7 +1,7 @@
 """A job's peak outlasts the daemon's memory of the job."""
 
 import pytest
-from historian import Historian
+from history_node import HistoryNode
 
 from harness import GIB, eventually, wait_until
 from harness.cgroups import Cgroups, slurm
@@ -16,7 +16,7 @@ def cgroups(bare_node):
 
 @pytest.fixture
 def history(bare_node, cgroups):
-    return Historian(bare_node, cgroups.env)
+    return HistoryNode(bare_node, cgroups.env)
 
 
 def step(cgroups, size, job=7):
