@@ -2,7 +2,7 @@
 
 #include "common/array.h"
 
-/* A step that has been released never changes. Add one, and a file to tests/history/versions. */
+/* A released step never changes. Add one, and a file to tests/daemon/history/versions. */
 static const char *const steps[] = {
     "CREATE TABLE ended (\n"
     "  id INTEGER PRIMARY KEY AUTOINCREMENT,\n"

@@ -5,7 +5,7 @@
  *
  * CUPTI never renumbers an id. A handler is a gmd_handler_NAME in this folder. An argument is a
  * pointer or handle (PTR), a 64-bit or 32-bit number (U64, I32), or a CUipcMemHandle (IPC). A call
- * that the driver lacks is skipped. tests/hooks holds the rows to the newest CUDA headers.
+ * that the driver lacks is skipped. tests/injector/hooks holds the rows to the newest CUDA headers.
  */
 
 /* Linear memory. */

@@ -1,6 +1,6 @@
 /*
  * Where each CPython keeps what a stack needs, in bytes from the start of its structures. These
- * are for 64-bit release builds; tests/stacks checks them against the real headers.
+ * are for 64-bit release builds; tests/injector/stacks checks them against the real headers.
  */
 #ifndef GMD_INJECTOR_STACKS_PYTHON_LAYOUT_H
 #define GMD_INJECTOR_STACKS_PYTHON_LAYOUT_H

@@ -24,8 +24,8 @@ HERE = Path(__file__).resolve().parent
 OWN_SCRIPTS = {
     "shares": HERE / "shares.py",
     "counters": HERE / "counters.py",
-    "scrape": HERE.parent / "exporter/exporter_bench.py",
-    "history": HERE.parent / "history/history_bench.py",
+    "scrape": HERE.parent / "daemon/exporter/exporter_bench.py",
+    "history": HERE.parent / "daemon/history/history_bench.py",
 }
 
 EPILOG = """\

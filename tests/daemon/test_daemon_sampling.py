@@ -11,7 +11,7 @@ import pytest
 from peers import PeerProcess, client
 from wire import Refused, launch_totals, launches, memory
 
-from exporter.scraping import Exporter
+from daemon.exporter.scraping import Exporter
 from harness import MIB, wait_until
 
 pytestmark = pytest.mark.sim_only

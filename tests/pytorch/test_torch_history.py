@@ -3,8 +3,8 @@
 import pytest
 from gpu_jobs import first_line_in, line_of
 
+from daemon.history.history_node import HistoryNode, steady
 from harness import eventually, wait_until
-from history.history_node import HistoryNode, steady
 
 JOBS = "tensor_jobs.py"
 

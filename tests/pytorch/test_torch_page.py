@@ -2,8 +2,8 @@
 
 import pytest
 
+from cli.report.report_page import Page, start_browser
 from harness import wait_until
-from report.report_page import Page, start_browser
 
 pytestmark = pytest.mark.sim_only
 

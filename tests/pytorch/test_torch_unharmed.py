@@ -8,10 +8,10 @@ import pytest
 from gpu_jobs import WORKLOADS
 
 from harness import GIB, MIB, eventually, wait_until
-from stacks.interpreters import every_python
+from injector.stacks.interpreters import every_python
 
 ON = {"GPUMEM_TORCH": "on"}
-WITHOUT_TORCH = WORKLOADS.parents[1] / "stacks/python_job.py"
+WITHOUT_TORCH = WORKLOADS.parents[1] / "injector/stacks/python_job.py"
 
 
 def is_left_alone(node, pid, reason):
