@@ -86,7 +86,7 @@ def main(folder):
     seeds = {
         "frame": b"".join(request(report=report) for report in REPORTS) + request(query=QUERY),
         "capture": CAPTURE_MAGIC + b"".join(events),
-        "mem_events": (TESTS / "regions/solver.mem_events").read_bytes(),
+        "mem_events": (TESTS / "injector/regions/solver.mem_events").read_bytes(),
         "config": "\r\n".join(line[1:] for line in template if " =" in line).encode(),
     }
     for reader, data in seeds.items():

@@ -8,17 +8,17 @@ from pathlib import Path
 import pytest
 from report_page import Page, start_browser
 
+from cli.plots.counted_captures import counted_capture
+from cli.plots.plot_captures import Capture
 from daemon.wire import launch_totals
 from harness import MIB, eventually
-from plots.counted_captures import counted_capture
-from plots.plot_captures import Capture
 
 pytestmark = pytest.mark.sim_only
 
 GIB = 1024 * MIB
 JOB = Path(__file__).with_name("report_job.py")
 CAPTURES = sorted(Path(__file__).parents[2].glob("captures/*.gpumem"))
-SOLVER = Path(__file__).parents[2] / "regions/solver.mem_events"
+SOLVER = Path(__file__).parents[2] / "injector/regions/solver.mem_events"
 HOSTILE = (
     "</script><script>document.title='broken'</script><img src=x onerror=alert(1)><!--"
     "&amp;\"'${1}\u202e\x1b[31m名"

@@ -6,8 +6,8 @@ import json
 
 import pytest
 
+from cli.plots.counted_captures import counted_capture
 from harness import eventually, wait_until
-from plots.counted_captures import counted_capture
 
 pytestmark = pytest.mark.sim_only
 

@@ -2,7 +2,7 @@
  * Seeded random jobs, against a naive model that sees each change as it is made. Members start and
  * exit at any time, and their records come late, in any order of members and in any portions.
  */
-#include "tests/jobs/members.h"
+#include "tests/model/jobs/members.h"
 
 #include <stdio.h>
 

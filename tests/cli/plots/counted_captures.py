@@ -1,6 +1,6 @@
 """A capture with hardware counters of known values."""
 
-from plots.plot_captures import HOSTILE, Capture, ns
+from cli.plots.plot_captures import HOSTILE, Capture, ns
 
 METRICS = [
     {"name": "flop_count_sp"},

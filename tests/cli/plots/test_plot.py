@@ -80,7 +80,7 @@ def test_a_whole_gpu_is_stacked_by_process_and_an_ended_one_holds_nothing(bare_n
 
 
 def test_a_failure_that_is_retried_at_once_is_one_mark_with_its_size(bare_node):
-    capture = Path(__file__).parents[1] / "captures/pytorch-oom.gpumem"
+    capture = Path(__file__).parents[2] / "captures/pytorch-oom.gpumem"
     marks = [text for text in texts(draw_svg(bare_node, capture)) if "out of memory" in text]
     assert marks == ["out of memory (asked for 16.0 GiB, try 2)"]
 

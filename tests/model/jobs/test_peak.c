@@ -1,5 +1,5 @@
 /* A job's simultaneous peak, whatever the order in which its processes' records come. */
-#include "tests/jobs/members.h"
+#include "tests/model/jobs/members.h"
 
 #include "model/jobs/measure.h"
 #include "model/state/state.h"

@@ -1,4 +1,4 @@
-#include "tests/jobs/members.h"
+#include "tests/model/jobs/members.h"
 
 void join(uint32_t key, const char *run)
 {

@@ -1,6 +1,6 @@
 /* The members of one job, on the model's stage. */
-#ifndef GMD_TESTS_MEMBERS_H
-#define GMD_TESTS_MEMBERS_H
+#ifndef GMD_TESTS_MODEL_JOBS_MEMBERS_H
+#define GMD_TESTS_MODEL_JOBS_MEMBERS_H
 
 #include "tests/model/stage.h"
 
