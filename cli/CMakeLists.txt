@@ -8,6 +8,17 @@ target_link_libraries(gmd_cli PUBLIC gmd_model gmd_proto PkgConfig::JSON_C PkgCo
 target_link_libraries(gmd_cli PUBLIC gmd_metrics)
 target_link_libraries(gmd_cli PRIVATE PkgConfig::NCURSES gmd_cuda_headers)
 
+# Containers often have no terminfo database, so top carries one entry, as ncurses' tic compiles it.
+find_program(TIC tic REQUIRED)
+execute_process(COMMAND "${TIC}" -I -0 -q -Q1 "${CMAKE_CURRENT_SOURCE_DIR}/top/ansi.terminfo"
+                OUTPUT_VARIABLE terminfo)
+if(NOT terminfo MATCHES "hex:[0-9A-F]+")
+    message(FATAL_ERROR "${TIC} cannot compile top/ansi.terminfo; it needs ncurses 6.1 or later")
+endif()
+set_property(SOURCE top/terminal.c APPEND
+             PROPERTY COMPILE_DEFINITIONS "GMD_FALLBACK_TERMINFO=\"${CMAKE_MATCH_0}\"")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS top/ansi.terminfo)
+
 add_executable(gpumemctl main.c)
 target_link_libraries(gpumemctl PRIVATE gmd_cli)
 install(TARGETS gpumemctl RUNTIME DESTINATION bin)

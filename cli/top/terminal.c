@@ -6,14 +6,15 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <term.h>
 #include <termios.h>
 #include <unistd.h>
 
-#include "cli/top/terminfo.h"
 #include "common/array.h"
 
 #define ESCAPE_DELAY_MS 50
 #define N_COLOURS 8
+#define FALLBACK_NAME "gpumemctl"
 
 static SCREEN *curses;
 static struct gmd_screen traits;
@@ -74,9 +75,42 @@ static void compose_reset_sequence(void)
     }
 }
 
+/* Returns 0, -ENOENT if it is not described, or -ENOTTY if it cannot move its cursor. */
+static int examine(const char *name)
+{
+    int status;
+    if (setupterm(name, STDOUT_FILENO, &status) != OK)
+        return status == 1 ? -ENOTTY : -ENOENT;
+    int r = tigetstr("cup") ? 0 : -ENOTTY;
+    del_curterm(cur_term);
+    return r;
+}
+
+/* Returns $TERM if the host describes it, else ansi.terminfo's name, else NULL with an error. */
+static const char *choose_description(struct gmd_error *error)
+{
+    const char *name = getenv("TERM");
+    int r = -ENOENT;
+
+    if (name && *name)
+        r = strcmp(name, "dumb") == 0 ? -ENOTTY : examine(name);
+    if (r == 0)
+        return name;
+    if (r == -ENOENT) {
+        /* ncurses takes a whole compiled entry from $TERMINFO, so no file is needed. */
+        setenv("TERMINFO", GMD_FALLBACK_TERMINFO, 1);
+        if (examine(FALLBACK_NAME) == 0)
+            return FALLBACK_NAME;
+    }
+    gmd_error_set(error,
+                  "top cannot draw on a terminal of type '%s'; set TERM, or use 'top --once'",
+                  name ? name : "");
+    return NULL;
+}
+
 int gmd_terminal_open(struct gmd_error *error)
 {
-    const char *name = gmd_terminfo_choose(error);
+    const char *name = choose_description(error);
     if (!name)
         return -ENOTTY;
 
@@ -95,7 +129,7 @@ int gmd_terminal_open(struct gmd_error *error)
     cbreak();
     noecho();
     keypad(stdscr, TRUE);
-    /* As tmux, screen and the console send them. The built-in entry has only xterm's. */
+    /* As tmux, screen and the console send them. ansi.terminfo has only xterm's. */
     define_key("\033[1~", KEY_HOME);
     define_key("\033[4~", KEY_END);
     nodelay(stdscr, TRUE);
