@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "common/array.h"
+#include "common/lines.h"
 
-#define BLANKS " \t\r\n"
-#define UTF8_MARK "\xef\xbb\xbf"
+#define BLANKS " \t"
 
 enum target {
     TARGET_FUNCTION = 1,
@@ -24,7 +24,7 @@ struct gmd_suppression {
 
 /* Each keeps handles and workspaces for as long as the process lives, and frameworks let it. */
 static const char *const default_libraries[] = {
-    "cuBLAS*", "cuDNN", "NCCL", "cuFFT", "cuSPARSE*", "cuSOLVER", "cuRAND", "PyTorch*",
+    "cuBLAS*", "cuDNN", "NCCL", "cuFFT", "cuSPARSE*", "cuSOLVER", "cuRAND",
 };
 
 /* Only * and ? are special: C++ names are full of brackets, which fnmatch would read as sets. */
@@ -104,8 +104,13 @@ static bool matches_group(const struct gmd_suppression *rule, json_object *group
 
 static bool matches_defaults(json_object *group)
 {
+    const char *library = gmd_field_text(group, "library", "");
+
     for (size_t i = 0; i < GMD_COUNT(default_libraries); i++)
-        if (matches(default_libraries[i], gmd_field_text(group, "library", ""), false))
+        if (matches(default_libraries[i], library, false))
+            return true;
+    GMD_EACH_FRAMEWORK (framework)
+        if (matches(framework->leak_pattern, library, false))
             return true;
     return gmd_field_true(group, "caching_allocator");
 }
@@ -200,42 +205,18 @@ static int add_rule(struct gmd_suppressions *suppressions, char *line, struct gm
         "'%.80s' is no rule; one starts with function:, file:, library: or leak:", line);
 }
 
-static int read_line(struct gmd_suppressions *suppressions, char *line, size_t length,
-                     struct gmd_error *error)
+static int read_line(void *context, char *line, uint64_t number, struct gmd_error *error)
 {
-    if (memchr(line, '\0', length))
-        return GMD_FAIL(error, -EINVAL, "this is UTF-16 or no text at all; save it as UTF-8");
-    if (strncmp(line, UTF8_MARK, strlen(UTF8_MARK)) == 0)
-        line += strlen(UTF8_MARK);
-
-    /* A lone CR ends a line too, or one comment would swallow a whole file of them. */
-    int r = 0;
-    for (char *part; r == 0 && (part = strsep(&line, "\r"));) {
-        drop_comment(part);
-        part = trim(part);
-        if (*part)
-            r = add_rule(suppressions, part, error);
-    }
-    return r;
+    (void)number;
+    drop_comment(line);
+    line = trim(line);
+    return *line ? add_rule(context, line, error) : 0;
 }
 
 int gmd_suppressions_read(struct gmd_suppressions *suppressions, FILE *file, const char *name,
                           struct gmd_error *error)
 {
-    char *line = NULL;
-    size_t capacity = 0;
-    ssize_t length;
-    int r = 0;
-
-    for (size_t number = 1; r == 0 && (length = getline(&line, &capacity, file)) > 0; number++) {
-        r = read_line(suppressions, line, (size_t)length, error);
-        if (r < 0)
-            gmd_error_set(error, "%s:%zu: %s", name, number, error->message);
-    }
-    if (r == 0 && ferror(file))
-        r = GMD_FAIL(error, -EIO, "cannot read %s: %s", name, strerror(errno));
-    free(line);
-    return r;
+    return gmd_lines_read(file, name, read_line, suppressions, error);
 }
 
 int gmd_suppressions_init(struct gmd_suppressions *suppressions, const struct gmd_options *options,

@@ -19,7 +19,7 @@ int gmd_suppressions_init(struct gmd_suppressions *suppressions, const struct gm
                           struct gmd_error *error);
 void gmd_suppressions_deinit(struct gmd_suppressions *suppressions);
 
-/* Adds a file's rules. Returns 0, or -EINVAL with the line and the cause in error. */
+/* Adds a file's rules. Returns 0, or a negative errno with the line and the cause in error. */
 int gmd_suppressions_read(struct gmd_suppressions *suppressions, FILE *file, const char *name,
                           struct gmd_error *error);
 

@@ -204,6 +204,8 @@ static const struct value_type time_type = {
 #define VALUE(value, kind, field)                                                                  \
     .value_name = (value), .type = &kind##_type, .offset = offsetof(struct gmd_options, field)
 
+#define FRAMEWORK_ROW(key, text) [GMD_OPTION_##key] = {#key, .help = (text)},
+
 static const struct option_row rows[GMD_N_OPTIONS] = {
     [GMD_OPTION_OUTPUT] = {"output", "write it here (a capture: %h host, %p PID, %r rank)",
                            VALUE("FILE", text, output), .letter = 'o'},
@@ -212,7 +214,6 @@ static const struct option_row rows[GMD_N_OPTIONS] = {
                             VALUE("sampled|on|off", kernel_mode, kernels)},
     [GMD_OPTION_STACKS] = {"stacks", "record each allocation's call stack (default on)",
                            VALUE("on|off", switch, stacks)},
-    [GMD_OPTION_TORCH] = {"torch", .help = "see the tensors inside PyTorch's cache"},
     [GMD_OPTION_MEMORY_LIMIT] = {"memory-limit",
                                  "the most that the job may hold on each GPU, or none",
                                  VALUE("SIZE", memory_limit, memory_limit_bytes)},
@@ -287,7 +288,7 @@ static const struct option_row rows[GMD_N_OPTIONS] = {
     [GMD_OPTION_JSON] = {"json", .help = "answer with one JSON object"},
     [GMD_OPTION_HELP] = {"help", "show this help", .letter = 'h'},
     [GMD_OPTION_VERSION] = {"version", "show the version", .letter = 'V'},
-};
+    GMD_FRAMEWORKS(FRAMEWORK_ROW)};
 
 void gmd_words_add(struct gmd_words *words, char *word)
 {
@@ -354,6 +355,14 @@ int gmd_options_take(struct gmd_options *options, char **words, struct gmd_error
 bool gmd_options_set_pid(struct gmd_options *options, const char *text)
 {
     return parse_number(&options->selector.pid, text, 1, INT32_MAX);
+}
+
+bool gmd_options_ask_for(const struct gmd_options *options, const struct gmd_framework *framework)
+{
+    for (uint64_t set = options->given; set; set &= set - 1)
+        if (strcmp(gmd_options_first_name(set), framework->key) == 0)
+            return true;
+    return false;
 }
 
 size_t gmd_options_top(const struct gmd_options *options, size_t fallback)

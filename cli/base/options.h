@@ -4,8 +4,12 @@
 
 #include <stdio.h>
 
+#include "cli/allocators/allocators.h"
 #include "cli/base/message.h"
 #include "cli/base/time_argument.h"
+
+#define GMD_FRAMEWORK_OPTION(key, help) GMD_OPTION_##key,
+#define GMD_OR_FRAMEWORK_OPT(key, help) | GMD_OPT(key)
 
 /* In the order of the help. */
 enum gmd_option {
@@ -13,7 +17,7 @@ enum gmd_option {
     GMD_OPTION_FORMAT,
     GMD_OPTION_KERNELS,
     GMD_OPTION_STACKS,
-    GMD_OPTION_TORCH,
+    GMD_FRAMEWORKS(GMD_FRAMEWORK_OPTION) /* One for each, in order. */
     GMD_OPTION_MEMORY_LIMIT,
     GMD_OPTION_SM_LIMIT,
     GMD_OPTION_LIMIT_NVML,
@@ -68,7 +72,7 @@ enum gmd_option {
 #define GMD_OPTS_LIMITS (GMD_OPT(MEMORY_LIMIT) | GMD_OPT(SM_LIMIT))
 #define GMD_OPTS_COUNTERS                                                                          \
     (GMD_OPT(METRICS) | GMD_OPT(KERNEL) | GMD_OPT(LAUNCH_SKIP) | GMD_OPT(LAUNCH_COUNT))
-#define GMD_OPTS_TRACING (GMD_OPT(KERNELS) | GMD_OPT(STACKS) | GMD_OPT(TORCH))
+#define GMD_OPTS_TRACING (GMD_OPT(KERNELS) | GMD_OPT(STACKS) GMD_FRAMEWORKS(GMD_OR_FRAMEWORK_OPT))
 
 #define GMD_GIVEN(options, name) (((options)->given & GMD_OPT(name)) != 0)
 
@@ -114,6 +118,8 @@ int gmd_options_take(struct gmd_options *options, char **words, struct gmd_error
 
 /* Makes text the selector's PID. Returns false if it is no PID. */
 bool gmd_options_set_pid(struct gmd_options *options, const char *text);
+
+bool gmd_options_ask_for(const struct gmd_options *options, const struct gmd_framework *framework);
 
 /* How many rows to draw: --top, else fallback. */
 size_t gmd_options_top(const struct gmd_options *options, size_t fallback);

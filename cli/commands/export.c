@@ -61,11 +61,13 @@ static int check_usage(const struct format *format, const struct gmd_options *op
                                gmd_options_first_name(foreign));
     if (GMD_GIVEN(options, JSON) && (!options->output || strcmp(options->output, "-") == 0))
         return gmd_usage_error(command, "with --json, export needs -o FILE");
-    if (format->from_records == gmd_export_mem_events &&
-        (options->space == GMD__SPACE__SPACE_IMPORTED || gmd_space_is_sampled(options->space)))
-        return gmd_usage_error(command, "--format mem-events has no space for %s memory",
-                               options->space == GMD__SPACE__SPACE_IMPORTED ? "imported"
-                                                                            : "PyTorch's");
+    if (format->from_records != gmd_export_mem_events)
+        return GMD_EXIT_OK;
+    if (options->space == GMD__SPACE__SPACE_IMPORTED)
+        return gmd_usage_error(command, "--format mem-events has no space for imported memory");
+    if (gmd_space_is_sampled(options->space))
+        return gmd_usage_error(command, "--format mem-events has no space for %s's memory",
+                               gmd_framework_of_space(options->space)->name);
     return GMD_EXIT_OK;
 }
 

@@ -47,15 +47,18 @@ static void check_injection(struct gmd_check check)
         gmd_check_pass(check, "jobs of this shell load %s", path);
 }
 
+static void check_switch(struct gmd_check check, const char *name)
+{
+    const char *value = variable(name);
+    if (value && gmd_text_switch(value) < 0)
+        gmd_check_warn(check, "set it to on or off", "%s=%s is ignored", name, value);
+}
+
 static void check_switches(struct gmd_check check)
 {
-    static const char *const names[] = {"GPUMEM_STACKS", "GPUMEM_TORCH"};
-
-    for (size_t i = 0; i < GMD_COUNT(names); i++) {
-        const char *value = variable(names[i]);
-        if (value && gmd_text_switch(value) < 0)
-            gmd_check_warn(check, "set it to on or off", "%s=%s is ignored", names[i], value);
-    }
+    check_switch(check, "GPUMEM_STACKS");
+    GMD_EACH_FRAMEWORK (framework)
+        check_switch(check, framework->variable);
 
     const char *kernels = variable("GPUMEM_KERNELS");
     if (kernels && !gmd_inherited_kernel_mode())

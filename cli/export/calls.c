@@ -93,7 +93,8 @@ int gmd_export_ask_stacks(struct gmd_answer_source *source, const struct gmd_opt
 
     gmd_export_warn_if_incomplete(*out);
     if (gmd_field_true(*out, "sampled") && !gmd_field_true(*out, "exact_time"))
-        gmd_say("warning: PyTorch is looked into at intervals, so this is the nearest look");
+        gmd_say("warning: %s is looked into at intervals, so this is the nearest look",
+                gmd_framework_of(*out)->name);
     else if (!gmd_field_true(*out, "exact_time"))
         gmd_say("warning: %s",
                 query.at == GMD__MOMENT__MOMENT_PEAK

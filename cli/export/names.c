@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "cli/allocators/allocators.h"
 #include "cli/base/message.h"
 #include "cli/source/demangle.h"
 #include "proto/kind.h"
@@ -64,9 +65,8 @@ const char *gmd_name_space(Gmd__Space space)
         [GMD__SPACE__SPACE_DEVICE] = "device",     [GMD__SPACE__SPACE_MANAGED] = "managed",
         [GMD__SPACE__SPACE_IMPORTED] = "imported", [GMD__SPACE__SPACE_PINNED] = "pinned",
         [GMD__SPACE__SPACE_HOST] = "host",         [GMD__SPACE__SPACE_TENSOR] = "tensor",
-        [GMD__SPACE__SPACE_TORCH] = "torch",
     };
-    return names[space];
+    return names[space] ? names[space] : gmd_framework_of_space(space)->key;
 }
 
 const char *gmd_name_work_type(Gmd__WorkType type)

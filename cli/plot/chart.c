@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "cli/plot/palette.h"
-#include "cli/render/torch.h"
+#include "cli/render/allocator.h"
 #include "common/array.h"
 
 #define MIN_SECONDS 1e-6
@@ -184,27 +184,29 @@ static void read_ooms(struct gmd_chart *chart)
     }
 }
 
-static void add_torch_notes(struct gmd_chart *chart)
+static void add_allocator_notes(struct gmd_chart *chart)
 {
     json_object *processes = gmd_field(chart->answer, "processes");
     json_object *process = gmd_length(processes) == 1 ? gmd_item(processes, 0) : NULL;
     json_object *gpus = gmd_field(chart->answer, "gpus");
     json_object *gpu = gmd_length(gpus) == 1 ? gmd_item(gpus, 0) : NULL;
     bool is_device = gmd_field_is(chart->answer, "space", "device");
+    const struct gmd_framework *framework = gmd_framework_of(process);
 
-    if (gmd_field(gpu, "torch") && (is_device || gmd_field_true(chart->answer, "sampled")))
+    if (gmd_allocator_figures(gpu) && (is_device || gmd_field_true(chart->answer, "sampled")))
         add_note(chart,
-                 "PyTorch, last seen: live tensors %s (true peak %s), reusable cache %s, "
+                 "%s, last seen: live tensors %s (true peak %s), reusable cache %s, "
                  "fragments %s.",
-                 gmd_torch_size(process, gpu, "tensor_bytes").text,
-                 gmd_torch_size(process, gpu, "peak_tensor_bytes").text,
-                 gmd_torch_size(process, gpu, "cache_bytes").text,
-                 gmd_torch_size(process, gpu, "fragment_bytes").text);
-    if (is_device && gmd_field_is(gmd_field(process, "torch"), "state", "on"))
-        add_note(chart,
-                 "--space torch draws PyTorch's parts, and --space tensor its tensors by line.");
-    else if (is_device && gmd_field_is(gmd_field(process, "torch"), "state", "off"))
-        add_note(chart, "'gpumemctl run --torch' shows the tensors inside PyTorch's segments.");
+                 gmd_framework_of(gpu)->name, gmd_allocator_size(process, gpu, "tensor_bytes").text,
+                 gmd_allocator_size(process, gpu, "peak_tensor_bytes").text,
+                 gmd_allocator_size(process, gpu, "cache_bytes").text,
+                 gmd_allocator_size(process, gpu, "fragment_bytes").text);
+    if (is_device && gmd_field_is(gmd_field(process, framework->key), "state", "on"))
+        add_note(chart, "--space %s draws %s's parts, and --space tensor its tensors by line.",
+                 framework->key, framework->name);
+    else if (is_device && gmd_field_is(gmd_field(process, framework->key), "state", "off"))
+        add_note(chart, "'gpumemctl run --%s' shows the tensors inside %s's segments.",
+                 framework->key, framework->name);
 }
 
 static void add_notes(struct gmd_chart *chart, bool are_exact)
@@ -217,7 +219,8 @@ static void add_notes(struct gmd_chart *chart, bool are_exact)
         add_note(chart, "~ Not known to be exact: %s.",
                  gmd_field_text(answer, "incomplete_reason", "records are missing"));
     else if (gmd_field_true(answer, "sampled"))
-        add_note(chart, "~ At least this much: PyTorch is looked into at intervals.");
+        add_note(chart, "~ At least this much: %s is looked into at intervals.",
+                 gmd_framework_of(gmd_item(gmd_field(answer, "processes"), 0))->name);
     else if (!are_exact && chart->from > 0)
         add_note(chart, "~ An estimate: the history is thinned.");
     else if (!are_exact && gmd_field_true(answer, "exact_sum"))
@@ -262,7 +265,7 @@ void gmd_chart_init(struct gmd_chart *chart, json_object *answer)
         chart->capacity_bytes = capacity_bytes;
     read_ooms(chart);
     add_notes(chart, read_groups(chart) && is_exact);
-    add_torch_notes(chart);
+    add_allocator_notes(chart);
     stack_groups(chart);
 }
 

@@ -59,23 +59,28 @@ struct gmd_label gmd_group_amount(json_object *group, json_object *answer)
         return size;
     if (gmd_field_true(group, "tensors"))
         return gmd_label("%s in %s", size.text, gmd_label_plural(count, "tensor", "tensors").text);
-    if (gmd_field_is(answer, "space", "torch"))
-        return size;
+    GMD_EACH_FRAMEWORK (framework)
+        if (gmd_field_is(answer, "space", framework->key))
+            return size;
     return gmd_label("%s in %s", size.text,
                      gmd_field_true(group, "caching_allocator")
                          ? gmd_label_plural(count, "segment", "segments").text
                          : gmd_label_plural(count, "allocation", "allocations").text);
 }
 
-static const char *torch_hint(json_object *group, json_object *answer)
+static struct gmd_label tensor_hint(json_object *group, json_object *answer)
 {
-    const char *state = gmd_field_text(gmd_field(answer, "torch"), "state",
-                                       gmd_field_text(answer, "torch_state", "off"));
-
-    if (!gmd_field_is(group, "library", "PyTorch allocator") || strcmp(state, "left_alone") == 0)
-        return "";
-    return strcmp(state, "on") == 0 ? " 'stacks --space tensor' names those."
-                                    : " After 'gpumemctl run --torch', --space tensor names those.";
+    GMD_EACH_FRAMEWORK (framework) {
+        const char *state = gmd_field_text(gmd_field(answer, framework->key), "state",
+                                           gmd_field_text(answer, framework->state_field, "off"));
+        if (!gmd_field_is(group, "library", framework->library) || strcmp(state, "left_alone") == 0)
+            continue;
+        if (strcmp(state, "on") == 0)
+            return gmd_label(" 'stacks --space tensor' names those.");
+        return gmd_label(" After 'gpumemctl run --%s', --space tensor names those.",
+                         framework->key);
+    }
+    return (struct gmd_label){""};
 }
 
 static void draw_group(struct gmd_screen *screen, json_object *group, json_object *answer,
@@ -91,7 +96,7 @@ static void draw_group(struct gmd_screen *screen, json_object *group, json_objec
                                                   "These are a caching allocator's segments, not "
                                                   "tensors: this line grew the cache. What the "
                                                   "segments hold now may come from other lines.%s",
-                                                  torch_hint(group, answer)));
+                                                  tensor_hint(group, answer).text));
 
     bool has_frames = gmd_length(frames) > 0;
     gmd_screen_say(screen, GMD_BOLD, view->indent, "%s%s%s%s", view->figures(group, answer).text,
@@ -154,8 +159,8 @@ void gmd_draw_doubts(struct gmd_screen *screen, json_object *answer)
     if (!gmd_field(answer, "exact_time") || gmd_field_true(answer, "exact_time"))
         return;
     if (gmd_field_true(answer, "sampled")) {
-        gmd_screen_say(screen, GMD_WARNING, 0,
-                       "PyTorch is looked into at intervals, and this is %s.",
+        gmd_screen_say(screen, GMD_WARNING, 0, "%s is looked into at intervals, and this is %s.",
+                       gmd_framework_of(answer)->name,
                        gmd_field_is(answer, "at", "peak")
                            ? "the most that a look found. 'gpumemctl show' has the true peak"
                            : "the last look before the moment asked for");

@@ -2,8 +2,8 @@
 
 #include <math.h>
 
+#include "cli/render/allocator.h"
 #include "cli/render/groups.h"
-#include "cli/render/torch.h"
 
 static struct gmd_label rate(double bytes_per_second)
 {
@@ -68,7 +68,7 @@ static void draw_verdict(struct gmd_screen *screen, json_object *answer)
                        "'gpumemctl stacks %s --at exit' shows what it held.",
                        pid.text, pid.text);
     else if (n_groups == 0 && gmd_field_is(answer, "space", "device") &&
-             gmd_field_text(gmd_field(answer, "torch"), "lines_reason", NULL))
+             gmd_field_text(gmd_allocator_figures(answer), "lines_reason", NULL))
         gmd_screen_say(screen, GMD_PLAIN, 0,
                        "%s: no leak was found, but some of its tensors have no known line",
                        gmd_label_subject(answer).text);
@@ -99,10 +99,10 @@ void gmd_draw_leaks(struct gmd_screen *screen, json_object *answer,
     if (!draw_tensor_verdict(screen, answer))
         draw_verdict(screen, answer);
     gmd_draw_doubts(screen, answer);
-    gmd_draw_torch_lines_age(screen, answer);
+    gmd_draw_allocator_lines_age(screen, answer);
     gmd_draw_groups(screen, gmd_field(answer, "groups"), answer, &view);
 
-    gmd_draw_torch_remark(screen, answer);
+    gmd_draw_allocator_remarks(screen, answer);
 
     json_object *suppressed = gmd_field(answer, "suppressed");
     bool used_defaults = false;

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
+#include "cli/render/allocator.h"
 #include "cli/render/process.h"
-#include "cli/render/torch.h"
 #include "common/array.h"
 
 static const struct gmd_column columns[] = {
@@ -52,10 +52,10 @@ static void add_row(struct listing *listing, struct gmd_screen *screen, const st
     gmd_table_add(table, style, gmd_process_size(process, gpu, "allocated_bytes").text);
     gmd_table_add(table, style, gmd_process_size(process, gpu, "peak_allocated_bytes").text);
     gmd_table_add(table, style, gmd_label_size_of(gpu, "driver_bytes").text);
-    gmd_table_add(table, style, gmd_torch_size(process, gpu, "tensor_bytes").text);
-    gmd_table_add(table, style, gmd_torch_size(process, gpu, "peak_tensor_bytes").text);
-    gmd_table_add(table, style, gmd_torch_size(process, gpu, "cache_bytes").text);
-    gmd_table_add(table, style, gmd_torch_size(process, gpu, "fragment_bytes").text);
+    gmd_table_add(table, style, gmd_allocator_size(process, gpu, "tensor_bytes").text);
+    gmd_table_add(table, style, gmd_allocator_size(process, gpu, "peak_tensor_bytes").text);
+    gmd_table_add(table, style, gmd_allocator_size(process, gpu, "cache_bytes").text);
+    gmd_table_add(table, style, gmd_allocator_size(process, gpu, "fragment_bytes").text);
     gmd_table_add(table, style, gmd_process_size(process, gpu, "managed_bytes").text);
     gmd_table_add(table, style,
                   is_first ? gmd_process_size(process, process, "pinned_bytes").text : "");

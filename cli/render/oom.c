@@ -2,10 +2,10 @@
 
 #include <stdlib.h>
 
+#include "cli/render/allocator.h"
 #include "cli/render/breakdown.h"
 #include "cli/render/groups.h"
 #include "cli/render/process.h"
-#include "cli/render/torch.h"
 
 #define INDENT ((size_t)2)
 #define LARGEST_SHOWN 3U
@@ -126,16 +126,19 @@ static void draw_largest(struct gmd_screen *screen, json_object *oom, const char
 
 void gmd_draw_oom(struct gmd_screen *screen, json_object *oom, bool all_frames)
 {
-    char *verdict = gmd_torch_verdict(oom);
+    char *verdict = gmd_allocator_verdict(oom);
 
     draw_heading(screen, oom);
     if (verdict)
-        gmd_screen_say(screen, gmd_field(oom, "torch") ? GMD_BOLD : GMD_DIM, INDENT, "%s", verdict);
+        gmd_screen_say(screen, gmd_allocator_figures(oom) ? GMD_BOLD : GMD_DIM, INDENT, "%s",
+                       verdict);
     free(verdict);
-    if (gmd_field(oom, "torch")) {
-        struct gmd_label asked = gmd_label_size_of(gmd_field(oom, "torch"), "requested_bytes");
-        draw_section(screen, gmd_label("When PyTorch gave up on %s:", asked.text).text);
-        gmd_draw_torch_shares(screen, oom, 2 * INDENT);
+    if (gmd_allocator_figures(oom)) {
+        struct gmd_label asked = gmd_label_size_of(gmd_allocator_figures(oom), "requested_bytes");
+        draw_section(
+            screen,
+            gmd_label("When %s gave up on %s:", gmd_framework_of(oom)->name, asked.text).text);
+        gmd_draw_allocator_shares(screen, oom, 2 * INDENT);
     }
     if (gmd_field(oom, "holders_time"))
         draw_staleness(screen, oom);
@@ -182,7 +185,7 @@ void gmd_draw_oom_table(struct gmd_screen *screen, json_object *ooms, size_t fir
         gmd_table_add(&table, GMD_PLAIN, gmd_label_size_of(oom, "requested_bytes").text);
         gmd_table_add(&table, GMD_PLAIN, gmd_label_count(gmd_field_int(oom, "count")).text);
         gmd_table_add(&table, GMD_PLAIN,
-                      gmd_field_text(gmd_field(oom, "torch"), "verdict",
+                      gmd_field_text(gmd_allocator_figures(oom), "verdict",
                                      gmd_field_is(oom, "cause", "limit") ? "limit" : ""));
         gmd_table_add(&table, gmd_field_is(oom, "outcome", "fatal") ? GMD_BAD : GMD_PLAIN,
                       gmd_field_text(oom, "outcome", "-"));

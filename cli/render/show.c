@@ -2,11 +2,11 @@
 
 #include <stdlib.h>
 
+#include "cli/render/allocator.h"
 #include "cli/render/breakdown.h"
 #include "cli/render/groups.h"
 #include "cli/render/kernels.h"
 #include "cli/render/process.h"
-#include "cli/render/torch.h"
 #include "common/array.h"
 
 #define INDENT 2U
@@ -154,7 +154,7 @@ static void draw_gpu(struct gmd_screen *screen, json_object *process, json_objec
         gmd_screen_say(screen, GMD_PLAIN, INDENT,
                        "The driver's latest figure, from another moment, is %s.",
                        gmd_label_size_of(gpu, "latest_driver_bytes").text);
-    gmd_draw_torch_parts(screen, process, gpu, INDENT);
+    gmd_draw_allocator_parts(screen, process, gpu, INDENT);
 }
 
 static void draw_waste(struct gmd_screen *screen, json_object *process, json_object *waste,
@@ -193,7 +193,7 @@ void gmd_draw_show(struct gmd_screen *screen, json_object *process,
         draw_gpu(screen, process, gpu);
     draw_beside(screen, process, process, "pinned", "Pinned host memory");
     draw_beside(screen, process, process, "host", "Kokkos Views in host memory");
-    gmd_draw_torch_remark(screen, process);
+    gmd_draw_allocator_remarks(screen, process);
     GMD_EACH (waste, gmd_field(process, "waste"))
         draw_waste(screen, process, waste, GMD_GIVEN(options, ALL_FRAMES));
     draw_losses(screen, gmd_field(process, "records"), "memory", "the timeline has gaps");

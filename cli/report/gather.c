@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "cli/render/allocator.h"
 #include "cli/render/counters.h"
 #include "cli/render/label.h"
-#include "cli/render/torch.h"
 #include "cli/report/compact.h"
 #include "common/array.h"
 #include "common/clock.h"
@@ -63,6 +63,9 @@ static json_object *ask(struct collector *collector, const Gmd__Query *query)
         answer = gmd_object_new();
         gmd_set_text(answer, "refusal", error.message);
     }
+    if (query->topic == GMD__TOPIC__TOPIC_TIMELINE && gmd_field_true(answer, "sampled"))
+        gmd_set_text(answer, "sampled_from",
+                     gmd_framework_of(gmd_item(gmd_field(answer, "processes"), 0))->name);
     return answer;
 }
 
@@ -175,15 +178,15 @@ static void set_sentence(json_object *object, const char *name, char *text)
     free(text);
 }
 
-static json_object *gather_torch(struct collector *collector)
+static void gather_tensors(struct collector *collector, const struct gmd_framework *framework,
+                           json_object *allocator)
 {
-    json_object *torch = gmd_object_new();
     json_object *timelines = gmd_list_new();
     Gmd__Query query = query_for(collector, GMD__TOPIC__TOPIC_TIMELINE);
 
     query.by = GMD__GROUPING__GROUPING_STACK;
     for (int i = 0; i < 2; i++) {
-        query.space = i == 0 ? GMD__SPACE__SPACE_TORCH : GMD__SPACE__SPACE_TENSOR;
+        query.space = i == 0 ? framework->parts_space : GMD__SPACE__SPACE_TENSOR;
         json_object *answer = ask(collector, &query);
         json_object_object_del(answer, "gpus");
         if (i == 0 || gmd_length(gmd_field(answer, "groups")) > 0)
@@ -191,10 +194,32 @@ static json_object *gather_torch(struct collector *collector)
         else
             json_object_put(answer);
     }
-    gmd_set(torch, "timelines", timelines);
+    gmd_set(allocator, "timelines", timelines);
     query.topic = GMD__TOPIC__TOPIC_STACKS;
-    gmd_set(torch, "tensors", limit(ask(collector, &query), "groups", rows_budget.least));
-    return torch;
+    gmd_set(allocator, "tensors", limit(ask(collector, &query), "groups", rows_budget.least));
+}
+
+static json_object *describe_framework(const struct gmd_framework *framework)
+{
+    json_object *described = gmd_object_new();
+
+    gmd_set_text(described, "key", framework->key);
+    gmd_set_text(described, "name", framework->name);
+    return described;
+}
+
+static json_object *gather_allocators(struct collector *collector, json_object *show)
+{
+    json_object *allocators = gmd_list_new();
+
+    GMD_EACH_FRAMEWORK (framework) {
+        json_object *allocator = describe_framework(framework);
+        set_sentence(allocator, "remark", gmd_allocator_remark(framework, show));
+        if (gmd_field_is(gmd_field(show, framework->key), "state", "on"))
+            gather_tensors(collector, framework, allocator);
+        gmd_append(allocators, allocator);
+    }
+    return allocators;
 }
 
 static json_object *gather_detail(struct collector *collector, json_object *process)
@@ -206,9 +231,7 @@ static json_object *gather_detail(struct collector *collector, json_object *proc
     json_object *show = ask_about(collector, GMD__TOPIC__TOPIC_SHOW);
     bool has_ended = gmd_field_is(show, "state", "exited");
     gmd_set(detail, "show", show);
-    set_sentence(detail, "torch_remark", gmd_torch_remark(show));
-    if (gmd_field_is(gmd_field(show, "torch"), "state", "on"))
-        gmd_set(detail, "torch", gather_torch(collector));
+    gmd_set(detail, "allocators", gather_allocators(collector, show));
     gmd_set(detail, "timelines", gather_timelines(collector));
     gmd_set(detail, "peak", gather_stacks_at(collector, GMD__MOMENT__MOMENT_PEAK));
     gmd_set(detail, "last",
@@ -294,8 +317,11 @@ static void gather_all(struct collector *collector, json_object *report, json_ob
     size_t n_traced = 0;
 
     rank(processes, gmd_field(ooms, "ooms"));
-    GMD_EACH (oom, gmd_field(ooms, "ooms"))
-        set_sentence(oom, "torch_verdict", gmd_torch_verdict(oom));
+    GMD_EACH (oom, gmd_field(ooms, "ooms")) {
+        set_sentence(oom, "allocator_verdict", gmd_allocator_verdict(oom));
+        if (gmd_allocator_figures(oom))
+            gmd_set(oom, "framework", describe_framework(gmd_framework_of(oom)));
+    }
     GMD_EACH (process, processes)
         n_traced += gmd_field_true(process, "traced");
     collector->n_detailed = GMD_MIN(n_traced, most);
@@ -337,6 +363,10 @@ int gmd_report_gather(json_object **out, struct gmd_answer_source *source,
     gmd_set_text(report, "version", GMD_VERSION);
     gmd_set_int(report, "time", (int64_t)(gmd_clock_ns(CLOCK_REALTIME) / GMD_SECOND));
     gmd_set_bool(report, "is_live", options->files.n_items == 0);
+    json_object *frameworks = gmd_list_new();
+    GMD_EACH_FRAMEWORK (framework)
+        gmd_append(frameworks, describe_framework(framework));
+    gmd_set(report, "frameworks", frameworks);
     gmd_compactor_init(&collector.compactor, report);
     gather_all(&collector, report, listing);
     gmd_compactor_deinit(&collector.compactor);

@@ -90,8 +90,9 @@ json_object *gmd_environment_new(const struct gmd_options *options, const char *
     if (options->stacks)
         gmd_set_text(variables, "GPUMEM_STACKS", options->stacks);
     gmd_counters_export(variables, options);
-    if (GMD_GIVEN(options, TORCH))
-        gmd_set_text(variables, "GPUMEM_TORCH", "on");
+    GMD_EACH_FRAMEWORK (framework)
+        if (gmd_options_ask_for(options, framework))
+            gmd_set_text(variables, framework->variable, "on");
     if (gmd_limits_export(variables, options, error) < 0) {
         json_object_put(variables);
         return NULL;

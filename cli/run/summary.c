@@ -3,12 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/render/allocator.h"
 #include "cli/render/counters.h"
 #include "cli/render/kernels.h"
 #include "cli/render/leaks.h"
 #include "cli/render/oom.h"
 #include "cli/render/process.h"
-#include "cli/render/torch.h"
 #include "common/array.h"
 
 #define LEAKERS_SHOWN 4U
@@ -99,7 +99,7 @@ static void add_rows(struct gmd_table *table, struct gmd_screen *screen, json_ob
         gmd_table_add(table, GMD_PLAIN, gmd_field_text(process, "command", "-"));
         gmd_table_add(table, GMD_PLAIN, gmd_process_gpu(gpu).text);
         gmd_table_add(table, GMD_BOLD, gmd_process_size(process, gpu, "peak_allocated_bytes").text);
-        gmd_table_add(table, GMD_PLAIN, gmd_torch_size(process, gpu, "peak_tensor_bytes").text);
+        gmd_table_add(table, GMD_PLAIN, gmd_allocator_size(process, gpu, "peak_tensor_bytes").text);
         gmd_table_add(table, GMD_PLAIN, gmd_process_size(process, gpu, "allocated_bytes").text);
         gmd_table_add(table, GMD_PLAIN, gmd_process_size(process, gpu, "peak_managed_bytes").text);
         /* The rest is the process's as a whole, so it stands in its first row. */
@@ -231,20 +231,21 @@ static void draw_leakers(struct gmd_screen *screen, json_object *processes,
     gmd_screen_print_notes(screen);
 }
 
-/* Once for the job, unless a list of leaks has said it. Helpers beside PyTorch need no remark. */
-static void draw_torch(struct gmd_screen *screen, json_object *processes)
+/* Once for the job, unless a list of leaks has said it. Helpers beside a framework need no remark.
+ */
+static void draw_allocator_remarks(struct gmd_screen *screen, json_object *processes)
 {
     json_object *chosen = NULL;
 
     GMD_EACH (process, processes) {
-        json_object *torch = gmd_field(process, "torch");
-        if (gmd_field_is(torch, "state", "on") ||
-            (torch && gmd_length(gmd_field(gmd_field(process, "leaks"), "groups")) > 0))
+        json_object *allocator = gmd_allocator_figures(process);
+        if (gmd_field_is(allocator, "state", "on") ||
+            (allocator && gmd_length(gmd_field(gmd_field(process, "leaks"), "groups")) > 0))
             return;
-        if (torch && !chosen)
+        if (allocator && !chosen)
             chosen = process;
     }
-    gmd_draw_torch_remark(screen, chosen);
+    gmd_draw_allocator_remarks(screen, chosen);
 }
 
 static void draw_checks(struct gmd_screen *screen, json_object *checks)
@@ -297,7 +298,7 @@ void gmd_draw_summary(struct gmd_screen *screen, json_object *answer,
     gmd_draw_counters(screen, counters, gmd_field(counters, "kernels"), MEASURED_KERNELS_SHOWN);
     draw_ooms(screen, answer);
     draw_leakers(screen, gmd_field(answer, "processes"), options);
-    draw_torch(screen, gmd_field(answer, "processes"));
+    draw_allocator_remarks(screen, gmd_field(answer, "processes"));
     draw_checks(screen, gmd_field(answer, "checks"));
     draw_capture(screen, answer);
 }

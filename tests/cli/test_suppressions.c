@@ -85,7 +85,7 @@ TEST(test_a_bad_line_is_named)
     assert_int_equal(read_rules(&suppressions, "leak:a\nfun:b\n", 13, &error), -EINVAL);
     assert_non_null(strstr(error.message, "rules:2: 'fun:b' is no rule"));
     assert_int_equal(read_rules(&suppressions, "leak:", 5, &error), -EINVAL);
-    assert_int_equal(read_rules(&suppressions, "\xff\xfel\0", 4, &error), -EINVAL);
+    assert_int_equal(read_rules(&suppressions, "\xff\xfel\0", 4, &error), -EBADMSG);
     assert_non_null(strstr(error.message, "UTF-16"));
     gmd_suppressions_deinit(&suppressions);
 }

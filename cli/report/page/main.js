@@ -21,7 +21,7 @@ function drawLinks() {
     timeline: "Timeline",
     peak: "Flame graphs",
     breakdown: "Breakdown",
-    torch: "PyTorch",
+    ...Object.fromEntries(report.frameworks.map(({ key, name }) => [key, name])),
     regions: "Regions",
     leaks: "Leaks",
     kernels: "Kernels",
@@ -53,7 +53,11 @@ function showProcess(listed) {
       section("peak", "Held at the peak", drawFlames(detail.peak)),
       section("last", last, drawFlames(detail.last)),
       section("breakdown", "Breakdown", unlessRefused(detail.show, drawBreakdowns)),
-      detail.torch && section("torch", "Inside PyTorch's cache", drawTorch(process, detail.torch)),
+      detail.allocators
+        .filter((each) => each.timelines)
+        .map((each) =>
+          section(each.key, `Inside ${each.name}'s cache`, drawAllocator(process, each)),
+        ),
       section("regions", "Regions", drawRegions(detail, process)),
       section("leaks", "Leaks", drawLeaks(detail.leaks)),
       section("kernels", "Kernels", drawKernels(detail.kernels)),

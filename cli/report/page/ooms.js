@@ -63,7 +63,7 @@ function drawOom(oom, index) {
       ". ",
       oom.free_bytes != null && `${size(oom.free_bytes)} of ${size(oom.total_bytes)} was free.`,
     ),
-    oom.torch_verdict && say(oom.torch ? "" : "faint", oom.torch_verdict),
+    oom.allocator_verdict && say(oom.framework ? "" : "faint", oom.allocator_verdict),
     html(
       "div",
       { class: "columns" },
@@ -82,7 +82,7 @@ function drawOom(oom, index) {
         ],
       ),
     ),
-    drawTorchOom(oom),
+    drawAllocatorOom(oom),
     largest.length > 0 && [
       html("h3", {}, "Its largest stacks"),
       drawGroups(largest, groupAmount, 1),

@@ -53,7 +53,7 @@ function drawFindings(process, detail) {
         drawFrames(waste.frames),
       ),
     ),
-    detail?.torch_remark && finding("faint", null, detail.torch_remark),
+    ...(detail?.allocators ?? []).map(({ remark }) => remark && finding("faint", null, remark)),
     lossFinding(process.records?.memory, "memory", "the timeline has gaps"),
     !process.kernels_complete &&
       lossFinding(process.records?.activity, "activity", "kernel totals are too low"),
@@ -102,13 +102,16 @@ function drawTiles(process, detail) {
       true,
       () => "sampled, as in nvidia-smi",
     ),
-    process.gpus.some((gpu) => gpu.torch) &&
-      peakTile(
-        { gpus: process.gpus.map((gpu) => ({ ...gpu, ...gpu.torch })) },
-        "Peak of live tensors",
-        "peak_tensor_bytes",
-        process.complete,
-        () => "inside PyTorch's cache",
+    ...report.frameworks
+      .filter(({ key }) => process.gpus.some((gpu) => gpu[key]))
+      .map(({ key, name }) =>
+        peakTile(
+          { gpus: process.gpus.map((gpu) => ({ ...gpu, ...gpu[key] })) },
+          "Peak of live tensors",
+          "peak_tensor_bytes",
+          process.complete,
+          () => `inside ${name}'s cache`,
+        ),
       ),
     [isRunning ? "Allocated" : "Allocated at the end", size(allocated, process.complete)],
     kernels && [

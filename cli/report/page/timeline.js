@@ -258,7 +258,7 @@ function drawTimelines(timelines) {
       say(
         "faint",
         first.sampled
-          ? "What each look into PyTorch found, by time since the start. "
+          ? `What each look into ${first.sampled_from} found, by time since the start. `
           : `Allocated ${first.space} memory, by time since the start. `,
         "Drag to zoom; double-click to reset.",
         first.thinned && " Not every moment is drawn, but the highest of each slice of time is.",

@@ -1,0 +1,23 @@
+#include "cli/allocators/allocators.h"
+
+#define ADDRESS(key, help) &gmd_framework_##key,
+const struct gmd_framework *const gmd_frameworks[] = {GMD_FRAMEWORKS(ADDRESS) NULL};
+
+const struct gmd_framework *gmd_framework_of(json_object *object)
+{
+    GMD_EACH_FRAMEWORK (framework)
+        if (json_object_object_get(object, framework->key))
+            return framework;
+    GMD_EACH_FRAMEWORK (framework)
+        if (json_object_object_get(object, framework->state_field))
+            return framework;
+    return gmd_frameworks[0];
+}
+
+const struct gmd_framework *gmd_framework_of_space(Gmd__Space space)
+{
+    GMD_EACH_FRAMEWORK (framework)
+        if (framework->parts_space == space)
+            return framework;
+    return gmd_frameworks[0];
+}

@@ -1,0 +1,190 @@
+#include "cli/render/allocator.h"
+
+#include <stdlib.h>
+
+#include "cli/render/breakdown.h"
+#include "common/array.h"
+
+#define BAR_WIDTH 10U
+/* The job reports once a second unless something keeps the GIL. */
+#define STALE_SECONDS 3.0
+#define N_SEGMENT_PARTS 3U
+
+json_object *gmd_allocator_figures(json_object *object)
+{
+    return gmd_field(object, gmd_framework_of(object)->key);
+}
+
+static double age_seconds(const struct gmd_framework *framework, json_object *process)
+{
+    return gmd_field_real(gmd_field(process, framework->key), "age_seconds");
+}
+
+static struct gmd_label size_in(const struct gmd_framework *framework, json_object *process,
+                                json_object *gpu, const char *field)
+{
+    bool is_stale = age_seconds(framework, process) > STALE_SECONDS;
+    return gmd_label_size_marked(gmd_field_int(gmd_field(gpu, framework->key), field), !is_stale);
+}
+
+struct gmd_label gmd_allocator_size(json_object *process, json_object *gpu, const char *field)
+{
+    return size_in(gmd_framework_of(gpu), process, gpu, field);
+}
+
+/* Draws the first max_parts. */
+static void draw_parts(struct gmd_screen *screen, const struct gmd_framework *framework,
+                       json_object *figures, size_t max_parts, const char *whole, size_t indent)
+{
+    struct gmd_label source = gmd_label("as %s", framework->tensors_source);
+    struct gmd_label outside = gmd_label("outside %s", framework->name);
+    const struct {
+        const char *name, *field, *meaning;
+    } parts[] = {
+        {"live tensors", "tensor_bytes", source.text},
+        {"reusable cache", "cache_bytes", "free, and can go back to the driver"},
+        {"fragments", "fragment_bytes", "free, but tied to live tensors"},
+        {outside.text, "outside_bytes", "this process's context and other libraries"},
+        {"neighbours", "neighbour_bytes", "other processes"},
+        {"free", "free_bytes", ""},
+    };
+    struct gmd_table table = gmd_breakdown_table(indent);
+    int64_t whole_bytes = gmd_field_int(figures, whole);
+
+    for (size_t i = 0; i < GMD_MIN(max_parts, GMD_COUNT(parts)); i++) {
+        int64_t bytes = gmd_field_int(figures, parts[i].field);
+        gmd_table_add(&table, GMD_PLAIN, parts[i].name);
+        gmd_table_add(&table, GMD_PLAIN, gmd_label_size(bytes).text);
+        gmd_table_add(&table, GMD_PLAIN, gmd_label_percent(bytes, whole_bytes).text);
+        gmd_table_add(&table, GMD_ACCENT,
+                      gmd_label_bar(screen, bytes, whole_bytes, BAR_WIDTH).text);
+        gmd_table_add(&table, GMD_DIM, parts[i].meaning);
+    }
+    gmd_table_finish(&table, screen);
+}
+
+void gmd_draw_allocator_parts(struct gmd_screen *screen, json_object *process, json_object *gpu,
+                              size_t indent)
+{
+    GMD_EACH_FRAMEWORK (framework) {
+        json_object *figures = gmd_field(gpu, framework->key);
+        if (gmd_field_int(figures, "peak_tensor_bytes") <= 0)
+            continue;
+
+        gmd_screen_newline(screen);
+        gmd_screen_say(screen, GMD_PLAIN, indent,
+                       "%s's %ssegments hold %s. Live tensors peaked at %s.", framework->name,
+                       gmd_field_true(figures, "expandable_segments") ? "expandable " : "",
+                       size_in(framework, process, gpu, "reserved_bytes").text,
+                       size_in(framework, process, gpu, "peak_tensor_bytes").text);
+        draw_parts(screen, framework, figures, N_SEGMENT_PARTS, "reserved_bytes", indent);
+        if (age_seconds(framework, process) > STALE_SECONDS)
+            gmd_screen_say(screen, GMD_WARNING, indent,
+                           "These figures are %s old: the job could not be read since.",
+                           gmd_label_seconds(age_seconds(framework, process)).text);
+    }
+}
+
+static char *how_to_ask(const struct gmd_framework *framework, const char *benefit)
+{
+    return gmd_sprintf("This is a %s job. 'gpumemctl run --%s', or %s=on, %s.", framework->name,
+                       framework->key, framework->variable, benefit);
+}
+
+char *gmd_allocator_remark(const struct gmd_framework *framework, json_object *process)
+{
+    json_object *state = gmd_field(process, framework->key);
+
+    if (gmd_field_is(state, "state", "off"))
+        return how_to_ask(framework, "shows its tensors, their lines and its fragmentation");
+    if (gmd_field_is(state, "state", "left_alone"))
+        return gmd_sprintf("%s's cache is not looked into: %s.", framework->name,
+                           gmd_field_text(state, "reason", "the cause is unknown"));
+    if (gmd_field(state, "lines_reason"))
+        return gmd_sprintf("The lines that made its tensors are not all known: %s.",
+                           gmd_field_text(state, "lines_reason", "-"));
+    return NULL;
+}
+
+void gmd_draw_allocator_remarks(struct gmd_screen *screen, json_object *process)
+{
+    GMD_EACH_FRAMEWORK (framework) {
+        char *remark = gmd_allocator_remark(framework, process);
+        if (!remark)
+            continue;
+
+        bool is_hint = gmd_field_is(gmd_field(process, framework->key), "state", "off");
+        gmd_screen_newline(screen);
+        gmd_screen_say(screen, is_hint ? GMD_DIM : GMD_WARNING, 0, "%s", remark);
+        free(remark);
+    }
+}
+
+void gmd_draw_allocator_lines_age(struct gmd_screen *screen, json_object *leaks)
+{
+    double seconds = gmd_field_real(gmd_allocator_figures(leaks), "lines_age_seconds");
+
+    if (seconds > STALE_SECONDS)
+        gmd_screen_say(screen, GMD_WARNING, 0,
+                       "Its tensors were last listed %s %s; 'gpumemctl stacks --space tensor' "
+                       "shows that list.",
+                       gmd_label_seconds(seconds).text,
+                       gmd_field_is(leaks, "verdict", "running") ? "ago" : "before its end");
+}
+
+static char *explain_fragmentation(const struct gmd_framework *framework, json_object *figures)
+{
+    const char *setting = gmd_field_text(figures, "setting", NULL);
+    const char *advice = framework->fragmentation_advice;
+    int64_t unused_bytes =
+        gmd_add(gmd_field_int(figures, "cache_bytes"), gmd_field_int(figures, "fragment_bytes"));
+
+    if (setting)
+        advice = " is the setting most likely to help.";
+    else if (gmd_field_int(figures, "private_free_bytes") > unused_bytes / 2)
+        advice = framework->private_pool_advice;
+    return gmd_sprintf("Cause: fragmentation. %s held %s that no tensor used, but its largest "
+                       "free block was %s. %s%s",
+                       framework->name, gmd_label_size(unused_bytes).text,
+                       gmd_field(figures, "largest_free_bytes")
+                           ? gmd_label_size_of(figures, "largest_free_bytes").text
+                           : "too small",
+                       setting ? setting : "", advice);
+}
+
+char *gmd_allocator_verdict(json_object *oom)
+{
+    const struct gmd_framework *framework = gmd_framework_of(oom);
+    json_object *figures = gmd_field(oom, framework->key);
+    struct gmd_label total = gmd_label_size_of(figures, "total_bytes");
+
+    if (gmd_field_is(oom, framework->state_field, "off"))
+        return how_to_ask(framework, "tells live tensors from fragmentation");
+    if (gmd_field_is(figures, "verdict", "tensors"))
+        return gmd_sprintf("Cause: live tensors. They held %s of %s%s, and %s more was asked for. "
+                           "No allocator setting helps.",
+                           gmd_label_size_of(figures, "tensor_bytes").text, total.text,
+                           gmd_field_true(figures, "by_fraction") ? " (the job's memory fraction)"
+                                                                  : "",
+                           gmd_label_size_of(figures, "requested_bytes").text);
+    if (gmd_field_is(figures, "verdict", "fragmentation"))
+        return explain_fragmentation(framework, figures);
+    if (gmd_field_is(figures, "verdict", "outside"))
+        return gmd_sprintf("Cause: memory outside %s. This process held %s of %s that "
+                           "%s's allocator does not know of.",
+                           framework->name, gmd_label_size_of(figures, "outside_bytes").text,
+                           total.text, framework->name);
+    if (gmd_field_is(figures, "verdict", "neighbour"))
+        return gmd_sprintf("Cause: a neighbour. Other processes held %s of %s.",
+                           gmd_label_size_of(figures, "neighbour_bytes").text, total.text);
+    return figures
+               ? gmd_sprintf("The cause is neither live tensors nor fragmentation. Who held the "
+                             "rest is unknown.")
+               : NULL;
+}
+
+void gmd_draw_allocator_shares(struct gmd_screen *screen, json_object *oom, size_t indent)
+{
+    draw_parts(screen, gmd_framework_of(oom), gmd_allocator_figures(oom), SIZE_MAX, "total_bytes",
+               indent);
+}

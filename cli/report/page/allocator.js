@@ -1,0 +1,69 @@
+// The view inside a framework's allocator. A framework is {key, name}, where key names its object
+// in a process, a GPU or an OOM. The sentences come from gpumemctl.
+
+// figures is the framework's object in a GPU or in an OOM.
+function drawAllocatorParts(framework, figures, whole) {
+  const parts = [
+    ["live tensors", "tensor_bytes"],
+    ["reusable cache", "cache_bytes"],
+    ["fragments", "fragment_bytes"],
+    [`outside ${framework.name}`, "outside_bytes"],
+    ["neighbours", "neighbour_bytes"],
+    ["free", "free_bytes"],
+  ]
+    .filter(([, field]) => field in figures)
+    .map(([name, field]) => ({ name, bytes: figures[field] }));
+  const bytesOf = (part) => part.bytes;
+  return table(
+    [
+      textColumn("Part", (part) => part.name),
+      figureColumn("Size", bytesOf, (bytes) => size(bytes)),
+      figureColumn("Share", bytesOf, (bytes) => percent(bytes, whole)),
+      { title: "", cell: (part) => bar(part.bytes, whole) },
+    ],
+    parts,
+  );
+}
+
+// allocator is a framework with its timelines and tensors.
+function drawAllocator(process, allocator) {
+  const { key, name } = allocator;
+  return [
+    process.gpus
+      .filter((gpu) => gpu[key]?.peak_tensor_bytes > 0)
+      .map((gpu) => [
+        html("h3", {}, `GPU ${gpuName(gpu.index, gpu.uuid)}`),
+        say(
+          "",
+          `${name}'s segments hold ${size(gpu[key].reserved_bytes)}. `,
+          `Live tensors peaked at ${size(gpu[key].peak_tensor_bytes)}.`,
+        ),
+        drawAllocatorParts(allocator, gpu[key], gpu[key].reserved_bytes),
+      ]),
+    process[key].age_seconds > 3 &&
+      warn(`These figures are ${duration(process[key].age_seconds)} old.`),
+    drawTimelines(allocator.timelines),
+    html("h3", {}, "The lines that made the live tensors"),
+    unlessRefused(allocator.tensors, (tensors) => [
+      doubts(tensors),
+      say("faint", `${size(tensors.bytes)}, at the look of ${date(tensors.time)}.`),
+      drawGroups(tensors.groups, groupAmount, 1),
+      tensors.rest &&
+        say("faint", `... and ${size(tensors.rest.bytes)} in ${count(tensors.rest.n)} more.`),
+    ]),
+  ];
+}
+
+function drawAllocatorOom(oom) {
+  const figures = oom.framework && oom[oom.framework.key];
+  return [
+    figures && [
+      html("h3", {}, `When ${oom.framework.name} gave up on ${size(figures.requested_bytes)}`),
+      drawAllocatorParts(oom.framework, figures, figures.total_bytes),
+    ],
+    oom.largest_tensors?.length > 0 && [
+      html("h3", {}, "Its largest tensors"),
+      drawGroups(oom.largest_tensors, groupAmount, 1),
+    ],
+  ];
+}
