@@ -1,7 +1,11 @@
 #include "cli/allocators/allocators.h"
 
+#include "common/array.h"
+#include "proto/allocator.h"
+
 #define ADDRESS(key, help) &gmd_framework_##key,
 const struct gmd_framework *const gmd_frameworks[] = {GMD_FRAMEWORKS(ADDRESS) NULL};
+_Static_assert(GMD_COUNT(gmd_frameworks) == GMD_N_ALLOCATORS + 1, "each allocator needs a row");
 
 const struct gmd_framework *gmd_framework_of(json_object *object)
 {

@@ -1,5 +1,6 @@
 #include "cli/commands/commands.h"
 #include "cli/render/kernel_report.h"
+#include "cli/render/regions.h"
 #include "cli/render/render.h"
 #include "cli/run/cupti_notice.h"
 #include "cli/source/source.h"
