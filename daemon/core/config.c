@@ -228,17 +228,6 @@ int gmd_config_read(struct gmd_config *config, FILE *file, const char *name,
     return r;
 }
 
-int gmd_config_parse(struct gmd_config *config, const char *name, const char *text,
-                     size_t size_bytes, struct gmd_error *error)
-{
-    FILE *file = fmemopen((char *)text, size_bytes, "r");
-    if (!file)
-        return GMD_FAIL(error, -ENOMEM, "%s: out of memory", name);
-    int r = gmd_config_read(config, file, name, error);
-    fclose(file);
-    return r;
-}
-
 static int find_admin_group(struct gmd_config *config, const char *path, struct gmd_error *error)
 {
     uint64_t gid;

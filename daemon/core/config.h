@@ -49,11 +49,6 @@ struct gmd_config gmd_config_defaults(void);
 __attribute__((warn_unused_result)) int gmd_config_read(struct gmd_config *config, FILE *file,
                                                         const char *name, struct gmd_error *error);
 
-__attribute__((warn_unused_result)) int gmd_config_parse(struct gmd_config *config,
-                                                         const char *name, const char *text,
-                                                         size_t size_bytes,
-                                                         struct gmd_error *error);
-
 /* Reads and parses a file, and looks its group and users up. Returns 0 or a negative errno. */
 __attribute__((warn_unused_result)) int gmd_config_load(struct gmd_config *config, const char *path,
                                                         struct gmd_error *error);

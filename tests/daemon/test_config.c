@@ -11,7 +11,7 @@
 #include "common/array.h"
 #include "common/clock.h"
 #include "common/units.h"
-#include "daemon/core/config.h"
+#include "tests/daemon/config_text.h"
 
 static void test_every_way_of_saving_reads_the_same(void **state)
 {
@@ -25,7 +25,7 @@ static void test_every_way_of_saving_reads_the_same(void **state)
     for (size_t i = 0; i < GMD_COUNT(texts); i++) {
         struct gmd_config config = gmd_config_defaults();
         struct gmd_error error;
-        assert_int_equal(gmd_config_parse(&config, "f", texts[i], strlen(texts[i]), &error), 0);
+        assert_int_equal(read_config_text(&config, texts[i], strlen(texts[i]), &error), 0);
         assert_int_equal(config.nvml_interval_ns, 250 * GMD_MS);
         assert_int_equal(config.max_buffer_bytes, 2 * GMD_MIB);
     }
@@ -50,7 +50,7 @@ static void test_an_error_names_line_and_cause_and_changes_nothing(void **state)
     for (size_t i = 0; i < GMD_COUNT(cases); i++) {
         struct gmd_config config = gmd_config_defaults();
         struct gmd_error error;
-        assert_int_equal(gmd_config_parse(&config, "f", cases[i][0], strlen(cases[i][0]), &error),
+        assert_int_equal(read_config_text(&config, cases[i][0], strlen(cases[i][0]), &error),
                          -EINVAL);
         if (!strstr(error.message, cases[i][1]))
             fail_msg("\"%s\" lacks \"%s\"", error.message, cases[i][1]);
@@ -63,7 +63,7 @@ static void test_utf16_is_refused_by_name(void **state)
     (void)state;
     struct gmd_config config = gmd_config_defaults();
     struct gmd_error error;
-    assert_int_equal(gmd_config_parse(&config, "f", "\xff\xfe#\0\n\0", 6, &error), -EBADMSG);
+    assert_int_equal(read_config_text(&config, "\xff\xfe#\0\n\0", 6, &error), -EBADMSG);
     assert_non_null(strstr(error.message, "UTF-16"));
 }
 

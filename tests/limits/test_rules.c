@@ -11,7 +11,7 @@
 
 #include "common/array.h"
 #include "common/units.h"
-#include "daemon/core/config.h"
+#include "tests/daemon/config_text.h"
 
 static struct gmd_config config;
 static struct gmd_error error;
@@ -19,7 +19,7 @@ static struct gmd_error error;
 static int parse(const char *text)
 {
     config = gmd_config_defaults();
-    int r = gmd_config_parse(&config, "f", text, strlen(text), &error);
+    int r = read_config_text(&config, text, strlen(text), &error);
     return r < 0 ? r : gmd_rules_find_users(&config.rules, "f", &error);
 }
 
