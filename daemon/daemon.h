@@ -2,8 +2,8 @@
  * gpumemd's start-up, which wires the services to each other, and its stop. Only main includes
  * this. Loop thread only.
  */
-#ifndef GMD_DAEMON_H
-#define GMD_DAEMON_H
+#ifndef GMD_DAEMON_DAEMON_H
+#define GMD_DAEMON_DAEMON_H
 
 #include "daemon/exporter/exporter.h"
 #include "daemon/server/server.h"

@@ -2,8 +2,8 @@
  * Frames and descriptors over one socket that never blocks. A channel with little to say is read
  * as soon as it is readable; those with more take turns in a queue. Loop thread only.
  */
-#ifndef GMD_CHANNEL_H
-#define GMD_CHANNEL_H
+#ifndef GMD_DAEMON_CLIENT_CHANNEL_H
+#define GMD_DAEMON_CLIENT_CHANNEL_H
 
 #include <sys/queue.h>
 

@@ -2,8 +2,8 @@
  * One connection to the daemon's socket: who is at its other end, and what can be sent there. It
  * knows nothing of what the requests mean. Loop thread only.
  */
-#ifndef GMD_CLIENT_H
-#define GMD_CLIENT_H
+#ifndef GMD_DAEMON_CLIENT_CLIENT_H
+#define GMD_DAEMON_CLIENT_CLIENT_H
 
 #include "daemon/client/channel.h"
 #include "daemon/core/core.h"

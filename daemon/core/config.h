@@ -1,6 +1,6 @@
 /* The configuration file: `key = value` lines and # comments. docs/daemon.md lists the keys. */
-#ifndef GMD_CONFIG_H
-#define GMD_CONFIG_H
+#ifndef GMD_DAEMON_CORE_CONFIG_H
+#define GMD_DAEMON_CORE_CONFIG_H
 
 #include <stdio.h>
 

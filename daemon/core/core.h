@@ -2,8 +2,8 @@
  * What every service stands on: the settings, the log, the quotas, the turns of the loop, and the
  * one way in which events reach the model. Loop thread only, but for thread.h and discard.h.
  */
-#ifndef GMD_DAEMON_CORE_H
-#define GMD_DAEMON_CORE_H
+#ifndef GMD_DAEMON_CORE_CORE_H
+#define GMD_DAEMON_CORE_CORE_H
 
 #include <limits.h>
 

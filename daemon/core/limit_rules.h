@@ -1,6 +1,6 @@
 /* The default limits of the configuration file. */
-#ifndef GMD_LIMIT_RULES_H
-#define GMD_LIMIT_RULES_H
+#ifndef GMD_DAEMON_CORE_LIMIT_RULES_H
+#define GMD_DAEMON_CORE_LIMIT_RULES_H
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -1,6 +1,6 @@
 /* Limits what one user, and all users together, can make the daemon hold. Loop thread only. */
-#ifndef GMD_QUOTA_H
-#define GMD_QUOTA_H
+#ifndef GMD_DAEMON_CORE_QUOTA_H
+#define GMD_DAEMON_CORE_QUOTA_H
 
 #include "common/map.h"
 #include "daemon/core/config.h"

@@ -1,6 +1,6 @@
 /* Allows a burst of actions, and then one in each period. Zero means that none was taken. */
-#ifndef GMD_RATE_H
-#define GMD_RATE_H
+#ifndef GMD_DAEMON_CORE_RATE_H
+#define GMD_DAEMON_CORE_RATE_H
 
 #include <stdbool.h>
 #include <stdint.h>

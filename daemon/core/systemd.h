@@ -1,6 +1,6 @@
 /* systemd's protocols for readiness, the watchdog and socket activation, without libsystemd. */
-#ifndef GMD_SYSTEMD_H
-#define GMD_SYSTEMD_H
+#ifndef GMD_DAEMON_CORE_SYSTEMD_H
+#define GMD_DAEMON_CORE_SYSTEMD_H
 
 #include <stdint.h>
 

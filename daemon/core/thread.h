@@ -1,6 +1,6 @@
 /* The daemon's threads beside the loop, which make calls that may hang. */
-#ifndef GMD_DAEMON_THREAD_H
-#define GMD_DAEMON_THREAD_H
+#ifndef GMD_DAEMON_CORE_THREAD_H
+#define GMD_DAEMON_CORE_THREAD_H
 
 #include <pthread.h>
 #include <signal.h>

@@ -2,8 +2,8 @@
  * Runs deferred work once in each turn of the loop, after the descriptors have been polled. Work
  * that waits for something looks again in each turn, so no callback runs inside another.
  */
-#ifndef GMD_TURNS_H
-#define GMD_TURNS_H
+#ifndef GMD_DAEMON_CORE_TURNS_H
+#define GMD_DAEMON_CORE_TURNS_H
 
 #include <stdbool.h>
 #include <uv.h>

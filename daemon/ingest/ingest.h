@@ -2,8 +2,8 @@
  * Takes injectors' reports in order: into the model, and to the services that they concern. It
  * holds a report that needs a fresh NVML reading until there is one. Loop thread only.
  */
-#ifndef GMD_INGEST_H
-#define GMD_INGEST_H
+#ifndef GMD_DAEMON_INGEST_INGEST_H
+#define GMD_DAEMON_INGEST_INGEST_H
 
 #include "daemon/limits/limits.h"
 #include "daemon/nvml/nvml.h"

@@ -1,6 +1,6 @@
 /* The log's line about an allocation that failed. */
-#ifndef GMD_OOM_LOG_H
-#define GMD_OOM_LOG_H
+#ifndef GMD_DAEMON_INGEST_OOM_LOG_H
+#define GMD_DAEMON_INGEST_OOM_LOG_H
 
 #include "daemon/process/process.h"
 

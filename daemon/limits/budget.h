@@ -4,8 +4,8 @@
  * grant for each of its GPUs, which counts in all its budgets. The grants in a GPU budget add up to
  * no more than its limit, unless memory that could not be refused has been charged.
  */
-#ifndef GMD_BUDGET_H
-#define GMD_BUDGET_H
+#ifndef GMD_DAEMON_LIMITS_BUDGET_H
+#define GMD_DAEMON_LIMITS_BUDGET_H
 
 #include <sys/queue.h>
 

@@ -2,8 +2,8 @@
  * Memory and compute limits: puts processes in budgets, answers their requests for grants, and
  * notifies their injectors of the limits in force. Loop thread only.
  */
-#ifndef GMD_DAEMON_LIMITS_H
-#define GMD_DAEMON_LIMITS_H
+#ifndef GMD_DAEMON_LIMITS_LIMITS_H
+#define GMD_DAEMON_LIMITS_LIMITS_H
 
 #include "daemon/limits/budget.h"
 #include "daemon/nvml/nvml.h"

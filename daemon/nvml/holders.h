@@ -1,6 +1,6 @@
 /* Merges NVML's compute, graphics and MPS process lists of one GPU. */
-#ifndef GMD_NVML_HOLDERS_H
-#define GMD_NVML_HOLDERS_H
+#ifndef GMD_DAEMON_NVML_HOLDERS_H
+#define GMD_DAEMON_NVML_HOLDERS_H
 
 #include "common/nvml_abi.h"
 #include "proto/capture.pb-c.h"

@@ -1,6 +1,6 @@
 /* libnvidia-ml, opened at run time. Any call may hang, so this is for the sampler's thread only. */
-#ifndef GMD_NVML_LIBRARY_H
-#define GMD_NVML_LIBRARY_H
+#ifndef GMD_DAEMON_NVML_LIBRARY_H
+#define GMD_DAEMON_NVML_LIBRARY_H
 
 #include <stdbool.h>
 

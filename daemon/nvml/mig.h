@@ -1,6 +1,6 @@
 /* Finds the MIG devices of a GPU. For the sampler's thread only. */
-#ifndef GMD_NVML_MIG_H
-#define GMD_NVML_MIG_H
+#ifndef GMD_DAEMON_NVML_MIG_H
+#define GMD_DAEMON_NVML_MIG_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -2,8 +2,8 @@
  * The driver's figures. The loop thread schedules NVML passes and turns them into the model's
  * Readings; the passes themselves run on the sampler's thread. This header is for the loop only.
  */
-#ifndef GMD_DAEMON_NVML_H
-#define GMD_DAEMON_NVML_H
+#ifndef GMD_DAEMON_NVML_NVML_H
+#define GMD_DAEMON_NVML_NVML_H
 
 #include "daemon/nvml/sampler.h"
 #include "daemon/process/process.h"

@@ -1,6 +1,6 @@
 /* Runs NVML passes on a thread of their own, and hands them to the loop. */
-#ifndef GMD_SAMPLER_H
-#define GMD_SAMPLER_H
+#ifndef GMD_DAEMON_NVML_SAMPLER_H
+#define GMD_DAEMON_NVML_SAMPLER_H
 
 #include <uv.h>
 

@@ -1,6 +1,6 @@
 /* Reads a process's unit, Slurm job, container and pod from the names of its cgroups. */
-#ifndef GMD_CGROUP_H
-#define GMD_CGROUP_H
+#ifndef GMD_DAEMON_PROCESS_CGROUP_H
+#define GMD_DAEMON_PROCESS_CGROUP_H
 
 #include <stdint.h>
 

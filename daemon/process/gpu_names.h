@@ -1,6 +1,6 @@
 /* Which GPU an injector means by a GPU id or a site id. Zero means empty. */
-#ifndef GMD_GPU_NAMES_H
-#define GMD_GPU_NAMES_H
+#ifndef GMD_DAEMON_PROCESS_GPU_NAMES_H
+#define GMD_DAEMON_PROCESS_GPU_NAMES_H
 
 #include "common/nvml_abi.h"
 #include "proto/report.pb-c.h"

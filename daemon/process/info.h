@@ -1,6 +1,6 @@
 /* What the kernel says of a process at one moment. */
-#ifndef GMD_PROCESS_INFO_H
-#define GMD_PROCESS_INFO_H
+#ifndef GMD_DAEMON_PROCESS_INFO_H
+#define GMD_DAEMON_PROCESS_INFO_H
 
 #include "daemon/client/client.h"
 #include "daemon/process/cgroup.h"

@@ -2,8 +2,8 @@
  * The processes that the daemon follows, traced or not, from when they are first seen until End has
  * been applied. After that only the model knows them. Loop thread only.
  */
-#ifndef GMD_PROCESS_H
-#define GMD_PROCESS_H
+#ifndef GMD_DAEMON_PROCESS_PROCESS_H
+#define GMD_DAEMON_PROCESS_PROCESS_H
 
 #include "daemon/client/client.h"
 #include "daemon/process/gpu_names.h"

@@ -1,6 +1,6 @@
 /* What /proc shows of a process to any user. */
-#ifndef GMD_PROCFS_H
-#define GMD_PROCFS_H
+#ifndef GMD_DAEMON_PROCESS_PROCFS_H
+#define GMD_DAEMON_PROCESS_PROCFS_H
 
 #include <stdbool.h>
 #include <stdint.h>

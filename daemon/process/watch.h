@@ -1,7 +1,7 @@
 /* Sees processes end: through a pidfd, or where there is none by polling /proc. Loop thread only.
  */
-#ifndef GMD_WATCH_H
-#define GMD_WATCH_H
+#ifndef GMD_DAEMON_PROCESS_WATCH_H
+#define GMD_DAEMON_PROCESS_WATCH_H
 
 #include <stdbool.h>
 #include <sys/queue.h>

@@ -2,8 +2,8 @@
  * Serves each Query and Record. One follows a plan: a list of steps that act, or wait for a bounded
  * time, on the services below. Loop thread only.
  */
-#ifndef GMD_QUERY_H
-#define GMD_QUERY_H
+#ifndef GMD_DAEMON_QUERY_QUERY_H
+#define GMD_DAEMON_QUERY_QUERY_H
 
 #include "daemon/client/client.h"
 #include "daemon/history/history.h"

@@ -1,6 +1,6 @@
 /* The steps that queries and recordings are made of. */
-#ifndef GMD_STEPS_H
-#define GMD_STEPS_H
+#ifndef GMD_DAEMON_QUERY_STEPS_H
+#define GMD_DAEMON_QUERY_STEPS_H
 
 #include "daemon/query/query.h"
 

@@ -1,6 +1,6 @@
 /* Streams capture files to the clients that asked for them. Loop thread only. */
-#ifndef GMD_RECORDING_H
-#define GMD_RECORDING_H
+#ifndef GMD_DAEMON_RECORDING_RECORDING_H
+#define GMD_DAEMON_RECORDING_RECORDING_H
 
 #include "daemon/client/client.h"
 #include "daemon/nvml/nvml.h"

@@ -1,6 +1,6 @@
 /* Decodes requests into memory that is bounded and reused. */
-#ifndef GMD_DECODER_H
-#define GMD_DECODER_H
+#ifndef GMD_DAEMON_SERVER_DECODER_H
+#define GMD_DAEMON_SERVER_DECODER_H
 
 #include <stdbool.h>
 

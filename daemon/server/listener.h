@@ -1,6 +1,6 @@
 /* The listening socket, and the lock beside it that keeps a second daemon away. */
-#ifndef GMD_LISTENER_H
-#define GMD_LISTENER_H
+#ifndef GMD_DAEMON_SERVER_LISTENER_H
+#define GMD_DAEMON_SERVER_LISTENER_H
 
 #include "common/error.h"
 #include "common/socket_path.h"

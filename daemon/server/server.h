@@ -2,8 +2,8 @@
  * The daemon's socket. It accepts connections, refuses those that there is no room for, and passes
  * each request to the service that it is for. Loop thread only.
  */
-#ifndef GMD_SERVER_H
-#define GMD_SERVER_H
+#ifndef GMD_DAEMON_SERVER_SERVER_H
+#define GMD_DAEMON_SERVER_SERVER_H
 
 #include "daemon/server/listener.h"
 #include "daemon/server/session.h"

@@ -1,6 +1,6 @@
 /* The connections that were accepted: their handshakes and timeouts, and where requests go. */
-#ifndef GMD_DAEMON_SESSION_H
-#define GMD_DAEMON_SESSION_H
+#ifndef GMD_DAEMON_SERVER_SESSION_H
+#define GMD_DAEMON_SERVER_SESSION_H
 
 #include "daemon/ingest/ingest.h"
 #include "daemon/query/query.h"

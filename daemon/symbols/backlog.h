@@ -1,6 +1,6 @@
 /* The addresses that wait for a name, by user, process and module, within the bounds. */
-#ifndef GMD_SYMBOLS_BACKLOG_H
-#define GMD_SYMBOLS_BACKLOG_H
+#ifndef GMD_DAEMON_SYMBOLS_BACKLOG_H
+#define GMD_DAEMON_SYMBOLS_BACKLOG_H
 
 #include "common/map.h"
 #include "daemon/symbols/files.h"

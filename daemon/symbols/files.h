@@ -1,6 +1,6 @@
 /* The jobs' binaries, one descriptor for each however many processes have loaded it. */
-#ifndef GMD_SYMBOLS_FILES_H
-#define GMD_SYMBOLS_FILES_H
+#ifndef GMD_DAEMON_SYMBOLS_FILES_H
+#define GMD_DAEMON_SYMBOLS_FILES_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,6 +1,6 @@
 /* The symbolizer's bounds. The daemon uses the defaults; tests choose smaller ones. */
-#ifndef GMD_SYMBOLS_OPTIONS_H
-#define GMD_SYMBOLS_OPTIONS_H
+#ifndef GMD_DAEMON_SYMBOLS_OPTIONS_H
+#define GMD_DAEMON_SYMBOLS_OPTIONS_H
 
 #include "daemon/symbols/symbols.h"
 

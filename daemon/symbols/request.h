@@ -3,8 +3,8 @@
  * a stream socket. Each request comes with a descriptor of the file, and is answered by one frame
  * with a Symbols message before the next is sent.
  */
-#ifndef GMD_SYMBOLS_REQUEST_H
-#define GMD_SYMBOLS_REQUEST_H
+#ifndef GMD_DAEMON_SYMBOLS_REQUEST_H
+#define GMD_DAEMON_SYMBOLS_REQUEST_H
 
 #include <stdint.h>
 

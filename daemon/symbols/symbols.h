@@ -2,8 +2,8 @@
  * Turns the native addresses in stacks into names and lines. The files are read by a child
  * process, so a slow or crafted binary never holds up or harms the loop. Loop thread only.
  */
-#ifndef GMD_SYMBOLS_H
-#define GMD_SYMBOLS_H
+#ifndef GMD_DAEMON_SYMBOLS_SYMBOLS_H
+#define GMD_DAEMON_SYMBOLS_SYMBOLS_H
 
 #include <stdbool.h>
 #include <uv.h>

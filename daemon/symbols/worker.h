@@ -1,6 +1,6 @@
 /* Runs gpumemd-symbols: started at the first request, ended when it fails or is idle. */
-#ifndef GMD_SYMBOLS_WORKER_H
-#define GMD_SYMBOLS_WORKER_H
+#ifndef GMD_DAEMON_SYMBOLS_WORKER_H
+#define GMD_DAEMON_SYMBOLS_WORKER_H
 
 #include "daemon/symbols/options.h"
 #include "daemon/symbols/request.h"

@@ -2,8 +2,8 @@
  * Functions, lines and inlined calls from DWARF. It uses libdw alone, and not libdwfl, which would
  * search for files and ask debuginfod servers.
  */
-#ifndef GMD_SYMBOLS_DEBUG_INFO_H
-#define GMD_SYMBOLS_DEBUG_INFO_H
+#ifndef GMD_DAEMON_SYMBOLS_READER_DEBUG_INFO_H
+#define GMD_DAEMON_SYMBOLS_READER_DEBUG_INFO_H
 
 #include <elfutils/libdw.h>
 

@@ -1,6 +1,6 @@
 /* An open ELF file, and the only way in which the child opens one by name. */
-#ifndef GMD_SYMBOLS_ELF_FILE_H
-#define GMD_SYMBOLS_ELF_FILE_H
+#ifndef GMD_DAEMON_SYMBOLS_READER_ELF_FILE_H
+#define GMD_DAEMON_SYMBOLS_READER_ELF_FILE_H
 
 #include <gelf.h>
 #include <stdbool.h>

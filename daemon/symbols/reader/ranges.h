@@ -1,6 +1,6 @@
 /* A sorted index from address ranges, which may overlap, to numbers. Zero means empty. */
-#ifndef GMD_SYMBOLS_RANGES_H
-#define GMD_SYMBOLS_RANGES_H
+#ifndef GMD_DAEMON_SYMBOLS_READER_RANGES_H
+#define GMD_DAEMON_SYMBOLS_READER_RANGES_H
 
 #include <stddef.h>
 #include <stdint.h>

@@ -2,8 +2,8 @@
  * The symbol reader, gpumemd-symbols: a child process of the daemon, with one thread. It opens a
  * job's executable or library with its debug file, indexed once for any number of lookups.
  */
-#ifndef GMD_SYMBOLS_READER_H
-#define GMD_SYMBOLS_READER_H
+#ifndef GMD_DAEMON_SYMBOLS_READER_READER_H
+#define GMD_DAEMON_SYMBOLS_READER_READER_H
 
 #include "daemon/symbols/reader/debug_info.h"
 #include "daemon/symbols/reader/symbol_table.h"

@@ -1,6 +1,6 @@
 /* Function names from an ELF symbol table. Zero means empty. */
-#ifndef GMD_SYMBOLS_SYMBOL_TABLE_H
-#define GMD_SYMBOLS_SYMBOL_TABLE_H
+#ifndef GMD_DAEMON_SYMBOLS_READER_SYMBOL_TABLE_H
+#define GMD_DAEMON_SYMBOLS_READER_SYMBOL_TABLE_H
 
 #include <gelf.h>
 #include <stdbool.h>
