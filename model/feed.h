@@ -14,20 +14,20 @@
 struct gmd_job;
 struct gmd_model;
 struct gmd_proc;
-struct gmd_record;
+struct gmd_walk_record;
 
 struct gmd_model_options {
     uint64_t keep_ended_ns;   /* Ended processes are forgotten after this long, */
     size_t max_ended;         /* or oldest first beyond this number. */
-    size_t history_points;    /* The bound on one process's history before it is thinned. */
+    size_t history_points;    /* The bound on one process's change log before it is thinned. */
     uint64_t max_user_bytes;  /* The model's memory for one user's processes, */
     uint64_t max_total_bytes; /* and for all. Ended processes give way to running ones. */
     uint64_t idle_after_ns;   /* Memory held with no work for this long is waste. */
     uint64_t unused_after_ns; /* So is a context that holds and runs nothing for this long. */
-    /* Once all histories together take this much, each grows only to a small share. */
+    /* Once all change logs together take this much, each grows only to a small share. */
     uint64_t shared_history_bytes;
     /* If not NULL, told of each record of a process as it is applied; see walk.h. */
-    void (*on_record)(void *context, uint32_t key, const struct gmd_record *record);
+    void (*on_record)(void *context, uint32_t key, const struct gmd_walk_record *record);
     /* If not NULL, called when a job's last running process has ended. Its peak is then final. */
     void (*on_job_ended)(void *context, const struct gmd_job *job);
     /* If not NULL, called just before an ended process is forgotten. It must change nothing. */
@@ -37,7 +37,7 @@ struct gmd_model_options {
 };
 
 struct gmd_model_options gmd_model_daemon_options(void);
-/* For captures: nothing is forgotten, and the history is long. */
+/* For captures: nothing is forgotten, and the change log is long. */
 struct gmd_model_options gmd_model_file_options(void);
 
 int gmd_model_new(struct gmd_model **out, const struct gmd_model_options *options);

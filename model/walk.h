@@ -92,7 +92,7 @@ enum gmd_record_type {
 };
 
 /* It holds no pointer, so it can be stored. */
-struct gmd_record {
+struct gmd_walk_record {
     enum gmd_record_type type;
     union {
         struct gmd_memory_record memory;

@@ -4,8 +4,8 @@
 #include <string.h>
 
 /* The first word of a record is its type. */
-#define N_WORDS (sizeof(struct gmd_record) / sizeof(uint64_t))
-_Static_assert(offsetof(struct gmd_record, memory) == sizeof(uint64_t) && N_WORDS <= 9,
+#define N_WORDS (sizeof(struct gmd_walk_record) / sizeof(uint64_t))
+_Static_assert(offsetof(struct gmd_walk_record, memory) == sizeof(uint64_t) && N_WORDS <= 9,
                "a byte has a bit for each word after the type");
 
 static size_t used_words(enum gmd_record_type type)
@@ -17,7 +17,7 @@ static size_t used_words(enum gmd_record_type type)
     return 1 + size_bytes / sizeof(uint64_t);
 }
 
-size_t gmd_record_pack(struct gmd_packing *packing, const struct gmd_record *record,
+size_t gmd_record_pack(struct gmd_packing *packing, const struct gmd_walk_record *record,
                        uint8_t out[static GMD_PACKED_MAX_BYTES])
 {
     uint64_t *last = packing->last[record->type].words;
@@ -43,7 +43,7 @@ size_t gmd_record_pack(struct gmd_packing *packing, const struct gmd_record *rec
     return (size_t)(end - out);
 }
 
-const struct gmd_record *gmd_record_unpack(struct gmd_packing *packing, const uint8_t **at)
+const struct gmd_walk_record *gmd_record_unpack(struct gmd_packing *packing, const uint8_t **at)
 {
     const uint8_t *next = *at;
     enum gmd_record_type type = *next++;

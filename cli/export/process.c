@@ -89,7 +89,7 @@ static void add_row(struct visit *visit, const struct gmd_memory_record *record)
     row->record.time_ns = time_ns;
 }
 
-static void on_record(void *context, const struct gmd_record *record)
+static void on_record(void *context, const struct gmd_walk_record *record)
 {
     struct visit *visit = context;
     const struct gmd_record_visitor *visitor = visit->visitor;

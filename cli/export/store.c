@@ -136,7 +136,7 @@ static void add_saved(struct process_records *records, const struct gmd_memory_r
     records->n_saved++;
 }
 
-void gmd_record_store_add(void *context, uint32_t key, const struct gmd_record *record)
+void gmd_record_store_add(void *context, uint32_t key, const struct gmd_walk_record *record)
 {
     struct gmd_record_store *store = context;
 
@@ -188,7 +188,7 @@ static int by_time(const void *left, const void *right)
 }
 
 int gmd_record_store_read(struct gmd_record_store *store, uint32_t key,
-                          void (*visit)(void *context, const struct gmd_record *record),
+                          void (*visit)(void *context, const struct gmd_walk_record *record),
                           void *context, FILE *output, struct gmd_progress *progress,
                           struct gmd_error *error)
 {
@@ -197,8 +197,8 @@ int gmd_record_store_read(struct gmd_record_store *store, uint32_t key,
     if (records->n_saved > 1)
         qsort(records->saved, records->n_saved, sizeof(*records->saved), by_time);
     for (size_t i = 0; i < records->n_saved; i++) {
-        struct gmd_record record = {.type = GMD_RECORD_SAVED_MEMORY,
-                                    .memory = records->saved[i].memory};
+        struct gmd_walk_record record = {.type = GMD_RECORD_SAVED_MEMORY,
+                                         .memory = records->saved[i].memory};
         /* A dump that was cut may end in the middle of a point. */
         record.memory.continues &= i + 1 < records->n_saved;
         visit(context, &record);

@@ -16,7 +16,7 @@ struct gmd_record_store *gmd_record_store_new(bool has_work);
 void gmd_record_store_free(struct gmd_record_store *store);
 
 /* The model's on_record, with the store for a context. */
-void gmd_record_store_add(void *context, uint32_t key, const struct gmd_record *record);
+void gmd_record_store_add(void *context, uint32_t key, const struct gmd_walk_record *record);
 /* Call after the last. Returns 0, or a negative errno with error filled in. */
 int gmd_record_store_finish(struct gmd_record_store *store, struct gmd_error *error);
 
@@ -30,7 +30,7 @@ uint64_t gmd_record_store_size(const struct gmd_record_store *store, uint32_t ke
  * early once output has failed. Returns 0, or -EIO with error filled in.
  */
 int gmd_record_store_read(struct gmd_record_store *store, uint32_t key,
-                          void (*visit)(void *context, const struct gmd_record *record),
+                          void (*visit)(void *context, const struct gmd_walk_record *record),
                           void *context, FILE *output, struct gmd_progress *progress,
                           struct gmd_error *error);
 

@@ -49,7 +49,7 @@ void *gmd_allocator_keep_figures(struct gmd_proc *proc, enum gmd_allocator_id id
 
     if (!*figures) {
         *figures = calloc(1, size_bytes);
-        gmd_proc_overdraw(proc, *figures ? size_bytes : 0);
+        gmd_proc_force_charge(proc, *figures ? size_bytes : 0);
     }
     return *figures;
 }

@@ -14,7 +14,7 @@ struct gmd_oom *gmd_allocator_find_oom(const struct gmd_proc *proc, uint32_t gpu
 
     for (size_t i = 0; i < proc->ooms.n; i++) {
         struct gmd_oom *oom = proc->ooms.reports[i];
-        if (oom->holding == gmd_proc_gpu(proc, gpu) &&
+        if (oom->proc_gpu == gmd_proc_gpu(proc, gpu) &&
             (!latest || oom->state.last_ns >= latest->state.last_ns))
             latest = oom;
     }
@@ -33,7 +33,7 @@ void *gmd_allocator_keep_oom(struct gmd_proc *proc, struct gmd_oom *oom,
         return NULL;
     /* One charge does for all, or allocators that take turns would run it up. */
     if (!oom->allocator) {
-        gmd_proc_overdraw(proc, size_bytes);
+        gmd_proc_force_charge(proc, size_bytes);
         oom->charged_bytes += size_bytes;
     }
     free(oom->allocator_report);
@@ -44,7 +44,7 @@ void *gmd_allocator_keep_oom(struct gmd_proc *proc, struct gmd_oom *oom,
 
 static bool holds_tensors(const struct gmd_proc_site *site, const struct gmd_oom *oom)
 {
-    return site->book == &oom->holding->books[GMD__SPACE__SPACE_TENSOR] &&
+    return site->space == &oom->proc_gpu->spaces[GMD__SPACE__SPACE_TENSOR] &&
            site->tally.live.count > 0;
 }
 

@@ -54,18 +54,18 @@ void gmd_write_allocators(const struct gmd_question *question, const struct gmd_
 }
 
 void gmd_write_allocators_on_gpu(struct gmd_writer *writer, const struct gmd_proc *proc,
-                                 const struct gmd_holding *holding)
+                                 const struct gmd_process_gpu *proc_gpu)
 {
     for (size_t id = 0; id < GMD_N_ALLOCATORS; id++) {
         const struct gmd_allocator_ops *allocator = proc->model->allocators[id];
 
-        if (!holding || !holding->allocator_figures[id] ||
+        if (!proc_gpu || !proc_gpu->allocator_figures[id] ||
             proc->allocators[id].status != GMD_ALLOCATOR_IS_ON) {
             gmd_writer_null(writer, allocator->name);
             continue;
         }
         gmd_writer_open(writer, allocator->name, '{');
-        allocator->write_gpu(writer, proc, holding->allocator_figures[id]);
+        allocator->write_gpu(writer, proc, proc_gpu->allocator_figures[id]);
         gmd_writer_close(writer, '}');
     }
 }

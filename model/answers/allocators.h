@@ -7,9 +7,9 @@
 
 void gmd_write_allocators(const struct gmd_question *question, const struct gmd_proc *proc);
 
-/* With no holding, each is null. */
+/* With no proc_gpu, each is null. */
 void gmd_write_allocators_on_gpu(struct gmd_writer *writer, const struct gmd_proc *proc,
-                                 const struct gmd_holding *holding);
+                                 const struct gmd_process_gpu *proc_gpu);
 
 /* Writes NAME_state too. */
 void gmd_write_allocators_of_oom(struct gmd_writer *writer, const struct gmd_proc *proc,

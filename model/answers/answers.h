@@ -48,7 +48,7 @@ void gmd_write_identity(struct gmd_writer *writer, const struct gmd_proc *proc);
 /* Writes mig. gpu may be NULL. */
 void gmd_write_mig(struct gmd_writer *writer, const struct gmd_node_gpu *gpu);
 /* Writes uuid, index and mig. */
-void gmd_write_gpu_names(struct gmd_writer *writer, const struct gmd_holding *holding);
+void gmd_write_gpu_names(struct gmd_writer *writer, const struct gmd_process_gpu *proc_gpu);
 /* Writes kernel_state and cupti_problem. */
 void gmd_write_kernel_state(struct gmd_writer *writer, const struct gmd_proc *proc);
 /* Writes is_graph and graph_kernels. */
@@ -70,8 +70,8 @@ void gmd_write_self_reported(struct gmd_writer *writer, const uint32_t *rank, co
 
 void gmd_write_waste(const struct gmd_question *question, const struct gmd_proc *proc);
 
-/* Puts the holdings that were used in order of NVML's index. Returns how many there are. */
-size_t gmd_proc_used_holdings(const struct gmd_proc *proc,
-                              const struct gmd_holding *out[static GMD_HOLDINGS_MAX]);
+/* Puts the GPUs that were used in order of NVML's index. Returns how many there are. */
+size_t gmd_proc_used_gpus(const struct gmd_proc *proc,
+                          const struct gmd_process_gpu *out[static GMD_PROCESS_GPUS_MAX]);
 
 #endif

@@ -33,8 +33,8 @@ struct gmd_counter_mark gmd_counters_mark(const struct gmd_proc *proc)
 static bool is_selected(const struct gmd_counter_view *view, uint32_t work)
 {
     const struct gmd_proc *proc = view->proc;
-    return gmd_holding_matches(view->gpu,
-                               gmd_proc_gpu(proc, proc->defined.works.items[work - 1].gpu));
+    return gmd_process_gpu_matches(view->gpu,
+                                   gmd_proc_gpu(proc, proc->defined.works.items[work - 1].gpu));
 }
 
 /* Subtracting would not do: a maximum cannot be taken out again. */
@@ -129,14 +129,14 @@ static void write_launch(struct gmd_writer *writer, const struct gmd_proc *proc,
                          const struct gmd_counted_launch *launch)
 {
     const struct gmd_proc_work *work = &proc->defined.works.items[launch->work - 1];
-    const struct gmd_holding *holding = gmd_proc_gpu(proc, work->gpu);
+    const struct gmd_process_gpu *proc_gpu = gmd_proc_gpu(proc, work->gpu);
 
     gmd_writer_open(writer, NULL, '{');
     gmd_writer_text(writer, "name", gmd_work_name(proc, work));
     gmd_writer_text(writer, "mangled_name", gmd_work_name(proc, work));
     gmd_writer_uint(writer, "launch", launch->launch);
     gmd_write_time(writer, "time", proc->source, launch->time_ns);
-    gmd_writer_text(writer, "gpu", holding && *holding->uuid ? holding->uuid : NULL);
+    gmd_writer_text(writer, "gpu", proc_gpu && *proc_gpu->uuid ? proc_gpu->uuid : NULL);
     gmd_write_shape(writer, "grid", launch->grid[0], launch->grid[1], launch->grid[2]);
     gmd_write_shape(writer, "block", launch->block[0], launch->block[1], launch->block[2]);
     write_values(writer, proc->counters, launch->values);

@@ -98,23 +98,24 @@ static int add_process(struct table *table, const struct gmd_proc *proc)
     bool incomplete = proc->hello.traced && gmd_proc_incomplete_reason(proc);
     bool present = false;
 
-    for (size_t i = 0; i < proc->holdings.n; i++) {
-        const struct gmd_holding *holding = proc->holdings.items[i];
-        if (!*holding->uuid || !gmd_holding_matches(table->question->selector->gpu, holding) ||
-            (holding->gpu ? holding->gpu->is_gone : !gmd_holding_is_used(holding)))
+    for (size_t i = 0; i < proc->gpus.n; i++) {
+        const struct gmd_process_gpu *proc_gpu = proc->gpus.items[i];
+        if (!*proc_gpu->uuid ||
+            !gmd_process_gpu_matches(table->question->selector->gpu, proc_gpu) ||
+            (proc_gpu->device ? proc_gpu->device->is_gone : !gmd_process_gpu_is_used(proc_gpu)))
             continue;
-        struct row *row = find_or_add_row(table, holding->uuid, proc->source);
+        struct row *row = find_or_add_row(table, proc_gpu->uuid, proc->source);
         if (!row)
             return -ENOMEM;
         if (!row->name)
-            row->name = holding->name;
+            row->name = proc_gpu->name;
         if (gmd_proc_has_ended(proc))
             continue;
 
-        int64_t bytes = (int64_t)gmd_holding_allocated_bytes(proc, holding);
+        int64_t bytes = (int64_t)gmd_process_gpu_allocated_bytes(proc, proc_gpu);
         row->totals.allocated_bytes = gmd_add_figures(row->totals.allocated_bytes, bytes);
         row->totals.incomplete |= incomplete;
-        if (gmd_holding_is_present(proc, holding)) {
+        if (gmd_process_gpu_is_present(proc, proc_gpu)) {
             count_process(&row->totals, proc->hello.traced);
             present = true;
         }
@@ -133,13 +134,13 @@ static bool is_in_model(const struct gmd_model *model, const struct row *row,
         return true;
     for (size_t i = 0; !model->source->is_first && i < model->procs.n; i++) {
         const struct gmd_proc *proc = model->procs.items[i];
-        if (proc->identity.pid == holder->pid && gmd_proc_find_holding(proc, row->uuid))
+        if (proc->identity.pid == holder->pid && gmd_proc_find_gpu(proc, row->uuid))
             return true;
     }
     return false;
 }
 
-static int add_strangers(struct table *table, struct row *row)
+static int add_other_holders(struct table *table, struct row *row)
 {
     for (size_t i = 0; row->gpu && i < row->gpu->n_holders; i++) {
         const struct gmd_listing *holder = &row->gpu->holders[i];
@@ -234,7 +235,7 @@ static int fill_table(struct table *table)
     for (size_t i = 0; r == 0 && i < model->procs.n; i++)
         r = add_process(table, model->procs.items[i]);
     for (size_t i = 0; r == 0 && i < table->rows.n; i++)
-        r = add_strangers(table, &table->rows.items[i]);
+        r = add_other_holders(table, &table->rows.items[i]);
     if (table->rows.n > 1)
         qsort(table->rows.items, table->rows.n, sizeof(struct row), by_host_and_index);
     sum_rows(table);

@@ -63,12 +63,12 @@ void gmd_write_mig(struct gmd_writer *writer, const struct gmd_node_gpu *gpu)
     gmd_writer_close(writer, '}');
 }
 
-void gmd_write_gpu_names(struct gmd_writer *writer, const struct gmd_holding *holding)
+void gmd_write_gpu_names(struct gmd_writer *writer, const struct gmd_process_gpu *proc_gpu)
 {
-    gmd_writer_text(writer, "uuid", holding && *holding->uuid ? holding->uuid : NULL);
+    gmd_writer_text(writer, "uuid", proc_gpu && *proc_gpu->uuid ? proc_gpu->uuid : NULL);
     gmd_writer_figure(writer, "index",
-                      holding && holding->gpu ? holding->gpu->index : GMD_NO_FIGURE);
-    gmd_write_mig(writer, holding ? holding->gpu : NULL);
+                      proc_gpu && proc_gpu->device ? proc_gpu->device->index : GMD_NO_FIGURE);
+    gmd_write_mig(writer, proc_gpu ? proc_gpu->device : NULL);
 }
 
 void gmd_write_kernel_state(struct gmd_writer *writer, const struct gmd_proc *proc)
@@ -115,25 +115,26 @@ void gmd_write_shape(struct gmd_writer *writer, const char *key, uint32_t x, uin
     gmd_writer_close(writer, ']');
 }
 
-static uint64_t order_of(const struct gmd_holding *holding)
+static uint64_t order_of(const struct gmd_process_gpu *proc_gpu)
 {
-    return holding->gpu ? holding->gpu->index : (uint64_t)UINT32_MAX + 1 + holding->ordinal;
+    return proc_gpu->device ? proc_gpu->device->index
+                            : (uint64_t)UINT32_MAX + 1 + proc_gpu->ordinal;
 }
 
-size_t gmd_proc_used_holdings(const struct gmd_proc *proc,
-                              const struct gmd_holding *out[static GMD_HOLDINGS_MAX])
+size_t gmd_proc_used_gpus(const struct gmd_proc *proc,
+                          const struct gmd_process_gpu *out[static GMD_PROCESS_GPUS_MAX])
 {
     size_t n = 0;
 
-    for (size_t i = 0; i < proc->holdings.n; i++) {
-        const struct gmd_holding *holding = proc->holdings.items[i];
-        if (!gmd_holding_is_used(holding))
+    for (size_t i = 0; i < proc->gpus.n; i++) {
+        const struct gmd_process_gpu *proc_gpu = proc->gpus.items[i];
+        if (!gmd_process_gpu_is_used(proc_gpu))
             continue;
 
         size_t at = n++;
-        for (; at > 0 && order_of(out[at - 1]) > order_of(holding); at--)
+        for (; at > 0 && order_of(out[at - 1]) > order_of(proc_gpu); at--)
             out[at] = out[at - 1];
-        out[at] = holding;
+        out[at] = proc_gpu;
     }
     return n;
 }

@@ -10,10 +10,11 @@ static bool is_unmatched(const struct gmd_model *model, uint32_t key, bool only_
         return false;
 
     for (size_t i = 0; i < proc->defined.gpus.n; i++) {
-        const struct gmd_holding *holding = proc->defined.gpus.items[i];
-        if (gmd_holding_is_used(holding) && holding->state.driver_bytes >= 0 &&
-            (!only_if_unsampled || holding->state.sample_ns < holding->state.reading_finished_ns) &&
-            !gmd_holding_pair_is_current(proc, holding))
+        const struct gmd_process_gpu *proc_gpu = proc->defined.gpus.items[i];
+        if (gmd_process_gpu_is_used(proc_gpu) && proc_gpu->state.driver_bytes >= 0 &&
+            (!only_if_unsampled ||
+             proc_gpu->state.sample_ns < proc_gpu->state.reading_finished_ns) &&
+            !gmd_process_gpu_pair_is_current(proc, proc_gpu))
             return true;
     }
     return false;

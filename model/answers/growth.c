@@ -7,10 +7,10 @@
 
 #define N_PARTS 4U
 #define MIN_PART_WINDOWS 2U
-/* A climb that slows by more than this from one part to the next is levelling off. */
+/* Growth that slows by more than this from one part to the next is levelling off. */
 #define MAX_SLOWDOWN 3U
 
-/* One site on its way through the history. */
+/* One site on its way through the change log. */
 struct walk {
     uint64_t bytes;
     uint64_t floor_bytes;
@@ -48,10 +48,10 @@ int gmd_growth_measure(struct gmd_growth *out, const struct gmd_proc *proc,
     if (!walks)
         return -ENOMEM;
 
-    const struct gmd_book *book;
-    for (size_t i = 0; (book = gmd_proc_book(proc, i)); i++) {
-        for (size_t j = 0; j < book->history.n_changes; j++) {
-            const struct gmd_change *change = &book->history.changes[j];
+    const struct gmd_space_account *space;
+    for (size_t i = 0; (space = gmd_proc_space(proc, i)); i++) {
+        for (size_t j = 0; j < space->log.n_changes; j++) {
+            const struct gmd_change *change = &space->log.changes[j];
             int group = group_of_site[change->site - 1];
             if (group >= 0)
                 take_change(&walks[change->site - 1], &out[group], change, from_ns, window_ns);
@@ -80,7 +80,7 @@ static struct range range_of(const struct gmd_growth *growth, size_t first, size
     return range;
 }
 
-/* The rise over the last two of four parts at the end of the span, or 0 if they do not climb. */
+/* The rise over the last two of four parts at the end of the span, or 0 if they do not grow. */
 static uint64_t steady_rise(const struct gmd_growth *growth, uint64_t live_bytes,
                             size_t part_windows)
 {
@@ -107,7 +107,7 @@ static uint64_t steady_rise(const struct gmd_growth *growth, uint64_t live_bytes
 
 uint64_t gmd_growth_rate(const struct gmd_growth *growth, uint64_t live_bytes, uint64_t window_ns)
 {
-    /* The whole span, then its last half and quarter, for a climb that began late. */
+    /* The whole span, then its last half and quarter, for growth that began late. */
     for (size_t n = GMD_GROWTH_WINDOWS / N_PARTS; n >= MIN_PART_WINDOWS; n /= 2) {
         uint64_t rise_bytes = steady_rise(growth, live_bytes, n);
         if (rise_bytes == 0)

@@ -1,5 +1,5 @@
 /*
- * Tells a steady climb from a warm-up or a sawtooth. Time is cut into windows, and what counts is
+ * Tells steady growth from a warm-up or a sawtooth. Time is cut into windows, and what counts is
  * the floor of each: the bytes that were held all through it.
  */
 #ifndef GMD_MODEL_ANSWERS_GROWTH_H
@@ -21,7 +21,7 @@ struct gmd_growth {
 int gmd_growth_measure(struct gmd_growth *out, const struct gmd_proc *proc,
                        const int *group_of_site, uint64_t from_ns, uint64_t window_ns);
 
-/* Bytes a second, at least 1; or 0 if this is no steady climb. */
+/* Bytes a second, at least 1; or 0 if this is no steady growth. */
 uint64_t gmd_growth_rate(const struct gmd_growth *growth, uint64_t live_bytes, uint64_t window_ns);
 
 #endif

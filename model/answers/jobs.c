@@ -43,10 +43,10 @@ static void write_pids(struct gmd_writer *writer, const struct gmd_job *job)
     gmd_writer_open(writer, "pids", '[');
     for (size_t i = 0; i < job->members.n; i++) {
         const struct gmd_proc *proc = job->members.items[i];
-        if (proc->identity.pid && !gmd_member_is_twin(proc) &&
+        if (proc->identity.pid && !gmd_member_is_duplicate(proc) &&
             (job->end_ns || !gmd_proc_has_ended(proc)))
             gmd_writer_uint(writer, NULL, proc->identity.pid);
-        n_suspended += !gmd_member_is_twin(proc) && gmd_proc_is_suspended(proc);
+        n_suspended += !gmd_member_is_duplicate(proc) && gmd_proc_is_suspended(proc);
     }
     gmd_writer_close(writer, ']');
     gmd_writer_uint(writer, "n_suspended", n_suspended);

@@ -23,7 +23,7 @@ struct gmd_kernel_mark {
     struct gmd_record_window window;
 
     /* With bounds. */
-    bool had_older_work[GMD_HOLDINGS_MAX];
+    bool had_older_work[GMD_PROCESS_GPUS_MAX];
     bool may_lack_end;
 };
 
@@ -65,20 +65,20 @@ int gmd_model_check_window(const struct gmd_model *model, uint32_t key, struct g
     return proc ? check_cupti(proc, error) : 0;
 }
 
-static bool may_be_busy(const struct gmd_holding *holding, const char *gpu, uint64_t now_ns)
+static bool may_be_busy(const struct gmd_process_gpu *proc_gpu, const char *gpu, uint64_t now_ns)
 {
-    bool is_idle = holding->gpu && holding->gpu->utilization_percent == 0 &&
-                   now_ns >= holding->state.last_work_ns + QUIET_NS;
-    return holding->state.used && gmd_holding_matches(gpu, holding) && !is_idle;
+    bool is_idle = proc_gpu->device && proc_gpu->device->utilization_percent == 0 &&
+                   now_ns >= proc_gpu->state.last_work_ns + QUIET_NS;
+    return proc_gpu->state.used && gmd_process_gpu_matches(gpu, proc_gpu) && !is_idle;
 }
 
-static bool may_run_older_work(const struct gmd_proc *proc, const struct gmd_holding *holding,
+static bool may_run_older_work(const struct gmd_proc *proc, const struct gmd_process_gpu *proc_gpu,
                                const char *gpu, uint64_t now_ns)
 {
     return proc->state.kernel_state == GMD__KERNEL_STATE__KERNEL_STATE_ON &&
            (proc->state.kernels_were_off || proc->state.kernels_were_paused) &&
-           holding->recorded_start != proc->status.n_kernel_starts &&
-           may_be_busy(holding, gpu, now_ns);
+           proc_gpu->recorded_start != proc->status.n_kernel_starts &&
+           may_be_busy(proc_gpu, gpu, now_ns);
 }
 
 bool gmd_model_may_run_older_work(const struct gmd_model *model, uint32_t key, const char *gpu,
@@ -86,8 +86,8 @@ bool gmd_model_may_run_older_work(const struct gmd_model *model, uint32_t key, c
 {
     const struct gmd_proc *proc = gmd_model_find(model, key);
 
-    for (size_t i = 0; proc && i < proc->holdings.n; i++)
-        if (may_run_older_work(proc, proc->holdings.items[i], gpu, now_ns))
+    for (size_t i = 0; proc && i < proc->gpus.n; i++)
+        if (may_run_older_work(proc, proc->gpus.items[i], gpu, now_ns))
             return true;
     return false;
 }
@@ -141,9 +141,9 @@ void gmd_model_bound_window(struct gmd_model *model, struct gmd_kernel_mark *mar
         return;
 
     gmd_record_window_attach(&mark->window, proc, start_ns, end_ns);
-    for (size_t i = 0; i < proc->holdings.n && i < GMD_HOLDINGS_MAX; i++)
+    for (size_t i = 0; i < proc->gpus.n && i < GMD_PROCESS_GPUS_MAX; i++)
         mark->had_older_work[i] =
-            may_run_older_work(proc, proc->holdings.items[i], mark->gpu, start_ns);
+            may_run_older_work(proc, proc->gpus.items[i], mark->gpu, start_ns);
 }
 
 bool gmd_kernel_mark_awaits_records(struct gmd_kernel_mark *mark, uint64_t now_ns)
@@ -154,9 +154,9 @@ bool gmd_kernel_mark_awaits_records(struct gmd_kernel_mark *mark, uint64_t now_n
     if (!proc || !mark->was_on || gmd_proc_has_ended(proc) ||
         proc->state.kernel_state == GMD__KERNEL_STATE__KERNEL_STATE_PAUSED)
         return false;
-    for (size_t i = 0; i < proc->holdings.n; i++)
-        mark->may_lack_end |= may_be_busy(proc->holdings.items[i], mark->gpu, now_ns) &&
-                              proc->holdings.items[i]->recorded_to_ns <= mark->window.end_ns;
+    for (size_t i = 0; i < proc->gpus.n; i++)
+        mark->may_lack_end |= may_be_busy(proc->gpus.items[i], mark->gpu, now_ns) &&
+                              proc->gpus.items[i]->recorded_to_ns <= mark->window.end_ns;
     return mark->may_lack_end;
 }
 
@@ -176,10 +176,10 @@ static bool has_records(const struct gmd_proc *proc, const struct gmd_kernel_mar
 /* The first record may come long after its work, and then clears the doubt. */
 static bool may_lack_start(const struct gmd_proc *proc, const struct gmd_kernel_mark *mark)
 {
-    for (size_t i = 0; i < proc->holdings.n && i < GMD_HOLDINGS_MAX; i++) {
-        const struct gmd_holding *holding = proc->holdings.items[i];
-        if (mark->had_older_work[i] && (holding->recorded_start != mark->n_starts ||
-                                        holding->recorded_from_ns > mark->window.start_ns))
+    for (size_t i = 0; i < proc->gpus.n && i < GMD_PROCESS_GPUS_MAX; i++) {
+        const struct gmd_process_gpu *proc_gpu = proc->gpus.items[i];
+        if (mark->had_older_work[i] && (proc_gpu->recorded_start != mark->n_starts ||
+                                        proc_gpu->recorded_from_ns > mark->window.start_ns))
             return true;
     }
     return false;

@@ -200,7 +200,7 @@ static size_t fill_rows(struct row *rows, const struct gmd_counter_view *view,
             view->next[i + 1] = 0;
         }
         n += (rows[n].totals.count > 0 || rows[n].n_measured > 0) &&
-             gmd_holding_matches(view->gpu, gmd_proc_gpu(proc, work->gpu));
+             gmd_process_gpu_matches(view->gpu, gmd_proc_gpu(proc, work->gpu));
     }
     qsort(rows, n, sizeof(*rows), by_name);
 

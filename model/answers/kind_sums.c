@@ -4,9 +4,9 @@
 
 _Static_assert(GMD_N_PARTS + 2 <= GMD_BYTE_KINDS_MAX, "the parts, unexplained and untraced");
 
-bool gmd_holding_is_counted(const struct gmd_proc *proc, const struct gmd_holding *holding)
+bool gmd_process_gpu_is_counted(const struct gmd_proc *proc, const struct gmd_process_gpu *proc_gpu)
 {
-    return proc->hello.traced ? gmd_holding_is_used(holding) : holding->state.listed;
+    return proc->hello.traced ? gmd_process_gpu_is_used(proc_gpu) : proc_gpu->state.listed;
 }
 
 void gmd_kind_sums_add_untraced(struct gmd_kind_sums *sums, int64_t bytes)
@@ -16,14 +16,14 @@ void gmd_kind_sums_add_untraced(struct gmd_kind_sums *sums, int64_t bytes)
 }
 
 void gmd_kind_sums_add(struct gmd_kind_sums *sums, const struct gmd_proc *proc,
-                       const struct gmd_holding *holding)
+                       const struct gmd_process_gpu *proc_gpu)
 {
     if (!gmd_proc_has_ledger(proc)) {
-        gmd_kind_sums_add_untraced(sums, gmd_holding_driver_bytes(proc, holding));
+        gmd_kind_sums_add_untraced(sums, gmd_process_gpu_driver_bytes(proc, proc_gpu));
         return;
     }
 
-    struct gmd_breakdown breakdown = gmd_holding_breakdown_now(proc, holding);
+    struct gmd_breakdown breakdown = gmd_process_gpu_breakdown_now(proc, proc_gpu);
     sums->n_traced++;
     sums->driver_bytes = gmd_add_figures(sums->driver_bytes, breakdown.driver_bytes);
     for (size_t i = 0; i < GMD_N_PARTS; i++) {

@@ -15,10 +15,11 @@ struct gmd_kind_sums {
 };
 
 /* False if the process has never used that GPU, or is untraced and has left it. */
-bool gmd_holding_is_counted(const struct gmd_proc *proc, const struct gmd_holding *holding);
+bool gmd_process_gpu_is_counted(const struct gmd_proc *proc,
+                                const struct gmd_process_gpu *proc_gpu);
 
 void gmd_kind_sums_add(struct gmd_kind_sums *sums, const struct gmd_proc *proc,
-                       const struct gmd_holding *holding);
+                       const struct gmd_process_gpu *proc_gpu);
 void gmd_kind_sums_add_untraced(struct gmd_kind_sums *sums, int64_t bytes);
 
 /* Lists the known parts, `unexplained` and `untraced`; not those that nobody could add to. */

@@ -9,7 +9,7 @@
 #include "model/answers/growth.h"
 #include "model/answers/tensor_growth.h"
 
-/* Snapshots of tensors come about once a second, and a climb needs eight. */
+/* Snapshots of tensors come about once a second, and telling growth takes eight. */
 #define MIN_TENSOR_SECONDS 8U
 
 static int find_unfreed(const struct gmd_question *question, struct gmd_site_groups *groups)
@@ -32,7 +32,7 @@ static int find_unfreed(const struct gmd_question *question, struct gmd_site_gro
     return 0;
 }
 
-/* Empties the groups that do not climb. */
+/* Empties the groups that do not grow. */
 static int keep_growing(const struct gmd_question *question, struct gmd_site_groups *groups,
                         const int *group_of_site)
 {
@@ -86,7 +86,7 @@ static bool grows_outside_cache(const struct gmd_question *question,
 }
 
 /*
- * Tensors that climb are the better answer than the segments that they made their allocator take.
+ * Tensors that grow are the better answer than the segments that they made their allocator take.
  * Those that merely live to the end, as a model's do, are no leak.
  */
 static int add_tensors(const struct gmd_question *question, struct gmd_site_groups *groups,

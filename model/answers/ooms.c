@@ -63,7 +63,7 @@ static void write_stacks(const struct gmd_question *question, const struct gmd_p
 static const char *outcome(const struct gmd_proc *proc, const struct gmd_oom *oom)
 {
     const Gmd__ProcessState *state = &proc->state;
-    uint64_t last_work_ns = oom->holding ? oom->holding->state.last_work_ns : 0;
+    uint64_t last_work_ns = oom->proc_gpu ? oom->proc_gpu->state.last_work_ns : 0;
     bool went_on = gmd_elapsed_ns(oom->state.last_ns, last_work_ns) >= GMD_OOM_SURVIVED_NS;
 
     if (oom->state.recovered || went_on || state->by_exec ||
@@ -97,16 +97,16 @@ static void write_oom(const struct gmd_question *question, const struct gmd_proc
 {
     struct gmd_writer *writer = question->writer;
     const Gmd__OomState *state = &oom->state;
-    const struct gmd_holding *holding = oom->holding;
+    const struct gmd_process_gpu *proc_gpu = oom->proc_gpu;
 
     gmd_writer_open(writer, NULL, '{');
     gmd_write_identity(writer, proc);
     gmd_write_time(writer, "time", proc->source, state->first_ns);
     gmd_write_time(writer, "last_time", proc->source, state->last_ns);
     gmd_writer_uint(writer, "count", state->count);
-    gmd_writer_text(writer, "gpu", holding ? holding->uuid : NULL);
+    gmd_writer_text(writer, "gpu", proc_gpu ? proc_gpu->uuid : NULL);
     gmd_writer_figure(writer, "gpu_index",
-                      holding && holding->gpu ? holding->gpu->index : GMD_NO_FIGURE);
+                      proc_gpu && proc_gpu->device ? proc_gpu->device->index : GMD_NO_FIGURE);
     gmd_writer_known(writer, "requested_bytes", state->requested_bytes > 0, state->requested_bytes);
     gmd_writer_text(writer, "cause", state->by_limit ? "limit" : "device");
     gmd_writer_known(writer, "limit_bytes", state->limit_bytes != 0, state->limit_bytes);
@@ -138,7 +138,7 @@ static int gather(struct entries *entries, const Gmd__Selector *selector,
 
         entries->n_dropped += proc->state.n_ooms_dropped + proc->state.n_ooms_unreported;
         for (size_t j = 0; j < proc->ooms.n; j++)
-            if (gmd_holding_matches(selector->gpu, proc->ooms.reports[j]->holding))
+            if (gmd_process_gpu_matches(selector->gpu, proc->ooms.reports[j]->proc_gpu))
                 entries->table.items[entries->table.n++] =
                     (struct entry){proc, proc->ooms.reports[j]};
     }
@@ -166,7 +166,7 @@ int gmd_answer_ooms(const struct gmd_question *question)
 
     int r = gather(&entries, question->selector, model->procs.items, model->procs.n);
     if (r == 0)
-        r = gather(&entries, question->selector, model->remains, model->n_remains);
+        r = gather(&entries, question->selector, model->forgotten, model->n_forgotten);
     if (entries.table.n > 1)
         qsort(entries.table.items, entries.table.n, sizeof(struct entry), oldest_first);
 

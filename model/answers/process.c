@@ -78,41 +78,43 @@ static void write_arguments(const struct gmd_question *question, const struct gm
 }
 
 /* A graph needs what one of its kernels does, and that kernel's own name says more. */
-static bool is_hungrier(const struct gmd_proc_work *work, const struct gmd_proc_work *other)
+static bool needs_more(const struct gmd_proc_work *work, const struct gmd_proc_work *other)
 {
     if (work->local_bytes_per_thread != other->local_bytes_per_thread)
         return work->local_bytes_per_thread > other->local_bytes_per_thread;
     return other->is_graph && !work->is_graph;
 }
 
-/* The hungriest kernel, if the limit has grown and it explains that better than cuCtxSetLimit. */
+/* The kernel that needs most, if the limit has grown and it explains that better than
+ * cuCtxSetLimit. */
 static const struct gmd_proc_work *find_local_memory_kernel(const struct gmd_proc *proc,
-                                                            const struct gmd_holding *holding)
+                                                            const struct gmd_process_gpu *proc_gpu)
 {
-    const struct gmd_proc_work *hungriest = NULL;
+    const struct gmd_proc_work *largest = NULL;
 
     for (size_t i = 0; i < proc->defined.works.n; i++) {
         const struct gmd_proc_work *work = &proc->defined.works.items[i];
-        if (work->gpu && proc->defined.gpus.items[work->gpu - 1] == holding &&
-            (!hungriest || is_hungrier(work, hungriest)))
-            hungriest = work;
+        if (work->gpu && proc->defined.gpus.items[work->gpu - 1] == proc_gpu &&
+            (!largest || needs_more(work, largest)))
+            largest = work;
     }
-    for (size_t i = 0; hungriest && i < holding->n_contexts; i++) {
-        const Gmd__Context *context = &holding->contexts[i];
+    for (size_t i = 0; largest && i < proc_gpu->n_contexts; i++) {
+        const Gmd__Context *context = &proc_gpu->contexts[i];
         if (context->stack_limit_bytes > context->initial_stack_limit_bytes &&
-            hungriest->local_bytes_per_thread > context->initial_stack_limit_bytes &&
-            hungriest->local_bytes_per_thread >= context->stack_limit_bytes / 2)
-            return hungriest;
+            largest->local_bytes_per_thread > context->initial_stack_limit_bytes &&
+            largest->local_bytes_per_thread >= context->stack_limit_bytes / 2)
+            return largest;
     }
     return NULL;
 }
 
-static void write_contexts(const struct gmd_question *question, const struct gmd_holding *holding)
+static void write_contexts(const struct gmd_question *question,
+                           const struct gmd_process_gpu *proc_gpu)
 {
     const struct gmd_proc *proc = question->proc;
     struct gmd_writer *writer = question->writer;
     bool may_see = gmd_viewer_may_see(question->viewer, proc);
-    const struct gmd_proc_work *kernel = may_see ? find_local_memory_kernel(proc, holding) : NULL;
+    const struct gmd_proc_work *kernel = may_see ? find_local_memory_kernel(proc, proc_gpu) : NULL;
 
     if (kernel) {
         gmd_writer_open(writer, "local_memory_kernel", '{');
@@ -125,11 +127,12 @@ static void write_contexts(const struct gmd_question *question, const struct gmd
     }
 
     gmd_writer_open(writer, "contexts", '[');
-    for (size_t i = 0; i < holding->n_contexts; i++) {
+    for (size_t i = 0; i < proc_gpu->n_contexts; i++) {
         gmd_writer_open(writer, NULL, '{');
-        gmd_write_time(writer, "time", proc->source, holding->contexts[i].created_ns);
+        gmd_write_time(writer, "time", proc->source, proc_gpu->contexts[i].created_ns);
         if (may_see)
-            gmd_write_frames(writer, proc, holding->contexts[i].stack, question->query->all_frames);
+            gmd_write_frames(writer, proc, proc_gpu->contexts[i].stack,
+                             question->query->all_frames);
         else
             gmd_writer_null(writer, "frames");
         gmd_writer_close(writer, '}');
@@ -137,13 +140,14 @@ static void write_contexts(const struct gmd_question *question, const struct gmd
     gmd_writer_close(writer, ']');
 }
 
-static void write_details(const struct gmd_question *question, const struct gmd_holding *holding)
+static void write_details(const struct gmd_question *question,
+                          const struct gmd_process_gpu *proc_gpu)
 {
     static const char *const unknown[] = {"breakdown_bytes", "breakdown_age_seconds",
                                           "local_memory_kernel", "contexts", NULL};
     const struct gmd_proc *proc = question->proc;
     struct gmd_writer *writer = question->writer;
-    int64_t latest_bytes = gmd_holding_driver_bytes(proc, holding);
+    int64_t latest_bytes = gmd_process_gpu_driver_bytes(proc, proc_gpu);
 
     gmd_writer_figure(writer, "latest_driver_bytes", latest_bytes);
     if (!gmd_proc_has_ledger(proc) || proc->source->is_foreign) {
@@ -154,47 +158,48 @@ static void write_details(const struct gmd_question *question, const struct gmd_
     }
 
     struct gmd_breakdown breakdown =
-        gmd_holding_breakdown(proc, holding, gmd_question_now_ns(question, proc));
+        gmd_process_gpu_breakdown(proc, proc_gpu, gmd_question_now_ns(question, proc));
     gmd_writer_figure(writer, "driver_bytes",
                       breakdown.driver_bytes >= 0 ? breakdown.driver_bytes : latest_bytes);
     gmd_write_breakdown(writer, &breakdown.parts, breakdown.driver_bytes);
     gmd_writer_seconds(writer, "breakdown_age_seconds", breakdown.age_ns);
-    write_contexts(question, holding);
+    write_contexts(question, proc_gpu);
 }
 
 static void write_gpu(const struct gmd_question *question, const struct gmd_proc *proc,
-                      const struct gmd_holding *holding)
+                      const struct gmd_process_gpu *proc_gpu)
 {
     struct gmd_writer *writer = question->writer;
-    const struct gmd_account *device = &holding->books[GMD__SPACE__SPACE_DEVICE].account;
-    const struct gmd_account *managed = &holding->books[GMD__SPACE__SPACE_MANAGED].account;
+    const struct gmd_account *device = &proc_gpu->spaces[GMD__SPACE__SPACE_DEVICE].account;
+    const struct gmd_account *managed = &proc_gpu->spaces[GMD__SPACE__SPACE_MANAGED].account;
     bool known = gmd_proc_has_ledger(proc);
 
     gmd_writer_open(writer, NULL, '{');
-    gmd_write_gpu_names(writer, holding);
-    gmd_writer_bool(writer, "mps_client", holding->state.is_mps_client);
-    gmd_writer_known(writer, "allocated_bytes", known, gmd_holding_allocated_bytes(proc, holding));
+    gmd_write_gpu_names(writer, proc_gpu);
+    gmd_writer_bool(writer, "mps_client", proc_gpu->state.is_mps_client);
+    gmd_writer_known(writer, "allocated_bytes", known,
+                     gmd_process_gpu_allocated_bytes(proc, proc_gpu));
     gmd_writer_known(writer, "peak_allocated_bytes", known, device->peak_bytes);
     gmd_write_time(writer, "peak_time", proc->source, device->peak_ns);
-    gmd_writer_figure(writer, "peak_driver_bytes", holding->state.peak_driver_bytes);
+    gmd_writer_figure(writer, "peak_driver_bytes", proc_gpu->state.peak_driver_bytes);
     gmd_writer_known(writer, "managed_bytes", known,
-                     gmd_holding_bytes(proc, holding, GMD__SPACE__SPACE_MANAGED));
+                     gmd_process_gpu_bytes(proc, proc_gpu, GMD__SPACE__SPACE_MANAGED));
     gmd_writer_known(writer, "peak_managed_bytes", known, managed->peak_bytes);
     gmd_writer_known(writer, "imported_bytes", known && !proc->source->is_foreign,
-                     gmd_holding_bytes(proc, holding, GMD__SPACE__SPACE_IMPORTED));
-    gmd_write_allocators_on_gpu(writer, proc, holding);
+                     gmd_process_gpu_bytes(proc, proc_gpu, GMD__SPACE__SPACE_IMPORTED));
+    gmd_write_allocators_on_gpu(writer, proc, proc_gpu);
     if (question->proc)
-        write_details(question, holding);
+        write_details(question, proc_gpu);
     else
-        gmd_writer_figure(writer, "driver_bytes", gmd_holding_driver_bytes(proc, holding));
+        gmd_writer_figure(writer, "driver_bytes", gmd_process_gpu_driver_bytes(proc, proc_gpu));
     gmd_writer_close(writer, '}');
 }
 
 void gmd_write_process(const struct gmd_question *question, const struct gmd_proc *proc)
 {
     struct gmd_writer *writer = question->writer;
-    const struct gmd_holding *holdings[GMD_HOLDINGS_MAX];
-    size_t n_holdings = gmd_proc_used_holdings(proc, holdings);
+    const struct gmd_process_gpu *gpus[GMD_PROCESS_GPUS_MAX];
+    size_t n_gpus = gmd_proc_used_gpus(proc, gpus);
 
     gmd_write_identity(writer, proc);
     gmd_writer_known(writer, "namespace_pid",
@@ -217,8 +222,8 @@ void gmd_write_process(const struct gmd_question *question, const struct gmd_pro
     gmd_write_allocators(question, proc);
     gmd_write_waste(question, proc);
     gmd_writer_open(writer, "gpus", '[');
-    for (size_t i = 0; i < n_holdings; i++)
-        write_gpu(question, proc, holdings[i]);
+    for (size_t i = 0; i < n_gpus; i++)
+        write_gpu(question, proc, gpus[i]);
     gmd_writer_close(writer, ']');
 }
 

@@ -46,6 +46,6 @@ uint64_t gmd_question_now_ns(const struct gmd_question *question, const struct g
 bool gmd_question_covers(const struct gmd_question *question, const struct gmd_proc_site *site)
 {
     return gmd_kind_space(site->kind) == question->query->space &&
-           (!site->gpu ||
-            gmd_holding_matches(question->selector->gpu, gmd_proc_gpu(question->proc, site->gpu)));
+           (!site->gpu || gmd_process_gpu_matches(question->selector->gpu,
+                                                  gmd_proc_gpu(question->proc, site->gpu)));
 }

@@ -6,8 +6,8 @@
 
 bool gmd_model_remembers(const struct gmd_model *model, uint32_t key, Gmd__Topic topic)
 {
-    for (size_t i = 0; topic == GMD__TOPIC__TOPIC_OOMS && i < model->n_remains; i++)
-        if (model->remains[i]->key == key)
+    for (size_t i = 0; topic == GMD__TOPIC__TOPIC_OOMS && i < model->n_forgotten; i++)
+        if (model->forgotten[i]->key == key)
             return true;
     return gmd_model_find(model, key) != NULL;
 }

@@ -50,16 +50,16 @@ bool gmd_gpu_matches(const char *pattern, const char *uuid, const struct gmd_nod
            (gpu && gpu->mig.parent_uuid[0] && mig_matches(pattern, gpu));
 }
 
-bool gmd_holding_matches(const char *pattern, const struct gmd_holding *holding)
+bool gmd_process_gpu_matches(const char *pattern, const struct gmd_process_gpu *proc_gpu)
 {
-    return holding ? gmd_gpu_matches(pattern, holding->uuid, holding->gpu) : !*pattern;
+    return proc_gpu ? gmd_gpu_matches(pattern, proc_gpu->uuid, proc_gpu->device) : !*pattern;
 }
 
 static bool uses_gpu(const struct gmd_proc *proc, const char *pattern)
 {
-    for (size_t i = 0; i < proc->holdings.n; i++)
-        if (gmd_holding_is_used(proc->holdings.items[i]) &&
-            gmd_holding_matches(pattern, proc->holdings.items[i]))
+    for (size_t i = 0; i < proc->gpus.n; i++)
+        if (gmd_process_gpu_is_used(proc->gpus.items[i]) &&
+            gmd_process_gpu_matches(pattern, proc->gpus.items[i]))
             return true;
     return false;
 }
@@ -80,8 +80,8 @@ bool gmd_proc_is_listed(const struct gmd_proc *proc)
 {
     bool was_listed = false;
 
-    for (size_t i = 0; !proc->hello.traced && i < proc->holdings.n; i++) {
-        if (proc->holdings.items[i]->state.listed)
+    for (size_t i = 0; !proc->hello.traced && i < proc->gpus.n; i++) {
+        if (proc->gpus.items[i]->state.listed)
             return true;
         was_listed = true;
     }

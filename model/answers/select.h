@@ -8,8 +8,8 @@ bool gmd_viewer_may_see(const struct gmd_viewer *viewer, const struct gmd_proc *
 
 /* pattern is a Selector's gpu; an empty one matches all. gpu may be NULL. */
 bool gmd_gpu_matches(const char *pattern, const char *uuid, const struct gmd_node_gpu *gpu);
-/* As above. A NULL holding, which is host memory, matches only the empty pattern. */
-bool gmd_holding_matches(const char *pattern, const struct gmd_holding *holding);
+/* As above. A NULL proc_gpu, which is host memory, matches only the empty pattern. */
+bool gmd_process_gpu_matches(const char *pattern, const struct gmd_process_gpu *proc_gpu);
 
 bool gmd_proc_matches(const struct gmd_proc *proc, const Gmd__Selector *selector);
 

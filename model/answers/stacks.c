@@ -10,7 +10,7 @@
 #include "model/state/completeness.h"
 #include "proto/grouping.h"
 
-#define FRESH_LOOK_NS (2 * GMD_SECOND)
+#define FRESH_SAMPLE_NS (2 * GMD_SECOND)
 
 struct moment {
     struct gmd_amount *amounts; /* By site id - 1. */
@@ -41,7 +41,7 @@ static void take_peak(const struct gmd_question *question, struct moment *moment
 
     for (size_t i = 0; i < proc->defined.sites.n; i++) {
         const struct gmd_proc_site *site = &proc->defined.sites.items[i];
-        const struct gmd_account *account = &site->book->account;
+        const struct gmd_account *account = &site->space->account;
         if (!gmd_question_covers(question, site) || account->peak_bytes == 0)
             continue;
 
@@ -53,20 +53,20 @@ static void take_peak(const struct gmd_question *question, struct moment *moment
     moment->time_ns = highest ? highest->peak_ns : 0;
 }
 
-/* Adds the book's past up to time_ns. If that moment was lost, moves back to the last one kept. */
-static void replay(const struct gmd_proc *proc, const struct gmd_history *history,
+/* Adds the space's changes up to time_ns. If that moment was lost, moves back to the last one kept.
+ */
+static void replay(const struct gmd_proc *proc, const struct gmd_change_log *log,
                    struct moment *moment, uint64_t time_ns)
 {
-    size_t n = gmd_history_count_until(history, time_ns);
-    uint64_t kept_ns = n > 0 ? history->changes[n - 1].time_ns : proc->state.start_ns;
+    size_t n = gmd_change_log_count_until(log, time_ns);
+    uint64_t kept_ns = n > 0 ? log->changes[n - 1].time_ns : proc->state.start_ns;
 
     for (size_t i = 0; i < n; i++) {
-        struct gmd_amount *amount = &moment->amounts[history->changes[i].site - 1];
-        amount->bytes += history->changes[i].bytes;
-        amount->count = (uint32_t)(amount->count + history->changes[i].count);
+        struct gmd_amount *amount = &moment->amounts[log->changes[i].site - 1];
+        amount->bytes += log->changes[i].bytes;
+        amount->count = (uint32_t)(amount->count + log->changes[i].count);
     }
-    if (n < history->n_changes && history->changes[n].flags & GMD_CHANGE_MERGED &&
-        kept_ns != time_ns) {
+    if (n < log->n_changes && log->changes[n].flags & GMD_CHANGE_MERGED && kept_ns != time_ns) {
         moment->exact = false;
         moment->time_ns = GMD_MIN(moment->time_ns, kept_ns);
     }
@@ -92,12 +92,11 @@ static int take_time(const struct gmd_question *question, struct moment *moment)
         moment->exact &=
             time_ns <= proc->gaps.times_ns[i][0] || time_ns >= proc->gaps.times_ns[i][1];
 
-    const struct gmd_book *book;
-    for (size_t i = 0; (book = gmd_proc_book(proc, i)); i++)
-        if (book->history.n_changes > 0 &&
-            gmd_question_covers(question,
-                                &proc->defined.sites.items[book->history.changes->site - 1]))
-            replay(proc, &book->history, moment, time_ns);
+    const struct gmd_space_account *space;
+    for (size_t i = 0; (space = gmd_proc_space(proc, i)); i++)
+        if (space->log.n_changes > 0 &&
+            gmd_question_covers(question, &proc->defined.sites.items[space->log.changes->site - 1]))
+            replay(proc, &space->log, moment, time_ns);
     return 0;
 }
 
@@ -118,22 +117,22 @@ static int take_moment(const struct gmd_question *question, struct moment *momen
     return 0;
 }
 
-/* Between two looks nothing is known, and the true peak may lie there. */
+/* Between two samples nothing is known, and the true peak may lie there. */
 static void date_sample(const struct gmd_question *question, struct moment *moment)
 {
     const struct gmd_proc *proc = question->proc;
     Gmd__Moment at = question->query->at;
     Gmd__Space space = question->query->space;
-    uint64_t look_ns = gmd_space_sampled_ns(proc, space);
+    uint64_t sample_ns = gmd_space_sampled_ns(proc, space);
 
     if (at == GMD__MOMENT__MOMENT_PEAK || at == GMD__MOMENT__MOMENT_TIME) {
         moment->exact = false;
         return;
     }
     moment->exact =
-        look_ns == proc->allocators[gmd_space_allocator(proc, space)].time_ns &&
-        (proc->state.goodbye_ns || gmd_elapsed_ns(look_ns, moment->time_ns) < FRESH_LOOK_NS);
-    moment->time_ns = look_ns;
+        sample_ns == proc->allocators[gmd_space_allocator(proc, space)].time_ns &&
+        (proc->state.goodbye_ns || gmd_elapsed_ns(sample_ns, moment->time_ns) < FRESH_SAMPLE_NS);
+    moment->time_ns = sample_ns;
 }
 
 /* A region or label is listed even when it is empty at that moment. */
@@ -149,7 +148,7 @@ static int add_site(struct gmd_site_groups *groups, uint32_t id, struct gmd_amou
 
     struct gmd_site_group *group = &groups->groups.items[index];
     group->current_bytes += site->tally.live.bytes;
-    group->peak_bytes += gmd_tally_at_peak(&site->tally, &site->book->account).bytes;
+    group->peak_bytes += gmd_tally_at_peak(&site->tally, &site->space->account).bytes;
     return 0;
 }
 
@@ -162,7 +161,7 @@ static void find_maximum(const struct gmd_question *question, const struct gmd_s
     size_t n_accounts = 0;
 
     for (uint32_t gpu = 0; gpu <= proc->defined.gpus.n; gpu++) {
-        if (gpu && !gmd_holding_matches(question->selector->gpu, gmd_proc_gpu(proc, gpu)))
+        if (gpu && !gmd_process_gpu_matches(question->selector->gpu, gmd_proc_gpu(proc, gpu)))
             continue;
         uint64_t bytes = gmd_site_groups_max_bytes(groups, group, gpu, space);
         group->max_bytes += bytes;

@@ -44,15 +44,15 @@ struct sums {
 };
 
 static void add_process(struct sums *sums, const struct gmd_proc *proc,
-                        const struct gmd_holding *holding)
+                        const struct gmd_process_gpu *proc_gpu)
 {
-    int64_t bytes = (int64_t)gmd_holding_allocated_bytes(proc, holding);
-    bool is_present = gmd_holding_is_present(proc, holding);
+    int64_t bytes = (int64_t)gmd_process_gpu_allocated_bytes(proc, proc_gpu);
+    bool is_present = gmd_process_gpu_is_present(proc, proc_gpu);
 
-    gmd_kind_sums_add(&sums->kinds, proc, holding);
+    gmd_kind_sums_add(&sums->kinds, proc, proc_gpu);
     sums->allocated_bytes = gmd_add_figures(sums->allocated_bytes, bytes);
     sums->is_incomplete |= proc->hello.traced && gmd_proc_incomplete_reason(proc);
-    sums->has_unlisted |= is_present && !holding->state.listed;
+    sums->has_unlisted |= is_present && !proc_gpu->state.listed;
     *(proc->hello.traced ? &sums->n_traced : &sums->n_untraced) += is_present;
 }
 
@@ -62,10 +62,10 @@ static struct sums sum_up(const struct gmd_model *model, const struct gmd_node_g
 
     for (size_t i = 0; i < model->procs.n; i++) {
         const struct gmd_proc *proc = model->procs.items[i];
-        for (size_t j = 0; !gmd_proc_has_ended(proc) && j < proc->holdings.n; j++) {
-            const struct gmd_holding *holding = proc->holdings.items[j];
-            if (holding->gpu == gpu && gmd_holding_is_counted(proc, holding))
-                add_process(&sums, proc, holding);
+        for (size_t j = 0; !gmd_proc_has_ended(proc) && j < proc->gpus.n; j++) {
+            const struct gmd_process_gpu *proc_gpu = proc->gpus.items[j];
+            if (proc_gpu->device == gpu && gmd_process_gpu_is_counted(proc, proc_gpu))
+                add_process(&sums, proc, proc_gpu);
         }
     }
     /* A PID that the daemon cannot see may be a traced process's, whose bytes are counted above. */
@@ -141,12 +141,12 @@ void gmd_proc_get_outline(const struct gmd_proc *proc, struct gmd_outline *out)
     out->command = proc->identity.command;
     out->end_ns = proc->state.end_ns;
     out->size_bytes = 0;
-    for (size_t i = 0; i < proc->holdings.n; i++) {
-        const struct gmd_holding *holding = proc->holdings.items[i];
+    for (size_t i = 0; i < proc->gpus.n; i++) {
+        const struct gmd_process_gpu *proc_gpu = proc->gpus.items[i];
         uint64_t allocated_bytes =
-            GMD_MIN(gmd_holding_allocated_bytes(proc, holding), GMD_BYTES_MAX);
-        out->size_bytes +=
-            (uint64_t)GMD_MAX(gmd_holding_driver_bytes(proc, holding), (int64_t)allocated_bytes);
+            GMD_MIN(gmd_process_gpu_allocated_bytes(proc, proc_gpu), GMD_BYTES_MAX);
+        out->size_bytes += (uint64_t)GMD_MAX(gmd_process_gpu_driver_bytes(proc, proc_gpu),
+                                             (int64_t)allocated_bytes);
     }
 }
 
@@ -167,27 +167,26 @@ struct gmd_proc_stats gmd_proc_get_stats(const struct gmd_proc *proc)
 bool gmd_proc_next_gpu(const struct gmd_proc *proc, size_t *cursor, uint64_t now_ns,
                        uint64_t window_ns, struct gmd_proc_gpu_stats *out)
 {
-    while (*cursor < proc->holdings.n &&
-           !gmd_holding_is_counted(proc, proc->holdings.items[*cursor]))
+    while (*cursor < proc->gpus.n && !gmd_process_gpu_is_counted(proc, proc->gpus.items[*cursor]))
         ++*cursor;
-    if (*cursor >= proc->holdings.n)
+    if (*cursor >= proc->gpus.n)
         return false;
 
-    const struct gmd_holding *holding = proc->holdings.items[(*cursor)++];
-    const struct gmd_account *device = &holding->books[GMD__SPACE__SPACE_DEVICE].account;
+    const struct gmd_process_gpu *proc_gpu = proc->gpus.items[(*cursor)++];
+    const struct gmd_account *device = &proc_gpu->spaces[GMD__SPACE__SPACE_DEVICE].account;
     struct gmd_kind_sums sums = {0};
 
-    out->uuid = holding->uuid;
-    out->allocated_bytes = from_ledger(proc, gmd_holding_allocated_bytes(proc, holding));
+    out->uuid = proc_gpu->uuid;
+    out->allocated_bytes = from_ledger(proc, gmd_process_gpu_allocated_bytes(proc, proc_gpu));
     out->peak_allocated_bytes = from_ledger(proc, device->peak_bytes);
     out->recent_allocated_bytes =
-        from_ledger(proc, gmd_recent_max(&holding->recent_allocated, now_ns, window_ns));
-    out->driver_bytes = gmd_holding_driver_bytes(proc, holding);
+        from_ledger(proc, gmd_recent_max(&proc_gpu->recent_allocated, now_ns, window_ns));
+    out->driver_bytes = gmd_process_gpu_driver_bytes(proc, proc_gpu);
     out->managed_bytes =
-        from_ledger(proc, gmd_holding_bytes(proc, holding, GMD__SPACE__SPACE_MANAGED));
+        from_ledger(proc, gmd_process_gpu_bytes(proc, proc_gpu, GMD__SPACE__SPACE_MANAGED));
     out->imported_bytes =
-        from_ledger(proc, gmd_holding_bytes(proc, holding, GMD__SPACE__SPACE_IMPORTED));
-    gmd_kind_sums_add(&sums, proc, holding);
+        from_ledger(proc, gmd_process_gpu_bytes(proc, proc_gpu, GMD__SPACE__SPACE_IMPORTED));
+    gmd_kind_sums_add(&sums, proc, proc_gpu);
     gmd_kind_sums_list(&sums, &out->kinds);
     return true;
 }
@@ -220,13 +219,13 @@ static void sum_running(const struct gmd_job *job, struct gmd_job_stats *out)
             continue;
         has_ledger |= gmd_proc_has_ledger(proc);
         pinned_bytes = gmd_add_figures(pinned_bytes, (int64_t)proc->ledger.pinned.account.bytes);
-        for (size_t j = 0; j < proc->holdings.n; j++) {
-            const struct gmd_holding *holding = proc->holdings.items[j];
-            if (gmd_holding_is_counted(proc, holding))
-                gmd_kind_sums_add(&kinds, proc, holding);
+        for (size_t j = 0; j < proc->gpus.n; j++) {
+            const struct gmd_process_gpu *proc_gpu = proc->gpus.items[j];
+            if (gmd_process_gpu_is_counted(proc, proc_gpu))
+                gmd_kind_sums_add(&kinds, proc, proc_gpu);
             managed_bytes = gmd_add_figures(
                 managed_bytes,
-                (int64_t)gmd_holding_bytes(proc, holding, GMD__SPACE__SPACE_MANAGED));
+                (int64_t)gmd_process_gpu_bytes(proc, proc_gpu, GMD__SPACE__SPACE_MANAGED));
         }
     }
     gmd_kind_sums_list(&kinds, &out->kinds);

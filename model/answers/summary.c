@@ -13,7 +13,7 @@
 #define KEY_MEMBER "\"key\":"
 
 /* No process has this user, so it sees what everyone may. */
-static const struct gmd_viewer stranger = {.uid = UINT32_MAX};
+static const struct gmd_viewer other_user = {.uid = UINT32_MAX};
 
 /* The source's own offset, as in live answers, unless the wall clock has been set since. */
 static struct gmd_source redate(const struct gmd_source *source, uint64_t unix_offset_ns)
@@ -61,7 +61,7 @@ static int write_process(struct gmd_buffer *out, const struct gmd_proc *proc)
     const struct gmd_question question = {.model = proc->model,
                                           .query = &query,
                                           .selector = &selector,
-                                          .viewer = &stranger,
+                                          .viewer = &other_user,
                                           .writer = &writer};
 
     gmd_write_process(&question, proc);
@@ -72,9 +72,10 @@ static int64_t highest_peak(const struct gmd_proc *proc)
 {
     uint64_t bytes = 0;
 
-    for (size_t i = 0; i < proc->holdings.n; i++) {
-        const struct gmd_book *book = &proc->holdings.items[i]->books[GMD__SPACE__SPACE_DEVICE];
-        bytes = GMD_MAX(bytes, book->account.peak_bytes);
+    for (size_t i = 0; i < proc->gpus.n; i++) {
+        const struct gmd_space_account *space =
+            &proc->gpus.items[i]->spaces[GMD__SPACE__SPACE_DEVICE];
+        bytes = GMD_MAX(bytes, space->account.peak_bytes);
     }
     return gmd_proc_has_ledger(proc) ? (int64_t)bytes : GMD_NO_FIGURE;
 }

@@ -43,7 +43,7 @@ static void write_heading(struct chart *chart)
             reason = own ? own : "some memory records were lost";
     }
     for (size_t i = 0; i < timeline->tracks.n; i++)
-        chart->is_thinned |= timeline->tracks.items[i].book->history.shift != 0;
+        chart->is_thinned |= timeline->tracks.items[i].space->log.shift != 0;
     chart->has_all_records = !reason && !is_sampled;
     chart->is_exact = chart->has_all_records && !chart->is_thinned && !timeline->spans_clocks;
     /* What a suspended process will get back was not held together with the others' memory. */
@@ -127,9 +127,10 @@ static void write_point(const struct chart *chart, const struct gmd_track_walk *
 }
 
 /* Thinning and gaps keep an account's peak, so a maximum that equals it cannot be too low. */
-static bool is_peak_of(const struct chart *chart, const struct gmd_book *book, uint64_t bytes)
+static bool is_peak_of(const struct chart *chart, const struct gmd_space_account *space,
+                       uint64_t bytes)
 {
-    return chart->is_complete && chart->timeline.is_whole && book->account.peak_bytes == bytes;
+    return chart->is_complete && chart->timeline.is_whole && space->account.peak_bytes == bytes;
 }
 
 static void write_group(const struct chart *chart, const struct gmd_track_walk *walk, size_t column)
@@ -152,7 +153,7 @@ static void write_group(const struct chart *chart, const struct gmd_track_walk *
     gmd_writer_bool(
         writer, "exact",
         chart->is_exact || (is_counted(chart, group) && chart->has_all_records) ||
-            (group && !group->spans_books && is_peak_of(chart, group->book, max_bytes)));
+            (group && !group->spans_accounts && is_peak_of(chart, group->space, max_bytes)));
     if (group && group->proc) {
         gmd_writer_known(writer, "pid", group->proc->identity.pid != 0, group->proc->identity.pid);
         gmd_writer_uint(writer, "key", group->proc->key);
@@ -186,7 +187,7 @@ static void write_columns(const struct chart *chart, struct gmd_track_walk *walk
     gmd_writer_bool(writer, "exact",
                     chart->is_exact ||
                         (timeline->tracks.n == 1 &&
-                         is_peak_of(chart, timeline->tracks.items->book, walk->total.max_bytes)));
+                         is_peak_of(chart, timeline->tracks.items->space, walk->total.max_bytes)));
     gmd_writer_close(writer, '}');
     gmd_writer_bool(writer, "exact_sum", chart->is_exact || timeline->tracks.n <= 1);
     gmd_writer_bool(writer, "thinned", chart->is_thinned || !picks->has_all);
@@ -253,7 +254,7 @@ static int write_gpus(const struct chart *chart)
 
     gmd_writer_open(writer, "gpus", '[');
     for (size_t i = 0; r == 0 && i < chart->timeline.tracks.n; i++) {
-        const struct gmd_holding *holding = tracks[i].holding;
+        const struct gmd_process_gpu *proc_gpu = tracks[i].proc_gpu;
         size_t first = 0;
         while (!gmd_tracks_share_gpu(&tracks[first], &tracks[i]))
             first++;
@@ -261,11 +262,12 @@ static int write_gpus(const struct chart *chart)
             continue;
 
         gmd_writer_open(writer, NULL, '{');
-        gmd_write_gpu_names(writer, holding);
+        gmd_write_gpu_names(writer, proc_gpu);
         gmd_writer_figure(writer, "total_bytes",
-                          holding && holding->gpu ? holding->gpu->total_bytes : GMD_NO_FIGURE);
+                          proc_gpu && proc_gpu->device ? proc_gpu->device->total_bytes
+                                                       : GMD_NO_FIGURE);
         gmd_write_allocators_on_gpu(writer, tracks[i].proc,
-                                    chart->timeline.members.n == 1 ? holding : NULL);
+                                    chart->timeline.members.n == 1 ? proc_gpu : NULL);
         r = write_gpu_points(chart, &tracks[i]);
         gmd_writer_close(writer, '}');
     }

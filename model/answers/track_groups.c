@@ -25,13 +25,16 @@ static void name_process(char out[static NAME_BYTES], const struct gmd_proc *pro
 
 static void name_gpu(char out[static NAME_BYTES], const struct gmd_track *track)
 {
-    const struct gmd_holding *holding = track->holding;
+    const struct gmd_process_gpu *proc_gpu = track->proc_gpu;
     const char *host = track->proc->model->source->is_first ? "" : track->proc->source->host;
 
-    if (holding && holding->gpu)
-        snprintf(out, NAME_BYTES, "GPU %u%s%s", holding->gpu->index, *host ? " of " : "", host);
+    if (proc_gpu && proc_gpu->device)
+        snprintf(out, NAME_BYTES, "GPU %u%s%s", proc_gpu->device->index, *host ? " of " : "", host);
     else
-        snprintf(out, NAME_BYTES, "%s", !holding ? "host" : *holding->uuid ? holding->uuid : "GPU");
+        snprintf(out, NAME_BYTES, "%s",
+                 !proc_gpu         ? "host"
+                 : *proc_gpu->uuid ? proc_gpu->uuid
+                                   : "GPU");
 }
 
 static struct gmd_proc_place place_of(const struct gmd_track *track,
@@ -92,7 +95,7 @@ static int join_group(struct gmd_timeline *timeline, const struct gmd_track *tra
     if (*number == 0) {
         struct gmd_timeline_group group = {.name = strdup(name),
                                            .proc = by_process ? track->proc : NULL,
-                                           .book = track->book,
+                                           .space = track->space,
                                            .place = place};
         if (!group.name)
             return -ENOMEM;
@@ -101,8 +104,8 @@ static int join_group(struct gmd_timeline *timeline, const struct gmd_track *tra
         *number = (uint32_t)timeline->groups.n;
     }
     struct gmd_timeline_group *group = &timeline->groups.items[*number - 1];
-    group->spans_books |= group->book != track->book;
-    group->is_counted &= !group->spans_books && group->place.region == place.region &&
+    group->spans_accounts |= group->space != track->space;
+    group->is_counted &= !group->spans_accounts && group->place.region == place.region &&
                          group->place.label == place.label;
     return (int)*number - 1;
 }
@@ -117,7 +120,7 @@ int gmd_timeline_group_sites(struct gmd_timeline *timeline, const struct gmd_tra
 
     for (size_t i = 0; r >= 0 && i < proc->defined.sites.n; i++) {
         const struct gmd_proc_site *site = &proc->defined.sites.items[i];
-        if (site->book != track->book)
+        if (site->space != track->space)
             continue;
         /* Reading every stack of a whole node would hold the daemon up for no name. */
         r = gmd_shown_stack_fill(&shown, proc, by_process ? 0 : site->stack, false);

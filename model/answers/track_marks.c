@@ -43,7 +43,7 @@ static void write_gaps(const struct gmd_timeline *timeline, const struct gmd_que
 static bool is_about(const struct gmd_question *question, const struct gmd_oom *oom)
 {
     if (gmd_space_is_sampled(question->query->space))
-        return oom->allocator && gmd_holding_matches(question->selector->gpu, oom->holding);
+        return oom->allocator && gmd_process_gpu_matches(question->selector->gpu, oom->proc_gpu);
     return gmd_question_covers(question, &question->proc->defined.sites.items[oom->state.site - 1]);
 }
 
@@ -71,7 +71,7 @@ static void write_ooms(const struct gmd_timeline *timeline, const struct gmd_que
                          oom->state.requested_bytes);
         gmd_writer_known(writer, "pid", proc->identity.pid != 0, proc->identity.pid);
         gmd_writer_uint(writer, "key", proc->key);
-        gmd_writer_text(writer, "gpu", oom->holding ? oom->holding->uuid : NULL);
+        gmd_writer_text(writer, "gpu", oom->proc_gpu ? oom->proc_gpu->uuid : NULL);
         gmd_writer_close(writer, '}');
     }
 }

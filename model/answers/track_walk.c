@@ -14,25 +14,25 @@ struct gmd_track_walk_cursor {
 
 bool gmd_tracks_share_gpu(const struct gmd_track *a, const struct gmd_track *b)
 {
-    if (!a->holding || !b->holding)
-        return a->holding == b->holding;
-    return strcmp(a->holding->uuid, b->holding->uuid) == 0;
+    if (!a->proc_gpu || !b->proc_gpu)
+        return a->proc_gpu == b->proc_gpu;
+    return strcmp(a->proc_gpu->uuid, b->proc_gpu->uuid) == 0;
 }
 
 /* Returns false if the track has nothing more. */
 static bool aim(const struct gmd_track_walk *walk, struct gmd_track_walk_cursor *cursor)
 {
     const struct gmd_track *track = cursor->track;
-    const struct gmd_history *history = &track->book->history;
+    const struct gmd_change_log *log = &track->space->log;
     const Gmd__ProcessState *state = &track->proc->state;
 
-    if (cursor->next < history->n_changes) {
-        cursor->time_ns = history->changes[cursor->next].time_ns + track->offset_ns;
+    if (cursor->next < log->n_changes) {
+        cursor->time_ns = log->changes[cursor->next].time_ns + track->offset_ns;
         return true;
     }
     /* What a process leaves behind goes with it, which matters while others go on. */
     cursor->time_ns = GMD_MAX(state->end_ns, state->last_record_ns) + track->offset_ns;
-    return cursor->next == history->n_changes && state->end_ns && track->book->account.bytes > 0 &&
+    return cursor->next == log->n_changes && state->end_ns && track->space->account.bytes > 0 &&
            cursor->time_ns < walk->timeline->to_ns;
 }
 
@@ -70,7 +70,7 @@ static void take_end(struct gmd_track_walk *walk, struct gmd_track_walk_cursor *
 
     for (size_t i = 0; i < track->proc->defined.sites.n; i++) {
         const struct gmd_proc_site *site = &track->proc->defined.sites.items[i];
-        if (site->book != track->book)
+        if (site->space != track->space)
             continue;
         walk->levels[track->group_of_site[i]].bytes -= site->tally.live.bytes;
         walk->total.bytes -= site->tally.live.bytes;
@@ -81,16 +81,16 @@ static void take_end(struct gmd_track_walk *walk, struct gmd_track_walk_cursor *
 /* The sums mean something only at the end of a point, so maxima are noted after it. */
 static void take_point(struct gmd_track_walk *walk, struct gmd_track_walk_cursor *cursor)
 {
-    const struct gmd_history *history = &cursor->track->book->history;
+    const struct gmd_change_log *log = &cursor->track->space->log;
     const uint32_t *group_of_site = cursor->track->group_of_site;
-    const struct gmd_change *first = &history->changes[cursor->next];
+    const struct gmd_change *first = &log->changes[cursor->next];
     const struct gmd_change *change;
 
     do {
-        change = &history->changes[cursor->next++];
+        change = &log->changes[cursor->next++];
         walk->levels[group_of_site[change->site - 1]].bytes += change->bytes;
         walk->total.bytes += change->bytes;
-    } while (change->flags & GMD_CHANGE_CONTINUES && cursor->next < history->n_changes);
+    } while (change->flags & GMD_CHANGE_CONTINUES && cursor->next < log->n_changes);
 
     if (walk->step == 0)
         return;
@@ -103,7 +103,7 @@ static void advance(struct gmd_track_walk *walk)
 {
     struct gmd_track_walk_cursor *cursor = walk->heap;
 
-    if (cursor->next < cursor->track->book->history.n_changes)
+    if (cursor->next < cursor->track->space->log.n_changes)
         take_point(walk, cursor);
     else
         take_end(walk, cursor);

@@ -27,14 +27,13 @@ static int add_tracks(struct gmd_timeline *timeline, const struct gmd_question *
 {
     const struct gmd_proc *proc = member->proc;
     struct gmd_question about = *question;
-    const struct gmd_book *book;
+    const struct gmd_space_account *space;
 
     about.proc = proc;
-    for (size_t i = 0; (book = gmd_proc_book(proc, i)); i++) {
-        if (book->history.n_changes == 0)
+    for (size_t i = 0; (space = gmd_proc_space(proc, i)); i++) {
+        if (space->log.n_changes == 0)
             continue;
-        const struct gmd_proc_site *site =
-            &proc->defined.sites.items[book->history.changes->site - 1];
+        const struct gmd_proc_site *site = &proc->defined.sites.items[space->log.changes->site - 1];
         if (!gmd_question_covers(&about, site))
             continue;
         if (gmd_array_reserve(&timeline->tracks.items, &timeline->tracks.capacity,
@@ -43,12 +42,12 @@ static int add_tracks(struct gmd_timeline *timeline, const struct gmd_question *
 
         struct gmd_track *track = &timeline->tracks.items[timeline->tracks.n++];
         *track = (struct gmd_track){.proc = proc,
-                                    .holding = gmd_proc_gpu(proc, site->gpu),
-                                    .book = book,
+                                    .proc_gpu = gmd_proc_gpu(proc, site->gpu),
+                                    .space = space,
                                     .group_of_site = member->group_of_site,
                                     .offset_ns = member->offset_ns};
         timeline->start_ns =
-            GMD_MIN(timeline->start_ns, book->history.changes->time_ns + member->offset_ns);
+            GMD_MIN(timeline->start_ns, space->log.changes->time_ns + member->offset_ns);
         int r = gmd_timeline_group_sites(timeline, track, question->query);
         if (r < 0)
             return r;

@@ -1,4 +1,4 @@
-/* Several histories as one: their sites in named groups, on one clock. */
+/* Several change logs as one: their sites in named groups, on one clock. */
 #ifndef GMD_MODEL_ANSWERS_TRACKS_H
 #define GMD_MODEL_ANSWERS_TRACKS_H
 
@@ -8,8 +8,8 @@
 /* One account of one process. Everything in it is borrowed. */
 struct gmd_track {
     const struct gmd_proc *proc;
-    const struct gmd_holding *holding; /* NULL for host memory. */
-    const struct gmd_book *book;
+    const struct gmd_process_gpu *proc_gpu; /* NULL for host memory. */
+    const struct gmd_space_account *space;
     uint32_t *group_of_site; /* By site id - 1; shared by the tracks of a process. */
     uint64_t offset_ns;      /* From the process's clock to Unix time. Wraps. */
 };
@@ -22,9 +22,9 @@ struct gmd_timeline_member {
 
 struct gmd_timeline_group {
     char *name;
-    const struct gmd_proc *proc; /* Borrowed; set when grouping by process. */
-    const struct gmd_book *book; /* Borrowed; that of its first site. */
-    bool spans_books;
+    const struct gmd_proc *proc;           /* Borrowed; set when grouping by process. */
+    const struct gmd_space_account *space; /* Borrowed; that of its first site. */
+    bool spans_accounts;
     struct gmd_proc_place place;
     bool
         is_counted; /* It is one place in one account, whose maximum was counted as records came. */

@@ -56,16 +56,16 @@ struct gmd_walk_process gmd_walk_process(const struct gmd_model *model, uint32_t
 
 struct gmd_walk_gpu gmd_walk_gpu(const struct gmd_proc *proc, uint32_t id)
 {
-    const struct gmd_holding *holding = gmd_proc_gpu(proc, id);
+    const struct gmd_process_gpu *proc_gpu = gmd_proc_gpu(proc, id);
 
-    return (struct gmd_walk_gpu){.uuid = holding->uuid,
-                                 .has_index = holding->gpu != NULL,
-                                 .index = holding->gpu ? holding->gpu->index : 0};
+    return (struct gmd_walk_gpu){.uuid = proc_gpu->uuid,
+                                 .has_index = proc_gpu->device != NULL,
+                                 .index = proc_gpu->device ? proc_gpu->device->index : 0};
 }
 
 bool gmd_walk_gpu_matches(const struct gmd_proc *proc, uint32_t id, const char *pattern)
 {
-    return gmd_holding_matches(pattern, gmd_proc_gpu(proc, id));
+    return gmd_process_gpu_matches(pattern, gmd_proc_gpu(proc, id));
 }
 
 struct gmd_walk_site gmd_walk_site(const struct gmd_proc *proc, uint32_t id)
@@ -78,7 +78,7 @@ struct gmd_walk_site gmd_walk_site(const struct gmd_proc *proc, uint32_t id)
                                   .stack = site->stack,
                                   .region = site->region,
                                   .label = site->label,
-                                  .account_bytes = site->book->account.bytes};
+                                  .account_bytes = site->space->account.bytes};
 }
 
 struct gmd_walk_work gmd_walk_work(const struct gmd_proc *proc, uint32_t id)

@@ -69,12 +69,12 @@ static int emit_definition(const struct gmd_dump *dump, size_t index,
 
 static int dump_gpu(const struct gmd_dump *dump, size_t index)
 {
-    const struct gmd_holding *holding = dump->proc->defined.gpus.items[index];
+    const struct gmd_process_gpu *proc_gpu = dump->proc->defined.gpus.items[index];
     Gmd__Gpu gpu = GMD__GPU__INIT;
 
-    gpu.uuid = gmd_message_text(holding->uuid);
-    gpu.name = holding->name;
-    gpu.ordinal = holding->ordinal;
+    gpu.uuid = gmd_message_text(proc_gpu->uuid);
+    gpu.name = proc_gpu->name;
+    gpu.ordinal = proc_gpu->ordinal;
     return EMIT_DEFINITION(dump, index, GPU, gpu, &gpu);
 }
 

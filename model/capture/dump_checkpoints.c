@@ -60,19 +60,19 @@ static int dump_node(const struct gmd_dump *dump)
     return EMIT(dump, NODE, node, &node);
 }
 
-static int dump_holding(const struct gmd_dump *dump, struct gmd_holding *holding)
+static int dump_process_gpu(const struct gmd_dump *dump, struct gmd_process_gpu *proc_gpu)
 {
     Gmd__Context *contexts[GMD_CONTEXTS_MAX];
     Gmd__HoldingCheckpoint saved = GMD__HOLDING_CHECKPOINT__INIT;
 
-    for (size_t i = 0; i < holding->n_contexts; i++)
-        contexts[i] = &holding->contexts[i];
-    saved.uuid = holding->uuid;
-    saved.state = &holding->state;
+    for (size_t i = 0; i < proc_gpu->n_contexts; i++)
+        contexts[i] = &proc_gpu->contexts[i];
+    saved.uuid = proc_gpu->uuid;
+    saved.state = &proc_gpu->state;
     saved.n_sampled_bytes = saved.n_paired_bytes = GMD_N_PARTS;
-    saved.sampled_bytes = holding->sampled.bytes;
-    saved.paired_bytes = holding->paired.bytes;
-    saved.n_contexts = holding->n_contexts;
+    saved.sampled_bytes = proc_gpu->sampled.bytes;
+    saved.paired_bytes = proc_gpu->paired.bytes;
+    saved.n_contexts = proc_gpu->n_contexts;
     saved.contexts = contexts;
     return EMIT(dump, HOLDING, holding, &saved);
 }
@@ -114,7 +114,7 @@ static void add_sites(Gmd__LedgerCheckpoint *ledger, const struct gmd_proc *proc
 
     for (size_t i = 0; i < n; i++) {
         const struct gmd_proc_site *site = &proc->defined.sites.items[i];
-        struct gmd_amount peak = gmd_tally_at_peak(&site->tally, &site->book->account);
+        struct gmd_amount peak = gmd_tally_at_peak(&site->tally, &site->space->account);
 
         totals->site[i] = (uint32_t)i + 1;
         totals->bytes[i] = site->tally.live.bytes;
@@ -149,7 +149,7 @@ static int dump_ledger(const struct gmd_dump *dump)
         for (uint32_t gpu = 1; gpu <= proc->defined.gpus.n; gpu++)
             for (unsigned space = 0; space < GMD_N_SPACES; space++)
                 add_account(&totals, accounts, gpu, space,
-                            &proc->defined.gpus.items[gpu - 1]->books[space].account);
+                            &proc->defined.gpus.items[gpu - 1]->spaces[space].account);
         add_sites(&ledger, proc, figures);
         r = EMIT(dump, LEDGER, ledger, &ledger);
     }
@@ -187,15 +187,15 @@ static int dump_maxima(const struct gmd_dump *dump, size_t first)
     return EMIT(dump, MAXIMA, maxima, &saved);
 }
 
-static int dump_changes(const struct gmd_dump *dump, const struct gmd_history *history,
-                        size_t first, size_t n)
+static int dump_changes(const struct gmd_dump *dump, const struct gmd_change_log *log, size_t first,
+                        size_t n)
 {
     uint64_t delta_ns[CHANGES_PER_EVENT];
     uint32_t sites[CHANGES_PER_EVENT];
     int64_t bytes[CHANGES_PER_EVENT];
     int32_t counts[CHANGES_PER_EVENT];
     uint32_t flags[CHANGES_PER_EVENT];
-    const struct gmd_change *changes = &history->changes[first];
+    const struct gmd_change *changes = &log->changes[first];
     Gmd__HistoryCheckpoint saved = GMD__HISTORY_CHECKPOINT__INIT;
 
     for (size_t i = 0; i < n; i++) {
@@ -205,7 +205,7 @@ static int dump_changes(const struct gmd_dump *dump, const struct gmd_history *h
         counts[i] = (int32_t)changes[i].count;
         flags[i] = changes[i].flags;
     }
-    saved.thinning_shift = history->shift;
+    saved.thinning_shift = log->shift;
     saved.n_delta_ns = saved.n_site = saved.n_bytes = saved.n_count = saved.n_flags = n;
     saved.delta_ns = delta_ns;
     saved.site = sites;
@@ -215,12 +215,12 @@ static int dump_changes(const struct gmd_dump *dump, const struct gmd_history *h
     return EMIT(dump, HISTORY, history, &saved);
 }
 
-static int dump_history(const struct gmd_dump *dump, const struct gmd_history *history)
+static int dump_log(const struct gmd_dump *dump, const struct gmd_change_log *log)
 {
     int r = 0;
 
-    for (size_t i = 0; r == 0 && i < history->n_changes; i += CHANGES_PER_EVENT)
-        r = dump_changes(dump, history, i, GMD_MIN(history->n_changes - i, CHANGES_PER_EVENT));
+    for (size_t i = 0; r == 0 && i < log->n_changes; i += CHANGES_PER_EVENT)
+        r = dump_changes(dump, log, i, GMD_MIN(log->n_changes - i, CHANGES_PER_EVENT));
     return r;
 }
 
@@ -299,20 +299,20 @@ static int emit_report(const void *dump, Gmd__Report *report)
 int gmd_dump_checkpoints(const struct gmd_dump *dump)
 {
     const struct gmd_proc *proc = dump->proc;
-    const struct gmd_book *book;
+    const struct gmd_space_account *space;
 
     int r = dump_node(dump);
     for (size_t id = 0; r == 0 && id < GMD_N_ALLOCATORS; id++)
         if (proc->allocators[id].status != GMD_ALLOCATOR_IS_UNREPORTED)
             r = proc->model->allocators[id]->dump(proc, emit_report, dump);
-    for (size_t i = 0; r == 0 && i < proc->holdings.n; i++)
-        r = dump_holding(dump, proc->holdings.items[i]);
+    for (size_t i = 0; r == 0 && i < proc->gpus.n; i++)
+        r = dump_process_gpu(dump, proc->gpus.items[i]);
     if (r == 0 && proc->defined.sites.n > 0)
         r = dump_ledger(dump);
     for (size_t i = 0; r == 0 && i < proc->meters.table.n; i += METERS_PER_EVENT)
         r = dump_maxima(dump, i);
-    for (size_t i = 0; r == 0 && (book = gmd_proc_book(proc, i)); i++)
-        r = dump_history(dump, &book->history);
+    for (size_t i = 0; r == 0 && (space = gmd_proc_space(proc, i)); i++)
+        r = dump_log(dump, &space->log);
     for (size_t i = 0; r == 0 && i < proc->defined.works.n; i += WORKS_PER_EVENT)
         r = dump_works(dump, i);
     for (size_t i = 0; r == 0 && i < proc->ooms.n; i++)

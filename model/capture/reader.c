@@ -66,7 +66,7 @@ static int take_event(struct gmd_capture_reader *reader, const Gmd__Event *event
                         "use release %.40s or a later one",
                         event->node->format_version, GMD_CAPTURE_VERSION, event->node->release);
 
-    /* As in the daemon, an event that is refused spoils only its own process. */
+    /* As in the daemon, an event that is refused marks only its own process incomplete. */
     struct gmd_error refusal;
     int r = gmd_model_apply(model, event, &refusal);
     if (r == -ENOMEM)

@@ -32,7 +32,7 @@ static int save_node(struct saving *saving, const struct gmd_proc *proc, uint64_
     return append(saving, &event);
 }
 
-/* Plots need the size of each GPU. What others hold there is no part of this process's past. */
+/* Plots need the size of each GPU. What others hold there is no part of this process's record. */
 static int save_gpus(struct saving *saving, const struct gmd_proc *proc)
 {
     Gmd__GpuReading gpus[GMD_GPUS_MAX];

@@ -30,16 +30,16 @@ static void weigh(struct ranked *ranks, uint32_t stack, uint64_t bytes)
 static void weigh_stacks(const struct gmd_proc *proc, struct ranked *ranks)
 {
     const struct gmd_proc_site *sites = proc->defined.sites.items;
-    const struct gmd_book *book;
+    const struct gmd_space_account *space;
 
     for (size_t i = 0; i < proc->defined.sites.n; i++) {
         const struct gmd_tally *tally = &sites[i].tally;
-        weigh(ranks, sites[i].stack, gmd_tally_at_peak(tally, &sites[i].book->account).bytes);
+        weigh(ranks, sites[i].stack, gmd_tally_at_peak(tally, &sites[i].space->account).bytes);
         weigh(ranks, sites[i].stack, tally->live.bytes + tally->reclaimed.bytes);
     }
-    for (size_t i = 0; (book = gmd_proc_book(proc, i)); i++) {
-        for (size_t j = 0; j < book->history.n_changes; j++) {
-            const struct gmd_change *change = &book->history.changes[j];
+    for (size_t i = 0; (space = gmd_proc_space(proc, i)); i++) {
+        for (size_t j = 0; j < space->log.n_changes; j++) {
+            const struct gmd_change *change = &space->log.changes[j];
             if ((int64_t)change->bytes > 0)
                 weigh(ranks, sites[change->site - 1].stack, change->bytes);
         }
@@ -50,9 +50,9 @@ static void weigh_stacks(const struct gmd_proc *proc, struct ranked *ranks)
         for (size_t j = 0; j < oom->n_held; j++)
             weigh(ranks, sites[oom->held[j].site - 1].stack, oom->held[j].amount.bytes);
     }
-    for (size_t i = 0; i < proc->holdings.n; i++)
-        for (size_t j = 0; j < proc->holdings.items[i]->n_contexts; j++)
-            weigh(ranks, proc->holdings.items[i]->contexts[j].stack, UINT64_MAX);
+    for (size_t i = 0; i < proc->gpus.n; i++)
+        for (size_t j = 0; j < proc->gpus.items[i]->n_contexts; j++)
+            weigh(ranks, proc->gpus.items[i]->contexts[j].stack, UINT64_MAX);
 }
 
 static int larger_first(const void *left, const void *right)
@@ -141,14 +141,14 @@ static void cut_long_texts(struct gmd_proc *proc)
 
 static int thin_timeline(struct gmd_proc *proc)
 {
-    struct gmd_book *book;
+    struct gmd_space_account *space;
     int r = 0;
 
-    for (size_t i = 0; r == 0 && (book = gmd_proc_book(proc, i)); i++) {
+    for (size_t i = 0; r == 0 && (space = gmd_proc_space(proc, i)); i++) {
         /* With fewer than a few changes for each site, nothing of the shape would be left. */
-        size_t share = KEPT_CHANGES / GMD_MAX(proc->ledger.n_histories, 1);
-        r = gmd_history_thin(&book->history, GMD_MAX(share, 4 * book->n_sites + 8),
-                             proc->defined.sites.n);
+        size_t share = KEPT_CHANGES / GMD_MAX(proc->ledger.n_logs, 1);
+        r = gmd_change_log_thin(&space->log, GMD_MAX(share, 4 * space->n_sites + 8),
+                                proc->defined.sites.n);
     }
     return r;
 }

@@ -62,21 +62,21 @@ static int check_batch(const struct gmd_proc *proc, const Gmd__ActivityBatch *ba
  * another window it may be one of that window's, so the queue is taken to be as long as it was
  * then.
  */
-static void note_arrival(const struct gmd_proc *proc, struct gmd_holding *holding,
+static void note_arrival(const struct gmd_proc *proc, struct gmd_process_gpu *proc_gpu,
                          uint64_t start_ns, uint64_t time_ns)
 {
     uint64_t on_ns = proc->state.kernels_watched_since_ns;
 
-    if (on_ns && holding->recorded_start != proc->status.n_kernel_starts) {
+    if (on_ns && proc_gpu->recorded_start != proc->status.n_kernel_starts) {
         uint64_t wait_ns = time_ns - on_ns;
-        if (wait_ns < holding->first_record_wait_ns &&
-            on_ns < holding->last_record_ns + holding->first_record_wait_ns + FLUSH_DELAY_NS)
+        if (wait_ns < proc_gpu->first_record_wait_ns &&
+            on_ns < proc_gpu->last_record_ns + proc_gpu->first_record_wait_ns + FLUSH_DELAY_NS)
             return;
-        holding->recorded_start = proc->status.n_kernel_starts;
-        holding->recorded_from_ns = start_ns;
-        holding->first_record_wait_ns = GMD_MIN(wait_ns, REMEMBERED_WAIT_MAX_NS);
+        proc_gpu->recorded_start = proc->status.n_kernel_starts;
+        proc_gpu->recorded_from_ns = start_ns;
+        proc_gpu->first_record_wait_ns = GMD_MIN(wait_ns, REMEMBERED_WAIT_MAX_NS);
     }
-    holding->last_record_ns = time_ns;
+    proc_gpu->last_record_ns = time_ns;
 }
 
 int gmd_apply_activity(struct gmd_proc *proc, const Gmd__ActivityBatch *batch, uint64_t time_ns,
@@ -91,7 +91,7 @@ int gmd_apply_activity(struct gmd_proc *proc, const Gmd__ActivityBatch *batch, u
     uint64_t start_ns = batch->base_ns;
     for (size_t i = 0; i < batch->n_work; i++) {
         struct gmd_proc_work *work = &proc->defined.works.items[batch->work[i] - 1];
-        struct gmd_holding *holding = gmd_proc_gpu(proc, work->gpu);
+        struct gmd_process_gpu *proc_gpu = gmd_proc_gpu(proc, work->gpu);
 
         start_ns += (uint64_t)batch->start_delta_ns[i];
         add_record(&work->totals, batch, i, start_ns);
@@ -113,12 +113,12 @@ int gmd_apply_activity(struct gmd_proc *proc, const Gmd__ActivityBatch *batch, u
             if (left_out)
                 add_record(left_out, batch, i, start_ns);
         }
-        if (holding) {
+        if (proc_gpu) {
             /* The time of arrival: a record's own may be bad, and later errs on the safe side. */
-            holding->state.last_work_ns = time_ns;
-            holding->state.used = true;
-            holding->recorded_to_ns = GMD_MAX(holding->recorded_to_ns, end_ns);
-            note_arrival(proc, holding, is_timed ? start_ns : time_ns, time_ns);
+            proc_gpu->state.last_work_ns = time_ns;
+            proc_gpu->state.used = true;
+            proc_gpu->recorded_to_ns = GMD_MAX(proc_gpu->recorded_to_ns, end_ns);
+            note_arrival(proc, proc_gpu, is_timed ? start_ns : time_ns, time_ns);
         }
     }
     proc->state.activity_records_made += batch->n_work;

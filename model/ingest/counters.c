@@ -12,7 +12,7 @@
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_."
 #define UNIT_MAX_BYTES 31U
-/* The launches may take this many bytes for each point that the history may have. */
+/* The launches may take this many bytes for each point that the change log may have. */
 #define LAUNCH_BYTES_PER_POINT 64U
 
 static int open_counters(struct gmd_proc *proc)
@@ -23,7 +23,7 @@ static int open_counters(struct gmd_proc *proc)
     struct gmd_counters *counters = calloc(1, sizeof(*counters));
     if (!counters)
         return -ENOMEM;
-    gmd_proc_overdraw(proc, sizeof(*counters));
+    gmd_proc_force_charge(proc, sizeof(*counters));
     gmd__counter_status__init(&counters->status);
     counters->status.problem = counters->problem;
     proc->counters = counters;
@@ -119,10 +119,10 @@ static void take_launch(struct gmd_proc *proc, const Gmd__CounterBatch *batch, s
     struct gmd_metric_value values[GMD_METRICS_MAX];
     size_t n = counters->metrics.n;
 
-    struct gmd_holding *holding =
+    struct gmd_process_gpu *proc_gpu =
         gmd_proc_gpu(proc, proc->defined.works.items[batch->work[i] - 1].gpu);
-    if (holding)
-        holding->state.used = true;
+    if (proc_gpu)
+        proc_gpu->state.used = true;
 
     counters->n_received = gmd_add_saturating(counters->n_received, 1);
     struct gmd_counter_totals *totals = totals_of(proc, batch->work[i]);

@@ -34,23 +34,23 @@ static int define_gpu(struct gmd_proc *proc, const Gmd__Definition *definition,
                       struct gmd_error *error)
 {
     const Gmd__Gpu *gpu = definition->gpu;
-    struct gmd_holding *holding;
+    struct gmd_process_gpu *proc_gpu;
 
     int r = GMD_TABLE_GROW(proc, proc->defined.gpus);
     if (r == 0)
-        r = gmd_proc_charge(proc, 0); /* A holding overdraws, so ask first. */
+        r = gmd_proc_charge(proc, 0); /* A new GPU is charged by force, so ask first. */
     if (r == 0)
-        r = gmd_proc_hold(proc, gpu->uuid, &holding, error);
+        r = gmd_proc_add_gpu(proc, gpu->uuid, &proc_gpu, error);
     if (r != 0)
         return r;
-    if (holding->name)
+    if (proc_gpu->name)
         return GMD_BAD_EVENT(error, "%s is defined under two ids", gpu->uuid);
 
-    r = copy_text(proc, &holding->name, gpu->name, error);
+    r = copy_text(proc, &proc_gpu->name, gpu->name, error);
     if (r < 0)
         return r;
-    holding->ordinal = gpu->ordinal;
-    proc->defined.gpus.items[proc->defined.gpus.n++] = holding;
+    proc_gpu->ordinal = gpu->ordinal;
+    proc->defined.gpus.items[proc->defined.gpus.n++] = proc_gpu;
     return 0;
 }
 
@@ -171,7 +171,7 @@ static int define_site(struct gmd_proc *proc, const Gmd__Definition *definition,
         return GMD_BAD_EVENT(error, "a site names a region or label that is not defined");
 
     struct gmd_proc_site kept = {
-        .book = gmd_proc_find_book(proc, site->gpu, space),
+        .space = gmd_proc_find_space(proc, site->gpu, space),
         .stack = site->stack,
         .gpu = on_gpu ? (uint16_t)site->gpu : 0,
         .kind = (uint16_t)site->kind,
@@ -183,7 +183,7 @@ static int define_site(struct gmd_proc *proc, const Gmd__Definition *definition,
         r = gmd_meters_connect(proc, &kept);
     if (r < 0)
         return r;
-    kept.book->n_sites++;
+    kept.space->n_sites++;
     proc->defined.sites.items[proc->defined.sites.n++] = kept;
     return 0;
 }

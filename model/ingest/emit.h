@@ -5,13 +5,13 @@
 #include "model/feed.h"
 #include "model/walk.h"
 
-/* Takes the members of a struct gmd_record, and evaluates them only if someone listens. */
+/* Takes the members of a struct gmd_walk_record, and evaluates them only if someone listens. */
 #define GMD_EMIT_RECORD(proc, ...)                                                                 \
     do {                                                                                           \
         const struct gmd_model_options *listener = &(proc)->model->options;                        \
         if (listener->on_record)                                                                   \
             listener->on_record(listener->context, (proc)->key,                                    \
-                                &(struct gmd_record){__VA_ARGS__});                                \
+                                &(struct gmd_walk_record){__VA_ARGS__});                           \
     } while (0)
 
 #endif

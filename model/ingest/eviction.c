@@ -7,15 +7,15 @@
 #include "model/state/registry.h"
 
 /* The oldest of the user with the most, so that one user's failures cannot push out another's. */
-static size_t least_needed_remains(const struct gmd_model *model)
+static size_t least_needed_forgotten(const struct gmd_model *model)
 {
     size_t chosen = 0;
     size_t most = 0;
 
-    for (size_t i = 0; i < model->n_remains; i++) {
+    for (size_t i = 0; i < model->n_forgotten; i++) {
         size_t count = 0;
-        for (size_t j = i; j < model->n_remains; j++)
-            count += model->remains[j]->charge.payer == model->remains[i]->charge.payer;
+        for (size_t j = i; j < model->n_forgotten; j++)
+            count += model->forgotten[j]->charge.user == model->forgotten[i]->charge.user;
         if (count > most) {
             most = count;
             chosen = i;
@@ -24,18 +24,18 @@ static size_t least_needed_remains(const struct gmd_model *model)
     return chosen;
 }
 
-static void keep_remains(struct gmd_model *model, struct gmd_proc *proc)
+static void keep_ooms(struct gmd_model *model, struct gmd_proc *proc)
 {
     for (size_t i = 0; i < proc->ooms.n; i++)
         gmd_oom_keep_stacks(proc->ooms.reports[i], proc);
     gmd_proc_strip(proc);
-    if (model->n_remains == GMD_REMAINS_MAX) {
-        size_t i = least_needed_remains(model);
-        gmd_proc_free(model->remains[i]);
-        memmove(&model->remains[i], &model->remains[i + 1],
-                (--model->n_remains - i) * sizeof(struct gmd_proc *));
+    if (model->n_forgotten == GMD_FORGOTTEN_MAX) {
+        size_t i = least_needed_forgotten(model);
+        gmd_proc_free(model->forgotten[i]);
+        memmove(&model->forgotten[i], &model->forgotten[i + 1],
+                (--model->n_forgotten - i) * sizeof(struct gmd_proc *));
     }
-    model->remains[model->n_remains++] = proc;
+    model->forgotten[model->n_forgotten++] = proc;
 }
 
 static void forget(struct gmd_model *model, size_t index)
@@ -49,18 +49,18 @@ static void forget(struct gmd_model *model, size_t index)
     model->n_ended--;
     gmd_job_leave(proc);
     if (proc->ooms.n > 0)
-        keep_remains(model, proc);
+        keep_ooms(model, proc);
     else
         gmd_proc_free(proc);
 }
 
-bool gmd_model_forget_oldest(struct gmd_model *model, const struct gmd_proc *spared, uint64_t payer)
+bool gmd_model_forget_oldest(struct gmd_model *model, const struct gmd_proc *spared, uint64_t user)
 {
     const struct gmd_proc *oldest = NULL;
 
     for (size_t i = 0; model->n_ended > 0 && i < model->procs.n; i++) {
         const struct gmd_proc *proc = model->procs.items[i];
-        if (gmd_proc_has_ended(proc) && proc != spared && (!payer || proc->charge.payer == payer) &&
+        if (gmd_proc_has_ended(proc) && proc != spared && (!user || proc->charge.user == user) &&
             (!oldest || proc->state.end_ns < oldest->state.end_ns))
             oldest = proc;
     }

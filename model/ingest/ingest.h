@@ -31,8 +31,8 @@ int gmd_apply_symbols(struct gmd_proc *proc, const Gmd__Symbols *symbols, struct
 
 /* ledger.c */
 int gmd_apply_memory(struct gmd_proc *proc, const Gmd__MemoryBatch *batch, struct gmd_error *error);
-/* Makes room for n_changes more in the book's history, by growing it or else by thinning it. */
-int gmd_book_make_room(struct gmd_proc *proc, struct gmd_book *book, size_t n_changes);
+/* Makes room for n_changes more in the space's change log, by growing it or else by thinning it. */
+int gmd_space_make_room(struct gmd_proc *proc, struct gmd_space_account *space, size_t n_changes);
 
 /* snapshot.c */
 int gmd_apply_snapshot(struct gmd_proc *proc, const Gmd__Snapshot *snapshot,
@@ -40,7 +40,7 @@ int gmd_apply_snapshot(struct gmd_proc *proc, const Gmd__Snapshot *snapshot,
 /* The checkpoint must have whole gaps, and no more than GMD_GAPS_MAX. */
 void gmd_restore_gaps(struct gmd_proc *proc, const Gmd__ProcessCheckpoint *saved);
 
-/* Only replaces the totals: no history, and no gap. */
+/* Only replaces the totals, with no logged change and no gap. */
 int gmd_apply_totals(struct gmd_proc *proc, const Gmd__Snapshot *snapshot, struct gmd_error *error);
 
 /* activity.c */
@@ -56,7 +56,7 @@ int gmd_apply_spans(struct gmd_proc *proc, const Gmd__SpanBatch *batch, struct g
 
 /* samples.c */
 int gmd_apply_sample(struct gmd_proc *proc, const Gmd__Sample *sample, struct gmd_error *error);
-int gmd_apply_contexts(struct gmd_proc *proc, struct gmd_holding *holding,
+int gmd_apply_contexts(struct gmd_proc *proc, struct gmd_process_gpu *proc_gpu,
                        Gmd__Context *const *contexts, size_t n_contexts, struct gmd_error *error);
 int gmd_parts_from_sample(struct gmd_parts *out, const Gmd__GpuSample *sample,
                           struct gmd_error *error);
@@ -74,11 +74,10 @@ int gmd_apply_checkpoint(struct gmd_proc *proc, const Gmd__Checkpoint *checkpoin
 
 /* eviction.c */
 /*
- * Forgets the process that ended first, apart from spared, among payer's, or among all if payer
+ * Forgets the process that ended first, apart from spared, among the user's, or among all if user
  * is 0. Returns false if there is none.
  */
-bool gmd_model_forget_oldest(struct gmd_model *model, const struct gmd_proc *spared,
-                             uint64_t payer);
+bool gmd_model_forget_oldest(struct gmd_model *model, const struct gmd_proc *spared, uint64_t user);
 
 /* counters.c */
 int gmd_define_metric(struct gmd_proc *proc, const Gmd__Definition *definition,

@@ -50,12 +50,12 @@ int gmd_apply_launches(struct gmd_proc *proc, const Gmd__LaunchTotals *batch, ui
 
     for (size_t i = 0; r == 0 && i < batch->n_work; i++) {
         struct gmd_proc_work *work = &proc->defined.works.items[batch->work[i] - 1];
-        struct gmd_holding *holding = gmd_proc_gpu(proc, work->gpu);
+        struct gmd_process_gpu *proc_gpu = gmd_proc_gpu(proc, work->gpu);
 
         /* A new connection repeats the totals, and a time may come long after its launch. */
-        if (holding && batch->count[i] > work->launches.count) {
-            holding->state.last_work_ns = time_ns;
-            holding->state.used = true;
+        if (proc_gpu && batch->count[i] > work->launches.count) {
+            proc_gpu->state.last_work_ns = time_ns;
+            proc_gpu->state.used = true;
         }
         work->launches = read_row(batch, i);
     }

@@ -1,4 +1,4 @@
-/* Memory records: the hot path into the totals and the history. */
+/* Memory records: the hot path into the totals and the change log. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -12,61 +12,61 @@
 #include "model/state/quota.h"
 
 #define FIRST_CHANGES 64U
-/* What a process's history may grow to however many processes there are. */
+/* What a process's change log may grow to however many processes there are. */
 #define ASSURED_CHANGES 2048U
 
-static int resize_history(struct gmd_proc *proc, struct gmd_history *history, size_t capacity)
+static int resize_log(struct gmd_proc *proc, struct gmd_change_log *log, size_t capacity)
 {
-    size_t old_bytes = history->capacity * sizeof(struct gmd_change);
+    size_t old_bytes = log->capacity * sizeof(struct gmd_change);
     size_t new_bytes = capacity * sizeof(struct gmd_change);
 
     int r = new_bytes > old_bytes ? gmd_proc_charge(proc, new_bytes - old_bytes) : 0;
     if (r < 0)
         return r;
-    struct gmd_change *changes = realloc(history->changes, new_bytes);
+    struct gmd_change *changes = realloc(log->changes, new_bytes);
     gmd_proc_refund(proc, GMD_MAX(old_bytes, new_bytes) - (changes ? new_bytes : old_bytes));
     if (!changes)
         return -ENOMEM;
 
-    proc->ledger.n_histories += history->capacity == 0;
-    proc->model->history_bytes += new_bytes - old_bytes;
-    history->changes = changes;
-    history->capacity = capacity;
+    proc->ledger.n_logs += log->capacity == 0;
+    proc->model->log_bytes += new_bytes - old_bytes;
+    log->changes = changes;
+    log->capacity = capacity;
     return 0;
 }
 
-/* The books of a process share its bound. One bucket must fit in half of a book's share. */
-static size_t history_limit(const struct gmd_proc *proc, const struct gmd_book *book)
+/* The spaces of a process share its bound. One bucket must fit in half of a space's share. */
+static size_t log_limit(const struct gmd_proc *proc, const struct gmd_space_account *space)
 {
     const struct gmd_model *model = proc->model;
-    size_t n_histories = proc->ledger.n_histories + (book->history.capacity == 0);
-    size_t limit = model->options.history_points / n_histories;
+    size_t n_logs = proc->ledger.n_logs + (space->log.capacity == 0);
+    size_t limit = model->options.history_points / n_logs;
 
-    if (model->history_bytes >= model->options.shared_history_bytes)
-        limit = GMD_MIN(limit, GMD_MAX(book->history.capacity, ASSURED_CHANGES / n_histories));
-    return GMD_MAX(limit, 4 * book->n_sites + 8);
+    if (model->log_bytes >= model->options.shared_history_bytes)
+        limit = GMD_MIN(limit, GMD_MAX(space->log.capacity, ASSURED_CHANGES / n_logs));
+    return GMD_MAX(limit, 4 * space->n_sites + 8);
 }
 
-int gmd_book_make_room(struct gmd_proc *proc, struct gmd_book *book, size_t n_changes)
+int gmd_space_make_room(struct gmd_proc *proc, struct gmd_space_account *space, size_t n_changes)
 {
-    struct gmd_history *history = &book->history;
-    size_t needed = history->n_changes + n_changes;
-    if (needed <= history->capacity)
+    struct gmd_change_log *log = &space->log;
+    size_t needed = log->n_changes + n_changes;
+    if (needed <= log->capacity)
         return 0;
 
-    size_t limit = history_limit(proc, book);
+    size_t limit = log_limit(proc, space);
     if (needed <= limit) {
-        size_t wanted = GMD_MAX(GMD_MAX(history->capacity * 2, FIRST_CHANGES), needed);
-        int r = resize_history(proc, history, GMD_MIN(wanted, limit));
-        /* With no memory to grow into, a coarser history is better than a refusal. */
-        if (r == 0 || history->capacity < 4 * book->n_sites + 8)
+        size_t wanted = GMD_MAX(GMD_MAX(log->capacity * 2, FIRST_CHANGES), needed);
+        int r = resize_log(proc, log, GMD_MIN(wanted, limit));
+        /* With no memory to grow into, a coarser change log is better than a refusal. */
+        if (r == 0 || log->capacity < 4 * space->n_sites + 8)
             return r;
-        limit = history->capacity;
+        limit = log->capacity;
     }
 
-    int r = gmd_history_thin(history, limit / 2, proc->defined.sites.n);
-    size_t capacity = GMD_MAX(limit, history->n_changes + n_changes);
-    return r < 0 || capacity == history->capacity ? r : resize_history(proc, history, capacity);
+    int r = gmd_change_log_thin(log, limit / 2, proc->defined.sites.n);
+    size_t capacity = GMD_MAX(limit, log->n_changes + n_changes);
+    return r < 0 || capacity == log->capacity ? r : resize_log(proc, log, capacity);
 }
 
 static int check_record(const struct gmd_proc_site *site, uint32_t op, uint64_t bytes,
@@ -77,7 +77,7 @@ static int check_record(const struct gmd_proc_site *site, uint32_t op, uint64_t 
     if (op > GMD__OP__OP_RECLAIM)
         return GMD_BAD_EVENT(error, "a memory record has the unknown operation %u", op);
     if (op == GMD__OP__OP_ALLOCATE) {
-        if (bytes > GMD_BYTES_MAX - site->book->account.bytes || tally->live.count >= INT32_MAX)
+        if (bytes > GMD_BYTES_MAX - site->space->account.bytes || tally->live.count >= INT32_MAX)
             return GMD_BAD_EVENT(error, "an allocation of %" PRIu64 " bytes is beyond any GPU",
                                  bytes);
     } else if (tally->live.count == 0 || bytes > tally->live.bytes) {
@@ -96,45 +96,44 @@ static int apply_record(struct gmd_proc *proc, uint32_t id, uint32_t op, uint64_
         return GMD_BAD_EVENT(error, "a memory record names site %u, which is not defined", id);
 
     struct gmd_proc_site *site = &proc->defined.sites.items[id - 1];
-    struct gmd_book *book = site->book;
-    struct gmd_history *history = &book->history;
+    struct gmd_space_account *space = site->space;
+    struct gmd_change_log *log = &space->log;
     int r = check_record(site, op, bytes, error);
-    if (r == 0 && history->n_changes == history->capacity)
-        r = gmd_book_make_room(proc, book, 1);
+    if (r == 0 && log->n_changes == log->capacity)
+        r = gmd_space_make_room(proc, space, 1);
     if (r < 0)
         return r;
 
     struct gmd_change change = {
         .time_ns = time_ns, .bytes = 0 - bytes, .count = UINT32_MAX, .site = id};
     if (op == GMD__OP__OP_ALLOCATE) {
-        gmd_tally_add(&site->tally, &book->account, bytes, time_ns);
+        gmd_tally_add(&site->tally, &space->account, bytes, time_ns);
         change.bytes = bytes;
         change.count = 1;
         if (proc->ooms.may_recover)
             gmd_proc_note_success(proc, id, bytes, time_ns);
     } else if (op == GMD__OP__OP_FREE) {
-        gmd_tally_remove(&site->tally, &book->account, bytes);
+        gmd_tally_remove(&site->tally, &space->account, bytes);
     } else {
-        gmd_tally_reclaim(&site->tally, &book->account, bytes);
+        gmd_tally_reclaim(&site->tally, &space->account, bytes);
         if (proc->state.goodbye_ns) {
             site->exit_reclaimed.bytes += bytes;
             site->exit_reclaimed.count++;
         }
     }
     gmd_meters_change(proc, site, (int64_t)change.bytes);
-    book->kind_bytes[site->kind] += change.bytes;
-    bool joins_previous = gmd_space_is_sampled(gmd_kind_space(site->kind)) &&
-                          history->n_changes > 0 &&
-                          history->changes[history->n_changes - 1].time_ns == time_ns;
+    space->kind_bytes[site->kind] += change.bytes;
+    bool joins_previous = gmd_space_is_sampled(gmd_kind_space(site->kind)) && log->n_changes > 0 &&
+                          log->changes[log->n_changes - 1].time_ns == time_ns;
     if (joins_previous)
-        history->changes[history->n_changes - 1].flags |= GMD_CHANGE_CONTINUES;
-    struct gmd_holding *holding = gmd_proc_gpu(proc, site->gpu);
-    if (holding)
-        gmd_recent_note(&holding->recent_allocated, time_ns,
-                        gmd_holding_allocated_bytes(proc, holding));
-    history->changes[history->n_changes++] = change;
-    if (book->job_slot)
-        gmd_job_note(proc, book, time_ns);
+        log->changes[log->n_changes - 1].flags |= GMD_CHANGE_CONTINUES;
+    struct gmd_process_gpu *proc_gpu = gmd_proc_gpu(proc, site->gpu);
+    if (proc_gpu)
+        gmd_recent_note(&proc_gpu->recent_allocated, time_ns,
+                        gmd_process_gpu_allocated_bytes(proc, proc_gpu));
+    log->changes[log->n_changes++] = change;
+    if (space->job_slot)
+        gmd_job_note(proc, space, time_ns);
     GMD_EMIT_RECORD(proc, .type = GMD_RECORD_MEMORY,
                     .memory = {.time_ns = time_ns,
                                .bytes = (int64_t)change.bytes,
@@ -157,19 +156,19 @@ static bool can_move(const struct gmd_proc *proc, uint32_t from_id, uint32_t to_
 
     const struct gmd_proc_site *from = &proc->defined.sites.items[from_id - 1];
     const struct gmd_proc_site *to = &proc->defined.sites.items[to_id - 1];
-    struct gmd_amount peak = gmd_tally_at_peak(&from->tally, &from->book->account);
-    return from->book == to->book && from->kind == to->kind && from->tally.live.count > 0 &&
+    struct gmd_amount peak = gmd_tally_at_peak(&from->tally, &from->space->account);
+    return from->space == to->space && from->kind == to->kind && from->tally.live.count > 0 &&
            bytes <= from->tally.live.bytes && to->tally.live.count < INT32_MAX &&
            (!at_peak || (peak.count > 0 && bytes <= peak.bytes));
 }
 
 /* A label nearly always follows its allocation at once, and then counts from the start. */
-static void move_in_history(struct gmd_history *history, uint32_t from_id, uint32_t to_id,
-                            uint64_t bytes, uint64_t time_ns)
+static void move_in_log(struct gmd_change_log *log, uint32_t from_id, uint32_t to_id,
+                        uint64_t bytes, uint64_t time_ns)
 {
-    struct gmd_change *next = &history->changes[history->n_changes];
+    struct gmd_change *next = &log->changes[log->n_changes];
 
-    if (history->n_changes > 0 && next[-1].site == from_id && next[-1].bytes == bytes &&
+    if (log->n_changes > 0 && next[-1].site == from_id && next[-1].bytes == bytes &&
         next[-1].count == 1 && next[-1].flags == 0) {
         next[-1].site = to_id;
         return;
@@ -180,7 +179,7 @@ static void move_in_history(struct gmd_history *history, uint32_t from_id, uint3
                                   .site = from_id,
                                   .flags = GMD_CHANGE_CONTINUES};
     next[1] = (struct gmd_change){.time_ns = time_ns, .bytes = bytes, .count = 1, .site = to_id};
-    history->n_changes += 2;
+    log->n_changes += 2;
 }
 
 static int apply_label(struct gmd_proc *proc, uint32_t from_id, uint32_t to_id, uint64_t bytes,
@@ -192,13 +191,13 @@ static int apply_label(struct gmd_proc *proc, uint32_t from_id, uint32_t to_id, 
 
     struct gmd_proc_site *from = &proc->defined.sites.items[from_id - 1];
     struct gmd_proc_site *to = &proc->defined.sites.items[to_id - 1];
-    int r = gmd_book_make_room(proc, to->book, 2);
+    int r = gmd_space_make_room(proc, to->space, 2);
     if (r < 0)
         return r;
 
-    gmd_tally_move(&from->tally, &to->tally, &to->book->account, bytes, at_peak);
+    gmd_tally_move(&from->tally, &to->tally, &to->space->account, bytes, at_peak);
     gmd_meters_move(proc, from, to, bytes);
-    move_in_history(&to->book->history, from_id, to_id, bytes, proc->state.last_record_ns);
+    move_in_log(&to->space->log, from_id, to_id, bytes, proc->state.last_record_ns);
     GMD_EMIT_RECORD(proc, .type = GMD_RECORD_MEMORY,
                     .memory = {.time_ns = proc->state.last_record_ns,
                                .bytes = (int64_t)bytes,

@@ -13,7 +13,7 @@ int gmd_apply_identity(struct gmd_proc *proc, const Gmd__Identity *identity)
     if (!proc->hello.traced)
         proc->state.start_ns = identity->started_ns;
 
-    int r = gmd_proc_set_payer(proc);
+    int r = gmd_proc_charge_to_user(proc);
     if (r == 0)
         r = gmd_set_label(&proc->identity.command, identity->command);
     if (r == 0 && identity->place)
@@ -76,8 +76,8 @@ int gmd_apply_hello(struct gmd_proc *proc, const Gmd__Hello *hello, uint64_t tim
     return r < 0 ? r : keep_arguments(proc, hello, error);
 }
 
-/* The payer who must make room, or 0 for any: a flood of short processes evicts only its own. */
-static uint64_t crowding_payer(const struct gmd_proc *proc)
+/* The user who must make room, or 0 for any: a flood of short processes evicts only its own. */
+static uint64_t user_to_evict(const struct gmd_proc *proc)
 {
     const struct gmd_model *model = proc->model;
     size_t n_others = 0;
@@ -85,9 +85,9 @@ static uint64_t crowding_payer(const struct gmd_proc *proc)
     for (size_t i = 0; i < model->procs.n; i++) {
         const struct gmd_proc *other = model->procs.items[i];
         n_others +=
-            other != proc && gmd_proc_has_ended(other) && other->charge.payer == proc->charge.payer;
+            other != proc && gmd_proc_has_ended(other) && other->charge.user == proc->charge.user;
     }
-    return n_others > model->options.max_ended / 2 ? proc->charge.payer : 0;
+    return n_others > model->options.max_ended / 2 ? proc->charge.user : 0;
 }
 
 void gmd_apply_end(struct gmd_proc *proc, bool by_exec, uint64_t time_ns)
@@ -101,5 +101,5 @@ void gmd_apply_end(struct gmd_proc *proc, bool by_exec, uint64_t time_ns)
     proc->state.by_exec = by_exec;
     model->n_ended++;
     if (model->n_ended > model->options.max_ended)
-        gmd_model_forget_oldest(model, proc, crowding_payer(proc));
+        gmd_model_forget_oldest(model, proc, user_to_evict(proc));
 }

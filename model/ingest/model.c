@@ -65,8 +65,8 @@ void gmd_model_free(struct gmd_model *model)
     gmd_jobs_free(model);
     for (size_t i = 0; i < model->procs.n; i++)
         gmd_proc_free(model->procs.items[i]);
-    for (size_t i = 0; i < model->n_remains; i++)
-        gmd_proc_free(model->remains[i]);
+    for (size_t i = 0; i < model->n_forgotten; i++)
+        gmd_proc_free(model->forgotten[i]);
     for (struct gmd_source *next; model->source; model->source = next) {
         next = model->source->next;
         gmd_source_free(model->source);

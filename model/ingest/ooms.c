@@ -21,9 +21,9 @@ static int larger_holder_first(const void *left, const void *right)
 static int64_t held_bytes(const struct gmd_proc *holder, const struct gmd_node_gpu *gpu,
                           const struct gmd_listing *listing)
 {
-    const struct gmd_holding *holding =
-        holder && gmd_proc_is_suspended(holder) ? gmd_proc_find_holding(holder, gpu->uuid) : NULL;
-    return holding ? gmd_holding_driver_bytes(holder, holding) : listing->bytes;
+    const struct gmd_process_gpu *proc_gpu =
+        holder && gmd_proc_is_suspended(holder) ? gmd_proc_find_gpu(holder, gpu->uuid) : NULL;
+    return proc_gpu ? gmd_process_gpu_driver_bytes(holder, proc_gpu) : listing->bytes;
 }
 
 static void note_holders(struct gmd_oom *oom, const struct gmd_proc *proc,
@@ -51,7 +51,7 @@ static void note_holders(struct gmd_oom *oom, const struct gmd_proc *proc,
 
 static void note_reading(struct gmd_oom *oom, const struct gmd_proc *proc)
 {
-    const struct gmd_node_gpu *gpu = oom->holding ? oom->holding->gpu : NULL;
+    const struct gmd_node_gpu *gpu = oom->proc_gpu ? oom->proc_gpu->device : NULL;
     Gmd__OomState *state = &oom->state;
 
     state->total_bytes = state->free_bytes = state->driver_bytes = GMD_NO_FIGURE;
@@ -65,25 +65,25 @@ static void note_reading(struct gmd_oom *oom, const struct gmd_proc *proc)
         note_holders(oom, proc, gpu);
     }
     /* When no fresh reading came in time, an old figure would show a phantom difference. */
-    const Gmd__HoldingState *figures = &oom->holding->state;
+    const Gmd__HoldingState *figures = &oom->proc_gpu->state;
     if (figures->reading_finished_ns >= state->last_ns ||
         figures->reading_started_ns >= proc->state.last_record_ns)
         state->driver_bytes = figures->driver_bytes;
 }
 
-static bool holds_in(const struct gmd_proc_site *site, const struct gmd_book *book)
+static bool holds_in(const struct gmd_proc_site *site, const struct gmd_space_account *space)
 {
-    return site->book == book && site->tally.live.count > 0;
+    return site->space == space && site->tally.live.count > 0;
 }
 
 /* A report can be overtaken by the records of what the program did next. */
 static void catch_up(struct gmd_proc *proc, const Gmd__Oom *report)
 {
-    const struct gmd_history *history = &proc->defined.sites.items[report->site - 1].book->history;
+    const struct gmd_change_log *log = &proc->defined.sites.items[report->site - 1].space->log;
 
-    for (size_t i = gmd_history_count_until(history, report->time_ns);
-         proc->ooms.may_recover && i < history->n_changes; i++) {
-        const struct gmd_change *change = &history->changes[i];
+    for (size_t i = gmd_change_log_count_until(log, report->time_ns);
+         proc->ooms.may_recover && i < log->n_changes; i++) {
+        const struct gmd_change *change = &log->changes[i];
         if (change->count == 1 && !change->flags)
             gmd_proc_note_success(proc, change->site, change->bytes, change->time_ns);
     }
@@ -97,12 +97,12 @@ static int add_report(struct gmd_proc *proc, const Gmd__Oom *report, struct gmd_
         return r;
 
     const struct gmd_proc_site *sites = proc->defined.sites.items;
-    const struct gmd_book *book = sites[report->site - 1].book;
-    struct gmd_holding *holding = gmd_proc_gpu(proc, sites[report->site - 1].gpu);
-    size_t n_holders = holding && holding->gpu ? holding->gpu->n_holders : 0;
+    const struct gmd_space_account *space = sites[report->site - 1].space;
+    struct gmd_process_gpu *proc_gpu = gmd_proc_gpu(proc, sites[report->site - 1].gpu);
+    size_t n_holders = proc_gpu && proc_gpu->device ? proc_gpu->device->n_holders : 0;
     size_t n_held = 0;
     for (size_t i = 0; i < proc->defined.sites.n; i++)
-        n_held += holds_in(&sites[i], book);
+        n_held += holds_in(&sites[i], space);
 
     struct gmd_oom *oom;
     r = gmd_oom_new(&oom, proc, report->site, n_holders, n_held);
@@ -117,11 +117,11 @@ static int add_report(struct gmd_proc *proc, const Gmd__Oom *report, struct gmd_
     oom->has_parts = report->sample != NULL;
     oom->parts = parts;
     for (size_t i = 0; i < proc->defined.sites.n; i++)
-        if (holds_in(&sites[i], book))
+        if (holds_in(&sites[i], space))
             oom->held[oom->n_held++] =
                 (struct gmd_site_amount){.site = (uint32_t)i + 1, .amount = sites[i].tally.live};
-    if (holding)
-        holding->state.used = true;
+    if (proc_gpu)
+        proc_gpu->state.used = true;
     note_reading(oom, proc);
     gmd_proc_add_oom(proc, oom);
     return 0;
@@ -136,9 +136,9 @@ static void count_in(struct gmd_oom_stats *counts, const Gmd__Oom *report)
 
 static void count_report(struct gmd_proc *proc, const Gmd__Oom *report)
 {
-    const struct gmd_holding *holding =
+    const struct gmd_process_gpu *proc_gpu =
         gmd_proc_gpu(proc, proc->defined.sites.items[report->site - 1].gpu);
-    struct gmd_node_gpu *gpu = holding ? gmd_source_find_gpu(proc->source, holding->uuid) : NULL;
+    struct gmd_node_gpu *gpu = proc_gpu ? gmd_source_find_gpu(proc->source, proc_gpu->uuid) : NULL;
 
     count_in(gpu ? &gpu->ooms : &proc->source->other_ooms, report);
     if (proc->member.job)

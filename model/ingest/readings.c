@@ -4,16 +4,16 @@
 #include "model/state/breakdown.h"
 #include "model/state/registry.h"
 
-typedef void visit_fn(struct gmd_proc *proc, struct gmd_holding *holding);
+typedef void visit_fn(struct gmd_proc *proc, struct gmd_process_gpu *proc_gpu);
 
-static void visit_holdings(struct gmd_model *model, visit_fn *visit)
+static void visit_gpus(struct gmd_model *model, visit_fn *visit)
 {
     for (size_t i = 0; i < model->procs.n; i++) {
         struct gmd_proc *proc = model->procs.items[i];
         if (proc->source != model->source || gmd_proc_has_ended(proc))
             continue;
-        for (size_t j = 0; j < proc->holdings.n; j++)
-            visit(proc, proc->holdings.items[j]);
+        for (size_t j = 0; j < proc->gpus.n; j++)
+            visit(proc, proc->gpus.items[j]);
     }
 }
 
@@ -22,19 +22,19 @@ static void find_gpus(struct gmd_model *model)
 {
     for (size_t i = 0; i < model->procs.n; i++) {
         struct gmd_proc *proc = model->procs.items[i];
-        for (size_t j = 0; j < proc->holdings.n; j++) {
-            struct gmd_holding *holding = proc->holdings.items[j];
-            holding->gpu = gmd_source_find_gpu(proc->source, holding->uuid);
+        for (size_t j = 0; j < proc->gpus.n; j++) {
+            struct gmd_process_gpu *proc_gpu = proc->gpus.items[j];
+            proc_gpu->device = gmd_source_find_gpu(proc->source, proc_gpu->uuid);
         }
     }
 }
 
-static void begin_reading(struct gmd_proc *proc, struct gmd_holding *holding)
+static void begin_reading(struct gmd_proc *proc, struct gmd_process_gpu *proc_gpu)
 {
     (void)proc;
-    if (holding->gpu && holding->gpu->holders_known)
-        holding->state.listed = false;
-    holding->state.driver_bytes = GMD_NO_FIGURE;
+    if (proc_gpu->device && proc_gpu->device->holders_known)
+        proc_gpu->state.listed = false;
+    proc_gpu->state.driver_bytes = GMD_NO_FIGURE;
 }
 
 static int list_holders(struct gmd_model *model, const struct gmd_node_gpu *gpu,
@@ -45,24 +45,24 @@ static int list_holders(struct gmd_model *model, const struct gmd_node_gpu *gpu,
         if (!proc || gmd_proc_has_ended(proc))
             continue;
 
-        struct gmd_holding *holding;
-        int r = gmd_proc_hold(proc, gpu->uuid, &holding, error);
+        struct gmd_process_gpu *proc_gpu;
+        int r = gmd_proc_add_gpu(proc, gpu->uuid, &proc_gpu, error);
         if (r < 0)
             return r;
-        holding->state.used = holding->state.listed = true;
-        holding->state.is_mps_client |= gpu->holders[i].is_mps_client;
+        proc_gpu->state.used = proc_gpu->state.listed = true;
+        proc_gpu->state.is_mps_client |= gpu->holders[i].is_mps_client;
         /* A process that both computes and draws is listed twice, each time with its total. */
-        holding->state.driver_bytes = GMD_MAX(holding->state.driver_bytes, gpu->holders[i].bytes);
+        proc_gpu->state.driver_bytes = GMD_MAX(proc_gpu->state.driver_bytes, gpu->holders[i].bytes);
     }
     return 0;
 }
 
-static void finish_reading(struct gmd_proc *proc, struct gmd_holding *holding)
+static void finish_reading(struct gmd_proc *proc, struct gmd_process_gpu *proc_gpu)
 {
-    Gmd__HoldingState *state = &holding->state;
+    Gmd__HoldingState *state = &proc_gpu->state;
 
-    if (holding->gpu && holding->gpu->holders_known && !state->listed && !proc->state.goodbye_ns &&
-        gmd_holding_is_empty(holding))
+    if (proc_gpu->device && proc_gpu->device->holders_known && !state->listed &&
+        !proc->state.goodbye_ns && gmd_process_gpu_is_empty(proc_gpu))
         state->driver_bytes = 0;
     /* Nothing tells whether an untraced process has let go of its memory or is about to end. */
     if (state->driver_bytes >= 0 && (state->listed || proc->hello.traced))
@@ -71,7 +71,7 @@ static void finish_reading(struct gmd_proc *proc, struct gmd_holding *holding)
         state->peak_driver_bytes = GMD_MAX(state->peak_driver_bytes, state->driver_bytes);
     state->reading_started_ns = proc->source->reading_started_ns;
     state->reading_finished_ns = proc->source->reading_finished_ns;
-    gmd_holding_pair(proc, holding);
+    gmd_process_gpu_pair(proc, proc_gpu);
 }
 
 int gmd_apply_reading(struct gmd_model *model, const Gmd__Reading *reading, struct gmd_error *error)
@@ -82,10 +82,10 @@ int gmd_apply_reading(struct gmd_model *model, const Gmd__Reading *reading, stru
 
     if (source->n_gpus != n_gpus)
         find_gpus(model);
-    visit_holdings(model, begin_reading);
+    visit_gpus(model, begin_reading);
     for (size_t i = 0; r == 0 && i < source->n_gpus; i++)
         r = list_holders(model, source->gpus[i], error);
     if (r == 0)
-        visit_holdings(model, finish_reading);
+        visit_gpus(model, finish_reading);
     return r;
 }

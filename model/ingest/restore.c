@@ -17,24 +17,24 @@ static void read_parts(struct gmd_parts *parts, const int64_t *bytes, size_t n)
         parts->bytes[i] = i < n ? gmd_plausible_bytes(bytes[i]) : GMD_NO_FIGURE;
 }
 
-static int restore_holding(struct gmd_proc *proc, const Gmd__HoldingCheckpoint *saved,
-                           struct gmd_error *error)
+static int restore_process_gpu(struct gmd_proc *proc, const Gmd__HoldingCheckpoint *saved,
+                               struct gmd_error *error)
 {
-    struct gmd_holding *holding;
+    struct gmd_process_gpu *proc_gpu;
 
     if (!saved->state)
         return damaged(error, "a GPU");
-    int r = gmd_proc_hold(proc, saved->uuid, &holding, error);
+    int r = gmd_proc_add_gpu(proc, saved->uuid, &proc_gpu, error);
     if (r == 0)
-        r = gmd_apply_contexts(proc, holding, saved->contexts, saved->n_contexts, error);
+        r = gmd_apply_contexts(proc, proc_gpu, saved->contexts, saved->n_contexts, error);
     if (r < 0)
         return r;
 
-    holding->gpu = gmd_source_find_gpu(proc->source, holding->uuid);
-    holding->state = *saved->state;
-    GMD_DETACH(holding->state);
-    read_parts(&holding->sampled, saved->sampled_bytes, saved->n_sampled_bytes);
-    read_parts(&holding->paired, saved->paired_bytes, saved->n_paired_bytes);
+    proc_gpu->device = gmd_source_find_gpu(proc->source, proc_gpu->uuid);
+    proc_gpu->state = *saved->state;
+    GMD_DETACH(proc_gpu->state);
+    read_parts(&proc_gpu->sampled, saved->sampled_bytes, saved->n_sampled_bytes);
+    read_parts(&proc_gpu->paired, saved->paired_bytes, saved->n_paired_bytes);
     return 0;
 }
 
@@ -91,8 +91,8 @@ static void emit_saved(const struct gmd_proc *proc, const struct gmd_change *cha
                                .continues = change->flags & GMD_CHANGE_CONTINUES});
 }
 
-static int restore_history(struct gmd_proc *proc, const Gmd__HistoryCheckpoint *saved,
-                           struct gmd_error *error)
+static int restore_log(struct gmd_proc *proc, const Gmd__HistoryCheckpoint *saved,
+                       struct gmd_error *error)
 {
     size_t n = saved->n_site;
 
@@ -101,31 +101,30 @@ static int restore_history(struct gmd_proc *proc, const Gmd__HistoryCheckpoint *
         !gmd_id_is_defined(saved->site[0], proc->defined.sites.n))
         return damaged(error, "the history");
 
-    struct gmd_book *book = proc->defined.sites.items[saved->site[0] - 1].book;
-    struct gmd_history *history = &book->history;
+    struct gmd_space_account *space = proc->defined.sites.items[saved->site[0] - 1].space;
+    struct gmd_change_log *log = &space->log;
     uint64_t time_ns = 0;
-    history->shift = GMD_MAX(history->shift, saved->thinning_shift);
+    log->shift = GMD_MAX(log->shift, saved->thinning_shift);
     if (saved->thinning_shift)
         GMD_EMIT_RECORD(proc, .type = GMD_RECORD_OMISSION, .omission = GMD_OMITS_MEMORY);
     for (size_t i = 0; i < n; i++) {
         time_ns = gmd_add_saturating(time_ns, saved->delta_ns[i]);
         if (!gmd_id_is_defined(saved->site[i], proc->defined.sites.n) || time_ns > INT64_MAX ||
-            proc->defined.sites.items[saved->site[i] - 1].book != book ||
-            (history->n_changes > 0 && time_ns < history->changes[history->n_changes - 1].time_ns))
+            proc->defined.sites.items[saved->site[i] - 1].space != space ||
+            (log->n_changes > 0 && time_ns < log->changes[log->n_changes - 1].time_ns))
             return damaged(error, "the history");
-        int r = gmd_book_make_room(proc, book, 1);
+        int r = gmd_space_make_room(proc, space, 1);
         if (r < 0)
             return r;
 
-        history->changes[history->n_changes++] = (struct gmd_change){
+        log->changes[log->n_changes++] = (struct gmd_change){
             .time_ns = time_ns,
             .bytes = (uint64_t)saved->bytes[i],
             .count = (uint32_t)saved->count[i],
             .site = saved->site[i],
             .flags = saved->flags[i] & (GMD_CHANGE_CONTINUES | GMD_CHANGE_MERGED)};
-        const struct gmd_change *change = &history->changes[history->n_changes - 1];
-        emit_saved(proc, change,
-                   history->n_changes > 1 && (change[-1].flags & GMD_CHANGE_CONTINUES));
+        const struct gmd_change *change = &log->changes[log->n_changes - 1];
+        emit_saved(proc, change, log->n_changes > 1 && (change[-1].flags & GMD_CHANGE_CONTINUES));
         proc->state.last_record_ns = GMD_MAX(proc->state.last_record_ns, time_ns);
     }
     return 0;
@@ -217,13 +216,13 @@ int gmd_apply_checkpoint(struct gmd_proc *proc, const Gmd__Checkpoint *checkpoin
     case GMD__CHECKPOINT__BODY_NODE:
         return gmd_source_restore(proc->source, checkpoint->node, error);
     case GMD__CHECKPOINT__BODY_HOLDING:
-        return restore_holding(proc, checkpoint->holding, error);
+        return restore_process_gpu(proc, checkpoint->holding, error);
     case GMD__CHECKPOINT__BODY_LEDGER:
         return restore_ledger(proc, checkpoint->ledger, error);
     case GMD__CHECKPOINT__BODY_MAXIMA:
         return restore_maxima(proc, checkpoint->maxima, error);
     case GMD__CHECKPOINT__BODY_HISTORY:
-        return restore_history(proc, checkpoint->history, error);
+        return restore_log(proc, checkpoint->history, error);
     case GMD__CHECKPOINT__BODY_WORK:
         return restore_work(proc, checkpoint->work, error);
     case GMD__CHECKPOINT__BODY_COUNTERS:

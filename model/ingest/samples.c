@@ -27,7 +27,7 @@ int gmd_parts_from_sample(struct gmd_parts *out, const Gmd__GpuSample *sample,
     return 0;
 }
 
-int gmd_apply_contexts(struct gmd_proc *proc, struct gmd_holding *holding,
+int gmd_apply_contexts(struct gmd_proc *proc, struct gmd_process_gpu *proc_gpu,
                        Gmd__Context *const *contexts, size_t n_contexts, struct gmd_error *error)
 {
     if (n_contexts > GMD_CONTEXTS_MAX)
@@ -36,22 +36,22 @@ int gmd_apply_contexts(struct gmd_proc *proc, struct gmd_holding *holding,
         if (contexts[i]->stack > proc->defined.stacks.n)
             return GMD_BAD_EVENT(error, "a context names stack %u, which is not defined",
                                  contexts[i]->stack);
-    int r = gmd_proc_reserve(proc, &holding->contexts, &holding->contexts_capacity, n_contexts,
-                             sizeof(*holding->contexts));
+    int r = gmd_proc_reserve(proc, &proc_gpu->contexts, &proc_gpu->contexts_capacity, n_contexts,
+                             sizeof(*proc_gpu->contexts));
     if (r < 0)
         return r;
 
     for (size_t i = 0; i < n_contexts; i++) {
-        holding->contexts[i] = *contexts[i];
-        GMD_DETACH(holding->contexts[i]);
+        proc_gpu->contexts[i] = *contexts[i];
+        GMD_DETACH(proc_gpu->contexts[i]);
     }
-    holding->n_contexts = n_contexts;
-    holding->state.used |= n_contexts > 0;
+    proc_gpu->n_contexts = n_contexts;
+    proc_gpu->state.used |= n_contexts > 0;
     return 0;
 }
 
-static int sample_gpu(struct gmd_proc *proc, struct gmd_holding *holding, const Gmd__Sample *sample,
-                      const Gmd__GpuSample *gpu, struct gmd_error *error)
+static int sample_gpu(struct gmd_proc *proc, struct gmd_process_gpu *proc_gpu,
+                      const Gmd__Sample *sample, const Gmd__GpuSample *gpu, struct gmd_error *error)
 {
     /* The teardown at exit would wipe out the last breakdown that says anything. */
     if (proc->state.goodbye_ns && gpu->n_contexts == 0)
@@ -60,14 +60,14 @@ static int sample_gpu(struct gmd_proc *proc, struct gmd_holding *holding, const 
     struct gmd_parts parts;
     int r = gmd_parts_from_sample(&parts, gpu, error);
     if (r == 0)
-        r = gmd_apply_contexts(proc, holding, gpu->contexts, gpu->n_contexts, error);
+        r = gmd_apply_contexts(proc, proc_gpu, gpu->contexts, gpu->n_contexts, error);
     if (r < 0)
         return r;
 
-    holding->sampled = parts;
-    holding->state.sample_ns = sample->time_ns;
-    holding->state.steady_since_ns = sample->steady_since_ns;
-    gmd_holding_pair(proc, holding);
+    proc_gpu->sampled = parts;
+    proc_gpu->state.sample_ns = sample->time_ns;
+    proc_gpu->state.steady_since_ns = sample->steady_since_ns;
+    gmd_process_gpu_pair(proc, proc_gpu);
     return 0;
 }
 

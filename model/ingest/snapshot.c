@@ -1,4 +1,4 @@
-/* Snapshots: the ledger's totals replace ours, and the history gets a gap. */
+/* Snapshots: the ledger's totals replace ours, and the change log gets a gap. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,22 +14,23 @@ struct totals {
     struct gmd_tally *tallies;
 };
 
-static struct gmd_book *find_book(struct gmd_proc *proc, const Gmd__AccountTotals *account)
+static struct gmd_space_account *find_space(struct gmd_proc *proc,
+                                            const Gmd__AccountTotals *account)
 {
     if ((unsigned)account->space >= GMD_N_SPACES ||
         (gmd_space_is_on_gpu(account->space) &&
          !gmd_id_is_defined(account->gpu, proc->defined.gpus.n)))
         return NULL;
-    return gmd_proc_find_book(proc, account->gpu, account->space);
+    return gmd_proc_find_space(proc, account->gpu, account->space);
 }
 
 /* An account that the snapshot leaves out is all zero. */
 static struct gmd_account find_account(struct gmd_proc *proc, const Gmd__Snapshot *snapshot,
-                                       const struct gmd_book *book)
+                                       const struct gmd_space_account *space)
 {
     for (size_t i = 0; i < snapshot->n_accounts; i++) {
         const Gmd__AccountTotals *account = snapshot->accounts[i];
-        if (find_book(proc, account) == book)
+        if (find_space(proc, account) == space)
             return (struct gmd_account){.bytes = account->bytes,
                                         .peak_bytes = account->peak_bytes,
                                         .peak_ns = account->peak_ns};
@@ -69,14 +70,15 @@ static int read_sites(const struct gmd_proc *proc, struct totals *totals, struct
     return 0;
 }
 
-static bool adds_up(struct gmd_proc *proc, const struct totals *totals, const struct gmd_book *book)
+static bool adds_up(struct gmd_proc *proc, const struct totals *totals,
+                    const struct gmd_space_account *space)
 {
-    struct gmd_account account = find_account(proc, totals->snapshot, book);
+    struct gmd_account account = find_account(proc, totals->snapshot, space);
     uint64_t bytes = 0;
     uint64_t peak_bytes = 0;
 
-    for (size_t i = 0; book->n_sites > 0 && i < proc->defined.sites.n; i++) {
-        if (proc->defined.sites.items[i].book != book)
+    for (size_t i = 0; space->n_sites > 0 && i < proc->defined.sites.n; i++) {
+        if (proc->defined.sites.items[i].space != space)
             continue;
         bytes = gmd_add_saturating(bytes, totals->tallies[i].live.bytes);
         peak_bytes = gmd_add_saturating(peak_bytes, totals->tallies[i].saved.bytes);
@@ -95,7 +97,7 @@ static int read_totals(struct gmd_proc *proc, struct totals *totals, struct gmd_
     if (snapshot->n_accounts > (proc->defined.gpus.n + 1) * GMD_N_SPACES)
         return GMD_BAD_EVENT(error, "a snapshot has more accounts than the process");
     for (size_t i = 0; i < snapshot->n_accounts; i++)
-        if (!find_book(proc, snapshot->accounts[i]) && snapshot->accounts[i]->peak_bytes > 0)
+        if (!find_space(proc, snapshot->accounts[i]) && snapshot->accounts[i]->peak_bytes > 0)
             return GMD_BAD_EVENT(error, "a snapshot names a GPU or space that is not defined");
 
     totals->tallies = calloc(proc->defined.sites.n + 1, sizeof(*totals->tallies));
@@ -103,9 +105,9 @@ static int read_totals(struct gmd_proc *proc, struct totals *totals, struct gmd_
         return -ENOMEM;
     int r = read_sites(proc, totals, error);
 
-    const struct gmd_book *book;
-    for (size_t i = 0; r == 0 && (book = gmd_proc_book(proc, i)); i++)
-        if (!adds_up(proc, totals, book))
+    const struct gmd_space_account *space;
+    for (size_t i = 0; r == 0 && (space = gmd_proc_space(proc, i)); i++)
+        if (!adds_up(proc, totals, space))
             r = GMD_BAD_EVENT(error, "the sites of a snapshot do not add up to its accounts");
     return r;
 }
@@ -113,16 +115,16 @@ static int read_totals(struct gmd_proc *proc, struct totals *totals, struct gmd_
 /* All epochs become 0, so each site's saved amount is its amount at the peak. */
 static void replace_totals(struct gmd_proc *proc, const struct totals *totals)
 {
-    struct gmd_book *book;
+    struct gmd_space_account *space;
 
-    for (size_t i = 0; (book = gmd_proc_book(proc, i)); i++) {
-        book->account = find_account(proc, totals->snapshot, book);
-        memset(book->kind_bytes, 0, sizeof(book->kind_bytes));
+    for (size_t i = 0; (space = gmd_proc_space(proc, i)); i++) {
+        space->account = find_account(proc, totals->snapshot, space);
+        memset(space->kind_bytes, 0, sizeof(space->kind_bytes));
     }
     for (size_t i = 0; i < proc->defined.sites.n; i++) {
         struct gmd_proc_site *site = &proc->defined.sites.items[i];
         site->tally = totals->tallies[i];
-        site->book->kind_bytes[site->kind] += site->tally.live.bytes;
+        site->space->kind_bytes[site->kind] += site->tally.live.bytes;
     }
     gmd_meters_recount(proc);
 }
@@ -148,11 +150,11 @@ static void emit_point(const struct gmd_proc *proc, const struct gmd_change *cha
                                        .continues = i + 1 < n});
 }
 
-static void add_point(struct gmd_proc *proc, struct gmd_book *book, const struct totals *totals,
-                      enum step step, uint64_t time_ns)
+static void add_point(struct gmd_proc *proc, struct gmd_space_account *space,
+                      const struct totals *totals, enum step step, uint64_t time_ns)
 {
-    struct gmd_history *history = &book->history;
-    size_t first = history->n_changes;
+    struct gmd_change_log *log = &space->log;
+    size_t first = log->n_changes;
 
     for (size_t i = 0; i < proc->defined.sites.n; i++) {
         const struct gmd_proc_site *site = &proc->defined.sites.items[i];
@@ -160,27 +162,27 @@ static void add_point(struct gmd_proc *proc, struct gmd_book *book, const struct
         struct gmd_amount from = step == PEAK_TO_NEW ? tally->saved : site->tally.live;
         struct gmd_amount to = step == OLD_TO_PEAK ? tally->saved : tally->live;
 
-        if (site->book == book && (from.bytes != to.bytes || from.count != to.count))
-            history->changes[history->n_changes++] =
+        if (site->space == space && (from.bytes != to.bytes || from.count != to.count))
+            log->changes[log->n_changes++] =
                 (struct gmd_change){.time_ns = time_ns,
                                     .bytes = to.bytes - from.bytes,
                                     .count = (uint32_t)(to.count - from.count),
                                     .site = (uint32_t)i + 1,
                                     .flags = GMD_CHANGE_MERGED | GMD_CHANGE_CONTINUES};
     }
-    if (history->n_changes > first)
-        history->changes[history->n_changes - 1].flags = GMD_CHANGE_MERGED;
-    emit_point(proc, history->changes + first, history->n_changes - first);
+    if (log->n_changes > first)
+        log->changes[log->n_changes - 1].flags = GMD_CHANGE_MERGED;
+    emit_point(proc, log->changes + first, log->n_changes - first);
 }
 
 static bool has_new_peak(struct gmd_proc *proc, const Gmd__Snapshot *snapshot,
-                         const struct gmd_book *book)
+                         const struct gmd_space_account *space)
 {
-    return find_account(proc, snapshot, book).peak_bytes > book->account.peak_bytes;
+    return find_account(proc, snapshot, space).peak_bytes > space->account.peak_bytes;
 }
 
 struct new_peak {
-    struct gmd_book *book;
+    struct gmd_space_account *space;
     uint64_t time_ns;
 };
 
@@ -190,38 +192,38 @@ static void bridge_gap(struct gmd_proc *proc, const struct totals *totals, uint6
     const Gmd__Snapshot *snapshot = totals->snapshot;
     struct new_peak peaks[(GMD_GPUS_MAX + 1) * GMD_N_SPACES];
     size_t n_peaks = 0;
-    struct gmd_book *book;
+    struct gmd_space_account *space;
 
-    for (size_t i = 0; (book = gmd_proc_book(proc, i)); i++) {
-        if (!has_new_peak(proc, snapshot, book))
+    for (size_t i = 0; (space = gmd_proc_space(proc, i)); i++) {
+        if (!has_new_peak(proc, snapshot, space))
             continue;
-        uint64_t time_ns = find_account(proc, snapshot, book).peak_ns;
+        uint64_t time_ns = find_account(proc, snapshot, space).peak_ns;
         size_t at = n_peaks++;
         for (; at > 0 && peaks[at - 1].time_ns > time_ns; at--)
             peaks[at] = peaks[at - 1];
-        peaks[at] = (struct new_peak){book, time_ns};
+        peaks[at] = (struct new_peak){space, time_ns};
     }
     for (size_t i = 0; i < n_peaks; i++)
-        add_point(proc, peaks[i].book, totals, OLD_TO_PEAK,
+        add_point(proc, peaks[i].space, totals, OLD_TO_PEAK,
                   GMD_MIN(GMD_MAX(peaks[i].time_ns, proc->state.last_record_ns), end_ns));
-    for (size_t i = 0; (book = gmd_proc_book(proc, i)); i++)
-        if (book->n_sites > 0)
-            add_point(proc, book, totals,
-                      has_new_peak(proc, snapshot, book) ? PEAK_TO_NEW : OLD_TO_NEW, end_ns);
+    for (size_t i = 0; (space = gmd_proc_space(proc, i)); i++)
+        if (space->n_sites > 0)
+            add_point(proc, space, totals,
+                      has_new_peak(proc, snapshot, space) ? PEAK_TO_NEW : OLD_TO_NEW, end_ns);
 }
 
 /* Of the moments in a gap, only the one of a new peak is known. */
-static void bridge_recent(struct gmd_proc *proc, struct gmd_holding *holding,
+static void bridge_recent(struct gmd_proc *proc, struct gmd_process_gpu *proc_gpu,
                           const Gmd__Snapshot *snapshot, uint64_t end_ns)
 {
-    const struct gmd_book *book = &holding->books[GMD__SPACE__SPACE_DEVICE];
-    struct gmd_account account = find_account(proc, snapshot, book);
+    const struct gmd_space_account *space = &proc_gpu->spaces[GMD__SPACE__SPACE_DEVICE];
+    struct gmd_account account = find_account(proc, snapshot, space);
 
-    if (account.peak_bytes > book->account.peak_bytes) {
+    if (account.peak_bytes > space->account.peak_bytes) {
         end_ns = GMD_MIN(account.peak_ns, end_ns);
-        gmd_recent_note(&holding->recent_allocated, end_ns, account.peak_bytes);
+        gmd_recent_note(&proc_gpu->recent_allocated, end_ns, account.peak_bytes);
     }
-    gmd_recent_note(&holding->recent_allocated, end_ns, account.bytes);
+    gmd_recent_note(&proc_gpu->recent_allocated, end_ns, account.bytes);
 }
 
 static void add_gap(struct gmd_proc *proc, uint64_t start_ns, uint64_t end_ns)
@@ -253,11 +255,11 @@ int gmd_apply_snapshot(struct gmd_proc *proc, const Gmd__Snapshot *snapshot,
                        struct gmd_error *error)
 {
     struct totals totals = {.snapshot = snapshot};
-    struct gmd_book *book;
+    struct gmd_space_account *space;
 
     int r = read_totals(proc, &totals, error);
-    for (size_t i = 0; r == 0 && (book = gmd_proc_book(proc, i)); i++)
-        r = gmd_book_make_room(proc, book, 2 * book->n_sites);
+    for (size_t i = 0; r == 0 && (space = gmd_proc_space(proc, i)); i++)
+        r = gmd_space_make_room(proc, space, 2 * space->n_sites);
     if (r == 0) {
         uint64_t end_ns = GMD_MAX(snapshot->time_ns, proc->state.last_record_ns);
         bridge_gap(proc, &totals, end_ns);

@@ -6,8 +6,8 @@
 #include "model/ingest/ingest.h"
 #include "model/state/quota.h"
 
-/* Spans may take this share of the room that the history may. */
-#define HISTORY_SHARE 8U
+/* Spans may take this share of the room that the change log may. */
+#define LOG_SHARE 8U
 
 static void drop_older_half(struct gmd_proc *proc)
 {
@@ -24,7 +24,7 @@ static void drop_older_half(struct gmd_proc *proc)
 static void keep(struct gmd_proc *proc, struct gmd_span_record span)
 {
     /* Having no room for a span is no reason to refuse a process. */
-    if (proc->spans.kept.n >= proc->model->options.history_points / HISTORY_SHARE ||
+    if (proc->spans.kept.n >= proc->model->options.history_points / LOG_SHARE ||
         GMD_TABLE_GROW(proc, proc->spans.kept) < 0)
         drop_older_half(proc);
 

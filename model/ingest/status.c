@@ -48,10 +48,10 @@ static void note_suspension(struct gmd_proc *proc, bool is_suspended, uint64_t t
     if (is_suspended != proc->state.is_suspended)
         proc->state.suspension_changed_ns = time_ns;
     proc->state.is_suspended = is_suspended;
-    for (size_t i = 0; i < proc->holdings.n; i++) {
-        struct gmd_holding *holding = proc->holdings.items[i];
-        gmd_recent_note(&holding->recent_allocated, time_ns,
-                        gmd_holding_allocated_bytes(proc, holding));
+    for (size_t i = 0; i < proc->gpus.n; i++) {
+        struct gmd_process_gpu *proc_gpu = proc->gpus.items[i];
+        gmd_recent_note(&proc_gpu->recent_allocated, time_ns,
+                        gmd_process_gpu_allocated_bytes(proc, proc_gpu));
     }
 }
 

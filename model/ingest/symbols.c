@@ -50,7 +50,7 @@ static int add_symbol(struct gmd_proc *proc, uint32_t module, const Gmd__Symbol 
         return -ENOMEM;
     }
     *slot = kept;
-    gmd_proc_overdraw(proc, MAP_ENTRY_BYTES);
+    gmd_proc_force_charge(proc, MAP_ENTRY_BYTES);
     return 0;
 }
 

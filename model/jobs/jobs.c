@@ -4,13 +4,13 @@
 
 #include "model/state/completeness.h"
 
-void gmd_job_spoil(struct gmd_job *job, const char *reason)
+void gmd_job_mark_inexact(struct gmd_job *job, const char *reason)
 {
     if (!job->inexact_reason[0])
         snprintf(job->inexact_reason, sizeof(job->inexact_reason), "%s", reason);
 }
 
-bool gmd_member_spoils(const struct gmd_proc *proc, char out[static GMD_LABEL_BYTES])
+bool gmd_member_is_inexact(const struct gmd_proc *proc, char out[static GMD_LABEL_BYTES])
 {
     if (gmd_proc_timeline_is_complete(proc))
         return false;

@@ -73,9 +73,9 @@ struct gmd_job {
 const char *gmd_job_kind_name(enum gmd_job_kind kind);
 
 /* The first reason stays. */
-void gmd_job_spoil(struct gmd_job *job, const char *reason);
+void gmd_job_mark_inexact(struct gmd_job *job, const char *reason);
 
 /* Why a member makes the peak inexact; false if it does not. */
-bool gmd_member_spoils(const struct gmd_proc *proc, char out[static GMD_LABEL_BYTES]);
+bool gmd_member_is_inexact(const struct gmd_proc *proc, char out[static GMD_LABEL_BYTES]);
 
 #endif

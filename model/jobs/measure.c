@@ -15,9 +15,9 @@ static struct gmd_job_figures *figures_of(struct gmd_job_view *view, size_t slot
     return slot ? &view->gpus[slot - 1] : &view->total;
 }
 
-static void raise_peak(struct gmd_job_figures *figures, const struct gmd_holding *holding)
+static void raise_peak(struct gmd_job_figures *figures, const struct gmd_process_gpu *proc_gpu)
 {
-    const struct gmd_account *account = &holding->books[GMD__SPACE__SPACE_DEVICE].account;
+    const struct gmd_account *account = &proc_gpu->spaces[GMD__SPACE__SPACE_DEVICE].account;
 
     /* After a gap, the member's own peak may be above any that its records show. */
     if ((int64_t)account->peak_bytes > figures->peak_allocated_bytes) {
@@ -25,28 +25,28 @@ static void raise_peak(struct gmd_job_figures *figures, const struct gmd_holding
         figures->peak_ns = account->peak_ns;
     }
     figures->peak_driver_bytes =
-        GMD_MAX(figures->peak_driver_bytes, holding->state.peak_driver_bytes);
+        GMD_MAX(figures->peak_driver_bytes, proc_gpu->state.peak_driver_bytes);
 }
 
-static void add_holding(struct gmd_job_figures *figures, const struct gmd_proc *proc,
-                        const struct gmd_holding *holding)
+static void add_gpu(struct gmd_job_figures *figures, const struct gmd_proc *proc,
+                    const struct gmd_process_gpu *proc_gpu)
 {
-    raise_peak(figures, holding);
-    if (gmd_proc_has_ended(proc) || !gmd_holding_is_used(holding))
+    raise_peak(figures, proc_gpu);
+    if (gmd_proc_has_ended(proc) || !gmd_process_gpu_is_used(proc_gpu))
         return;
 
-    figures->allocated_bytes = gmd_add_figures(figures->allocated_bytes,
-                                               (int64_t)gmd_holding_allocated_bytes(proc, holding));
-    bool has_let_go = !proc->hello.traced && !holding->state.listed;
+    figures->allocated_bytes = gmd_add_figures(
+        figures->allocated_bytes, (int64_t)gmd_process_gpu_allocated_bytes(proc, proc_gpu));
+    bool has_let_go = !proc->hello.traced && !proc_gpu->state.listed;
     if (!has_let_go)
         figures->driver_bytes =
-            gmd_add_figures(figures->driver_bytes, gmd_holding_driver_bytes(proc, holding));
+            gmd_add_figures(figures->driver_bytes, gmd_process_gpu_driver_bytes(proc, proc_gpu));
 }
 
 static bool is_thinned(const struct gmd_proc *proc)
 {
-    for (size_t i = 0; i < proc->holdings.n; i++)
-        if (proc->holdings.items[i]->books[GMD__SPACE__SPACE_DEVICE].history.shift)
+    for (size_t i = 0; i < proc->gpus.n; i++)
+        if (proc->gpus.items[i]->spaces[GMD__SPACE__SPACE_DEVICE].log.shift)
             return true;
     return false;
 }
@@ -55,17 +55,17 @@ static void add_member(struct gmd_job_view *view, const struct gmd_proc *proc)
 {
     const struct gmd_job *job = proc->member.job;
 
-    for (size_t i = 0; i < proc->holdings.n; i++) {
-        const struct gmd_holding *holding = proc->holdings.items[i];
-        uint32_t slot = holding->books[GMD__SPACE__SPACE_DEVICE].job_slot;
+    for (size_t i = 0; i < proc->gpus.n; i++) {
+        const struct gmd_process_gpu *proc_gpu = proc->gpus.items[i];
+        uint32_t slot = proc_gpu->spaces[GMD__SPACE__SPACE_DEVICE].job_slot;
         if (slot) {
-            add_holding(figures_of(view, slot), proc, holding);
-            add_holding(&view->total, proc, holding);
+            add_gpu(figures_of(view, slot), proc, proc_gpu);
+            add_gpu(&view->total, proc, proc_gpu);
         }
     }
 
     view->is_complete &= gmd_proc_has_ended(proc) || !gmd_proc_incomplete_reason(proc);
-    if (view->inexact_reason[0] || gmd_member_spoils(proc, view->inexact_reason))
+    if (view->inexact_reason[0] || gmd_member_is_inexact(proc, view->inexact_reason))
         return;
     /* Thinning keeps each account's own peak, but not what the others held at that moment. */
     if (job->model->options.is_replay && (job->members.n > 1 || job->slots.n > 2) &&
@@ -85,8 +85,8 @@ static void mark_traced_slots(bool *has_ledger, const struct gmd_proc *proc)
     if (!gmd_proc_has_ledger(proc))
         return;
     has_ledger[0] = true;
-    for (size_t i = 0; i < proc->holdings.n; i++)
-        has_ledger[proc->holdings.items[i]->books[GMD__SPACE__SPACE_DEVICE].job_slot] = true;
+    for (size_t i = 0; i < proc->gpus.n; i++)
+        has_ledger[proc->gpus.items[i]->spaces[GMD__SPACE__SPACE_DEVICE].job_slot] = true;
 }
 
 /* A capture that stops while its process runs does not say what that held afterwards. */
@@ -97,7 +97,7 @@ static void check_captures(struct gmd_job_view *view, const struct gmd_job *job)
 
     for (size_t i = 0; i < job->members.n; i++) {
         const struct gmd_proc *proc = job->members.items[i];
-        if (gmd_member_is_twin(proc)) {
+        if (gmd_member_is_duplicate(proc)) {
             view->n_processes--;
             continue;
         }
@@ -122,8 +122,8 @@ static void check_captures(struct gmd_job_view *view, const struct gmd_job *job)
 
 static bool holds_memory(const struct gmd_proc *proc)
 {
-    for (size_t i = 0; i < proc->holdings.n; i++)
-        if (gmd_holding_allocated_bytes(proc, proc->holdings.items[i]) > 0)
+    for (size_t i = 0; i < proc->gpus.n; i++)
+        if (gmd_process_gpu_allocated_bytes(proc, proc->gpus.items[i]) > 0)
             return true;
     return false;
 }
@@ -196,7 +196,7 @@ int gmd_job_measure(const struct gmd_job *job, uint64_t now_ns, uint64_t window_
     for (size_t i = 0; i < job->members.n; i++) {
         const struct gmd_proc *proc = job->members.items[i];
         mark_traced_slots(has_ledger, proc);
-        if (!gmd_member_is_twin(proc))
+        if (!gmd_member_is_duplicate(proc))
             add_member(out, proc);
     }
     if (job->model->options.is_replay)

@@ -127,24 +127,24 @@ void gmd_job_leave(struct gmd_proc *proc)
 
     bool moves = !gmd_proc_has_ended(proc);
     if (moves && proc->hello.traced && proc->state.last_record_ns)
-        gmd_job_spoil(job, "a process moved to another job");
-    else if (gmd_member_spoils(proc, reason))
-        gmd_job_spoil(job, reason);
+        gmd_job_mark_inexact(job, "a process moved to another job");
+    else if (gmd_member_is_inexact(proc, reason))
+        gmd_job_mark_inexact(job, reason);
     if (proc->member.is_running)
         stop_running(proc);
     if (proc->member.queue.n_changes > 0)
         gmd_job_settle(job, proc->member.queue.changes[proc->member.queue.n_changes - 1].time_ns);
     if (proc->member.queue.n_changes > 0)
-        gmd_job_spoil(job, "the daemon had no memory to merge the job's records");
+        gmd_job_mark_inexact(job, "the daemon had no memory to merge the job's records");
     gmd_job_free_queue(proc);
 
     job->slots.items[0].had_ledger |= gmd_proc_has_ledger(proc);
-    for (size_t i = 0; i < proc->holdings.n; i++) {
-        struct gmd_book *book = &proc->holdings.items[i]->books[GMD__SPACE__SPACE_DEVICE];
-        if (book->job_slot)
-            gmd_job_keep_peak(job, book);
-        job->slots.items[book->job_slot].had_ledger |= gmd_proc_has_ledger(proc);
-        book->job_slot = 0;
+    for (size_t i = 0; i < proc->gpus.n; i++) {
+        struct gmd_space_account *space = &proc->gpus.items[i]->spaces[GMD__SPACE__SPACE_DEVICE];
+        if (space->job_slot)
+            gmd_job_keep_peak(job, space);
+        job->slots.items[space->job_slot].had_ledger |= gmd_proc_has_ledger(proc);
+        space->job_slot = 0;
     }
     size_t i = 0;
     while (job->members.items[i] != proc)
@@ -182,7 +182,7 @@ static void join(struct gmd_proc *proc)
         return;
     if (gmd_array_reserve(&job->members.items, &job->members.capacity, job->members.n + 1,
                           sizeof(struct gmd_proc *)) < 0) {
-        gmd_job_spoil(job, "the daemon had no memory for one of the job's processes");
+        gmd_job_mark_inexact(job, "the daemon had no memory for one of the job's processes");
         return;
     }
 
@@ -212,10 +212,10 @@ static void describe(struct gmd_job *job, const struct gmd_proc *proc)
     keep_first(&job->pod_namespace, proc->hello.pod_namespace);
 }
 
-static bool lacks_slot(const struct gmd_holding *holding)
+static bool lacks_slot(const struct gmd_process_gpu *proc_gpu)
 {
-    const struct gmd_book *book = &holding->books[GMD__SPACE__SPACE_DEVICE];
-    return !book->job_slot && (book->n_sites > 0 || gmd_holding_is_used(holding));
+    const struct gmd_space_account *space = &proc_gpu->spaces[GMD__SPACE__SPACE_DEVICE];
+    return !space->job_slot && (space->n_sites > 0 || gmd_process_gpu_is_used(proc_gpu));
 }
 
 /* Takes in new GPUs, and totals that came without records. */
@@ -223,20 +223,20 @@ static void catch_up(struct gmd_proc *proc)
 {
     struct gmd_job *job = proc->member.job;
 
-    for (size_t i = 0; i < proc->holdings.n; i++) {
-        struct gmd_holding *holding = proc->holdings.items[i];
-        struct gmd_book *book = &holding->books[GMD__SPACE__SPACE_DEVICE];
-        if (lacks_slot(holding)) {
+    for (size_t i = 0; i < proc->gpus.n; i++) {
+        struct gmd_process_gpu *proc_gpu = proc->gpus.items[i];
+        struct gmd_space_account *space = &proc_gpu->spaces[GMD__SPACE__SPACE_DEVICE];
+        if (lacks_slot(proc_gpu)) {
             uint32_t slot = 1;
-            while (slot < job->slots.n && strcmp(job->slots.items[slot].uuid, holding->uuid) != 0)
+            while (slot < job->slots.n && strcmp(job->slots.items[slot].uuid, proc_gpu->uuid) != 0)
                 slot++;
-            if (slot < job->slots.n || add_slot(job, holding->uuid))
-                book->job_slot = slot;
+            if (slot < job->slots.n || add_slot(job, proc_gpu->uuid))
+                space->job_slot = slot;
             else
-                gmd_job_spoil(job, "the job uses too many GPUs");
+                gmd_job_mark_inexact(job, "the job uses too many GPUs");
         }
-        if (book->job_slot)
-            gmd_job_catch_up(proc, holding);
+        if (space->job_slot)
+            gmd_job_catch_up(proc, proc_gpu);
     }
 }
 
@@ -251,7 +251,7 @@ void gmd_jobs_follow(struct gmd_proc *proc, const Gmd__Event *event)
     if (proc->member.job && !proc->member.is_running)
         return;
     if ((is_hello && proc->hello.has_come) ||
-        (!proc->member.job && is_checkpoint && proc->holdings.n > 0))
+        (!proc->member.job && is_checkpoint && proc->gpus.n > 0))
         join(proc);
     if (!proc->member.job)
         return;
@@ -281,11 +281,11 @@ static void sum_reading(struct gmd_job *job)
         const struct gmd_proc *proc = job->members.items[i];
         if (!proc->member.is_running || proc->source != job->model->source)
             continue;
-        for (size_t j = 0; j < proc->holdings.n; j++) {
-            const struct gmd_holding *holding = proc->holdings.items[j];
-            uint32_t slot = holding->books[GMD__SPACE__SPACE_DEVICE].job_slot;
-            int64_t bytes = holding->state.driver_bytes;
-            if (!slot || !holding->state.listed || bytes < 0)
+        for (size_t j = 0; j < proc->gpus.n; j++) {
+            const struct gmd_process_gpu *proc_gpu = proc->gpus.items[j];
+            uint32_t slot = proc_gpu->spaces[GMD__SPACE__SPACE_DEVICE].job_slot;
+            int64_t bytes = proc_gpu->state.driver_bytes;
+            if (!slot || !proc_gpu->state.listed || bytes < 0)
                 continue;
             slots[slot].reading_bytes =
                 gmd_add_figures(GMD_MAX(slots[slot].reading_bytes, 0), bytes);
@@ -297,12 +297,12 @@ static void sum_reading(struct gmd_job *job)
 }
 
 /* All that a reading can tell a job, apart from its sizes: a new process, or one on a new GPU. */
-static bool is_news(const struct gmd_proc *proc)
+static bool is_new_to_job(const struct gmd_proc *proc)
 {
     if (proc->source != proc->model->source || gmd_proc_has_ended(proc))
         return false;
-    for (size_t i = 0; i < proc->holdings.n; i++)
-        if (!proc->member.job || lacks_slot(proc->holdings.items[i]))
+    for (size_t i = 0; i < proc->gpus.n; i++)
+        if (!proc->member.job || lacks_slot(proc->gpus.items[i]))
             return true;
     return false;
 }
@@ -311,7 +311,7 @@ void gmd_jobs_read(struct gmd_model *model)
 {
     for (size_t i = 0; i < model->procs.n; i++) {
         struct gmd_proc *proc = model->procs.items[i];
-        if (!is_news(proc))
+        if (!is_new_to_job(proc))
             continue;
 
         if (!proc->member.job)

@@ -115,7 +115,7 @@ static int walk_queues(struct walk *walk, const struct gmd_job *job, uint64_t un
     for (size_t i = 0; i < job->members.n; i++) {
         const struct gmd_proc *proc = job->members.items[i];
         add_cursor(walk, proc, proc->member.queue.changes,
-                   gmd_history_count_until(&proc->member.queue, until_ns), 0);
+                   gmd_change_log_count_until(&proc->member.queue, until_ns), 0);
     }
     run(walk);
     free(walk->heap);
@@ -131,8 +131,8 @@ void gmd_job_settle(struct gmd_job *job, uint64_t until_ns)
             job->slots.items[i].level = walk.levels[i];
         memcpy(job->merged, walk.merged, sizeof(job->merged));
         for (size_t i = 0; i < job->members.n; i++) {
-            struct gmd_history *queue = &job->members.items[i]->member.queue;
-            size_t n_merged = gmd_history_count_until(queue, until_ns);
+            struct gmd_change_log *queue = &job->members.items[i]->member.queue;
+            size_t n_merged = gmd_change_log_count_until(queue, until_ns);
             queue->n_changes -= n_merged;
             if (n_merged > 0)
                 memmove(queue->changes, queue->changes + n_merged,
@@ -151,14 +151,14 @@ uint64_t gmd_member_heard_ns(const struct gmd_proc *proc)
     /* Its end will give back what it holds as of its Goodbye. */
     if (proc->state.goodbye_ns)
         return GMD_MAX(heard_ns, proc->state.goodbye_ns);
-    for (size_t i = 0; i < proc->holdings.n; i++)
-        heard_ns = GMD_MAX(heard_ns, proc->holdings.items[i]->state.sample_ns);
+    for (size_t i = 0; i < proc->gpus.n; i++)
+        heard_ns = GMD_MAX(heard_ns, proc->gpus.items[i]->state.sample_ns);
     return heard_ns;
 }
 
 static bool grow_queue(struct gmd_proc *proc)
 {
-    struct gmd_history *queue = &proc->member.queue;
+    struct gmd_change_log *queue = &proc->member.queue;
     size_t capacity = queue->capacity;
 
     if (capacity >= QUEUE_MAX_CHANGES ||
@@ -173,7 +173,7 @@ static bool grow_queue(struct gmd_proc *proc)
 /* Busy members need no window among themselves, as each says how far it has come. */
 static bool merge_early(struct gmd_proc *proc)
 {
-    const struct gmd_history *queue = &proc->member.queue;
+    const struct gmd_change_log *queue = &proc->member.queue;
     uint64_t worthwhile_ns = queue->changes[queue->n_changes / 4].time_ns;
     uint64_t until_ns = gmd_add_saturating(worthwhile_ns, SLICE_NS);
 
@@ -186,7 +186,7 @@ static bool merge_early(struct gmd_proc *proc)
 
 static bool make_room(struct gmd_proc *proc)
 {
-    struct gmd_history *queue = &proc->member.queue;
+    struct gmd_change_log *queue = &proc->member.queue;
 
     if ((queue->capacity >= QUEUE_ASSURED_CHANGES && merge_early(proc)) || grow_queue(proc))
         return true;
@@ -195,77 +195,77 @@ static bool make_room(struct gmd_proc *proc)
     return queue->n_changes < queue->capacity;
 }
 
-static void set_share(struct gmd_proc *proc, struct gmd_book *book, uint64_t bytes,
+static void set_share(struct gmd_proc *proc, struct gmd_space_account *space, uint64_t bytes,
                       uint64_t time_ns)
 {
     struct gmd_job *job = proc->member.job;
-    struct gmd_history *queue = &proc->member.queue;
-    uint64_t difference = bytes - book->job_bytes;
+    struct gmd_change_log *queue = &proc->member.queue;
+    uint64_t difference = bytes - space->job_bytes;
 
     if (difference == 0 || proc->model->options.is_replay)
         return;
-    book->job_bytes = bytes;
+    space->job_bytes = bytes;
 
     /* Nobody can join a single process, so it has nobody to wait for. */
     bool is_alone = job->kind == GMD_JOB_PROCESS;
     if (is_alone || (queue->n_changes == queue->capacity && !make_room(proc))) {
         if (!is_alone)
-            gmd_job_spoil(job, "the daemon had no memory to merge the job's records");
-        change_level(&job->slots.items[book->job_slot].level, difference, time_ns);
+            gmd_job_mark_inexact(job, "the daemon had no memory to merge the job's records");
+        change_level(&job->slots.items[space->job_slot].level, difference, time_ns);
         change_level(&job->slots.items[0].level, difference, time_ns);
         return;
     }
 
     if (time_ns < job->merged[job->merged[0].key == proc->key].time_ns)
-        gmd_job_spoil(job, "some records came too late to be merged in order");
+        gmd_job_mark_inexact(job, "some records came too late to be merged in order");
     if (queue->n_changes > 0)
         time_ns = GMD_MAX(time_ns, queue->changes[queue->n_changes - 1].time_ns);
     queue->changes[queue->n_changes++] =
-        (struct gmd_change){.time_ns = time_ns, .bytes = difference, .site = book->job_slot};
+        (struct gmd_change){.time_ns = time_ns, .bytes = difference, .site = space->job_slot};
 }
 
 /* One process on one GPU: its own account has all that its records could tell the job. */
-static bool is_one_book(const struct gmd_job *job)
+static bool is_one_account(const struct gmd_job *job)
 {
     return job->kind == GMD_JOB_PROCESS && job->slots.n == 2;
 }
 
 /* A process that ends while it is suspended never gets its memory back. */
-static uint64_t share_bytes(const struct gmd_proc *proc, const struct gmd_book *book)
+static uint64_t share_bytes(const struct gmd_proc *proc, const struct gmd_space_account *space)
 {
-    return proc->state.is_suspended ? 0 : book->account.bytes;
+    return proc->state.is_suspended ? 0 : space->account.bytes;
 }
 
-void gmd_job_note(struct gmd_proc *proc, struct gmd_book *book, uint64_t time_ns)
+void gmd_job_note(struct gmd_proc *proc, struct gmd_space_account *space, uint64_t time_ns)
 {
-    if (!is_one_book(proc->member.job))
-        set_share(proc, book, share_bytes(proc, book), time_ns);
+    if (!is_one_account(proc->member.job))
+        set_share(proc, space, share_bytes(proc, space), time_ns);
 }
 
-void gmd_job_keep_peak(struct gmd_job *job, const struct gmd_book *book)
+void gmd_job_keep_peak(struct gmd_job *job, const struct gmd_space_account *space)
 {
     struct gmd_job_level *levels[] = {&job->slots.items[0].level,
-                                      &job->slots.items[book->job_slot].level};
+                                      &job->slots.items[space->job_slot].level};
 
     for (size_t i = 0; i < GMD_COUNT(levels); i++) {
-        if (book->account.peak_bytes > levels[i]->peak_bytes) {
-            levels[i]->peak_bytes = book->account.peak_bytes;
-            levels[i]->peak_ns = book->account.peak_ns;
+        if (space->account.peak_bytes > levels[i]->peak_bytes) {
+            levels[i]->peak_bytes = space->account.peak_bytes;
+            levels[i]->peak_ns = space->account.peak_ns;
         }
     }
 }
 
-void gmd_job_catch_up(struct gmd_proc *proc, struct gmd_holding *holding)
+void gmd_job_catch_up(struct gmd_proc *proc, struct gmd_process_gpu *proc_gpu)
 {
     struct gmd_job *job = proc->member.job;
-    struct gmd_book *book = &holding->books[GMD__SPACE__SPACE_DEVICE];
+    struct gmd_space_account *space = &proc_gpu->spaces[GMD__SPACE__SPACE_DEVICE];
 
-    if (is_one_book(job)) {
-        gmd_job_keep_peak(job, book);
-        job->slots.items[0].level.recent = holding->recent_allocated;
-        job->slots.items[1].level.recent = holding->recent_allocated;
+    if (is_one_account(job)) {
+        gmd_job_keep_peak(job, space);
+        job->slots.items[0].level.recent = proc_gpu->recent_allocated;
+        job->slots.items[1].level.recent = proc_gpu->recent_allocated;
     }
-    set_share(proc, book, share_bytes(proc, book),
+    set_share(proc, space, share_bytes(proc, space),
               GMD_MAX(proc->state.last_record_ns, proc->state.suspension_changed_ns));
 }
 
@@ -282,10 +282,10 @@ static uint64_t release_ns(const struct gmd_proc *proc)
 
 void gmd_job_release(struct gmd_proc *proc)
 {
-    for (size_t i = 0; i < proc->holdings.n; i++) {
-        struct gmd_book *book = &proc->holdings.items[i]->books[GMD__SPACE__SPACE_DEVICE];
-        if (book->job_slot)
-            set_share(proc, book, 0, release_ns(proc));
+    for (size_t i = 0; i < proc->gpus.n; i++) {
+        struct gmd_space_account *space = &proc->gpus.items[i]->spaces[GMD__SPACE__SPACE_DEVICE];
+        if (space->job_slot)
+            set_share(proc, space, 0, release_ns(proc));
     }
 }
 
@@ -296,10 +296,10 @@ void gmd_job_free_queue(struct gmd_proc *proc)
     gmd_proc_refund(proc, bytes);
     proc->model->queue_bytes -= bytes;
     free(proc->member.queue.changes);
-    proc->member.queue = (struct gmd_history){0};
+    proc->member.queue = (struct gmd_change_log){0};
 }
 
-bool gmd_member_is_twin(const struct gmd_proc *proc)
+bool gmd_member_is_duplicate(const struct gmd_proc *proc)
 {
     const struct gmd_job *job = proc->member.job;
 
@@ -317,39 +317,39 @@ bool gmd_member_is_twin(const struct gmd_proc *proc)
     return false;
 }
 
-static void add_histories(struct walk *walk, const struct gmd_proc *proc,
-                          struct gmd_change *releases)
+static void add_logs(struct walk *walk, const struct gmd_proc *proc, struct gmd_change *releases)
 {
-    for (size_t i = 0; i < proc->holdings.n; i++) {
-        const struct gmd_book *book = &proc->holdings.items[i]->books[GMD__SPACE__SPACE_DEVICE];
-        if (!book->job_slot)
+    for (size_t i = 0; i < proc->gpus.n; i++) {
+        const struct gmd_space_account *space =
+            &proc->gpus.items[i]->spaces[GMD__SPACE__SPACE_DEVICE];
+        if (!space->job_slot)
             continue;
-        add_cursor(walk, proc, book->history.changes, book->history.n_changes, book->job_slot);
+        add_cursor(walk, proc, space->log.changes, space->log.n_changes, space->job_slot);
 
-        /* A damaged capture's history need not add up to its account. */
+        /* A damaged capture's change log need not add up to its account. */
         releases[i] = (struct gmd_change){.time_ns = release_ns(proc)};
-        for (size_t j = 0; j < book->history.n_changes; j++)
-            releases[i].bytes -= book->history.changes[j].bytes;
-        add_cursor(walk, proc, &releases[i], gmd_proc_has_ended(proc), book->job_slot);
+        for (size_t j = 0; j < space->log.n_changes; j++)
+            releases[i].bytes -= space->log.changes[j].bytes;
+        add_cursor(walk, proc, &releases[i], gmd_proc_has_ended(proc), space->job_slot);
     }
 }
 
-static int walk_histories(struct walk *walk, const struct gmd_job *job)
+static int walk_logs(struct walk *walk, const struct gmd_job *job)
 {
-    size_t n_books = 0;
+    size_t n_spaces = 0;
     for (size_t i = 0; i < job->members.n; i++)
-        n_books += job->members.items[i]->holdings.n;
+        n_spaces += job->members.items[i]->gpus.n;
 
-    struct gmd_change *releases = calloc(n_books + 1, sizeof(*releases));
-    walk->heap = calloc(2 * n_books + 1, sizeof(*walk->heap));
+    struct gmd_change *releases = calloc(n_spaces + 1, sizeof(*releases));
+    walk->heap = calloc(2 * n_spaces + 1, sizeof(*walk->heap));
     int r = releases && walk->heap ? 0 : -ENOMEM;
     if (r == 0) {
         memset(walk->levels, 0, job->slots.n * sizeof(*walk->levels));
         for (size_t i = 0, first = 0; i < job->members.n; i++) {
             const struct gmd_proc *proc = job->members.items[i];
-            if (!gmd_member_is_twin(proc))
-                add_histories(walk, proc, releases + first);
-            first += proc->holdings.n;
+            if (!gmd_member_is_duplicate(proc))
+                add_logs(walk, proc, releases + first);
+            first += proc->gpus.n;
         }
         run(walk);
     }
@@ -362,6 +362,6 @@ int gmd_job_preview(const struct gmd_job *job, uint64_t until_ns, struct gmd_job
 {
     struct walk walk = {.levels = levels};
 
-    return job->model->options.is_replay ? walk_histories(&walk, job)
+    return job->model->options.is_replay ? walk_logs(&walk, job)
                                          : walk_queues(&walk, job, until_ns);
 }

@@ -1,21 +1,21 @@
 /*
  * Merges the members' changes by the monotonic clock. Each process sends on its own schedule, so
  * live changes wait in its queue until the others' of that time must have come. Captures are read
- * one after another, so there the members' histories are merged when the figures are asked for.
+ * one after another, so there the members' change logs are merged when the figures are asked for.
  */
 #ifndef GMD_MODEL_JOBS_MERGE_H
 #define GMD_MODEL_JOBS_MERGE_H
 
 #include "model/jobs/jobs.h"
 
-/* Queues the change of a device book, if it has changed. Call after each record. */
-void gmd_job_note(struct gmd_proc *proc, struct gmd_book *book, uint64_t time_ns);
+/* Queues the change of a device space, if it has changed. Call after each record. */
+void gmd_job_note(struct gmd_proc *proc, struct gmd_space_account *space, uint64_t time_ns);
 
 /* The same for totals that came without records. Call after each event. */
-void gmd_job_catch_up(struct gmd_proc *proc, struct gmd_holding *holding);
+void gmd_job_catch_up(struct gmd_proc *proc, struct gmd_process_gpu *proc_gpu);
 
 /* After a gap, a member's own peak may be above any that its records show. */
-void gmd_job_keep_peak(struct gmd_job *job, const struct gmd_book *book);
+void gmd_job_keep_peak(struct gmd_job *job, const struct gmd_space_account *space);
 
 /* The member has sent all its changes from before then. */
 uint64_t gmd_member_heard_ns(const struct gmd_proc *proc);
@@ -37,6 +37,6 @@ __attribute__((warn_unused_result)) int
 gmd_job_preview(const struct gmd_job *job, uint64_t until_ns, struct gmd_job_level *levels);
 
 /* True for a process that another capture has too, and has for longer. */
-bool gmd_member_is_twin(const struct gmd_proc *proc);
+bool gmd_member_is_duplicate(const struct gmd_proc *proc);
 
 #endif

@@ -71,11 +71,11 @@ void gmd_proc_job_scope(const struct gmd_proc *proc, char out[static GMD_SCOPE_B
 
     /* A run's name is self-reported, so it counts only among one user's processes. */
     if (kind == GMD_JOB_RUN)
-        snprintf(out, GMD_SCOPE_BYTES, "%" PRIu64 " %s", proc->charge.payer, proc->hello.run);
+        snprintf(out, GMD_SCOPE_BYTES, "%" PRIu64 " %s", proc->charge.user, proc->hello.run);
     else if (kind == GMD_JOB_FILE)
         snprintf(out, GMD_SCOPE_BYTES, "%u", proc->key);
     else if (kind == GMD_JOB_PROCESS)
-        snprintf(out, GMD_SCOPE_BYTES, "%" PRIu64 " %u %" PRIu64, proc->charge.payer,
+        snprintf(out, GMD_SCOPE_BYTES, "%" PRIu64 " %u %" PRIu64, proc->charge.user,
                  proc->source_key, proc->hello.instance);
     else
         snprintf(out, GMD_SCOPE_BYTES, "%s", proc->identity.place.scope);

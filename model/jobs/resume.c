@@ -40,7 +40,7 @@ static void take_saved_peak(struct gmd_job *job, uint64_t peak_bytes)
 {
     struct gmd_job_level *level = &job->slots.items[0].level;
 
-    gmd_job_spoil(job, "earlier steps of the job are known only from the history");
+    gmd_job_mark_inexact(job, "earlier steps of the job are known only from the history");
     job->slots.items[0].had_ledger |= peak_bytes > 0;
     if (peak_bytes > level->peak_bytes) {
         level->peak_bytes = peak_bytes;

@@ -62,18 +62,19 @@ static bool is_in_runtime_header(const struct gmd_shown_frame *frame)
 static void rank_static_runtime(struct gmd_shown_stack *shown)
 {
     size_t n_inner = 0;
-    bool past_entry = false;
+    bool is_beyond_entry = false;
 
     for (size_t i = 0; i < shown->n_frames && !shown->frames[i].python; i++) {
         const struct gmd_shown_frame *frame = &shown->frames[i];
-        bool entry = !past_entry && gmd_is_runtime_entry(frame->function, frame->file);
+        bool entry = !is_beyond_entry && gmd_is_runtime_entry(frame->function, frame->file);
 
         if (entry || frame->owner.rank >= GMD_CODE_DRIVER || is_in_runtime_header(frame) ||
             gmd_is_runtime_internal(frame->function))
             n_inner = i + 1;
-        else if (past_entry || (frame->function && frame->owner.rank != GMD_CODE_SYSTEM))
+        else if (is_beyond_entry || (frame->function && frame->owner.rank != GMD_CODE_SYSTEM))
             break;
-        past_entry |= entry || (frame->library && strncmp(frame->library, "libcudart", 9) == 0);
+        is_beyond_entry |=
+            entry || (frame->library && strncmp(frame->library, "libcudart", 9) == 0);
     }
     for (size_t i = 0; i < n_inner; i++)
         shown->frames[i].owner.rank = GMD_MAX(shown->frames[i].owner.rank, GMD_CODE_DRIVER);

@@ -25,10 +25,10 @@ const char *gmd_part_name(enum gmd_part part)
 }
 
 /* The newest sample, with the ledger's own parts as they are now. */
-static struct gmd_parts ledger_parts(const struct gmd_holding *holding)
+static struct gmd_parts ledger_parts(const struct gmd_process_gpu *proc_gpu)
 {
-    const uint64_t *kind_bytes = holding->books[GMD__SPACE__SPACE_DEVICE].kind_bytes;
-    struct gmd_parts parts = holding->sampled;
+    const uint64_t *kind_bytes = proc_gpu->spaces[GMD__SPACE__SPACE_DEVICE].kind_bytes;
+    struct gmd_parts parts = proc_gpu->sampled;
     int64_t *bytes = parts.bytes;
     int64_t pool_bytes = gmd_add_figures(bytes[GMD_PART_POOL_USED], bytes[GMD_PART_POOL_CACHED]);
 
@@ -40,13 +40,13 @@ static struct gmd_parts ledger_parts(const struct gmd_holding *holding)
     return parts;
 }
 
-static struct gmd_parts newest_parts(const struct gmd_holding *holding)
+static struct gmd_parts newest_parts(const struct gmd_process_gpu *proc_gpu)
 {
-    const struct gmd_history *history = &holding->books[GMD__SPACE__SPACE_DEVICE].history;
-    bool overtaken = history->n_changes > 0 &&
-                     history->changes[history->n_changes - 1].time_ns > holding->state.sample_ns;
+    const struct gmd_change_log *log = &proc_gpu->spaces[GMD__SPACE__SPACE_DEVICE].log;
+    bool overtaken =
+        log->n_changes > 0 && log->changes[log->n_changes - 1].time_ns > proc_gpu->state.sample_ns;
 
-    return overtaken ? ledger_parts(holding) : holding->sampled;
+    return overtaken ? ledger_parts(proc_gpu) : proc_gpu->sampled;
 }
 
 /* Memory that moves between a pool's used and cached parts changes nothing for the driver. */
@@ -62,47 +62,51 @@ static bool parts_agree(const struct gmd_parts *a, const struct gmd_parts *b)
            a->bytes[GMD_PART_POOL_USED] + a_cached == b->bytes[GMD_PART_POOL_USED] + b_cached;
 }
 
-bool gmd_holding_is_empty(const struct gmd_holding *holding)
+bool gmd_process_gpu_is_empty(const struct gmd_process_gpu *proc_gpu)
 {
     for (size_t i = 0; i < GMD_N_PARTS; i++)
-        if (holding->sampled.bytes[i] > 0)
+        if (proc_gpu->sampled.bytes[i] > 0)
             return false;
-    return holding->n_contexts == 0 && holding->books[GMD__SPACE__SPACE_DEVICE].account.bytes == 0;
+    return proc_gpu->n_contexts == 0 &&
+           proc_gpu->spaces[GMD__SPACE__SPACE_DEVICE].account.bytes == 0;
 }
 
-int64_t gmd_holding_driver_bytes(const struct gmd_proc *proc, const struct gmd_holding *holding)
+int64_t gmd_process_gpu_driver_bytes(const struct gmd_proc *proc,
+                                     const struct gmd_process_gpu *proc_gpu)
 {
     /* Only a reading from after the suspension can show that something is left. */
     if (gmd_proc_is_suspended(proc))
-        return holding->state.listed &&
-                       holding->state.reading_started_ns > proc->state.suspension_changed_ns
-                   ? holding->state.driver_bytes
+        return proc_gpu->state.listed &&
+                       proc_gpu->state.reading_started_ns > proc->state.suspension_changed_ns
+                   ? proc_gpu->state.driver_bytes
                    : 0;
 
     bool ending = gmd_proc_has_ended(proc) || proc->state.goodbye_ns;
-    int64_t bytes = ending ? holding->state.last_driver_bytes : holding->state.driver_bytes;
+    int64_t bytes = ending ? proc_gpu->state.last_driver_bytes : proc_gpu->state.driver_bytes;
 
     /* The reading is from before the first allocation. */
-    return bytes == 0 && gmd_holding_allocated_bytes(proc, holding) > 0 ? GMD_NO_FIGURE : bytes;
+    return bytes == 0 && gmd_process_gpu_allocated_bytes(proc, proc_gpu) > 0 ? GMD_NO_FIGURE
+                                                                             : bytes;
 }
 
-bool gmd_holding_pair_is_current(const struct gmd_proc *proc, const struct gmd_holding *holding)
+bool gmd_process_gpu_pair_is_current(const struct gmd_proc *proc,
+                                     const struct gmd_process_gpu *proc_gpu)
 {
-    struct gmd_parts parts = newest_parts(holding);
+    struct gmd_parts parts = newest_parts(proc_gpu);
 
-    return holding->state.paired_driver_bytes >= 0 &&
-           holding->state.paired_driver_bytes == gmd_holding_driver_bytes(proc, holding) &&
-           parts_agree(&parts, &holding->paired);
+    return proc_gpu->state.paired_driver_bytes >= 0 &&
+           proc_gpu->state.paired_driver_bytes == gmd_process_gpu_driver_bytes(proc, proc_gpu) &&
+           parts_agree(&parts, &proc_gpu->paired);
 }
 
-void gmd_holding_pair(const struct gmd_proc *proc, struct gmd_holding *holding)
+void gmd_process_gpu_pair(const struct gmd_proc *proc, struct gmd_process_gpu *proc_gpu)
 {
-    Gmd__HoldingState *state = &holding->state;
+    Gmd__HoldingState *state = &proc_gpu->state;
 
     if (gmd_proc_is_suspended(proc))
         return;
     /* Zeros from before the process came to this GPU say nothing now. */
-    if (!gmd_holding_is_empty(holding)) {
+    if (!gmd_process_gpu_is_empty(proc_gpu)) {
         if (!state->listed && state->driver_bytes == 0)
             state->driver_bytes = GMD_NO_FIGURE;
         if (state->last_driver_bytes == 0 && state->driver_bytes != 0)
@@ -114,36 +118,38 @@ void gmd_holding_pair(const struct gmd_proc *proc, struct gmd_holding *holding)
         return;
     if (state->steady_since_ns && state->steady_since_ns <= state->reading_started_ns &&
         state->reading_finished_ns <= state->sample_ns) {
-        holding->paired = holding->sampled;
+        proc_gpu->paired = proc_gpu->sampled;
         state->paired_driver_bytes = state->driver_bytes;
         state->paired_ns = state->reading_finished_ns;
-    } else if (gmd_holding_pair_is_current(proc, holding)) {
-        holding->paired = newest_parts(holding);
+    } else if (gmd_process_gpu_pair_is_current(proc, proc_gpu)) {
+        proc_gpu->paired = newest_parts(proc_gpu);
         state->paired_ns = GMD_MAX(state->paired_ns, state->reading_finished_ns);
     }
 }
 
-struct gmd_breakdown gmd_holding_breakdown_now(const struct gmd_proc *proc,
-                                               const struct gmd_holding *holding)
+struct gmd_breakdown gmd_process_gpu_breakdown_now(const struct gmd_proc *proc,
+                                                   const struct gmd_process_gpu *proc_gpu)
 {
     if (gmd_proc_is_suspended(proc))
-        return (struct gmd_breakdown){.driver_bytes = gmd_holding_driver_bytes(proc, holding)};
-    if (gmd_holding_pair_is_current(proc, holding))
-        return (struct gmd_breakdown){newest_parts(holding), holding->state.paired_driver_bytes, 0};
-    return (struct gmd_breakdown){ledger_parts(holding), GMD_NO_FIGURE, 0};
+        return (struct gmd_breakdown){.driver_bytes = gmd_process_gpu_driver_bytes(proc, proc_gpu)};
+    if (gmd_process_gpu_pair_is_current(proc, proc_gpu))
+        return (struct gmd_breakdown){newest_parts(proc_gpu), proc_gpu->state.paired_driver_bytes,
+                                      0};
+    return (struct gmd_breakdown){ledger_parts(proc_gpu), GMD_NO_FIGURE, 0};
 }
 
-struct gmd_breakdown gmd_holding_breakdown(const struct gmd_proc *proc,
-                                           const struct gmd_holding *holding, uint64_t now_ns)
+struct gmd_breakdown gmd_process_gpu_breakdown(const struct gmd_proc *proc,
+                                               const struct gmd_process_gpu *proc_gpu,
+                                               uint64_t now_ns)
 {
-    const Gmd__HoldingState *state = &holding->state;
+    const Gmd__HoldingState *state = &proc_gpu->state;
 
-    if (gmd_proc_is_suspended(proc) || gmd_holding_pair_is_current(proc, holding) ||
-        state->paired_driver_bytes < 0 || gmd_holding_driver_bytes(proc, holding) < 0)
-        return gmd_holding_breakdown_now(proc, holding);
+    if (gmd_proc_is_suspended(proc) || gmd_process_gpu_pair_is_current(proc, proc_gpu) ||
+        state->paired_driver_bytes < 0 || gmd_process_gpu_driver_bytes(proc, proc_gpu) < 0)
+        return gmd_process_gpu_breakdown_now(proc, proc_gpu);
 
     uint64_t until_ns = gmd_proc_has_ended(proc) ? proc->state.end_ns : now_ns;
     uint64_t age_ns = gmd_elapsed_ns(state->paired_ns, until_ns);
-    return (struct gmd_breakdown){holding->paired, state->paired_driver_bytes,
+    return (struct gmd_breakdown){proc_gpu->paired, state->paired_driver_bytes,
                                   GMD_MAX(age_ns, GMD_MS)};
 }

@@ -14,23 +14,26 @@ struct gmd_breakdown {
  * Only then does absence from NVML's list mean 0. Else the process is dying, has memory that
  * outlived its context, or is listed under a PID of another namespace.
  */
-bool gmd_holding_is_empty(const struct gmd_holding *holding);
+bool gmd_process_gpu_is_empty(const struct gmd_process_gpu *proc_gpu);
 
 /* Call after each new sample or reading: keeps the two as a pair if they match. */
-void gmd_holding_pair(const struct gmd_proc *proc, struct gmd_holding *holding);
+void gmd_process_gpu_pair(const struct gmd_proc *proc, struct gmd_process_gpu *proc_gpu);
 
 /* True if the last pair still has NVML's newest figure, and the newest parts. */
-bool gmd_holding_pair_is_current(const struct gmd_proc *proc, const struct gmd_holding *holding);
+bool gmd_process_gpu_pair_is_current(const struct gmd_proc *proc,
+                                     const struct gmd_process_gpu *proc_gpu);
 
 /* NVML's newest figure; for a process that is ending or has ended, its last. */
-int64_t gmd_holding_driver_bytes(const struct gmd_proc *proc, const struct gmd_holding *holding);
+int64_t gmd_process_gpu_driver_bytes(const struct gmd_proc *proc,
+                                     const struct gmd_process_gpu *proc_gpu);
 
-struct gmd_breakdown gmd_holding_breakdown(const struct gmd_proc *proc,
-                                           const struct gmd_holding *holding, uint64_t now_ns);
+struct gmd_breakdown gmd_process_gpu_breakdown(const struct gmd_proc *proc,
+                                               const struct gmd_process_gpu *proc_gpu,
+                                               uint64_t now_ns);
 
 /* As that, but never an earlier pair: driver_bytes is unknown if NVML's figure does not match. */
-struct gmd_breakdown gmd_holding_breakdown_now(const struct gmd_proc *proc,
-                                               const struct gmd_holding *holding);
+struct gmd_breakdown gmd_process_gpu_breakdown_now(const struct gmd_proc *proc,
+                                                   const struct gmd_process_gpu *proc_gpu);
 
 struct gmd_part_name {
     enum gmd_part part;

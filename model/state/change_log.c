@@ -46,7 +46,7 @@ static void merge(struct thinning *thinning, size_t first, size_t end)
 
     struct gmd_change change = {.time_ns = thinning->changes[end - 1].time_ns,
                                 .flags = GMD_CHANGE_MERGED | GMD_CHANGE_CONTINUES};
-    /* A history that is being restored may stop in the middle of a point. */
+    /* A change log that is being restored may stop in the middle of a point. */
     unsigned last_flags = thinning->changes[end - 1].flags | GMD_CHANGE_MERGED;
     size_t n_touched = sum_by_site(thinning, first, end);
     size_t point = thinning->n_kept;
@@ -66,19 +66,18 @@ static void merge(struct thinning *thinning, size_t first, size_t end)
     thinning->changes[thinning->n_kept - 1].flags = last_flags;
 }
 
-static void thin_once(struct thinning *thinning, struct gmd_history *history)
+static void thin_once(struct thinning *thinning, struct gmd_change_log *log)
 {
-    const struct gmd_change *changes = history->changes;
+    const struct gmd_change *changes = log->changes;
     uint64_t total_bytes = 0;
 
     thinning->n_kept = 0;
-    for (size_t first = 0, end = 0; first < history->n_changes; first = end) {
-        uint64_t bucket = changes[first].time_ns >> history->shift;
+    for (size_t first = 0, end = 0; first < log->n_changes; first = end) {
+        uint64_t bucket = changes[first].time_ns >> log->shift;
         uint64_t peak_bytes = 0;
         size_t peak_end = first;
 
-        for (; end < history->n_changes && changes[end].time_ns >> history->shift == bucket;
-             end++) {
+        for (; end < log->n_changes && changes[end].time_ns >> log->shift == bucket; end++) {
             total_bytes += changes[end].bytes;
             if (total_bytes > peak_bytes && !(changes[end].flags & GMD_CHANGE_CONTINUES)) {
                 peak_bytes = total_bytes;
@@ -88,35 +87,35 @@ static void thin_once(struct thinning *thinning, struct gmd_history *history)
         merge(thinning, first, peak_end);
         merge(thinning, peak_end, end);
     }
-    history->n_changes = thinning->n_kept;
+    log->n_changes = thinning->n_kept;
 }
 
 /* About one change to a bucket: any narrower, and a pass would be wasted. */
-static unsigned first_shift(const struct gmd_history *history)
+static unsigned first_shift(const struct gmd_change_log *log)
 {
-    uint64_t span_ns = history->changes[history->n_changes - 1].time_ns - history->changes->time_ns;
-    uint64_t step_ns = span_ns / history->n_changes;
+    uint64_t span_ns = log->changes[log->n_changes - 1].time_ns - log->changes->time_ns;
+    uint64_t step_ns = span_ns / log->n_changes;
     return step_ns < 2 ? 1 : MAX_SHIFT - (unsigned)__builtin_clzll(step_ns);
 }
 
-int gmd_history_thin(struct gmd_history *history, size_t max_changes, size_t n_sites)
+int gmd_change_log_thin(struct gmd_change_log *log, size_t max_changes, size_t n_sites)
 {
-    if (history->n_changes <= max_changes)
+    if (log->n_changes <= max_changes)
         return 0;
 
     struct thinning thinning = {
-        .changes = history->changes,
+        .changes = log->changes,
         .sums = calloc(n_sites + 1, sizeof(*thinning.sums)),
         .touched = calloc(n_sites + 1, sizeof(*thinning.touched)),
     };
     int r = thinning.sums && thinning.touched ? 0 : -ENOMEM;
     if (r == 0) {
-        if (history->shift == 0)
-            history->shift = first_shift(history);
-        thin_once(&thinning, history);
-        while (history->n_changes > max_changes && history->shift < MAX_SHIFT) {
-            history->shift++;
-            thin_once(&thinning, history);
+        if (log->shift == 0)
+            log->shift = first_shift(log);
+        thin_once(&thinning, log);
+        while (log->n_changes > max_changes && log->shift < MAX_SHIFT) {
+            log->shift++;
+            thin_once(&thinning, log);
         }
     }
     free(thinning.sums);
@@ -124,13 +123,13 @@ int gmd_history_thin(struct gmd_history *history, size_t max_changes, size_t n_s
     return r;
 }
 
-size_t gmd_history_count_until(const struct gmd_history *history, uint64_t time_ns)
+size_t gmd_change_log_count_until(const struct gmd_change_log *log, uint64_t time_ns)
 {
     size_t low = 0;
 
-    for (size_t high = history->n_changes; low < high;) {
+    for (size_t high = log->n_changes; low < high;) {
         size_t middle = low + (high - low) / 2;
-        if (history->changes[middle].time_ns <= time_ns)
+        if (log->changes[middle].time_ns <= time_ns)
             low = middle + 1;
         else
             high = middle;

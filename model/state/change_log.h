@@ -21,7 +21,7 @@ struct gmd_change {
     uint32_t flags : 2;
 };
 
-struct gmd_history {
+struct gmd_change_log {
     struct gmd_change *changes; /* In order of time. */
     size_t n_changes;
     size_t capacity;
@@ -32,10 +32,10 @@ struct gmd_history {
  * Widens the buckets until at most max_changes are left, or one bucket, which takes at most two
  * changes for each site. No site id is above n_sites. Returns 0 or -ENOMEM.
  */
-__attribute__((warn_unused_result)) int gmd_history_thin(struct gmd_history *history,
-                                                         size_t max_changes, size_t n_sites);
+__attribute__((warn_unused_result)) int gmd_change_log_thin(struct gmd_change_log *log,
+                                                            size_t max_changes, size_t n_sites);
 
 /* The number of changes up to and including time_ns. */
-size_t gmd_history_count_until(const struct gmd_history *history, uint64_t time_ns);
+size_t gmd_change_log_count_until(const struct gmd_change_log *log, uint64_t time_ns);
 
 #endif

@@ -31,7 +31,7 @@ struct gmd_proc_stack {
 struct gmd_proc_site {
     struct gmd_tally tally;
     struct gmd_amount exit_reclaimed; /* The part of tally.reclaimed that followed the Goodbye. */
-    struct gmd_book *book;            /* Borrowed. */
+    struct gmd_space_account *space;  /* Borrowed. */
     uint32_t stack;
     uint16_t gpu; /* 0 for pinned and host memory. */
     uint16_t kind;
@@ -75,7 +75,7 @@ struct gmd_proc_symbol {
 
 /* The definition with id N is items[N - 1]. */
 struct gmd_proc_definitions {
-    GMD_TABLE(struct gmd_holding *) gpus; /* Borrowed from the process's own list. */
+    GMD_TABLE(struct gmd_process_gpu *) gpus; /* Borrowed from the process's own list. */
     GMD_TABLE(char *) texts;
     GMD_TABLE(struct gmd_proc_module) modules;
     GMD_TABLE(struct gmd_proc_stack) stacks;

@@ -87,7 +87,7 @@ void gmd_meters_change(struct gmd_proc *proc, const struct gmd_proc_site *site, 
     EACH_METER(meter, proc, site)
     {
         meter->last_change_bytes = bytes;
-        meter->earlier_max_bytes = meter->max_bytes;
+        meter->previous_max_bytes = meter->max_bytes;
         meter->bytes += bytes;
         meter->max_bytes = GMD_MAX(meter->max_bytes, meter->bytes);
     }
@@ -102,7 +102,7 @@ void gmd_meters_move(struct gmd_proc *proc, const struct gmd_proc_site *from,
     EACH_METER(meter, proc, from)
     {
         if (meter->last_change_bytes == (int64_t)bytes)
-            meter->max_bytes = meter->earlier_max_bytes;
+            meter->max_bytes = meter->previous_max_bytes;
     }
     gmd_meters_change(proc, from, -(int64_t)bytes);
     gmd_meters_change(proc, to, (int64_t)bytes);
@@ -115,7 +115,7 @@ static void count(struct gmd_proc *proc, bool at_peak)
 
     for (size_t i = 0; i < proc->defined.sites.n; i++) {
         const struct gmd_proc_site *site = &proc->defined.sites.items[i];
-        struct gmd_amount peak = gmd_tally_at_peak(&site->tally, &site->book->account);
+        struct gmd_amount peak = gmd_tally_at_peak(&site->tally, &site->space->account);
         gmd_meters_change(proc, site, (int64_t)(at_peak ? peak : site->tally.live).bytes);
     }
     for (size_t i = 0; i < proc->meters.table.n; i++)

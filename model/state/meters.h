@@ -1,7 +1,8 @@
 /*
- * The most that each region and label has held. A thinned history cannot tell, so it is counted as
- * the records come. Each site feeds two chains of meters, one for its label and one for all labels
- * together: its region alone, then that region and each one around it with all that they contain.
+ * The most that each region and label has held. A thinned change log cannot tell, so it is counted
+ * as the records come. Each site feeds two chains of meters, one for its label and one for all
+ * labels together: its region alone, then that region and each one around it with all that they
+ * contain.
  */
 #ifndef GMD_MODEL_STATE_METERS_H
 #define GMD_MODEL_STATE_METERS_H
@@ -25,7 +26,7 @@ struct gmd_meter {
     int64_t max_bytes;
     /* The last change and the maximum before it, so that a label can take it back. */
     int64_t last_change_bytes;
-    int64_t earlier_max_bytes;
+    int64_t previous_max_bytes;
 };
 
 /* Sets a new site's meters. Returns 0, -EDQUOT or -ENOMEM. */

@@ -32,7 +32,7 @@ int gmd_oom_new(struct gmd_oom **out, struct gmd_proc *proc, uint32_t site, size
 
     gmd__oom_state__init(&oom->state);
     oom->state.site = site;
-    oom->holding = gmd_proc_gpu(proc, proc->defined.sites.items[site - 1].gpu);
+    oom->proc_gpu = gmd_proc_gpu(proc, proc->defined.sites.items[site - 1].gpu);
     oom->charged_bytes = bytes;
     *out = oom;
     return 0;
@@ -86,7 +86,7 @@ static bool repeats(const struct gmd_proc *proc, const Gmd__OomState *earlier,
         return false;
     return earlier->site == later->site ||
            (!earlier->recovered && earlier->requested_bytes == later->requested_bytes &&
-            sites[earlier->site - 1].book == sites[later->site - 1].book &&
+            sites[earlier->site - 1].space == sites[later->site - 1].space &&
             later->first_ns - earlier->last_ns < RETRY_NS);
 }
 
@@ -115,7 +115,7 @@ void gmd_proc_note_success(struct gmd_proc *proc, uint32_t site, uint64_t bytes,
     proc->ooms.may_recover = false;
     for (size_t i = 0; i < proc->ooms.n; i++) {
         Gmd__OomState *state = &proc->ooms.reports[i]->state;
-        if (time_ns >= state->last_ns && sites[site - 1].book == sites[state->site - 1].book &&
+        if (time_ns >= state->last_ns && sites[site - 1].space == sites[state->site - 1].space &&
             (site == state->site || bytes >= state->requested_bytes ||
              time_ns - state->last_ns >= GMD_OOM_SURVIVED_NS))
             state->recovered = true;

@@ -18,7 +18,7 @@ struct gmd_site_amount {
 /* The failures at one site. The details are those of the last that had any. */
 struct gmd_oom {
     Gmd__OomState state;
-    const struct gmd_holding *holding; /* Borrowed; NULL for host memory. */
+    const struct gmd_process_gpu *proc_gpu; /* Borrowed; NULL for host memory. */
     bool has_parts;
     struct gmd_parts parts;
     Gmd__OomHolder *holders; /* Largest first. Owns each command that is not empty. */

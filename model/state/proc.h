@@ -28,7 +28,7 @@ struct gmd_proc {
     struct gmd_proc_spans spans;
     struct gmd_proc_ooms ooms;
 
-    GMD_TABLE(struct gmd_holding *) holdings; /* Owner: state/registry.c. */
+    GMD_TABLE(struct gmd_process_gpu *) gpus; /* Owner: state/registry.c. */
     struct gmd_proc_definitions defined;      /* Owner: ingest/definitions.c. */
     struct gmd_map symbols;        /* Of struct gmd_proc_symbol *. Owner: ingest/symbols.c. */
     struct gmd_counters *counters; /* NULL unless they were asked for. Owner: ingest/counters.c. */
@@ -36,14 +36,14 @@ struct gmd_proc {
     struct gmd_allocator_state allocators[GMD_N_ALLOCATORS]; /* By id. Owner: allocators/. */
 };
 
-struct gmd_holding *gmd_proc_find_holding(const struct gmd_proc *proc, const char *uuid);
+struct gmd_process_gpu *gmd_proc_find_gpu(const struct gmd_proc *proc, const char *uuid);
 
-/* Walks the books: pinned and host memory first, then each holding's. Returns NULL after the last.
- */
-struct gmd_book *gmd_proc_book(const struct gmd_proc *proc, size_t index);
+/* Walks the spaces: pinned and host memory, then each GPU's. Returns NULL after the last. */
+struct gmd_space_account *gmd_proc_space(const struct gmd_proc *proc, size_t index);
 
 /* gpu is a defined id, and is not read for a space that is on no GPU. */
-struct gmd_book *gmd_proc_find_book(const struct gmd_proc *proc, uint32_t gpu, Gmd__Space space);
+struct gmd_space_account *gmd_proc_find_space(const struct gmd_proc *proc, uint32_t gpu,
+                                              Gmd__Space space);
 
 const struct gmd_proc_symbol *gmd_proc_symbol(const struct gmd_proc *proc, uint32_t module,
                                               uint64_t address);
@@ -64,15 +64,14 @@ static inline bool gmd_proc_lacks_cupti(const struct gmd_proc *proc)
     return proc->state.hooks == GMD__HOOKS__HOOKS_DIRECT && !proc->state.has_cupti;
 }
 
-/* False too for a process that was traced before it connected, and has yet to send its first
- * snapshot. */
+/* False too for a process that has reconnected, and has yet to send its first snapshot. */
 static inline bool gmd_proc_has_ledger(const struct gmd_proc *proc)
 {
     return proc->hello.traced && !(proc->state.awaits_snapshot && !proc->state.last_record_ns);
 }
 
 /* These two take an id that is defined, or 0, for which they give NULL. */
-static inline struct gmd_holding *gmd_proc_gpu(const struct gmd_proc *proc, uint32_t id)
+static inline struct gmd_process_gpu *gmd_proc_gpu(const struct gmd_proc *proc, uint32_t id)
 {
     return id ? proc->defined.gpus.items[id - 1] : NULL;
 }
@@ -89,24 +88,25 @@ static inline const char *gmd_work_name(const struct gmd_proc *proc,
 }
 
 /* What is on the GPU now. The ledger of a suspended process stands for what will come back. */
-static inline uint64_t gmd_holding_bytes(const struct gmd_proc *proc,
-                                         const struct gmd_holding *holding, Gmd__Space space)
+static inline uint64_t gmd_process_gpu_bytes(const struct gmd_proc *proc,
+                                             const struct gmd_process_gpu *proc_gpu,
+                                             Gmd__Space space)
 {
-    return gmd_proc_is_suspended(proc) ? 0 : holding->books[space].account.bytes;
+    return gmd_proc_is_suspended(proc) ? 0 : proc_gpu->spaces[space].account.bytes;
 }
 
-static inline uint64_t gmd_holding_allocated_bytes(const struct gmd_proc *proc,
-                                                   const struct gmd_holding *holding)
+static inline uint64_t gmd_process_gpu_allocated_bytes(const struct gmd_proc *proc,
+                                                       const struct gmd_process_gpu *proc_gpu)
 {
-    return gmd_holding_bytes(proc, holding, GMD__SPACE__SPACE_DEVICE);
+    return gmd_process_gpu_bytes(proc, proc_gpu, GMD__SPACE__SPACE_DEVICE);
 }
 
 /* True if NVML lists the process on this GPU, or it has a context or memory there. */
-static inline bool gmd_holding_is_present(const struct gmd_proc *proc,
-                                          const struct gmd_holding *holding)
+static inline bool gmd_process_gpu_is_present(const struct gmd_proc *proc,
+                                              const struct gmd_process_gpu *proc_gpu)
 {
-    return !gmd_proc_is_suspended(proc) && (holding->state.listed || holding->n_contexts > 0 ||
-                                            gmd_holding_allocated_bytes(proc, holding) > 0);
+    return !gmd_proc_is_suspended(proc) && (proc_gpu->state.listed || proc_gpu->n_contexts > 0 ||
+                                            gmd_process_gpu_allocated_bytes(proc, proc_gpu) > 0);
 }
 
 static inline uint64_t gmd_symbol_key(uint32_t module, uint64_t address)

@@ -1,7 +1,4 @@
-/*
- * The parts of a process. Each names its owner, which alone changes it while the process is known.
- * Texts are NULL when absent.
- */
+/* The parts of a process, each with the file that owns it. Texts are NULL when absent. */
 #ifndef GMD_MODEL_STATE_PROC_PARTS_H
 #define GMD_MODEL_STATE_PROC_PARTS_H
 
@@ -18,7 +15,7 @@ struct gmd_oom;
 
 /* Its memory, as counted against its user's quota. Owner: state/quota.c. */
 struct gmd_proc_charge {
-    uint64_t payer; /* Stands for the user. Never 0. */
+    uint64_t user; /* Its uid plus 1, so never 0; UINT64_MAX if that is unknown. */
     uint64_t bytes;
 };
 
@@ -68,14 +65,15 @@ struct gmd_proc_member {
     struct gmd_job *job; /* Borrowed. NULL until a Hello, or until NVML lists the process. */
     bool is_running;     /* It counts in job->n_running. */
     uint64_t goodbye_heard_ns;
-    struct gmd_history queue; /* Changes that wait to be merged, with the job's slot for a site. */
+    struct gmd_change_log
+        queue; /* Changes that wait to be merged, with the job's slot for a site. */
 };
 
 /* The spaces that are on no GPU, and what all spaces share. Owner: ingest/ledger.c. */
 struct gmd_proc_ledger {
-    struct gmd_book pinned;
-    struct gmd_book host;
-    size_t n_histories; /* Books that have one. */
+    struct gmd_space_account pinned;
+    struct gmd_space_account host;
+    size_t n_logs; /* Spaces that have a change log. */
 };
 
 /* The times whose records were lost. Owner: ingest/snapshot.c. */

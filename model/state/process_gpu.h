@@ -10,8 +10,7 @@
 #include "proto/kind.h"
 
 /* The injector's GPUs, and those on which NVML lists the process. */
-#define GMD_HOLDINGS_MAX ((size_t)2 * GMD_GPUS_MAX)
-
+#define GMD_PROCESS_GPUS_MAX ((size_t)2 * GMD_GPUS_MAX)
 #define GMD_CONTEXTS_MAX 1024U
 
 /* In the order of GpuSample's fields. */
@@ -34,23 +33,23 @@ struct gmd_parts {
 };
 
 /* One space of one GPU or of the host: its totals, and how they changed. */
-struct gmd_book {
+struct gmd_space_account {
     struct gmd_account account;
     uint64_t kind_bytes[GMD_N_KINDS];
-    struct gmd_history history;
+    struct gmd_change_log log;
     size_t n_sites;
     uint32_t job_slot;  /* Of device memory, in its job; else 0. */
     uint64_t job_bytes; /* What the job has been told that it holds. */
 };
 
 /* The process on one GPU. State that a checkpoint carries whole is kept in its message. */
-struct gmd_holding {
+struct gmd_process_gpu {
     char uuid[GMD_UUID_BYTES]; /* Empty if another tool's file does not say. */
     char *name;                /* NULL until the injector defines the GPU. */
     uint32_t ordinal;
-    const struct gmd_node_gpu *gpu; /* Borrowed; NULL until NVML shows it. */
+    const struct gmd_node_gpu *device; /* Borrowed; NULL until NVML shows it. */
     Gmd__HoldingState state;
-    struct gmd_book books[GMD_N_SPACES]; /* By space. Those on no GPU stay empty. */
+    struct gmd_space_account spaces[GMD_N_SPACES]; /* By space. Those on no GPU stay empty. */
     /* By allocator id, each in a form of its own; NULL until that one has reported. */
     void *allocator_figures[GMD_N_ALLOCATORS];
     struct gmd_recent recent_allocated;
@@ -68,11 +67,11 @@ struct gmd_holding {
 };
 
 /* False for a GPU that the injector defined and the program never touched. */
-static inline bool gmd_holding_is_used(const struct gmd_holding *holding)
+static inline bool gmd_process_gpu_is_used(const struct gmd_process_gpu *proc_gpu)
 {
-    bool used = holding->state.used;
+    bool used = proc_gpu->state.used;
     for (size_t i = 0; !used && i < GMD_N_SPACES; i++)
-        used = holding->books[i].account.peak_bytes > 0;
+        used = proc_gpu->spaces[i].account.peak_bytes > 0;
     return used;
 }
 

@@ -8,26 +8,26 @@
 #include "model/state/state.h"
 
 #define MALLOC_OVERHEAD_BYTES 16U
-#define UNKNOWN_PAYER UINT64_MAX
+#define UNKNOWN_USER UINT64_MAX
 
 static uint64_t *user_bytes(const struct gmd_proc *proc)
 {
-    return gmd_map_find(&proc->model->user_bytes, proc->charge.payer);
+    return gmd_map_find(&proc->model->user_bytes, proc->charge.user);
 }
 
-int gmd_proc_set_payer(struct gmd_proc *proc)
+int gmd_proc_charge_to_user(struct gmd_proc *proc)
 {
-    uint64_t payer = proc->identity.has_uid ? (uint64_t)proc->identity.uid + 1 : UNKNOWN_PAYER;
+    uint64_t user = proc->identity.has_uid ? (uint64_t)proc->identity.uid + 1 : UNKNOWN_USER;
     uint64_t bytes = proc->charge.bytes;
 
-    if (payer == proc->charge.payer)
+    if (user == proc->charge.user)
         return 0;
-    if (!gmd_map_put(&proc->model->user_bytes, payer))
+    if (!gmd_map_put(&proc->model->user_bytes, user))
         return -ENOMEM;
 
     gmd_proc_refund(proc, bytes);
-    proc->charge.payer = payer;
-    gmd_proc_overdraw(proc, bytes);
+    proc->charge.user = user;
+    gmd_proc_force_charge(proc, bytes);
     return 0;
 }
 
@@ -46,17 +46,17 @@ int gmd_proc_charge(struct gmd_proc *proc, uint64_t bytes)
               GMD_MIN(options->max_user_bytes, options->max_total_bytes)))
         return -EDQUOT;
     while (!fits(*user_bytes(proc), bytes, options->max_user_bytes))
-        if (!model->forget_oldest(model, proc, proc->charge.payer))
+        if (!model->forget_oldest(model, proc, proc->charge.user))
             return -EDQUOT;
     while (!fits(model->used_bytes, bytes, options->max_total_bytes))
         if (!model->forget_oldest(model, proc, 0))
             return -EDQUOT;
 
-    gmd_proc_overdraw(proc, bytes);
+    gmd_proc_force_charge(proc, bytes);
     return 0;
 }
 
-void gmd_proc_overdraw(struct gmd_proc *proc, uint64_t bytes)
+void gmd_proc_force_charge(struct gmd_proc *proc, uint64_t bytes)
 {
     *user_bytes(proc) += bytes;
     proc->model->used_bytes += bytes;

@@ -8,13 +8,13 @@
 #include "model/state/proc.h"
 
 /* Chooses who pays, at first and after a change of uid. Returns 0 or -ENOMEM. */
-int gmd_proc_set_payer(struct gmd_proc *proc);
+int gmd_proc_charge_to_user(struct gmd_proc *proc);
 
 /* Returns 0 or -EDQUOT. */
 __attribute__((warn_unused_result)) int gmd_proc_charge(struct gmd_proc *proc, uint64_t bytes);
 
 /* For the few bytes without which a process could not even be listed as incomplete. */
-void gmd_proc_overdraw(struct gmd_proc *proc, uint64_t bytes);
+void gmd_proc_force_charge(struct gmd_proc *proc, uint64_t bytes);
 
 void gmd_proc_refund(struct gmd_proc *proc, uint64_t bytes);
 

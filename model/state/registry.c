@@ -51,11 +51,11 @@ int gmd_model_add(struct gmd_model *model, uint32_t source_key, const Gmd__Ident
         .meters.ids = GMD_MAP_INIT(uint32_t),
         .symbols = GMD_MAP_INIT(struct gmd_proc_symbol *),
     };
-    if (assign_key(model, proc) < 0 || gmd_proc_set_payer(proc) < 0) {
+    if (assign_key(model, proc) < 0 || gmd_proc_charge_to_user(proc) < 0) {
         free(proc);
         return -ENOMEM;
     }
-    gmd_proc_overdraw(proc, PROC_BYTES);
+    gmd_proc_force_charge(proc, PROC_BYTES);
 
     size_t i = gmd_model_position(model, proc->key);
     memmove(&model->procs.items[i + 1], &model->procs.items[i],
@@ -65,49 +65,49 @@ int gmd_model_add(struct gmd_model *model, uint32_t source_key, const Gmd__Ident
     return 0;
 }
 
-static void holding_init(struct gmd_holding *holding, const struct gmd_source *source,
-                         const char *uuid)
+static void init_gpu(struct gmd_process_gpu *proc_gpu, const struct gmd_source *source,
+                     const char *uuid)
 {
-    Gmd__HoldingState *state = &holding->state;
+    Gmd__HoldingState *state = &proc_gpu->state;
 
-    gmd_text_copy(holding->uuid, sizeof(holding->uuid), uuid);
-    holding->gpu = gmd_source_find_gpu(source, uuid);
+    gmd_text_copy(proc_gpu->uuid, sizeof(proc_gpu->uuid), uuid);
+    proc_gpu->device = gmd_source_find_gpu(source, uuid);
     gmd__holding_state__init(state);
     state->driver_bytes = state->last_driver_bytes = GMD_NO_FIGURE;
     state->peak_driver_bytes = state->paired_driver_bytes = GMD_NO_FIGURE;
     for (size_t i = 0; i < GMD_N_PARTS; i++)
-        holding->sampled.bytes[i] = holding->paired.bytes[i] = GMD_NO_FIGURE;
+        proc_gpu->sampled.bytes[i] = proc_gpu->paired.bytes[i] = GMD_NO_FIGURE;
 }
 
-int gmd_proc_hold(struct gmd_proc *proc, const char *uuid, struct gmd_holding **out,
-                  struct gmd_error *error)
+int gmd_proc_add_gpu(struct gmd_proc *proc, const char *uuid, struct gmd_process_gpu **out,
+                     struct gmd_error *error)
 {
-    struct gmd_holding *holding = gmd_proc_find_holding(proc, uuid);
+    struct gmd_process_gpu *proc_gpu = gmd_proc_find_gpu(proc, uuid);
 
-    if (!holding) {
+    if (!proc_gpu) {
         if (!gmd_uuid_is_valid(uuid) && (*uuid || !proc->source->is_foreign))
             return GMD_BAD_EVENT(error, "a GPU has no usable UUID");
-        if (proc->holdings.n == GMD_HOLDINGS_MAX)
+        if (proc->gpus.n == GMD_PROCESS_GPUS_MAX)
             return GMD_BAD_EVENT(error, "the process uses too many GPUs");
-        if (gmd_array_reserve(&proc->holdings.items, &proc->holdings.capacity, proc->holdings.n + 1,
-                              sizeof(struct gmd_holding *)) < 0)
+        if (gmd_array_reserve(&proc->gpus.items, &proc->gpus.capacity, proc->gpus.n + 1,
+                              sizeof(struct gmd_process_gpu *)) < 0)
             return -ENOMEM;
-        holding = calloc(1, sizeof(*holding));
-        if (!holding)
+        proc_gpu = calloc(1, sizeof(*proc_gpu));
+        if (!proc_gpu)
             return -ENOMEM;
-        gmd_proc_overdraw(proc, sizeof(*holding));
-        holding_init(holding, proc->source, uuid);
-        proc->holdings.items[proc->holdings.n++] = holding;
+        gmd_proc_force_charge(proc, sizeof(*proc_gpu));
+        init_gpu(proc_gpu, proc->source, uuid);
+        proc->gpus.items[proc->gpus.n++] = proc_gpu;
     }
-    *out = holding;
+    *out = proc_gpu;
     return 0;
 }
 
-static void free_history(struct gmd_model *model, struct gmd_history *history)
+static void free_log(struct gmd_model *model, struct gmd_change_log *log)
 {
-    model->history_bytes -= history->capacity * sizeof(struct gmd_change);
-    free(history->changes);
-    *history = (struct gmd_history){0};
+    model->log_bytes -= log->capacity * sizeof(struct gmd_change);
+    free(log->changes);
+    *log = (struct gmd_change_log){0};
 }
 
 static void strip_names(struct gmd_proc *proc)
@@ -127,7 +127,7 @@ static void strip_names(struct gmd_proc *proc)
 
 void gmd_proc_strip(struct gmd_proc *proc)
 {
-    struct gmd_book *book;
+    struct gmd_space_account *space;
 
     strip_names(proc);
     free(proc->meters.table.items);
@@ -138,23 +138,23 @@ void gmd_proc_strip(struct gmd_proc *proc)
     gmd_counters_free(proc->counters);
     proc->counters = NULL;
 
-    for (size_t i = 0; (book = gmd_proc_book(proc, i)); i++)
-        free_history(proc->model, &book->history);
-    for (size_t i = 0; i < proc->holdings.n; i++) {
-        struct gmd_holding *holding = proc->holdings.items[i];
-        free(holding->contexts);
-        holding->contexts = NULL;
-        holding->n_contexts = holding->contexts_capacity = 0;
+    for (size_t i = 0; (space = gmd_proc_space(proc, i)); i++)
+        free_log(proc->model, &space->log);
+    for (size_t i = 0; i < proc->gpus.n; i++) {
+        struct gmd_process_gpu *proc_gpu = proc->gpus.items[i];
+        free(proc_gpu->contexts);
+        proc_gpu->contexts = NULL;
+        proc_gpu->n_contexts = proc_gpu->contexts_capacity = 0;
     }
     gmd_proc_refund(proc, proc->charge.bytes);
 }
 
-static void free_gpu(struct gmd_holding *holding)
+static void free_gpu(struct gmd_process_gpu *proc_gpu)
 {
     for (size_t id = 0; id < GMD_N_ALLOCATORS; id++)
-        free(holding->allocator_figures[id]);
-    free(holding->name);
-    free(holding);
+        free(proc_gpu->allocator_figures[id]);
+    free(proc_gpu->name);
+    free(proc_gpu);
 }
 
 static void free_identity(struct gmd_proc_identity *identity)
@@ -193,9 +193,9 @@ void gmd_proc_free(struct gmd_proc *proc)
     gmd_proc_strip(proc);
     for (size_t i = 0; i < proc->ooms.n; i++)
         gmd_oom_free(proc->ooms.reports[i]);
-    for (size_t i = 0; i < proc->holdings.n; i++)
-        free_gpu(proc->holdings.items[i]);
-    free(proc->holdings.items);
+    for (size_t i = 0; i < proc->gpus.n; i++)
+        free_gpu(proc->gpus.items[i]);
+    free(proc->gpus.items);
     for (size_t id = 0; id < GMD_N_ALLOCATORS; id++) {
         free(proc->allocators[id].reason);
         free(proc->allocators[id].version);

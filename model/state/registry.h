@@ -9,10 +9,10 @@ int gmd_model_add(struct gmd_model *model, uint32_t source_key, const Gmd__Ident
                   struct gmd_proc **out);
 
 /* Finds or adds. Returns 0, -EBADMSG or -ENOMEM. */
-int gmd_proc_hold(struct gmd_proc *proc, const char *uuid, struct gmd_holding **out,
-                  struct gmd_error *error);
+int gmd_proc_add_gpu(struct gmd_proc *proc, const char *uuid, struct gmd_process_gpu **out,
+                     struct gmd_error *error);
 
-/* Frees the definitions and the history. Identity, holdings and out-of-memory reports stay. */
+/* Frees the definitions and the change log. Identity, GPUs and out-of-memory reports stay. */
 void gmd_proc_strip(struct gmd_proc *proc);
 
 void gmd_proc_free(struct gmd_proc *proc);

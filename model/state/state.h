@@ -7,7 +7,7 @@
 
 #include "model/state/proc.h"
 
-#define GMD_REMAINS_MAX 64U
+#define GMD_FORGOTTEN_MAX 64U
 
 struct gmd_allocator_ops;
 
@@ -15,7 +15,7 @@ struct gmd_model {
     struct gmd_model_options options;
     const struct gmd_allocator_ops *const *allocators; /* By enum gmd_allocator_id. */
     /* How a quota makes room: gmd_model_forget_oldest. */
-    bool (*forget_oldest)(struct gmd_model *model, const struct gmd_proc *spared, uint64_t payer);
+    bool (*forget_oldest)(struct gmd_model *model, const struct gmd_proc *spared, uint64_t user);
 
     struct gmd_source *source;          /* The current one, which links to the earlier ones. */
     GMD_TABLE(struct gmd_proc *) procs; /* In order of key. */
@@ -28,12 +28,12 @@ struct gmd_model {
     uint64_t job_ticks_ns[2]; /* Of the last two calls of gmd_model_expire, newest first. */
 
     /* Forgotten processes, stripped to their out-of-memory reports. Oldest first. */
-    struct gmd_proc *remains[GMD_REMAINS_MAX];
-    size_t n_remains;
+    struct gmd_proc *forgotten[GMD_FORGOTTEN_MAX];
+    size_t n_forgotten;
 
-    struct gmd_map user_bytes; /* Of uint64_t, by a charge's payer. */
+    struct gmd_map user_bytes; /* Of uint64_t, by a charge's user. */
     uint64_t used_bytes;
-    uint64_t history_bytes;
+    uint64_t log_bytes;
     uint64_t n_refused; /* Events that a bound on those left no room for. */
 };
 

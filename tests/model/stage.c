@@ -5,7 +5,6 @@
 
 #include "proto/frame.h"
 
-#define MAX_FRAMES 24
 #define MAX_HOLDERS 8
 
 struct stage stage;
@@ -165,11 +164,11 @@ static uint32_t define_module(char *path, uint64_t address, char *function, char
 
 uint32_t define_stack(const char *const *frames)
 {
-    uint64_t addresses[MAX_FRAMES] = {0};
-    uint32_t modules[MAX_FRAMES] = {0};
-    uint32_t functions[MAX_FRAMES] = {0};
-    uint32_t files[MAX_FRAMES] = {0};
-    uint32_t lines[MAX_FRAMES] = {0};
+    uint64_t addresses[GMD_STACK_MAX_FRAMES] = {0};
+    uint32_t modules[GMD_STACK_MAX_FRAMES] = {0};
+    uint32_t functions[GMD_STACK_MAX_FRAMES] = {0};
+    uint32_t files[GMD_STACK_MAX_FRAMES] = {0};
+    uint32_t lines[GMD_STACK_MAX_FRAMES] = {0};
     size_t n = 0;
 
     for (; frames[n]; n++) {

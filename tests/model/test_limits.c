@@ -56,7 +56,7 @@ static void test_a_bad_event_marks_only_its_own_process(void **state UNUSED)
     expect_refusal(try_snapshot(define_site(2, GMD__KIND__KIND_VMM, 0), 10, 10, 1));
 }
 
-static void test_a_claim_larger_than_the_card_spoils_the_totals_openly(void **state UNUSED)
+static void test_a_claim_larger_than_the_card_marks_the_totals_incomplete(void **state UNUSED)
 {
     start(1);
     allocate(site_in("a"), 500 * GIB);
@@ -141,7 +141,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         STAGED(test_a_bad_event_marks_only_its_own_process),
-        STAGED(test_a_claim_larger_than_the_card_spoils_the_totals_openly),
+        STAGED(test_a_claim_larger_than_the_card_marks_the_totals_incomplete),
         STAGED(test_a_user_past_the_limit_harms_no_other),
         STAGED(test_ended_processes_go_by_age_and_number),
         STAGED(test_one_users_short_processes_do_not_push_out_anothers),

@@ -1,3 +1,7 @@
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "proto/limits.h"
 #include "tests/model/stage.h"
 
 static void fail_at(uint32_t site, uint64_t bytes)
@@ -58,6 +62,86 @@ static void test_a_report_names_every_holder_and_outlives_its_process(void **sta
     check_report();
     ask(QUERY(PS, .all = true));
     assert_int_equal(length("/processes"), 1);
+}
+
+static void check_same_once_forgotten(void)
+{
+    ask(QUERY(OOMS));
+    char *before = strndup((const char *)stage.text.data, stage.text.size_bytes);
+
+    gmd_model_expire(stage.model, UINT64_MAX);
+    assert_int_equal(gmd_model_next_key(stage.model, 0), 0);
+    ask(QUERY(OOMS));
+    assert_int_equal(stage.text.size_bytes, strlen(before));
+    assert_memory_equal(stage.text.data, before, strlen(before));
+    free(before);
+}
+
+static void test_a_forgotten_process_keeps_its_largest_groups(void **state UNUSED)
+{
+    const char *const functions[] = {"a", "b", "c", "d", "e", "f", "a"};
+
+    start(1);
+    for (size_t i = 0; i < GMD_COUNT(functions); i++)
+        allocate(site_in(functions[i]), (i + 1) * MIB);
+    play(DEFINITION(REGION, .id = 1, .region = MESSAGE(Region, region, .name = "solve")));
+    play(DEFINITION(LABEL, .id = 1, .label = "matrix"));
+    play(DEFINITION(SITE, .id = ++stage.n_sites,
+                    .site = MESSAGE(Site, site, .gpu = 1, .kind = GMD__KIND__KIND_ALLOCATION,
+                                    .region = 1, .label = 1)));
+    allocate(stage.n_sites, GIB);
+    fail_at(site_in("grow"), 20 * GIB);
+    end();
+
+    check_same_once_forgotten();
+    assert_int_equal(length("/ooms/0/largest"), 5);
+    assert_string_equal(text("/ooms/0/largest/0/region/0"), "solve");
+    assert_string_equal(text("/ooms/0/largest/0/label"), "matrix");
+    assert_int_equal(number("/ooms/0/largest/1/bytes"), 8 * MIB);
+}
+
+static void test_a_forgotten_pytorch_job_keeps_its_verdict_and_tensors(void **state UNUSED)
+{
+    Gmd__TorchGpu *held =
+        MESSAGE(TorchGpu, torch_gpu, .gpu = 1, .tensor_bytes = GIB, .peak_tensor_bytes = GIB);
+
+    start(1);
+    allocate(define_site(1, GMD__KIND__KIND_TENSOR, STACK("py|step|/src/train.py|7")), GIB);
+    fail_at(site_in("grow"), 90 * GIB);
+    play(
+        REPORT(TORCH_OOM, .torch_oom = MESSAGE(TorchOom, torch_oom, .held = held,
+                                               .time_ns = stage.now_ns, .requested_bytes = 90 * GIB,
+                                               .total_bytes = 80 * GIB, .has_lines = true)));
+    end();
+    check_round_trip();
+
+    check_same_once_forgotten();
+    assert_string_equal(text("/ooms/0/torch/verdict"), "tensors");
+    assert_string_equal(text("/ooms/0/largest_tensors/0/name"), "step (train.py:7)");
+}
+
+static void test_a_forgotten_process_gives_up_huge_stacks(void **state UNUSED)
+{
+    static char frame[GMD_NAME_MAX_BYTES];
+    const char *frames[GMD_STACK_MAX_FRAMES + 1] = {NULL};
+
+    start(1);
+    for (int site = 0; site < 5; site++) {
+        snprintf(frame, sizeof(frame), "py|f%0200d|/src/app.py|1", site);
+        for (size_t i = 0; i < GMD_STACK_MAX_FRAMES; i++)
+            frames[i] = frame;
+        allocate(define_site(1, GMD__KIND__KIND_ALLOCATION, define_stack(frames)), MIB);
+    }
+    fail_at(site_in("grow"), 20 * GIB);
+    end();
+    ask(QUERY(OOMS));
+    assert_int_equal(length("/ooms/0/largest"), 5);
+
+    gmd_model_expire(stage.model, UINT64_MAX);
+    ask(QUERY(OOMS));
+    assert_int_equal(number("/ooms/0/requested_bytes"), 20 * GIB);
+    assert_null(at("/ooms/0/frames"));
+    assert_null(at("/ooms/0/largest"));
 }
 
 static void test_only_a_real_success_or_a_clean_exit_is_a_recovery(void **state UNUSED)
@@ -173,6 +257,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         STAGED(test_a_report_names_every_holder_and_outlives_its_process),
+        STAGED(test_a_forgotten_process_keeps_its_largest_groups),
+        STAGED(test_a_forgotten_pytorch_job_keeps_its_verdict_and_tensors),
+        STAGED(test_a_forgotten_process_gives_up_huge_stacks),
         STAGED(test_only_a_real_success_or_a_clean_exit_is_a_recovery),
         STAGED(test_a_late_burst_keeps_the_details_and_sees_the_recovery),
         STAGED(test_a_retry_from_another_line_is_the_same_failure),

@@ -185,7 +185,7 @@ static void run_growth_patterns(size_t history_points)
     assert_in_range(number("/groups/1/bytes_per_second"), 8000, 12000);
 }
 
-static void test_a_steady_climb_is_a_leak_but_no_plateau_or_sawtooth(void **state UNUSED)
+static void test_steady_growth_is_a_leak_but_no_plateau_or_sawtooth(void **state UNUSED)
 {
     run_growth_patterns(1000000);
     run_growth_patterns(2048);
@@ -216,7 +216,7 @@ int main(void)
         STAGED(test_peaks_of_two_gpus_are_not_called_one_moment),
         STAGED(test_memory_that_a_context_reclaimed_is_still_a_leak),
         STAGED(test_a_killed_job_has_no_leaks),
-        STAGED(test_a_steady_climb_is_a_leak_but_no_plateau_or_sawtooth),
+        STAGED(test_steady_growth_is_a_leak_but_no_plateau_or_sawtooth),
         STAGED(test_since_skips_the_warm_up),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -4,7 +4,7 @@
 #define ON GMD__KERNEL_STATE__KERNEL_STATE_ON
 #define HELD (GIB + 500 * MIB)
 
-static void start_holding(void)
+static void start_with_memory(void)
 {
     start(1);
     allocate(site_in("a"), GIB);
@@ -43,7 +43,7 @@ static void expect_held(int64_t allocated_bytes, int64_t driver_bytes)
 
 static void test_it_holds_nothing_until_it_is_restored(void **state UNUSED)
 {
-    start_holding();
+    start_with_memory();
     expect_held(GIB, HELD);
     suspend();
     expect_held(0, 0);
@@ -62,7 +62,7 @@ static void test_it_holds_nothing_until_it_is_restored(void **state UNUSED)
 
 static void test_what_nvml_still_lists_is_not_hidden(void **state UNUSED)
 {
-    start_holding();
+    start_with_memory();
     suspend();
     stage.now_ns += GMD_SECOND;
     NVML({1, 2 * MIB});
@@ -73,7 +73,7 @@ static void test_what_nvml_still_lists_is_not_hidden(void **state UNUSED)
 
 static void test_it_is_not_blamed_for_silence(void **state UNUSED)
 {
-    start_holding();
+    start_with_memory();
     suspend();
     gmd_model_set_late(stage.model, 1, true);
     ask(QUERY(SHOW));
@@ -82,7 +82,7 @@ static void test_it_is_not_blamed_for_silence(void **state UNUSED)
 
 static void test_it_is_not_blamed_for_anothers_failure(void **state UNUSED)
 {
-    start_holding();
+    start_with_memory();
     suspend();
     start(2);
     play(REPORT(OOM, .oom = MESSAGE(Oom, oom, 1, stage.now_ns, site_in("b"), 90 * GIB, 1)));
@@ -95,7 +95,7 @@ static void test_a_timeline_does_not_vouch_for_a_sum_with_it(void **state UNUSED
 {
     start(2);
     allocate(site_in("b"), GIB);
-    start_holding();
+    start_with_memory();
     ask(QUERY(TIMELINE, .together = true));
     assert_true(flag("/exact_sum"));
     suspend();
@@ -105,7 +105,7 @@ static void test_a_timeline_does_not_vouch_for_a_sum_with_it(void **state UNUSED
 
 static void test_one_that_ends_meanwhile_keeps_its_last_figures(void **state UNUSED)
 {
-    start_holding();
+    start_with_memory();
     suspend();
     NVML({2, GIB});
     end();

@@ -125,12 +125,13 @@ static void check_stream(uint64_t seed, size_t history_points)
     check_round_trip();
 }
 
-static void test_a_full_history_matches_the_naive_model(void **state UNUSED)
+static void test_a_full_change_log_matches_the_naive_model(void **state UNUSED)
 {
     check_stream(1, 4 * N_STEPS);
 }
 
-static void test_a_thinned_history_is_exact_at_every_point_and_keeps_the_peak(void **state UNUSED)
+static void
+test_a_thinned_change_log_is_exact_at_every_point_and_keeps_the_peak(void **state UNUSED)
 {
     for (uint64_t seed = 2; seed < 9; seed++)
         check_stream(seed, (size_t)1 << (seed + 4));
@@ -155,8 +156,8 @@ static void test_memory_is_flat_in_run_time(void **state UNUSED)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        STAGED(test_a_full_history_matches_the_naive_model),
-        STAGED(test_a_thinned_history_is_exact_at_every_point_and_keeps_the_peak),
+        STAGED(test_a_full_change_log_matches_the_naive_model),
+        STAGED(test_a_thinned_change_log_is_exact_at_every_point_and_keeps_the_peak),
         STAGED(test_memory_is_flat_in_run_time),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
