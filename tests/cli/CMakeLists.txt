@@ -1,3 +1,3 @@
-foreach(name answer checks difference fit options suppressions table)
+foreach(name answer checks difference fit options packing suppressions table)
     gmd_unit_test(cli_${name} SOURCES test_${name}.c LIBRARIES gmd_cli)
 endforeach()
