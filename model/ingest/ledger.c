@@ -89,8 +89,15 @@ static int check_record(const struct gmd_proc_site *site, uint32_t op, uint64_t 
     return 0;
 }
 
+/* The records of one sample share its time. index is the record's place in the change log. */
+static bool joins_point(const struct gmd_proc_site *site, size_t index, uint64_t time_ns)
+{
+    return index > 0 && site->space->log.changes[index - 1].time_ns == time_ns &&
+           gmd_space_is_sampled(gmd_kind_space(site->kind));
+}
+
 static int apply_record(struct gmd_proc *proc, uint32_t id, uint32_t op, uint64_t bytes,
-                        uint64_t time_ns, uint64_t address, struct gmd_error *error)
+                        uint64_t time_ns, struct gmd_error *error)
 {
     if (!gmd_id_is_defined(id, proc->defined.sites.n))
         return GMD_BAD_EVENT(error, "a memory record names site %u, which is not defined", id);
@@ -104,12 +111,16 @@ static int apply_record(struct gmd_proc *proc, uint32_t id, uint32_t op, uint64_
     if (r < 0)
         return r;
 
-    struct gmd_change change = {
-        .time_ns = time_ns, .bytes = 0 - bytes, .count = UINT32_MAX, .site = id};
-    if (op == GMD__OP__OP_ALLOCATE) {
+    bool adds = op == GMD__OP__OP_ALLOCATE;
+    uint64_t change_bytes = adds ? bytes : 0 - bytes;
+    if (joins_point(site, log->n_changes, time_ns))
+        log->changes[log->n_changes - 1].flags |= GMD_CHANGE_CONTINUES;
+    log->changes[log->n_changes++] = (struct gmd_change){
+        .time_ns = time_ns, .bytes = change_bytes, .count = adds ? 1 : UINT32_MAX, .site = id};
+    space->kind_bytes[site->kind] += change_bytes;
+
+    if (adds) {
         gmd_tally_add(&site->tally, &space->account, bytes, time_ns);
-        change.bytes = bytes;
-        change.count = 1;
         if (proc->ooms.may_recover)
             gmd_proc_note_success(proc, id, bytes, time_ns);
     } else if (op == GMD__OP__OP_FREE) {
@@ -121,30 +132,34 @@ static int apply_record(struct gmd_proc *proc, uint32_t id, uint32_t op, uint64_
             site->exit_reclaimed.count++;
         }
     }
-    gmd_meters_change(proc, site, (int64_t)change.bytes);
-    space->kind_bytes[site->kind] += change.bytes;
-    bool joins_previous = gmd_space_is_sampled(gmd_kind_space(site->kind)) && log->n_changes > 0 &&
-                          log->changes[log->n_changes - 1].time_ns == time_ns;
-    if (joins_previous)
-        log->changes[log->n_changes - 1].flags |= GMD_CHANGE_CONTINUES;
+    gmd_meters_change(proc, site, (int64_t)change_bytes);
     struct gmd_process_gpu *proc_gpu = gmd_proc_gpu(proc, site->gpu);
     if (proc_gpu)
         gmd_recent_note(&proc_gpu->recent_allocated, time_ns,
                         gmd_process_gpu_allocated_bytes(proc, proc_gpu));
-    log->changes[log->n_changes++] = change;
     if (space->job_slot)
         gmd_job_note(proc, space, time_ns);
+    return 0;
+}
+
+/* The record that was just applied. Inlined, it would slow the daemon, which has no listener. */
+__attribute__((noinline)) static void emit_record(const struct gmd_proc *proc, uint32_t id,
+                                                  uint32_t op, uint64_t address)
+{
+    const struct gmd_proc_site *site = &proc->defined.sites.items[id - 1];
+    size_t index = site->space->log.n_changes - 1;
+    const struct gmd_change *change = &site->space->log.changes[index];
+
     GMD_EMIT_RECORD(proc, .type = GMD_RECORD_MEMORY,
-                    .memory = {.time_ns = time_ns,
-                               .bytes = (int64_t)change.bytes,
+                    .memory = {.time_ns = change->time_ns,
+                               .bytes = (int64_t)change->bytes,
                                .address = address,
                                .site = id,
                                .op = op == GMD__OP__OP_ALLOCATE ? GMD_MEMORY_ALLOCATE
                                      : op == GMD__OP__OP_FREE   ? GMD_MEMORY_FREE
                                                                 : GMD_MEMORY_RECLAIM,
-                               .joins_previous = joins_previous,
+                               .joins_previous = joins_point(site, index, change->time_ns),
                                .is_at_exit = proc->state.goodbye_ns != 0});
-    return 0;
 }
 
 static bool can_move(const struct gmd_proc *proc, uint32_t from_id, uint32_t to_id, uint64_t bytes,
@@ -225,6 +240,7 @@ int gmd_apply_memory(struct gmd_proc *proc, const Gmd__MemoryBatch *batch, struc
         return 0;
 
     uint64_t time_ns = batch->base_ns;
+    bool has_listener = proc->model->options.on_record != NULL;
     uint64_t address = 0;
     size_t n_labels = 0;
     for (size_t i = 0; i < n; i++) {
@@ -235,14 +251,17 @@ int gmd_apply_memory(struct gmd_proc *proc, const Gmd__MemoryBatch *batch, struc
 
         uint32_t op = batch->op[i];
         int r;
-        if (op != GMD__OP__OP_LABEL && op != GMD__OP__OP_LABEL_AT_PEAK)
+        if (op != GMD__OP__OP_LABEL && op != GMD__OP__OP_LABEL_AT_PEAK) {
             r = apply_record(proc, batch->site[i], op, batch->bytes[i], state->last_record_ns,
-                             address, error);
-        else if (n_labels < batch->n_from_site)
+                             error);
+            if (has_listener && r == 0)
+                emit_record(proc, batch->site[i], op, address);
+        } else if (n_labels < batch->n_from_site) {
             r = apply_label(proc, batch->from_site[n_labels++], batch->site[i], batch->bytes[i],
                             address, op == GMD__OP__OP_LABEL_AT_PEAK, error);
-        else
+        } else {
             r = GMD_BAD_EVENT(error, "a label does not say which site it takes from");
+        }
         if (r < 0)
             return r;
     }
