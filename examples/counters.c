@@ -1,6 +1,6 @@
 /*
  * Counts a kernel's operations from inside the program. The kernel adds a constant to one float for
- * each thread, so flop_count_sp is the number of threads. See docs/counters-api.md for building it.
+ * each thread, so flop_count_sp is the number of threads. See docs/reference/counters-api.md.
  */
 #include <cuda.h>
 #include <gpumem/counters.h>

@@ -33,8 +33,8 @@ struct gmd_viewer {
 };
 
 /*
- * Appends the JSON answer (docs/json.md). now_ns 0 means the time of each source's last event.
- * Returns 0, or -ESRCH (no such process), -ENOTUNIQ (several), -EACCES, -EINVAL, -ENODATA or
+ * Appends the JSON answer (docs/reference/json.md). now_ns 0 means the time of each source's last
+ * event. Returns 0, or -ESRCH (no such process), -ENOTUNIQ (several), -EACCES, -EINVAL, -ENODATA or
  * -ENOMEM with error filled in. query->window_ns is not read; see gmd_model_mark_kernels.
  */
 int gmd_model_answer(struct gmd_model *model, const Gmd__Query *query,

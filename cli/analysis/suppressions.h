@@ -1,4 +1,4 @@
-/* Rules that quiet known leaks. docs/commands.md gives the format. */
+/* Rules that quiet known leaks. docs/user/stacks.md gives the format. */
 #ifndef GMD_CLI_ANALYSIS_SUPPRESSIONS_H
 #define GMD_CLI_ANALYSIS_SUPPRESSIONS_H
 

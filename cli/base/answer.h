@@ -1,6 +1,6 @@
 /*
- * Reads and writes the JSON of docs/json.md. Every reader takes NULL, a missing field or one of
- * another type as unknown, so an older or newer daemon's answer can still be drawn.
+ * Reads and writes the JSON of docs/reference/json.md. Every reader takes NULL, a missing field or
+ * one of another type as unknown, so an older or newer daemon's answer can still be drawn.
  */
 #ifndef GMD_CLI_BASE_ANSWER_H
 #define GMD_CLI_BASE_ANSWER_H

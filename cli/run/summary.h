@@ -1,4 +1,4 @@
-/* Draws the summary of a run, whose fields docs/commands.md lists. */
+/* Draws the summary of a run, whose fields docs/reference/json.md lists. */
 #ifndef GMD_CLI_RUN_SUMMARY_H
 #define GMD_CLI_RUN_SUMMARY_H
 

@@ -1,4 +1,4 @@
-/* The configuration file: `key = value` lines and # comments. docs/daemon.md lists the keys. */
+/* The configuration file: `key = value` lines and # comments. See docs/admin/daemon.md. */
 #ifndef GMD_DAEMON_CORE_CONFIG_H
 #define GMD_DAEMON_CORE_CONFIG_H
 

@@ -1,6 +1,7 @@
 /*
  * Every metric, in the page's order. Names and labels are a public interface, which
- * docs/prometheus.md lists: they are only ever added. A name that ends in _total is a counter.
+ * docs/admin/prometheus.md lists: they are only ever added. A name that ends in _total is a
+ * counter.
  */
 #ifndef GMD_DAEMON_EXPORTER_FAMILIES_H
 #define GMD_DAEMON_EXPORTER_FAMILIES_H

@@ -1,4 +1,4 @@
-/* The history's tables, as docs/history.md describes them. */
+/* The history's tables, as docs/reference/formats.md describes them. */
 #ifndef GMD_DAEMON_HISTORY_SCHEMA_H
 #define GMD_DAEMON_HISTORY_SCHEMA_H
 

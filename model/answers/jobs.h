@@ -7,7 +7,7 @@
 /* True if the selector matches a member, or the job itself if it asks nothing of a member. */
 bool gmd_job_matches(const struct gmd_job *job, const Gmd__Selector *selector);
 
-/* Writes the members of a JOB object (docs/jobs.md). All of it is public. */
+/* Writes the members of a JOB object (docs/reference/json.md). All of it is public. */
 void gmd_write_job(struct gmd_writer *writer, const struct gmd_job *job,
                    const struct gmd_job_view *view);
 

@@ -1,4 +1,4 @@
-"""Starts private daemons and jobs for end-to-end tests. docs/testing.md shows how to use it."""
+"""Starts private daemons and jobs for end-to-end tests. See docs/contributor/testing.md."""
 
 from .build import Build
 from .figures import expect, explained, figures, functions, kernel_counts

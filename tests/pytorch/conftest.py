@@ -35,7 +35,7 @@ def torch_env(build, driver):
 @pytest.fixture
 def real_torch(driver):
     if driver == "sim" and not REAL_TORCH:
-        pytest.skip("needs a real PyTorch: see GMD_TEST_TORCH in docs/testing.md")
+        pytest.skip("needs a real PyTorch: see GMD_TEST_TORCH in docs/contributor/testing.md")
 
 
 @pytest.fixture(params=["default", "expandable"])

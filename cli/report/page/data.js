@@ -1,4 +1,4 @@
-// What gpumemctl gathered: answers as in docs/json.md, cut down by gather.c and compact.c.
+// What gpumemctl gathered: answers (docs/reference/json.md), cut down by gather.c and compact.c.
 
 const report = JSON.parse(document.getElementById("data").textContent);
 

@@ -1,4 +1,4 @@
-/* What a push and pop cost with nothing between them. docs/regions.md says how to run it. */
+/* What a push and pop cost with nothing between them. See docs/reference/measurements.md. */
 #include <nvtx3/nvToolsExt.h>
 #include <stdio.h>
 #include <stdlib.h>

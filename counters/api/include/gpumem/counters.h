@@ -1,6 +1,6 @@
 /*
  * Hardware counters for the kernels that this process launches, with no daemon. Link with
- * `pkg-config --cflags --libs gpumem-counters`; docs/counters-api.md is the manual.
+ * `pkg-config --cflags --libs gpumem-counters`; docs/reference/counters-api.md is the manual.
  *
  * A function that returns int gives 0 or a negative errno. An object is for one thread at a time,
  * while any thread may launch.

@@ -1,4 +1,4 @@
-"""As much of PyTorch 2.11 as the tests need, for machines that lack it. See docs/testing.md."""
+"""As much of PyTorch 2.11 as the tests need. See docs/contributor/testing.md."""
 
 import ctypes
 import sys
