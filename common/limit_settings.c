@@ -99,13 +99,16 @@ static bool find_row(size_t *out_row, const char *entry, const char *name)
     return rest[0] == '=' && rest[1] != '\0';
 }
 
-static void lower(struct gmd_terms *terms, size_t row, uint64_t memory_bytes, uint32_t sm_percent)
+static void lower(struct gmd_asked_limits *asked_limits, size_t row, uint64_t memory_bytes,
+                  uint32_t sm_percent)
 {
     if (row >= GMD_TERMS_ROWS || (memory_bytes == 0 && sm_percent == 0))
         return;
-    terms->memory_bytes[row] = gmd_lower_limit(terms->memory_bytes[row], memory_bytes);
-    terms->sm_percent[row] = (uint32_t)gmd_lower_limit(terms->sm_percent[row], sm_percent);
-    terms->n_rows = GMD_MAX(terms->n_rows, row + 1);
+    asked_limits->memory_bytes[row] =
+        gmd_lower_limit(asked_limits->memory_bytes[row], memory_bytes);
+    asked_limits->sm_percent[row] =
+        (uint32_t)gmd_lower_limit(asked_limits->sm_percent[row], sm_percent);
+    asked_limits->n_rows = GMD_MAX(asked_limits->n_rows, row + 1);
 }
 
 /* Puts our variables in job and HAMi's in shared. */
@@ -163,7 +166,8 @@ static uint64_t find_shared_key(char *const *environment)
     return gmd_hash(entry, strlen(entry), mounts.st_ino);
 }
 
-static void move(struct gmd_terms *to, struct gmd_terms *from, bool memory, bool compute)
+static void move(struct gmd_asked_limits *to, struct gmd_asked_limits *from, bool memory,
+                 bool compute)
 {
     size_t n_rows = from->n_rows;
 

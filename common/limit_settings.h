@@ -17,17 +17,18 @@
 #define GMD_LIMIT_ERROR_BYTES 256U
 
 /* Row 0 is for every GPU, and row N + 1 for CUDA's ordinal N. 0 means no limit. */
-struct gmd_terms {
+struct gmd_asked_limits {
     size_t n_rows; /* The rest are 0. */
     uint64_t memory_bytes[GMD_TERMS_ROWS];
     uint32_t sm_percent[GMD_TERMS_ROWS];
 };
 
 struct gmd_limit_settings {
-    struct gmd_terms job;    /* For the processes of a `run` together, or else for this one. */
-    struct gmd_terms shared; /* For all of the user's processes that have the same shared_key. */
-    uint64_t shared_key;     /* Of the cache's name and the container; 0 if none is named. */
-    int log_level;           /* LIBCUDA_LOG_LEVEL, or -1. */
+    struct gmd_asked_limits job; /* For the processes of a `run` together, or else for this one. */
+    struct gmd_asked_limits
+        shared;          /* For all of the user's processes that have the same shared_key. */
+    uint64_t shared_key; /* Of the cache's name and the container; 0 if none is named. */
+    int log_level;       /* LIBCUDA_LOG_LEVEL, or -1. */
 };
 
 /* The lower of two limits, where 0 is none. */

@@ -13,24 +13,25 @@
 
 struct gmd_ask {
     Gmd__LimitAsk message;
-    Gmd__Terms job;
-    Gmd__Terms shared;
+    Gmd__AskedLimits job;
+    Gmd__AskedLimits shared;
 };
 
-static inline void gmd_ask_terms_init(Gmd__Terms *message, struct gmd_terms *terms)
+static inline void gmd_asked_limits_init(Gmd__AskedLimits *message,
+                                         struct gmd_asked_limits *asked_limits)
 {
-    gmd__terms__init(message);
-    message->n_memory_bytes = message->n_sm_percent = terms->n_rows;
-    message->memory_bytes = terms->memory_bytes;
-    message->sm_percent = terms->sm_percent;
+    gmd__asked_limits__init(message);
+    message->n_memory_bytes = message->n_sm_percent = asked_limits->n_rows;
+    message->memory_bytes = asked_limits->memory_bytes;
+    message->sm_percent = asked_limits->sm_percent;
 }
 
 /* It borrows from the settings, and must not be moved. */
 static inline void gmd_ask_init(struct gmd_ask *ask, struct gmd_limit_settings *settings)
 {
     gmd__limit_ask__init(&ask->message);
-    gmd_ask_terms_init(&ask->job, &settings->job);
-    gmd_ask_terms_init(&ask->shared, &settings->shared);
+    gmd_asked_limits_init(&ask->job, &settings->job);
+    gmd_asked_limits_init(&ask->shared, &settings->shared);
     ask->message.job = &ask->job;
     ask->message.shared = &ask->shared;
     ask->message.shared_key = settings->shared_key;

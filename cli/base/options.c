@@ -8,7 +8,7 @@
 #include "common/clock.h"
 #include "common/limit_settings.h"
 #include "common/units.h"
-#include "proto/past_key.h"
+#include "proto/history_key.h"
 
 #define DEFAULT_TIMEOUT_NS (10 * GMD_SECOND)
 
@@ -119,7 +119,7 @@ static bool parse_points(void *field, char *text)
 static bool parse_id(void *field, char *text)
 {
     uint64_t id = text[strspn(text, "0123456789")] ? 0 : strtoull(text, NULL, 10);
-    *(uint32_t *)field = gmd_past_key(id);
+    *(uint32_t *)field = gmd_history_key(id);
     return id > 0 && id <= INT64_MAX;
 }
 

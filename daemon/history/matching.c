@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "common/array.h"
-#include "proto/past_key.h"
+#include "proto/history_key.h"
 
 #define CONTAINER_LENGTH 64U
 /* Of the processes with an inner name, the newest so many lead to their jobs. */
@@ -136,7 +136,7 @@ static void add_matches(struct sql *sql, bool of_jobs)
 
 static int64_t find_id(struct gmd_database *database, uint32_t key)
 {
-    return key ? gmd_past_id(key, gmd_sql_run(database, "SELECT max(id) FROM ended", NULL)) : 0;
+    return key ? gmd_history_id(key, gmd_sql_run(database, "SELECT max(id) FROM ended", NULL)) : 0;
 }
 
 sqlite3_stmt *gmd_matching_rows(const struct gmd_search *search, struct gmd_database *database,

@@ -3,7 +3,7 @@
 
 #include "daemon/core/core.h"
 #include "daemon/history/lookup.h"
-#include "proto/past_key.h"
+#include "proto/history_key.h"
 
 #define MAX_OOM_PROCESSES 100U
 #define MAX_JOB_PROCESSES 1024U
@@ -33,7 +33,7 @@ static bool needs_history(const struct gmd_history *history, const Gmd__Query *q
 
     /* `run` asks about its own processes as they end, and must not wait for a disk. */
     if (!history->db_thread || *selector->run ||
-        (selector->key && !(selector->key & GMD_PAST_KEY_BIT)))
+        (selector->key && !(selector->key & GMD_HISTORY_KEY_BIT)))
         return false;
     if (is_about_ooms(query))
         return query->with_history || names_something(selector);

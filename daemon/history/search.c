@@ -8,7 +8,7 @@
 #include "daemon/core/core.h"
 #include "daemon/history/matching.h"
 #include "daemon/history/store.h"
-#include "proto/past_key.h"
+#include "proto/history_key.h"
 
 #define LISTING_MAX_BYTES (32 * GMD_MIB)
 /* Of the captures that one search unpacks, beyond the first. */
@@ -29,7 +29,7 @@ static void write_row(struct gmd_search *search, struct gmd_writer *writer, sqli
     gmd_writer_open(writer, NULL, '{');
     if (!is_job) {
         gmd_writer_int(writer, "id", id);
-        gmd_writer_uint(writer, "key", gmd_past_key((uint64_t)id));
+        gmd_writer_uint(writer, "key", gmd_history_key((uint64_t)id));
         gmd_writer_int(writer, "n_ooms", sqlite3_column_int64(row, 1));
     }
     gmd_writer_splice(writer, &summary);
@@ -85,7 +85,7 @@ static size_t load_row(struct gmd_search *search, struct gmd_database *database,
     if (r == 0)
         r = read_capture(&capture, database, id);
     if (r == 0)
-        r = gmd_saved_load(&found.proc, &capture, gmd_past_key((uint64_t)id), options, &error);
+        r = gmd_saved_load(&found.proc, &capture, gmd_history_key((uint64_t)id), options, &error);
 
     if (r == 0)
         search->found[search->n_found++] = found;

@@ -204,9 +204,9 @@ int gmd_ingest_report(struct gmd_ingest_stream *stream, Gmd__Report *report,
     case GMD__REPORT__BODY_LIMIT_ASK:
         return gmd_limits_ask(stream->ingest->limits, stream->connection.process, report->limit_ask,
                               error);
-    case GMD__REPORT__BODY_DRAW:
-        return gmd_limits_request_grant(stream->ingest->limits, &stream->connection, report->draw,
-                                        error);
+    case GMD__REPORT__BODY_GRANT_REQUEST:
+        return gmd_limits_request_grant(stream->ingest->limits, &stream->connection,
+                                        report->grant_request, error);
     case GMD__REPORT__BODY_SAMPLE:
         gmd_process_note_answer(stream->connection.process, report->sample->sync);
         return apply(stream, report, error);

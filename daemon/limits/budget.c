@@ -14,7 +14,7 @@ static void lower(struct gmd_limit *limit, const struct gmd_member *member,
     if (!member->asked || kind == GMD_BUDGET_CGROUP || row >= GMD_TERMS_ROWS)
         return;
 
-    const struct gmd_terms *asked =
+    const struct gmd_asked_limits *asked =
         kind == GMD_BUDGET_JOB ? &member->asked->job : &member->asked->shared;
     limit->memory_bytes = gmd_lower_limit(limit->memory_bytes, asked->memory_bytes[row]);
     limit->sm_percent = (uint32_t)gmd_lower_limit(limit->sm_percent, asked->sm_percent[row]);
@@ -248,7 +248,7 @@ void gmd_member_leave(struct gmd_member *member)
     *member = (struct gmd_member){0};
 }
 
-static bool are_valid(const Gmd__Terms *asked)
+static bool are_valid(const Gmd__AskedLimits *asked)
 {
     if (!asked)
         return true;
@@ -260,9 +260,9 @@ static bool are_valid(const Gmd__Terms *asked)
     return true;
 }
 
-static void copy_asked(struct gmd_terms *to, const Gmd__Terms *from)
+static void copy_asked(struct gmd_asked_limits *to, const Gmd__AskedLimits *from)
 {
-    *to = (struct gmd_terms){.n_rows = from ? from->n_sm_percent : 0};
+    *to = (struct gmd_asked_limits){.n_rows = from ? from->n_sm_percent : 0};
     for (size_t row = 0; row < to->n_rows; row++) {
         to->memory_bytes[row] = from->memory_bytes[row];
         to->sm_percent[row] = from->sm_percent[row];

@@ -123,7 +123,7 @@ uint64_t gmd_grant_available_bytes(const struct gmd_grant *grant);
 void gmd_grant_raise(struct gmd_grant *grant, uint64_t want_bytes, bool is_generous);
 
 /* What to tell the member of one GPU; with a NULL grant, of those that it does not use yet. */
-Gmd__Allowance gmd_member_effective_limits(const struct gmd_member *member,
-                                           const struct gmd_grant *grant);
+Gmd__EffectiveLimit gmd_member_effective_limits(const struct gmd_member *member,
+                                                const struct gmd_grant *grant);
 
 #endif

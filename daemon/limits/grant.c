@@ -47,7 +47,7 @@ void gmd_grant_raise(struct gmd_grant *grant, uint64_t want_bytes, bool is_gener
     gmd_grant_update(grant);
 }
 
-static void lower_memory(Gmd__Allowance *effective, uint64_t limit_bytes, uint64_t room_bytes,
+static void lower_memory(Gmd__EffectiveLimit *effective, uint64_t limit_bytes, uint64_t room_bytes,
                          uint64_t alone_bytes)
 {
     if (limit_bytes == 0)
@@ -59,7 +59,7 @@ static void lower_memory(Gmd__Allowance *effective, uint64_t limit_bytes, uint64
     effective->alone_bytes = is_first ? alone_bytes : GMD_MIN(effective->alone_bytes, alone_bytes);
 }
 
-static void lower_share(Gmd__Allowance *effective, uint32_t percent, uint32_t share,
+static void lower_share(Gmd__EffectiveLimit *effective, uint32_t percent, uint32_t share,
                         size_t n_sharers)
 {
     if (percent == 0)
@@ -70,7 +70,8 @@ static void lower_share(Gmd__Allowance *effective, uint32_t percent, uint32_t sh
     effective->alone_share = (uint32_t)gmd_lower_limit(effective->alone_share, equal_share);
 }
 
-static void lower_to_gpu_budget(Gmd__Allowance *effective, const struct gmd_gpu_budget *gpu_budget,
+static void lower_to_gpu_budget(Gmd__EffectiveLimit *effective,
+                                const struct gmd_gpu_budget *gpu_budget,
                                 const struct gmd_grant *grant)
 {
     uint64_t limit_bytes = gpu_budget->limit.memory_bytes;
@@ -84,10 +85,10 @@ static void lower_to_gpu_budget(Gmd__Allowance *effective, const struct gmd_gpu_
     effective->is_shared |= limit_bytes && gpu_budget->budget->key;
 }
 
-Gmd__Allowance gmd_member_effective_limits(const struct gmd_member *member,
-                                           const struct gmd_grant *grant)
+Gmd__EffectiveLimit gmd_member_effective_limits(const struct gmd_member *member,
+                                                const struct gmd_grant *grant)
 {
-    Gmd__Allowance effective = GMD__ALLOWANCE__INIT;
+    Gmd__EffectiveLimit effective = GMD__EFFECTIVE_LIMIT__INIT;
 
     effective.gpu = grant ? grant->gpu : 0;
     for (size_t kind = 0; kind < GMD_N_BUDGET_KINDS; kind++) {

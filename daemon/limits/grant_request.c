@@ -108,7 +108,7 @@ static void log_if_over(const struct gmd_client *client, struct gmd_gpu_budget *
 }
 
 static void take_figures(const struct gmd_client *client, struct gmd_grant *grant,
-                         const Gmd__Draw *request)
+                         const Gmd__GrantRequest *request)
 {
     struct gmd_limited_process *limited = (struct gmd_limited_process *)grant->member;
 
@@ -144,14 +144,15 @@ static void answer(struct gmd_client *client, struct gmd_grant *grant, uint64_t 
 
 int gmd_limits_request_grant(struct gmd_limits *limits,
                              const struct gmd_process_connection *connection,
-                             const Gmd__Draw *request, struct gmd_error *error)
+                             const Gmd__GrantRequest *request, struct gmd_error *error)
 {
     struct gmd_client *client = connection->client;
     struct gmd_limited_process *limited = gmd_limits_find(limits, connection->process->key);
     if (!limited)
         return 0; /* It has ended. */
     if (request->gpu == 0 || request->gpu > limited->member.n_grants)
-        return GMD_BAD_EVENT(error, "a draw names GPU %u, which is not defined", request->gpu);
+        return GMD_BAD_EVENT(error, "a request for a grant names GPU %u, which is not defined",
+                             request->gpu);
     if (limited->is_waiting)
         return -EAGAIN;
 

@@ -93,7 +93,7 @@ struct gmd_budget *gmd_limits_find_cgroup(const struct gmd_limits *limits, uint3
 /* Returns 0, -EAGAIN if the connection will be resumed for it, or an error that ends that. */
 __attribute__((warn_unused_result)) int
 gmd_limits_request_grant(struct gmd_limits *limits, const struct gmd_process_connection *connection,
-                         const Gmd__Draw *request, struct gmd_error *error);
+                         const Gmd__GrantRequest *request, struct gmd_error *error);
 
 /* Ends a request's wait, if there is one, and forgets it. Accepts NULL. */
 void gmd_limits_cancel_request(struct gmd_limited_process *limited);

@@ -3,7 +3,7 @@
 #include "daemon/limits/limits.h"
 #include "proto/limits.h"
 
-static uint64_t hash_limits(const Gmd__Allowance *gpu, uint64_t seed)
+static uint64_t hash_limits(const Gmd__EffectiveLimit *gpu, uint64_t seed)
 {
     const uint64_t figures[] = {gpu->limit_bytes, gpu->room_bytes,  gpu->alone_bytes,
                                 gpu->share,       gpu->alone_share, gpu->is_shared};
@@ -27,8 +27,8 @@ static uint64_t hash_change(const Gmd__LimitChange *change, uint64_t seed)
 
 void gmd_limits_notify(struct gmd_limited_process *limited)
 {
-    static Gmd__Allowance gpus[GMD_GPUS_MAX + 1];
-    static Gmd__Allowance *pointers[GMD_GPUS_MAX + 1];
+    static Gmd__EffectiveLimit gpus[GMD_GPUS_MAX + 1];
+    static Gmd__EffectiveLimit *pointers[GMD_GPUS_MAX + 1];
     const struct gmd_member *member = &limited->member;
 
     /* A stopped job must not be buried in them. */
@@ -36,7 +36,7 @@ void gmd_limits_notify(struct gmd_limited_process *limited)
     if (!client || gmd_channel_unsent_bytes(&client->channel) > 0)
         return;
 
-    Gmd__Allowances update = GMD__ALLOWANCES__INIT;
+    Gmd__EffectiveLimits update = GMD__EFFECTIVE_LIMITS__INIT;
     update.gpus = pointers;
     update.n_gpus = GMD_MIN(member->n_grants, GMD_GPUS_MAX) + 1;
     update.recall = limited->recall;
@@ -61,8 +61,8 @@ void gmd_limits_notify(struct gmd_limited_process *limited)
     limited->sent_hash = hash;
 
     Gmd__Reply reply = GMD__REPLY__INIT;
-    reply.body_case = GMD__REPLY__BODY_ALLOWANCES;
-    reply.allowances = &update;
+    reply.body_case = GMD__REPLY__BODY_EFFECTIVE_LIMITS;
+    reply.effective_limits = &update;
     gmd_client_reply(client, &reply);
 }
 

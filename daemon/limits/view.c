@@ -33,7 +33,7 @@ static struct gmd_budget *find_by_descent(const struct gmd_limits *limits,
     return NULL;
 }
 
-static uint64_t asked_bytes(const Gmd__Terms *asked)
+static uint64_t asked_bytes(const Gmd__AskedLimits *asked)
 {
     return asked && asked->n_memory_bytes > 0 ? asked->memory_bytes[0] : 0;
 }

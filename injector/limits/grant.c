@@ -29,15 +29,16 @@ struct grant {
     uint64_t high_bytes;    /* The most that was needed since the last review. */
     uint64_t rejoin_bytes;  /* The bound until rejoin_ns. */
     uint64_t rejoin_ns;
-    bool is_asking; /* Until the answer comes, no other Draw may change the daemon's figure. */
+    bool is_asking; /* Until the answer comes, no other GrantRequest may change the daemon's figure.
+                     */
     bool was_over;
     bool is_sent; /* The daemon has `sent`, and nothing else since. */
-    Gmd__Draw sent;
+    Gmd__GrantRequest sent;
 };
 
 static struct grant grants[GMD_GPUS_MAX + 1]; /* Under the ledger's lock. */
-static pthread_mutex_t draw_lock = PTHREAD_MUTEX_INITIALIZER;
-static bool is_daemon_given_up; /* Under draw_lock. */
+static pthread_mutex_t request_lock = PTHREAD_MUTEX_INITIALIZER;
+static bool is_daemon_given_up; /* Under request_lock. */
 static _Atomic uint64_t recall;
 
 static struct gmd_effective_limit limit_of(uint32_t gpu)
@@ -76,27 +77,28 @@ static bool take_from_grant(uint32_t gpu, uint64_t bytes)
     return fits;
 }
 
-static Gmd__Draw describe(uint32_t gpu, uint64_t recall_id)
+static Gmd__GrantRequest describe(uint32_t gpu, uint64_t recall_id)
 {
-    Gmd__Draw draw = GMD__DRAW__INIT;
-    draw.gpu = gpu;
-    draw.used_bytes = gmd_use_bytes(gpu);
-    draw.keep_bytes = grants[gpu].bytes;
-    draw.recall = recall_id;
-    draw.demand = gmd_limits_demand(gpu);
-    draw.cannot_refuse = gmd_limits_cannot_refuse() || gmd_limits_cannot_throttle();
-    return draw;
+    Gmd__GrantRequest request = GMD__GRANT_REQUEST__INIT;
+    request.gpu = gpu;
+    request.used_bytes = gmd_use_bytes(gpu);
+    request.keep_bytes = grants[gpu].bytes;
+    request.recall = recall_id;
+    request.demand = gmd_limits_demand(gpu);
+    request.cannot_refuse = gmd_limits_cannot_refuse() || gmd_limits_cannot_throttle();
+    return request;
 }
 
-static bool is_news(const struct grant *grant, const Gmd__Draw *draw)
+static bool is_news(const struct grant *grant, const Gmd__GrantRequest *request)
 {
-    const Gmd__Draw *sent = &grant->sent;
-    return !grant->is_sent || draw->used_bytes != sent->used_bytes ||
-           draw->keep_bytes != sent->keep_bytes || draw->recall != sent->recall ||
-           draw->demand != sent->demand || draw->cannot_refuse != sent->cannot_refuse;
+    const Gmd__GrantRequest *sent = &grant->sent;
+    return !grant->is_sent || request->used_bytes != sent->used_bytes ||
+           request->keep_bytes != sent->keep_bytes || request->recall != sent->recall ||
+           request->demand != sent->demand || request->cannot_refuse != sent->cannot_refuse;
 }
 
-/* Under the ledger's lock, so that Draws go out in the order of the changes that they tell of. */
+/* Under the ledger's lock, so that GrantRequests go out in the order of the changes that they tell
+ * of. */
 static void report(uint32_t gpu, uint64_t recall_id, bool keeps_spare)
 {
     struct grant *grant = &grants[gpu];
@@ -110,10 +112,10 @@ static void report(uint32_t gpu, uint64_t recall_id, bool keeps_spare)
     grant->bytes = GMD_MAX(GMD_MIN(grant->bytes, keep_bytes), need_bytes);
     grant->high_bytes = 0;
 
-    Gmd__Draw draw = describe(gpu, recall_id);
-    if (is_news(grant, &draw)) {
-        grant->is_sent = gmd_mailbox_post(&GMD_REPORT(DRAW, draw, &draw)) == 0;
-        grant->sent = draw;
+    Gmd__GrantRequest request = describe(gpu, recall_id);
+    if (is_news(grant, &request)) {
+        grant->is_sent = gmd_mailbox_post(&GMD_REPORT(GRANT_REQUEST, grant_request, &request)) == 0;
+        grant->sent = request;
     }
 }
 
@@ -144,8 +146,8 @@ enum verdict {
     UNDECIDED,
 };
 
-/* Needs draw_lock. */
-static enum verdict draw_more(uint32_t gpu, uint64_t bytes)
+/* Needs request_lock. */
+static enum verdict ask_for_more(uint32_t gpu, uint64_t bytes)
 {
     struct grant *grant = &grants[gpu];
     if (!may_ask())
@@ -157,13 +159,14 @@ static enum verdict draw_more(uint32_t gpu, uint64_t bytes)
         return DENIED;
     }
     grant->bytes = needed_bytes(gpu);
-    Gmd__Draw draw = describe(gpu, grant->sent.recall);
-    draw.want_bytes = draw.keep_bytes + bytes;
+    Gmd__GrantRequest request = describe(gpu, grant->sent.recall);
+    request.want_bytes = request.keep_bytes + bytes;
     grant->is_asking = true;
     gmd_ledger_unlock();
 
-    gmd_job_log("asking for a grant of %s", gmd_format_size((int64_t)draw.want_bytes).text);
-    int64_t granted_bytes = gmd_mailbox_ask(&GMD_REPORT(DRAW, draw, &draw), &draw.id);
+    gmd_job_log("asking for a grant of %s", gmd_format_size((int64_t)request.want_bytes).text);
+    int64_t granted_bytes =
+        gmd_mailbox_ask(&GMD_REPORT(GRANT_REQUEST, grant_request, &request), &request.id);
     enum verdict verdict = UNDECIDED;
 
     gmd_ledger_lock();
@@ -180,8 +183,8 @@ static enum verdict draw_more(uint32_t gpu, uint64_t bytes)
 }
 
 /*
- * Needs draw_lock. Returns true if the daemon is worth asking again. One that is only slow goes on
- * granting the remainder to others, so it must not be taken for gone too soon.
+ * Needs request_lock. Returns true if the daemon is worth asking again. One that is only slow goes
+ * on granting the remainder to others, so it must not be taken for gone too soon.
  */
 static bool outwait_daemon(uint32_t gpu, uint64_t deadline_ns)
 {
@@ -207,14 +210,14 @@ static bool take_alone(uint32_t gpu, uint64_t bytes)
     return fits;
 }
 
-static bool take_or_draw(uint32_t gpu, uint64_t bytes)
+static bool take_or_ask(uint32_t gpu, uint64_t bytes)
 {
-    pthread_mutex_lock(&draw_lock);
+    pthread_mutex_lock(&request_lock);
     uint64_t deadline_ns = gmd_now_ns() + PATIENCE_NS;
-    enum verdict verdict = take_from_grant(gpu, bytes) ? GRANTED : draw_more(gpu, bytes);
+    enum verdict verdict = take_from_grant(gpu, bytes) ? GRANTED : ask_for_more(gpu, bytes);
     while (verdict == UNDECIDED && outwait_daemon(gpu, deadline_ns))
-        verdict = draw_more(gpu, bytes);
-    pthread_mutex_unlock(&draw_lock);
+        verdict = ask_for_more(gpu, bytes);
+    pthread_mutex_unlock(&request_lock);
     return verdict == UNDECIDED ? take_alone(gpu, bytes) : verdict == GRANTED;
 }
 
@@ -248,7 +251,7 @@ bool gmd_grant_reserve(uint32_t gpu, uint64_t bytes)
     gmd_ledger_unlock();
     if (is_near)
         gmd_use_measure_if_stale(gpu);
-    return take_or_draw(gpu, bytes) || (outwait_others(gpu, bytes) && take_or_draw(gpu, bytes));
+    return take_or_ask(gpu, bytes) || (outwait_others(gpu, bytes) && take_or_ask(gpu, bytes));
 }
 
 void gmd_grant_hold(uint32_t gpu, uint64_t bytes)

@@ -16,7 +16,7 @@
 #define LOG_LEVEL_INFO 3
 #define PARTS_PER_PERCENT (GMD_WHOLE_GPU / 100)
 
-/* An Allowance, kept. */
+/* An EffectiveLimit, kept. */
 struct told {
     bool is_set;
     struct gmd_effective_limit memory;
@@ -157,27 +157,27 @@ int gmd_limits_encode_ask(struct gmd_buffer *out)
     return r;
 }
 
-static void adopt(struct gmd_terms *terms, const Gmd__LimitChange *change)
+static void adopt(struct gmd_asked_limits *asked_limits, const Gmd__LimitChange *change)
 {
     if (change && change->has_memory) {
-        memset(terms->memory_bytes, 0, sizeof(terms->memory_bytes));
-        terms->memory_bytes[0] = change->memory_bytes;
-        terms->n_rows = GMD_MAX(terms->n_rows, 1);
+        memset(asked_limits->memory_bytes, 0, sizeof(asked_limits->memory_bytes));
+        asked_limits->memory_bytes[0] = change->memory_bytes;
+        asked_limits->n_rows = GMD_MAX(asked_limits->n_rows, 1);
     }
     if (change && change->has_sm) {
-        memset(terms->sm_percent, 0, sizeof(terms->sm_percent));
-        terms->sm_percent[0] = change->sm_percent;
-        terms->n_rows = GMD_MAX(terms->n_rows, 1);
+        memset(asked_limits->sm_percent, 0, sizeof(asked_limits->sm_percent));
+        asked_limits->sm_percent[0] = change->sm_percent;
+        asked_limits->n_rows = GMD_MAX(asked_limits->n_rows, 1);
     }
 }
 
-bool gmd_limits_hear(const Gmd__Allowances *allowances)
+bool gmd_limits_hear(const Gmd__EffectiveLimits *update)
 {
     gmd_ledger_lock();
-    adopt(&settings.job, allowances->job);
-    adopt(&settings.shared, allowances->shared);
-    for (size_t i = 0; i < allowances->n_gpus; i++) {
-        const Gmd__Allowance *gpu = allowances->gpus[i];
+    adopt(&settings.job, update->job);
+    adopt(&settings.shared, update->shared);
+    for (size_t i = 0; i < update->n_gpus; i++) {
+        const Gmd__EffectiveLimit *gpu = update->gpus[i];
         if (gpu->gpu <= GMD_GPUS_MAX)
             told[gpu->gpu] = (struct told){
                 .is_set = true,

@@ -56,7 +56,7 @@ struct gmd_effective_limit gmd_limits_effective(int ordinal);
 int gmd_limits_encode_ask(struct gmd_buffer *out);
 
 /* Returns true if a limit has come or gone. */
-bool gmd_limits_hear(const Gmd__Allowances *allowances);
+bool gmd_limits_hear(const Gmd__EffectiveLimits *update);
 
 void gmd_limits_lose_daemon(void);
 

@@ -62,10 +62,10 @@ static int on_reply(const Gmd__Reply *reply)
 
 static int ask(struct gmd_link *link)
 {
-    struct gmd_ask terms;
-    gmd_ask_init(&terms, &settings);
+    struct gmd_ask asked_limits;
+    gmd_ask_init(&asked_limits, &settings);
     Gmd__LimitLook look = GMD__LIMIT_LOOK__INIT;
-    look.ask = &terms.message;
+    look.ask = &asked_limits.message;
     look.run = run;
     Gmd__Request request = GMD__REQUEST__INIT;
     request.protocol_version = GMD_PROTOCOL_VERSION;

@@ -89,10 +89,10 @@ static void try_to_connect(void)
     gmd_prober_greet();
 }
 
-static void on_allowances(const Gmd__Allowances *allowances)
+static void on_limits(const Gmd__EffectiveLimits *update)
 {
-    bool has_changed = gmd_limits_hear(allowances);
-    if (gmd_grant_recall(allowances->recall) || has_changed)
+    bool has_changed = gmd_limits_hear(update);
+    if (gmd_grant_recall(update->recall) || has_changed)
         gmd_wakeup_signal(&gmd_prober_wakeup);
 }
 
@@ -110,8 +110,8 @@ static int on_reply(const Gmd__Reply *reply)
     case GMD__REPLY__BODY_KERNEL_WINDOW:
         gmd_prober_open_window(reply->kernel_window->duration_ns);
         return 0;
-    case GMD__REPLY__BODY_ALLOWANCES:
-        on_allowances(reply->allowances);
+    case GMD__REPLY__BODY_EFFECTIVE_LIMITS:
+        on_limits(reply->effective_limits);
         return 0;
     default:
         return 0;

@@ -20,7 +20,7 @@
 struct kind {
     uint64_t shortest_ns[2]; /* Of this window of runs, and of the last. */
     uint64_t usual_ns;       /* The mean of the runs that were not preempted. */
-    uint64_t allowance_ns;   /* How much more may be put down to neighbours. */
+    uint64_t margin_ns;      /* How much more may be put down to neighbours. */
     uint32_t n_runs;
 };
 
@@ -56,7 +56,7 @@ static bool learn(struct kind *kind, uint64_t duration_ns)
 
 /*
  * In work that repeats, a slice can end at the same short kernel time after time, which its own
- * allowance cannot cover. Such a wait is as long as those of the other kernels.
+ * margin cannot cover. Such a wait is as long as those of the other kernels.
  */
 static bool take_match(struct gmd_preemption_filter *filter, uint64_t key, uint64_t others_ns)
 {
@@ -78,14 +78,13 @@ uint64_t gmd_preemption_filter_own_ns(struct gmd_preemption_filter *filter, uint
         return duration_ns;
 
     bool is_preempted = learn(kind, duration_ns);
-    kind->allowance_ns =
-        GMD_MIN(kind->allowance_ns, ALLOWANCE_NS) + MAX_WAIT_RATIO * kind->usual_ns;
+    kind->margin_ns = GMD_MIN(kind->margin_ns, ALLOWANCE_NS) + MAX_WAIT_RATIO * kind->usual_ns;
     if (!is_preempted)
         return duration_ns;
 
     uint64_t others_ns = duration_ns - kind->usual_ns;
-    if (others_ns <= kind->allowance_ns) {
-        kind->allowance_ns -= others_ns;
+    if (others_ns <= kind->margin_ns) {
+        kind->margin_ns -= others_ns;
         filter->wait_ns = others_ns;
         filter->wait_key = key;
         filter->n_matches = GMD_MIN(filter->n_matches + 1, MAX_MATCHES);

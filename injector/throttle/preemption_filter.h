@@ -12,7 +12,7 @@
 struct gmd_preemption_filter {
     struct gmd_map kinds; /* Bounded: it starts afresh when it is full. */
 
-    /* The latest wait that its kernel's own allowance covered. */
+    /* The latest wait that its kernel's own margin covered. */
     uint64_t wait_ns;
     uint64_t wait_key;
     uint32_t n_matches; /* How many more like it may pass. Each such wait earns one. */

@@ -63,7 +63,7 @@ static int dump_node(const struct gmd_dump *dump)
 static int dump_process_gpu(const struct gmd_dump *dump, struct gmd_process_gpu *proc_gpu)
 {
     Gmd__Context *contexts[GMD_CONTEXTS_MAX];
-    Gmd__HoldingCheckpoint saved = GMD__HOLDING_CHECKPOINT__INIT;
+    Gmd__ProcessGpuCheckpoint saved = GMD__PROCESS_GPU_CHECKPOINT__INIT;
 
     for (size_t i = 0; i < proc_gpu->n_contexts; i++)
         contexts[i] = &proc_gpu->contexts[i];
@@ -74,7 +74,7 @@ static int dump_process_gpu(const struct gmd_dump *dump, struct gmd_process_gpu 
     saved.paired_bytes = proc_gpu->paired.bytes;
     saved.n_contexts = proc_gpu->n_contexts;
     saved.contexts = contexts;
-    return EMIT(dump, HOLDING, holding, &saved);
+    return EMIT(dump, PROCESS_GPU, process_gpu, &saved);
 }
 
 static void add_account(Gmd__Snapshot *totals, Gmd__AccountTotals *storage, uint32_t gpu,
@@ -196,7 +196,7 @@ static int dump_changes(const struct gmd_dump *dump, const struct gmd_change_log
     int32_t counts[CHANGES_PER_EVENT];
     uint32_t flags[CHANGES_PER_EVENT];
     const struct gmd_change *changes = &log->changes[first];
-    Gmd__HistoryCheckpoint saved = GMD__HISTORY_CHECKPOINT__INIT;
+    Gmd__ChangeLogCheckpoint saved = GMD__CHANGE_LOG_CHECKPOINT__INIT;
 
     for (size_t i = 0; i < n; i++) {
         delta_ns[i] = changes[i].time_ns - (i > 0 ? changes[i - 1].time_ns : 0);
@@ -212,7 +212,7 @@ static int dump_changes(const struct gmd_dump *dump, const struct gmd_change_log
     saved.bytes = bytes;
     saved.count = counts;
     saved.flags = flags;
-    return EMIT(dump, HISTORY, history, &saved);
+    return EMIT(dump, CHANGE_LOG, change_log, &saved);
 }
 
 static int dump_log(const struct gmd_dump *dump, const struct gmd_change_log *log)

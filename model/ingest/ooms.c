@@ -65,7 +65,7 @@ static void note_reading(struct gmd_oom *oom, const struct gmd_proc *proc)
         note_holders(oom, proc, gpu);
     }
     /* When no fresh reading came in time, an old figure would show a phantom difference. */
-    const Gmd__HoldingState *figures = &oom->proc_gpu->state;
+    const Gmd__ProcessGpuState *figures = &oom->proc_gpu->state;
     if (figures->reading_finished_ns >= state->last_ns ||
         figures->reading_started_ns >= proc->state.last_record_ns)
         state->driver_bytes = figures->driver_bytes;

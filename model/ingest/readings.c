@@ -59,7 +59,7 @@ static int list_holders(struct gmd_model *model, const struct gmd_node_gpu *gpu,
 
 static void finish_reading(struct gmd_proc *proc, struct gmd_process_gpu *proc_gpu)
 {
-    Gmd__HoldingState *state = &proc_gpu->state;
+    Gmd__ProcessGpuState *state = &proc_gpu->state;
 
     if (proc_gpu->device && proc_gpu->device->holders_known && !state->listed &&
         !proc->state.goodbye_ns && gmd_process_gpu_is_empty(proc_gpu))

@@ -17,7 +17,7 @@ static void read_parts(struct gmd_parts *parts, const int64_t *bytes, size_t n)
         parts->bytes[i] = i < n ? gmd_plausible_bytes(bytes[i]) : GMD_NO_FIGURE;
 }
 
-static int restore_process_gpu(struct gmd_proc *proc, const Gmd__HoldingCheckpoint *saved,
+static int restore_process_gpu(struct gmd_proc *proc, const Gmd__ProcessGpuCheckpoint *saved,
                                struct gmd_error *error)
 {
     struct gmd_process_gpu *proc_gpu;
@@ -91,7 +91,7 @@ static void emit_saved(const struct gmd_proc *proc, const struct gmd_change *cha
                                .continues = change->flags & GMD_CHANGE_CONTINUES});
 }
 
-static int restore_log(struct gmd_proc *proc, const Gmd__HistoryCheckpoint *saved,
+static int restore_log(struct gmd_proc *proc, const Gmd__ChangeLogCheckpoint *saved,
                        struct gmd_error *error)
 {
     size_t n = saved->n_site;
@@ -215,14 +215,14 @@ int gmd_apply_checkpoint(struct gmd_proc *proc, const Gmd__Checkpoint *checkpoin
     switch (checkpoint->body_case) {
     case GMD__CHECKPOINT__BODY_NODE:
         return gmd_source_restore(proc->source, checkpoint->node, error);
-    case GMD__CHECKPOINT__BODY_HOLDING:
-        return restore_process_gpu(proc, checkpoint->holding, error);
+    case GMD__CHECKPOINT__BODY_PROCESS_GPU:
+        return restore_process_gpu(proc, checkpoint->process_gpu, error);
     case GMD__CHECKPOINT__BODY_LEDGER:
         return restore_ledger(proc, checkpoint->ledger, error);
     case GMD__CHECKPOINT__BODY_MAXIMA:
         return restore_maxima(proc, checkpoint->maxima, error);
-    case GMD__CHECKPOINT__BODY_HISTORY:
-        return restore_log(proc, checkpoint->history, error);
+    case GMD__CHECKPOINT__BODY_CHANGE_LOG:
+        return restore_log(proc, checkpoint->change_log, error);
     case GMD__CHECKPOINT__BODY_WORK:
         return restore_work(proc, checkpoint->work, error);
     case GMD__CHECKPOINT__BODY_COUNTERS:

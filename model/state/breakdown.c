@@ -101,7 +101,7 @@ bool gmd_process_gpu_pair_is_current(const struct gmd_proc *proc,
 
 void gmd_process_gpu_pair(const struct gmd_proc *proc, struct gmd_process_gpu *proc_gpu)
 {
-    Gmd__HoldingState *state = &proc_gpu->state;
+    Gmd__ProcessGpuState *state = &proc_gpu->state;
 
     if (gmd_proc_is_suspended(proc))
         return;
@@ -142,7 +142,7 @@ struct gmd_breakdown gmd_process_gpu_breakdown(const struct gmd_proc *proc,
                                                const struct gmd_process_gpu *proc_gpu,
                                                uint64_t now_ns)
 {
-    const Gmd__HoldingState *state = &proc_gpu->state;
+    const Gmd__ProcessGpuState *state = &proc_gpu->state;
 
     if (gmd_proc_is_suspended(proc) || gmd_process_gpu_pair_is_current(proc, proc_gpu) ||
         state->paired_driver_bytes < 0 || gmd_process_gpu_driver_bytes(proc, proc_gpu) < 0)

@@ -48,7 +48,7 @@ struct gmd_process_gpu {
     char *name;                /* NULL until the injector defines the GPU. */
     uint32_t ordinal;
     const struct gmd_node_gpu *device; /* Borrowed; NULL until NVML shows it. */
-    Gmd__HoldingState state;
+    Gmd__ProcessGpuState state;
     struct gmd_space_account spaces[GMD_N_SPACES]; /* By space. Those on no GPU stay empty. */
     /* By allocator id, each in a form of its own; NULL until that one has reported. */
     void *allocator_figures[GMD_N_ALLOCATORS];

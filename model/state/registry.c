@@ -68,11 +68,11 @@ int gmd_model_add(struct gmd_model *model, uint32_t source_key, const Gmd__Ident
 static void init_gpu(struct gmd_process_gpu *proc_gpu, const struct gmd_source *source,
                      const char *uuid)
 {
-    Gmd__HoldingState *state = &proc_gpu->state;
+    Gmd__ProcessGpuState *state = &proc_gpu->state;
 
     gmd_text_copy(proc_gpu->uuid, sizeof(proc_gpu->uuid), uuid);
     proc_gpu->device = gmd_source_find_gpu(source, uuid);
-    gmd__holding_state__init(state);
+    gmd__process_gpu_state__init(state);
     state->driver_bytes = state->last_driver_bytes = GMD_NO_FIGURE;
     state->peak_driver_bytes = state->paired_driver_bytes = GMD_NO_FIGURE;
     for (size_t i = 0; i < GMD_N_PARTS; i++)

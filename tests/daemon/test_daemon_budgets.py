@@ -22,33 +22,33 @@ def join(peer, used_bytes=0, demand=0):
     injector.report(hello={"instance": 1, "started_ns": time.monotonic_ns(), "run": "r/secret"})
     injector.report(limit_ask={"job": limits(4 * GIB, 60)})
     injector.report(definition={"id": 1, "gpu": {"uuid": "GPU-1"}})
-    draw = {"gpu": 1, "used_bytes": used_bytes, "keep_bytes": used_bytes, "demand": demand}
-    injector.report(draw=draw | {"id": 1, "want_bytes": used_bytes})
+    grant_request = {"gpu": 1, "used_bytes": used_bytes, "keep_bytes": used_bytes, "demand": demand}
+    injector.report(grant_request=grant_request | {"id": 1, "want_bytes": used_bytes})
     injector.expect("ack")
     return injector
 
 
 def allowances_with(injector, is_wanted):
-    while not is_wanted(allowances := injector.expect("allowances")):
+    while not is_wanted(limits := injector.expect("effective_limits")):
         continue
-    return allowances
+    return limits
 
 
 def test_one_that_dies_while_its_draw_waits_leaves_the_budget_whole(node):
     holder, victim = PeerProcess(node), PeerProcess(node)
     first, second = join(holder, GIB), join(victim, 2 * GIB)
-    second.report(draw={"id": 2, "gpu": 1, "keep_bytes": 2 * GIB, "want_bytes": 4 * GIB})
+    second.report(grant_request={"id": 2, "gpu": 1, "keep_bytes": 2 * GIB, "want_bytes": 4 * GIB})
     allowances_with(first, lambda told: told.get("recall"))
     victim.process.kill()
     allowances_with(first, lambda told: told["gpus"][1].get("alone_bytes") == 4 * GIB)
-    first.report(draw={"id": 2, "gpu": 1, "keep_bytes": GIB, "want_bytes": 4 * GIB})
+    first.report(grant_request={"id": 2, "gpu": 1, "keep_bytes": GIB, "want_bytes": 4 * GIB})
     assert first.expect("ack")["driver_bytes"] == 4 * GIB
 
 
 def test_two_busy_processes_halve_the_compute_limit(node):
     first, second = join(PeerProcess(node), demand=10000), join(PeerProcess(node), demand=10000)
     allowances_with(first, lambda told: told["gpus"][1]["share"] == 3000)
-    second.report(draw={"gpu": 1, "demand": 1000})
+    second.report(grant_request={"gpu": 1, "demand": 1000})
     told = allowances_with(first, lambda told: told["gpus"][1]["share"] != 3000)
     assert (told["gpus"][1]["share"], told["gpus"][1]["alone_share"]) == (5000, 3000)
 
@@ -70,8 +70,8 @@ def test_a_look_shows_the_jobs_use_only_to_the_job(node):
 @pytest.mark.parametrize(
     "report",
     [
-        {"draw": {"gpu": 2}},
-        {"draw": {"gpu": 0}},
+        {"grant_request": {"gpu": 2}},
+        {"grant_request": {"gpu": 0}},
         {"limit_ask": {"job": limits(1, 101)}},
         {"limit_ask": {"shared": {"memory_bytes": [1, 2], "sm_percent": [1]}}},
         {"limit_ask": {"job": {"memory_bytes": [1] * 258, "sm_percent": [1] * 258}}},

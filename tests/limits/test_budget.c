@@ -43,7 +43,7 @@ static int tear_down(void **state)
     return 0;
 }
 
-static Gmd__Allowance effective(size_t i)
+static Gmd__EffectiveLimit effective(size_t i)
 {
     return gmd_member_effective_limits(&members[i], grants[i]);
 }

@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 #include "daemon/history/store.h"
-#include "proto/past_key.h"
+#include "proto/history_key.h"
 
 #define MAX_STEPS 64
 #define ADD_COLUMN "ALTER TABLE ended ADD COLUMN doubled INTEGER"
@@ -151,10 +151,10 @@ static void test_a_key_finds_its_id_after_ids_outgrow_keys(void **state)
     (void)state;
     const int64_t last_id = INT64_C(5) << 31 | 10;
 
-    assert_int_equal(gmd_past_id(gmd_past_key(7), 9), 7);
-    assert_int_equal(gmd_past_id(gmd_past_key(10), 9), 0);
-    assert_int_equal(gmd_past_id(gmd_past_key(last_id), last_id), last_id);
-    assert_int_equal(gmd_past_id(gmd_past_key(last_id - 99), last_id), last_id - 99);
+    assert_int_equal(gmd_history_id(gmd_history_key(7), 9), 7);
+    assert_int_equal(gmd_history_id(gmd_history_key(10), 9), 0);
+    assert_int_equal(gmd_history_id(gmd_history_key(last_id), last_id), last_id);
+    assert_int_equal(gmd_history_id(gmd_history_key(last_id - 99), last_id), last_id - 99);
 }
 
 #define ON_SITE(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
