@@ -1,4 +1,4 @@
-#include "common/array.h"
+#include "common/common.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 
 int gmd_buffer_reserve(struct gmd_buffer *buffer, size_t extra_bytes)
 {

@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/array.h"
+#include "common/common.h"
 
 #define OPEN_FLAGS (RTLD_LAZY | RTLD_LOCAL)
 #define OLDEST_MAJOR 12

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/file_number.h"
 #include "common/units.h"
 

@@ -8,7 +8,7 @@
 #include <strings.h>
 #include <sys/stat.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/map.h"
 #include "common/units.h"
 

@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 
-#include "common/array.h"
+#include "common/common.h"
 
 /* The innermost launcher wins: torchrun under srun sets both the first name and the last. */
 static inline bool gmd_rank_from_environment(uint32_t *out)

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "common/array.h"
+#include "common/common.h"
 
 uint32_t gmd_text_next(const char **text)
 {

@@ -8,8 +8,8 @@
 #include <string.h>
 #include <strings.h>
 
-#include "common/array.h"
 #include "common/clock.h"
+#include "common/common.h"
 
 #define BLANKS " \t"
 #define MAX_DIGITS 19

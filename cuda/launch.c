@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "common/array.h"
+#include "common/common.h"
 
 #define ID(name) CUPTI_DRIVER_TRACE_CBID_##name
 

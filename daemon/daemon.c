@@ -3,8 +3,8 @@
 #include <signal.h>
 #include <string.h>
 
-#include "common/array.h"
 #include "common/clock.h"
+#include "common/common.h"
 #include "daemon/core/systemd.h"
 #include "model/walk.h"
 

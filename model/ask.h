@@ -11,7 +11,7 @@
 #include "common/clock.h"
 #include "common/error.h"
 #include "common/json_writer.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 #include "proto/wire.pb-c.h"
 
 #define GMD_NO_FIGURE INT64_C(-1) /* Any signed figure may be this. */

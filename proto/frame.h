@@ -5,7 +5,7 @@
 #include <protobuf-c/protobuf-c.h>
 
 #include "common/buffer.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 
 #define GMD_FRAME_HEADER_BYTES 4U
 

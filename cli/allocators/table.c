@@ -1,6 +1,6 @@
 #include "cli/allocators/allocators.h"
 
-#include "common/array.h"
+#include "common/common.h"
 #include "proto/allocator.h"
 
 #define ADDRESS(key, help) &gmd_framework_##key,

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "cli/base/message.h"
-#include "common/array.h"
+#include "common/common.h"
 
 static char *identify(json_object *group)
 {

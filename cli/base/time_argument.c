@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "common/array.h"
 #include "common/clock.h"
+#include "common/common.h"
 #include "common/units.h"
 
 /* No job runs for 31 years, so a number this large is a Unix time. */

@@ -6,7 +6,7 @@
 
 #include "cli/commands/table.h"
 #include "cli/metrics/completion.h"
-#include "common/array.h"
+#include "common/common.h"
 
 #define WORD_LETTERS "abcdefghijklmnopqrstuvwxyz-"
 

@@ -7,8 +7,8 @@
 #include "cli/render/label.h"
 #include "cli/render/render.h"
 #include "cli/run/environment.h"
-#include "common/array.h"
 #include "common/clock.h"
+#include "common/common.h"
 
 /* With eight GPUs and no persistence daemon, cuInit alone takes tens of seconds. */
 #define PROBE_TIMEOUT_NS (60 * GMD_SECOND)

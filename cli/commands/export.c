@@ -7,7 +7,7 @@
 #include "cli/export/output.h"
 #include "cli/render/render.h"
 #include "cli/source/source.h"
-#include "common/array.h"
+#include "common/common.h"
 #include "proto/kind.h"
 
 #define OPTS_TREE (GMD_OPT(BY) | GMD_OPT(DEPTH) | GMD_OPT(ALL_FRAMES))

@@ -2,7 +2,7 @@
 #include "cli/commands/commands.h"
 #include "cli/render/render.h"
 #include "cli/source/source.h"
-#include "common/array.h"
+#include "common/common.h"
 
 #define LISTING_OPTIONS                                                                            \
     (GMD_OPT(SINCE) | GMD_OPT(UNTIL) | GMD_OPT(USER) | GMD_OPT(JOB) | GMD_OPT(TOP))

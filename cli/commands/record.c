@@ -7,8 +7,8 @@
 #include "cli/render/render.h"
 #include "cli/source/recorder.h"
 #include "cli/source/source.h"
-#include "common/array.h"
 #include "common/clock.h"
+#include "common/common.h"
 
 static struct gmd_recorder recorder;
 

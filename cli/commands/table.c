@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 
 #define ADDRESS(name) &gmd_command_##name,
 static const struct gmd_command *const commands[] = {GMD_COMMANDS(ADDRESS)};

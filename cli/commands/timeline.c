@@ -3,7 +3,7 @@
 #include "cli/render/label.h"
 #include "cli/render/render.h"
 #include "cli/render/table.h"
-#include "common/array.h"
+#include "common/common.h"
 
 #define TABLE_POINTS 40U
 

@@ -7,8 +7,8 @@
 #include "cli/doctor/doctor.h"
 #include "cli/render/label.h"
 #include "cli/run/environment.h"
-#include "common/array.h"
 #include "common/clock.h"
+#include "common/common.h"
 
 #define OLDEST_CUDA 12010
 #define POLL_MS 20

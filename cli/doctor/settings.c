@@ -8,7 +8,7 @@
 #include "cli/run/counters.h"
 #include "cli/run/environment.h"
 #include "cli/run/limits.h"
-#include "common/array.h"
+#include "common/common.h"
 #include "common/counter_rights.h"
 #include "common/text.h"
 

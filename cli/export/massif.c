@@ -6,7 +6,7 @@
 
 #include "cli/export/calls.h"
 #include "cli/export/export.h"
-#include "common/array.h"
+#include "common/common.h"
 
 #define SNAPSHOTS 200U
 #define SNAPSHOTS_PER_TREE 10U

@@ -8,7 +8,7 @@
 #include "cli/export/export.h"
 #include "cli/export/names.h"
 #include "cli/export/process.h"
-#include "common/array.h"
+#include "common/common.h"
 #include "common/map.h"
 #include "proto/kind.h"
 

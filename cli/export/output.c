@@ -8,8 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/array.h"
-#include "proto/limits.h"
+#include "common/common.h"
+#include "proto/proto.h"
 
 static const char *volatile open_draft;
 

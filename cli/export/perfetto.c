@@ -6,10 +6,10 @@
 #include "cli/export/export.h"
 #include "cli/export/names.h"
 #include "cli/export/process.h"
-#include "common/array.h"
+#include "common/common.h"
 #include "common/map.h"
 #include "proto/kind.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 
 /* Above any real PID or thread id. */
 #define FIRST_MADE_UP_ID 5000000U

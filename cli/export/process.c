@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "proto/kind.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 
 struct site {
     uint64_t *account_bytes; /* NULL if the site is not selected. */

@@ -7,7 +7,7 @@
 #include "cli/export/process.h"
 #include "cli/source/captures.h"
 #include "cli/source/connection.h"
-#include "common/array.h"
+#include "common/common.h"
 
 #define RECORD_ADVICE "`gpumemctl run -o` or `record` keeps every event"
 

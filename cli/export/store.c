@@ -9,7 +9,7 @@
 
 #include "cli/base/message.h"
 #include "cli/export/packing.h"
-#include "common/array.h"
+#include "common/common.h"
 #include "common/map.h"
 
 #define CHUNK_BYTES (64U << 10)

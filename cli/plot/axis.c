@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "common/array.h"
+#include "common/common.h"
 
 /* Keeps a quotient that should be whole from being rounded to the next number. */
 #define SLACK 1e-9

@@ -7,7 +7,7 @@
 
 #include "cli/plot/palette.h"
 #include "cli/render/allocator.h"
-#include "common/array.h"
+#include "common/common.h"
 
 #define MIN_SECONDS 1e-6
 #define MAX_GPUS_NAMED 4U

@@ -5,7 +5,7 @@
 
 #include "cli/plot/axis.h"
 #include "cli/plot/text.h"
-#include "common/array.h"
+#include "common/common.h"
 
 #define WIDTH 1000.0
 #define MARGIN 24.0

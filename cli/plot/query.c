@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "common/array.h"
+#include "common/common.h"
 
 static bool is_time(const struct gmd_time_argument *argument)
 {

@@ -6,7 +6,7 @@
 
 #include "cli/plot/axis.h"
 #include "cli/render/fit.h"
-#include "common/array.h"
+#include "common/common.h"
 
 #define PIPE_WIDTH 80U
 #define MAX_WIDTH 200U

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "cli/render/breakdown.h"
-#include "common/array.h"
+#include "common/common.h"
 
 #define BAR_WIDTH 10U
 /* The job reports once a second unless something keeps the GIL. */

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "cli/render/table.h"
-#include "common/array.h"
+#include "common/common.h"
 
 #define BAR_WIDTH 10U
 

@@ -6,7 +6,7 @@
 
 #include "cli/render/kernels.h"
 #include "cli/render/table.h"
-#include "common/array.h"
+#include "common/common.h"
 
 #define PIPE_WIDTH 160U
 #define KERNEL_WIDTH 24U

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "cli/render/table.h"
-#include "common/array.h"
+#include "common/common.h"
 
 #define DEFAULT_FRAMES 8U
 

@@ -1,7 +1,7 @@
 #include "cli/render/history.h"
 
 #include "cli/render/process.h"
-#include "common/array.h"
+#include "common/common.h"
 
 static const struct gmd_column job_columns[] = {
     {"JOB", .fit = gmd_fit_text, .min_width = 16},

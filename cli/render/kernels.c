@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "cli/render/table.h"
-#include "common/array.h"
+#include "common/common.h"
 
 struct gmd_label gmd_label_shape(json_object *dimensions)
 {

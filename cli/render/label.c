@@ -9,7 +9,7 @@
 #include <sys/utsname.h>
 #include <time.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/units.h"
 
 #define LONGEST_SECONDS 1e12

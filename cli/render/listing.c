@@ -4,7 +4,7 @@
 
 #include "cli/render/allocator.h"
 #include "cli/render/process.h"
-#include "common/array.h"
+#include "common/common.h"
 
 static const struct gmd_column columns[] = {
     {"PID", .right = true},

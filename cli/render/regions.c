@@ -2,7 +2,7 @@
 
 #include "cli/render/kernels.h"
 #include "cli/render/table.h"
-#include "common/array.h"
+#include "common/common.h"
 
 #define KERNELS_PER_PLACE 5U
 

@@ -1,6 +1,6 @@
 #include "cli/render/render.h"
 
-#include "common/array.h"
+#include "common/common.h"
 
 int gmd_present(const struct gmd_options *options, json_object *answer, gmd_draw_fn *draw)
 {

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "cli/render/fit.h"
-#include "common/array.h"
+#include "common/common.h"
 
 #define DEFAULT_WIDTH 80U
 #define MIN_WIDTH 20U

@@ -7,7 +7,7 @@
 #include "cli/render/groups.h"
 #include "cli/render/kernels.h"
 #include "cli/render/process.h"
-#include "common/array.h"
+#include "common/common.h"
 
 #define INDENT 2U
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 
 #define GAP 2U
 #define MAX_PADDED_WIDTH 120U /* A longer cell pushes the rest of its own row along. */

@@ -7,8 +7,8 @@
 #include "cli/render/counters.h"
 #include "cli/render/label.h"
 #include "cli/report/compact.h"
-#include "common/array.h"
 #include "common/clock.h"
+#include "common/common.h"
 
 #define DEFAULT_DETAILED 32U
 #define MAX_LISTED 4096U

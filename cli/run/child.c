@@ -11,8 +11,8 @@
 #include "cli/base/message.h"
 #include "cli/run/environment.h"
 #include "cli/run/group_signal.h"
-#include "common/array.h"
 #include "common/clock.h"
+#include "common/common.h"
 
 #define SIGNAL_STATUS_BASE 128
 

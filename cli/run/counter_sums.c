@@ -1,7 +1,7 @@
 #include "cli/run/counter_sums.h"
 
 #include "cli/base/message.h"
-#include "common/array.h"
+#include "common/common.h"
 #include "common/units.h"
 #include "counters/metrics/value.h"
 

@@ -12,8 +12,8 @@
 #include <unistd.h>
 
 #include "cli/metrics/chips.h"
-#include "common/array.h"
 #include "common/clock.h"
+#include "common/common.h"
 #include "counters/metrics/metrics.h"
 
 enum setting {

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "cli/base/message.h"
-#include "common/array.h"
+#include "common/common.h"
 #include "common/units.h"
 
 #define MAX_WORDS 32U              /* A launcher's options come before the program. */

@@ -13,8 +13,8 @@
 
 #include "cli/base/paths.h"
 #include "cli/run/environment.h"
-#include "common/array.h"
 #include "common/clock.h"
+#include "common/common.h"
 
 #define READY_FD 3
 #define READY_FD_TEXT "3"

@@ -11,8 +11,8 @@
 #include "cli/run/counter_sums.h"
 #include "cli/run/counters.h"
 #include "cli/source/source.h"
-#include "common/array.h"
 #include "common/clock.h"
+#include "common/common.h"
 
 #define TOP_KERNELS 5U
 #define SETTLE_STEP_MS 20

@@ -9,7 +9,7 @@
 #include "cli/render/leaks.h"
 #include "cli/render/oom.h"
 #include "cli/render/process.h"
-#include "common/array.h"
+#include "common/common.h"
 
 #define LEAKERS_SHOWN 4U
 #define MEASURED_KERNELS_SHOWN 20U

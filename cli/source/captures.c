@@ -14,7 +14,7 @@
 #include "common/map.h"
 #include "common/text.h"
 #include "model/feed.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 
 #define READ_BYTES (256U << 10)
 #define FIRST_BYTES 64U /* Enough to tell the formats apart. */

@@ -8,8 +8,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "common/array.h"
 #include "common/clock.h"
+#include "common/common.h"
 #include "proto/frame.h"
 
 /* The daemon may wait 5 s each for CUPTI, for a window's first record and for its last. */

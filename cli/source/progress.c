@@ -4,8 +4,8 @@
 
 #include "cli/render/fit.h"
 #include "cli/render/label.h"
-#include "common/array.h"
 #include "common/clock.h"
+#include "common/common.h"
 
 #define PATIENCE_NS (200 * GMD_MS)
 #define REDRAW_NS (100 * GMD_MS)

@@ -12,7 +12,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "common/array.h"
+#include "common/common.h"
 
 char *gmd_capture_path(const char *pattern, uint32_t pid, uint32_t rank, struct gmd_error *error)
 {

@@ -8,7 +8,7 @@
 #include "cli/render/show.h"
 #include "cli/render/stacks.h"
 #include "cli/source/source.h"
-#include "common/array.h"
+#include "common/common.h"
 
 #define LONGEST_LIST 500U
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "cli/render/process.h"
-#include "common/array.h"
+#include "common/common.h"
 
 #define TALLEST_TREND 5U
 #define SCALE_WIDTH 11U

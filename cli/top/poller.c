@@ -4,8 +4,8 @@
 #include <errno.h>
 
 #include "cli/source/source.h"
-#include "common/array.h"
 #include "common/clock.h"
+#include "common/common.h"
 
 /* The daemon waits a moment for a job that is stopped. That much delay is not yet an outage. */
 #define GRACE_NS (2 * GMD_SECOND)

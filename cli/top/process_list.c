@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "cli/render/process.h"
-#include "common/array.h"
+#include "common/common.h"
 
 enum order_kind {
     GPU_SIZE,

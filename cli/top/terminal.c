@@ -10,7 +10,7 @@
 #include <termios.h>
 #include <unistd.h>
 
-#include "common/array.h"
+#include "common/common.h"
 
 #define ESCAPE_DELAY_MS 50
 #define N_COLOURS 8

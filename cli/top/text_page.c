@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "cli/render/fit.h"
-#include "common/array.h"
+#include "common/common.h"
 
 #define MIN_LAYOUT_WIDTH 20U /* What the renderers can lay out; the rest is cut. */
 #define ESCAPE '\033'

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "cli/source/source.h"
-#include "common/array.h"
 #include "common/clock.h"
+#include "common/common.h"
 #include "common/text.h"
 
 #define LONGEST_WAIT_NS (500 * GMD_MS) /* Figures grow old with no event to say so. */

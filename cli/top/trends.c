@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "cli/base/message.h"
-#include "common/array.h"
+#include "common/common.h"
 
 struct sample {
     uint64_t tick;

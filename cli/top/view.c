@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "cli/top/gauges.h"
-#include "common/array.h"
 #include "common/clock.h"
+#include "common/common.h"
 
 #define PRINTED_GAUGE_LINES 16U
 #define MIN_TABLE_LINES 3U

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "counters/collector/filter.h"
 
 static struct gmd_kernel_total *add_kernel(struct gmd_kernel_totals *totals, const char *symbol,

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "cuda/cuda.h"
 
 #define ITEMS_MAX 65536U

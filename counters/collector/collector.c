@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/wakeup.h"
 #include "counters/collector/callbacks.h"
 #include "counters/collector/watch.h"

@@ -12,7 +12,7 @@
 #include "counters/collector/filter.h"
 #include "counters/collector/gpu_session.h"
 #include "cuda/launch.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 
 struct gmd_collector;
 

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/host_memory.h"
 #include "common/job_log.h"
 #include "common/units.h"

@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/counter_rights.h"
 #include "cuda/cupti.h"
 

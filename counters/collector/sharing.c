@@ -8,7 +8,7 @@
 #include "counters/collector/watch.h"
 #include "cuda/cuda.h"
 #include "cuda/cupti.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 
 static const struct gmd_sharing_call *_Atomic calls[GMD_WATCH_N_IDS];
 

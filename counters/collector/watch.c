@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "counters/collector/sharing.h"
 #include "cuda/cupti.h"
 

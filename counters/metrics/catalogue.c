@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 
 #define NAME_BYTES 512
 #define NOT_SUPPORTED 27 /* Of CUptiResult. */

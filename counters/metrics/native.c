@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 
 #define DURATION "gpu__time_duration.sum"
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "counters/metrics/derived.h"
 #include "counters/metrics/native.h"
 #include "counters/metrics/retired.h"

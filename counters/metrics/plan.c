@@ -5,10 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "counters/metrics/derived.h"
 #include "counters/metrics/nearest.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 
 #define BLANKS " \t\n"
 #define PLUS " + "

@@ -2,7 +2,7 @@
 
 #include <fnmatch.h>
 
-#include "common/array.h"
+#include "common/common.h"
 
 #define BUSY(what) what ".avg.pct_of_peak_sustained_active"
 

@@ -8,8 +8,8 @@
 #include <string.h>
 #include <strings.h>
 
-#include "common/array.h"
 #include "common/clock.h"
+#include "common/common.h"
 #include "common/lines.h"
 #include "common/units.h"
 #include "model/ask.h"

@@ -1,7 +1,7 @@
 #include "daemon/core/turns.h"
 
-#include "common/array.h"
 #include "common/clock.h"
+#include "common/common.h"
 
 static void on_hurry(uv_idle_t *handle)
 {

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/map.h"
 
 /* One that is too large must not keep the rest out, but each try costs time. */

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/array.h"
 #include "common/clock.h"
+#include "common/common.h"
 #include "daemon/core/core.h"
 #include "daemon/core/log.h"
 #include "daemon/exporter/http.h"

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "daemon/core/quota.h"
 #include "daemon/exporter/sections.h"
 #include "daemon/history/history.h"

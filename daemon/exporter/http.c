@@ -9,7 +9,7 @@
 #include <sys/socket.h>
 #include <zlib.h>
 
-#include "common/array.h"
+#include "common/common.h"
 
 #define MAX_CONNECTIONS 32U
 #define SILENCE_LIMIT_SECONDS 10U

@@ -1,5 +1,5 @@
 /* The running jobs, and the peaks of those that have just ended. */
-#include "common/array.h"
+#include "common/common.h"
 #include "daemon/exporter/bounded_series.h"
 
 #define LINGER_NS (300 * GMD_SECOND)

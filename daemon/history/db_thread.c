@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/map.h"
 #include "daemon/core/thread.h"
 

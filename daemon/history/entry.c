@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <zlib.h>
 
-#include "common/array.h"
+#include "common/common.h"
 
 static uint64_t unix_offset_ns(void)
 {

@@ -1,5 +1,5 @@
 /* Answers `gpumemctl history`. The contracts are in history.h. */
-#include "common/array.h"
+#include "common/common.h"
 #include "daemon/core/config.h"
 #include "daemon/core/core.h"
 #include "daemon/history/lookup.h"

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "proto/history_key.h"
 
 #define CONTAINER_LENGTH 64U

@@ -1,6 +1,6 @@
 #include "daemon/history/schema.h"
 
-#include "common/array.h"
+#include "common/common.h"
 
 /* A released step never changes. Add one, and a file to tests/daemon/history/versions. */
 static const char *const steps[] = {

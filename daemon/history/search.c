@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/json_writer.h"
 #include "daemon/core/core.h"
 #include "daemon/history/matching.h"

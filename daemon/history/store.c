@@ -3,7 +3,7 @@
 #include <string.h>
 #include <zlib.h>
 
-#include "common/array.h"
+#include "common/common.h"
 
 /* A transaction is kept short, because queries wait for it. */
 #define REMOVALS_PER_PASS 512

@@ -3,11 +3,11 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "common/array.h"
 #include "common/clock.h"
+#include "common/common.h"
 #include "daemon/core/discard.h"
 #include "daemon/ingest/oom_log.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 
 /* So that the Ack is there before the injector gives up. */
 #define MEASURE_LIMIT_NS ((GMD_ACK_WAIT_MS - 20) * GMD_MS)

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/units.h"
 #include "daemon/core/log.h"
 

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 
 static void lower(struct gmd_limit *limit, const struct gmd_member *member,
                   enum gmd_budget_kind kind, size_t row)

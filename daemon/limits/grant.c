@@ -1,5 +1,5 @@
 /* The size of a grant, and the limits in force for its member. The contracts are in budget.h. */
-#include "common/array.h"
+#include "common/common.h"
 #include "daemon/limits/budget.h"
 
 /* The spare part of a grant is at most this small a part of an equal share of what is left. */

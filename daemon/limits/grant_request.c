@@ -1,6 +1,6 @@
 /* Requests for grants, and the recalls that make room for them. The contracts are in limits.h. */
-#include "common/array.h"
 #include "common/clock.h"
+#include "common/common.h"
 #include "common/units.h"
 #include "daemon/core/log.h"
 #include "daemon/limits/limits.h"

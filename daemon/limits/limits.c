@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/array.h"
 #include "common/clock.h"
+#include "common/common.h"
 #include "daemon/limits/limits.h"
 
 /* A changed limit is kept for the next process of a script, but not without bound. */

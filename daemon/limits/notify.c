@@ -1,7 +1,7 @@
 /* Sends injectors the limits in force. The contracts are in limits.h. */
-#include "common/array.h"
+#include "common/common.h"
 #include "daemon/limits/limits.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 
 static uint64_t hash_limits(const Gmd__EffectiveLimit *gpu, uint64_t seed)
 {

@@ -1,5 +1,5 @@
 /* A job's limits as a program inside it sees them. The contract is in limits.h. */
-#include "common/array.h"
+#include "common/common.h"
 #include "daemon/limits/limits.h"
 
 #define ANCESTORS_MAX 16U

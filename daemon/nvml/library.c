@@ -5,11 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/array.h"
 #include "common/clock.h"
+#include "common/common.h"
 #include "daemon/nvml/holders.h"
 #include "daemon/nvml/mig.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 
 #define LIBRARY_NAME "libnvidia-ml.so.1"
 #define N_LISTS 3

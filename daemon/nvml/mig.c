@@ -1,6 +1,6 @@
 #include "daemon/nvml/mig.h"
 
-#include "common/array.h"
+#include "common/common.h"
 
 bool gmd_mig_is_on(const struct gmd_mig_functions *call, struct gmd_nvml_device *gpu)
 {

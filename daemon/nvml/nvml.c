@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "common/array.h"
 #include "common/clock.h"
+#include "common/common.h"
 #include "daemon/core/log.h"
 
 #define RETRY_PERIODS 5

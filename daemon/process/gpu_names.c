@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "common/array.h"
+#include "common/common.h"
 
 int gmd_gpu_names_learn(struct gmd_gpu_names *names, const Gmd__Definition *definition)
 {

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "common/array.h"
 #include "common/clock.h"
+#include "common/common.h"
 
 /* A shell's nohup job is meant to outlive it. Its workers inherit the signal mask, but no shell. */
 static bool was_left_running(const struct gmd_process *process)

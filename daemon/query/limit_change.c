@@ -1,7 +1,7 @@
 /* Finds the budgets that a query means, and changes one. The contracts are in steps.h. */
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/units.h"
 #include "daemon/core/log.h"
 #include "daemon/query/steps.h"

@@ -1,7 +1,7 @@
 /* What steps of every kind share. */
 #include "daemon/query/steps.h"
 
-#include "common/array.h"
+#include "common/common.h"
 
 int gmd_query_add_target(struct gmd_query *query, uint32_t key)
 {

@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <sys/mman.h>
 
-#include "proto/limits.h"
+#include "proto/proto.h"
 
 /* A one-byte varint unpacks to eight bytes. Only the pages that are touched cost memory. */
 #define MEMORY_BYTES ((size_t)10 * GMD_FRAME_MAX_BYTES)

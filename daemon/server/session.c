@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/units.h"
 
 #define QUERY_MAX_BYTES (16 * GMD_KIB)

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "daemon/core/discard.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 
 #define ADDRESS_BITS 48
 #define ADDRESS_COST_BYTES 32U /* In a table and in an array, both with room to grow. */

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/resource.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "daemon/symbols/backlog.h"
 #include "daemon/symbols/worker.h"
 

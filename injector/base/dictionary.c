@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/map.h"
 #include "common/text.h"
 #include "common/units.h"

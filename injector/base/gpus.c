@@ -6,7 +6,7 @@
 
 #include "cuda/cuda.h"
 #include "injector/base/dictionary.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic uint32_t ids[GMD_GPUS_MAX]; /* By ordinal. */

@@ -6,7 +6,7 @@
 
 #include "common/units.h"
 #include "injector/base/base.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 
 #define MAX_BYTES (256 * GMD_KIB)
 #define ACK_WAIT_NS (GMD_ACK_WAIT_MS * GMD_MS)

@@ -1,7 +1,7 @@
 #include "injector/base/report.h"
 
 #include "proto/frame.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 #include "proto/wire.pb-c.h"
 
 int gmd_encode_report(struct gmd_buffer *out, Gmd__Report *report)

@@ -1,6 +1,6 @@
 #include "injector/calls/admit.h"
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/limit_settings.h"
 #include "common/units.h"
 #include "injector/base/base.h"
@@ -13,7 +13,7 @@
 #include "injector/queries/owner.h"
 #include "injector/queries/queries.h"
 #include "injector/queries/streams.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 
 /* More than any GPU has, and safe to add up. */
 #define REQUEST_MAX_BYTES (UINT64_C(1) << 50)

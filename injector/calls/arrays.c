@@ -1,5 +1,5 @@
 /* Arrays and mipmaps. The driver tells no size, so it is worked out from the descriptor. */
-#include "common/array.h"
+#include "common/common.h"
 #include "injector/calls/admit.h"
 #include "injector/calls/call.h"
 #include "injector/queries/owner.h"

@@ -13,7 +13,7 @@
 #include "injector/queries/owner.h"
 #include "injector/queries/streams.h"
 #include "injector/stacks/stacks.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 
 /* CU_MEM_ALLOCATION_TYPE_MANAGED, which headers have from CUDA 13. */
 #define ALLOCATION_TYPE_MANAGED 2

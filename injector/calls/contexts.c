@@ -2,7 +2,7 @@
  */
 #include <pthread.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "injector/base/base.h"
 #include "injector/base/gpus.h"
 #include "injector/calls/call.h"
@@ -13,7 +13,7 @@
 #include "injector/queries/overhead.h"
 #include "injector/queries/queries.h"
 #include "injector/stacks/stacks.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 
 #define MEASURE_MAX_NS GMD_SECOND
 #define PRIMARY_WAIT_NS (10 * GMD_SECOND)

@@ -9,7 +9,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "injector/base/base.h"
 #include "injector/base/gpus.h"
 #include "injector/base/mailbox.h"
@@ -18,7 +18,7 @@
 #include "injector/queries/overhead.h"
 #include "injector/queries/owner.h"
 #include "injector/queries/queries.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 
 /*
  * The job's threads spend this long on readings that could wait, and this long on all. What they

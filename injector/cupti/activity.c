@@ -2,7 +2,7 @@
 
 #include <stdatomic.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "injector/base/base.h"
 #include "injector/cupti/activity_buffers.h"
 #include "injector/cupti/activity_queue.h"

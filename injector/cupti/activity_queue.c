@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/map.h"
 #include "common/units.h"
 #include "injector/base/base.h"

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "cuda/cupti.h"
 #include "injector/base/base.h"
 

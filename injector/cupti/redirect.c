@@ -9,7 +9,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "common/array.h"
+#include "common/common.h"
 
 #if defined(__x86_64__)
 #define IS_FUNCTION_SLOT(type)                                                                     \

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/cupti_search.h"
 #include "injector/base/base.h"
 #include "injector/cupti/activity.h"

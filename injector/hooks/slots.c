@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "common/array.h"
+#include "common/common.h"
 
 #define SEARCH_BYTES 128U /* The call comes after the copying of the arguments on the stack. */
 #define CALL_BYTES 6U

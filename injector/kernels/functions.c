@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/map.h"
 #include "cuda/cuda.h"
 #include "injector/base/dictionary.h"

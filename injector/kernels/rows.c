@@ -5,7 +5,7 @@
 #include "common/clock.h"
 #include "common/map.h"
 #include "injector/base/dictionary.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 
 /* Beyond these, new rows no longer tell apart histories, then shapes, places and kernels. */
 #define MAX_HISTORY_ROWS 4096U

@@ -1,7 +1,7 @@
 #include "injector/kernels/sampling.h"
 
-#include "common/array.h"
 #include "common/clock.h"
+#include "common/common.h"
 
 /* Timing a launch costs the job's thread about 12 us, and the GPU about 3. */
 #define INTERVAL_NS (5 * GMD_MS)

@@ -6,8 +6,8 @@
  */
 #include "injector/kernels/timer.h"
 
-#include "common/array.h"
 #include "common/clock.h"
+#include "common/common.h"
 #include "cuda/cuda.h"
 #include "injector/kernels/sampling.h"
 #include "injector/ledger/contexts.h"

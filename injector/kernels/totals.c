@@ -2,7 +2,7 @@
 
 #include <float.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "injector/base/report.h"
 #include "injector/kernels/rows.h"
 #include "proto/launch_columns.h"

@@ -4,7 +4,7 @@
 #include "injector/base/base.h"
 #include "injector/ledger/contexts.h"
 #include "injector/ledger/pools.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 
 /* Kokkos puts a header of 128 or 256 bytes before a View, and may pad it. */
 #define VIEW_SLACK_BYTES 1024U

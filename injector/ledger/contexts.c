@@ -2,7 +2,7 @@
 
 #include <stdatomic.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "injector/base/base.h"
 
 static struct gmd_context *contexts;

@@ -4,12 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/map.h"
 #include "injector/base/base.h"
 #include "injector/base/dictionary.h"
 #include "injector/ledger/scopes.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 
 /*
  * The last ids are kept for sites with no stack and no recorded place, so that bytes are counted

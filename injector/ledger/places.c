@@ -5,7 +5,7 @@
 #include "common/names.h"
 #include "injector/base/dictionary.h"
 #include "injector/ledger/ledger.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 
 /* Enough for the layers of a model, and few beside the steps of a week. */
 #define MAX_ALIKE 256U

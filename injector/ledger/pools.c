@@ -1,6 +1,6 @@
 #include "injector/ledger/pools.h"
 
-#include "common/array.h"
+#include "common/common.h"
 
 /* A job has a handful, so a search is quicker than a hash. */
 static struct gmd_pool *pools;

@@ -9,11 +9,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/names.h"
 #include "injector/base/base.h"
 #include "injector/ledger/spans.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 
 #define MAX_STARTED 8U /* For one thread. The oldest gives way, as it may never be ended. */
 #define N_SLOTS 4096U

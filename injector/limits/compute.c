@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 
 #include "injector/base/gpus.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 
 static _Atomic bool is_limited;
 static _Atomic bool has_cupti_failed;

@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/units.h"
 #include "injector/base/base.h"
 #include "injector/base/gpus.h"
@@ -11,7 +11,7 @@
 #include "injector/limits/compute.h"
 #include "injector/limits/limits.h"
 #include "injector/limits/use.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 
 /* Further from the limit than this, what only NVML shows cannot decide a request. */
 #define NEAR_BYTES ((int64_t)(2 * GMD_GIB))

@@ -5,13 +5,13 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "injector/base/base.h"
 #include "injector/base/gpus.h"
 #include "injector/base/report.h"
 #include "injector/ledger/ledger.h"
 #include "injector/limits/compute.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 
 #define LOG_LEVEL_INFO 3
 #define PARTS_PER_PERCENT (GMD_WHOLE_GPU / 100)

@@ -2,12 +2,12 @@
 
 #include <stdatomic.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "injector/base/gpus.h"
 #include "injector/base/mailbox.h"
 #include "injector/ledger/allocations.h"
 #include "injector/queries/queries.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 
 /*
  * With no daemon or no NVML a context cannot be measured. Its size follows the GPU's, and this is

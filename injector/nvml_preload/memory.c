@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "injector/nvml_preload/nvml_preload.h"
 #include "injector/nvml_preload/view.h"
 

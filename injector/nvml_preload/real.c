@@ -2,7 +2,7 @@
 #include <dlfcn.h>
 #include <stddef.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "injector/nvml_preload/nvml_preload.h"
 
 gmd_dlsym_fn *gmd_preload_dlsym(void)

@@ -1,6 +1,6 @@
 #include "injector/prober/prober.h"
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/map.h"
 #include "injector/allocators/allocators.h"
 #include "injector/base/base.h"

@@ -4,7 +4,7 @@
 
 #include "injector/ledger/contexts.h"
 #include "injector/ledger/pools.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 
 #define ANY_GPU 0U
 

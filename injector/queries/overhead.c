@@ -7,7 +7,7 @@
 #include "injector/base/mailbox.h"
 #include "injector/queries/alloc_generation.h"
 #include "injector/queries/queries.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 
 #define READ_TRIES 3
 

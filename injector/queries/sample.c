@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/map.h"
 #include "cuda/cuda.h"
 #include "injector/base/base.h"

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <wchar.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/names.h"
 #include "common/text.h"
 #include "injector/base/base.h"

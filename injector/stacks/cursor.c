@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/units.h"
 #include "injector/stacks/peek.h"
 

@@ -1,6 +1,6 @@
 #include "injector/stacks/image.h"
 
-#include "common/array.h"
+#include "common/common.h"
 #include "injector/stacks/peek.h"
 
 static struct gmd_address_range span_of(const struct gmd_image *image, const ElfW(Phdr) * header)

@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <stdatomic.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "injector/stacks/epoch.h"
 #include "injector/stacks/memo.h"
 #include "injector/stacks/peek.h"

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "injector/stacks/mapping.h"
 #include "injector/stacks/modules.h"
 #include "injector/stacks/stacks.h"

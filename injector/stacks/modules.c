@@ -5,14 +5,14 @@
 #include <stdlib.h>
 #include <sys/auxv.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/text.h"
 #include "injector/base/dictionary.h"
 #include "injector/stacks/epoch.h"
 #include "injector/stacks/mapping.h"
 #include "injector/stacks/peek.h"
 #include "injector/stacks/stacks.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 
 #define N_HINTS 1021U
 #define BUILD_ID_MAX_BYTES 64U

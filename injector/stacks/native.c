@@ -1,6 +1,6 @@
 #include "injector/stacks/native.h"
 
-#include "common/array.h"
+#include "common/common.h"
 #include "injector/stacks/epoch.h"
 #include "injector/stacks/memo.h"
 

@@ -4,7 +4,7 @@
 
 #include "injector/stacks/cursor.h"
 #include "injector/stacks/modules.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 
 struct gmd_native_frame {
     const struct gmd_module *module; /* NULL for generated code. */

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <sys/uio.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "injector/stacks/memo.h"
 #include "injector/stacks/peek.h"
 

@@ -1,6 +1,6 @@
 #include "injector/stacks/python_code.h"
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/text.h"
 #include "injector/stacks/memo.h"
 #include "injector/stacks/peek.h"

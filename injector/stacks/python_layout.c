@@ -1,6 +1,6 @@
 #include "injector/stacks/python_layout.h"
 
-#include "common/array.h"
+#include "common/common.h"
 
 static const struct gmd_python_layout layouts[] = {
     {

@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/map.h"
 #include "injector/base/dictionary.h"
 #include "injector/stacks/memo.h"

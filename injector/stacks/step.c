@@ -1,7 +1,7 @@
 /* The formats are those of DWARF's "Call Frame Information" and the LSB's "Exception Frames". */
 #include "injector/stacks/step.h"
 
-#include "common/array.h"
+#include "common/common.h"
 #include "injector/stacks/cpu.h"
 #include "injector/stacks/dwarf_reader.h"
 

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "injector/base/report.h"
 
 #define BATCH_RECORDS 2048U

@@ -10,7 +10,7 @@
 #include "common/text.h"
 #include "injector/base/base.h"
 #include "injector/base/report.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 
 #define COMMAND_LINE_BYTES 4096
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 
 /* From the back, where nearly all work lands. */
 static size_t count_starting_by(const struct gmd_busy *busy, uint64_t time_ns)

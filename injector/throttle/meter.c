@@ -1,7 +1,7 @@
 #include "injector/throttle/meter.h"
 
-#include "common/array.h"
 #include "common/clock.h"
+#include "common/common.h"
 
 /* An idle GPU starts a launch within 20 us, and switches contexts in 150. */
 #define LATE_NS INT64_C(300000)

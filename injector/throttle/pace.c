@@ -1,7 +1,7 @@
 #include "injector/throttle/pace.h"
 
-#include "common/array.h"
 #include "common/clock.h"
+#include "common/common.h"
 
 /*
  * Work goes in bursts, since a launch that finds the GPU idle runs less efficiently than one in a

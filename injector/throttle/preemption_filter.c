@@ -1,7 +1,7 @@
 #include "injector/throttle/preemption_filter.h"
 
-#include "common/array.h"
 #include "common/clock.h"
+#include "common/common.h"
 
 #define MAX_KINDS 16384U
 #define MIN_STRETCH_NS                                                                             \

@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/wakeup.h"
 #include "cuda/launch.h"
 #include "injector/base/base.h"
@@ -12,7 +12,7 @@
 #include "injector/limits/compute.h"
 #include "injector/queries/streams.h"
 #include "injector/throttle/pace.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 
 #define NAP_NS (10 * GMD_MS) /* A waiting launch notices new records and limits this soon. */
 #define COLLECT_LEAD_NS (2 * GMD_MS)

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "model/answers/answers.h"
 #include "model/answers/select.h"
 #include "model/state/completeness.h"

@@ -1,7 +1,7 @@
 /* Checks a query, finds its process, and hands it to its topic. */
 #include <errno.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "model/allocators/allocators.h"
 #include "model/answers/allocators.h"
 #include "model/answers/select.h"

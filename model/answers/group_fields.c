@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "common/array.h"
+#include "common/common.h"
 
 void gmd_write_shown_frames(struct gmd_writer *writer, const struct gmd_shown_stack *shown)
 {

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "common/array.h"
+#include "common/common.h"
 
 #define N_PARTS 4U
 #define MIN_PART_WINDOWS 2U

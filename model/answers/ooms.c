@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "model/answers/allocators.h"
 #include "model/answers/group_fields.h"
 #include "model/answers/select.h"

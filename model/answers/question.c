@@ -1,7 +1,7 @@
 /* What every topic needs of its question, and the object around its answer. */
 #include <errno.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "model/answers/answers.h"
 #include "model/answers/select.h"
 

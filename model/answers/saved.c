@@ -1,7 +1,7 @@
 /* Answers that take in processes which were saved. The contracts are in ask.h. */
 #include <errno.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "model/state/state.h"
 
 bool gmd_model_remembers(const struct gmd_model *model, uint32_t key, Gmd__Topic topic)

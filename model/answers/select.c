@@ -6,7 +6,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "model/jobs/name.h"
 
 #define MAX_CANDIDATES_SHOWN 6U

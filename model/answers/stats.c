@@ -1,7 +1,7 @@
 /* Figures of the node, its GPUs, its processes and its jobs. The contracts are in ask.h. */
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "model/answers/kind_sums.h"
 #include "model/answers/select.h"
 #include "model/jobs/measure.h"

@@ -1,7 +1,7 @@
 /* Ended processes and jobs as rows to keep. The contracts are in ask.h. */
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/text.h"
 #include "common/units.h"
 #include "model/answers/answers.h"

@@ -1,7 +1,7 @@
 /* timeline: bytes over time, in the largest groups and the rest. */
 #include <stdlib.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "model/allocators/allocators.h"
 #include "model/answers/allocators.h"
 #include "model/answers/track_walk.h"

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "model/answers/tracks.h"
 #include "model/stacks/groups.h"
 #include "proto/grouping.h"

@@ -1,5 +1,5 @@
 /* What stands beside a timeline's points: its processes, gaps and failed allocations. */
-#include "common/array.h"
+#include "common/common.h"
 #include "model/answers/allocators.h"
 #include "model/answers/select.h"
 #include "model/answers/tracks.h"

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 
 struct gmd_track_walk_cursor {
     const struct gmd_track *track;

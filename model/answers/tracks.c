@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "model/answers/select.h"
 
 /* Captures of one host share its monotonic clock, though each has read the wall clock anew. */

@@ -1,7 +1,7 @@
 /* A process and its definitions, for those who read its records. */
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "model/answers/select.h"
 #include "model/stacks/regions.h"
 #include "model/stacks/stacks.h"

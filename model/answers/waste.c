@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "model/answers/answers.h"
 #include "model/answers/group_fields.h"
 #include "model/answers/select.h"

@@ -1,7 +1,7 @@
 /* Gives a process back as the ordinary events that defined it. Checkpoints carry the rest. */
 #include <errno.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "model/capture/capture.h"
 #include "model/state/state.h"
 

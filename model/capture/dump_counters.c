@@ -1,5 +1,5 @@
 /* Gives counters back as their status, metrics and kept launches, and then each kernel's totals. */
-#include "common/array.h"
+#include "common/common.h"
 #include "model/capture/capture.h"
 #include "model/state/counters.h"
 

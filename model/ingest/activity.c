@@ -1,5 +1,5 @@
 /* Kernel, copy and memset records, summed for each kind of work. */
-#include "common/array.h"
+#include "common/common.h"
 #include "model/ingest/emit.h"
 #include "model/ingest/ingest.h"
 #include "model/state/window.h"

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "model/ingest/ingest.h"
 #include "model/state/counters.h"
 #include "model/state/meters.h"

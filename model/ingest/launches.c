@@ -1,5 +1,5 @@
 /* The launches that the injector's hooks have counted. */
-#include "common/array.h"
+#include "common/common.h"
 #include "model/ingest/ingest.h"
 
 static bool columns_agree(const Gmd__LaunchTotals *batch)

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "model/ingest/emit.h"
 #include "model/ingest/ingest.h"
 #include "model/jobs/merge.h"

@@ -1,7 +1,7 @@
 /* Who a process is, and how its life begins and ends. */
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "model/ingest/ingest.h"
 #include "model/state/quota.h"
 

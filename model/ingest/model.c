@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/text.h"
 #include "common/units.h"
 #include "model/allocators/torch/torch.h"

@@ -1,7 +1,7 @@
 /* Out-of-memory reports, joined with what the process and its neighbours held at that moment. */
 #include <stdlib.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "model/ingest/ingest.h"
 #include "model/jobs/jobs.h"
 #include "model/state/breakdown.h"

@@ -1,5 +1,5 @@
 /* Hands the figures of an NVML reading to the running processes. */
-#include "common/array.h"
+#include "common/common.h"
 #include "model/ingest/ingest.h"
 #include "model/state/breakdown.h"
 #include "model/state/registry.h"

@@ -1,5 +1,5 @@
 /* Reads the checkpoints of a dump. They come from files, so they are checked like any event. */
-#include "common/array.h"
+#include "common/common.h"
 #include "model/allocators/allocators.h"
 #include "model/ingest/emit.h"
 #include "model/ingest/ingest.h"

@@ -1,7 +1,7 @@
 /* When regions were open. A process keeps its newest spans, and counts the rest. */
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "model/ingest/emit.h"
 #include "model/ingest/ingest.h"
 #include "model/state/quota.h"

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "model/ingest/ingest.h"
 
 static void lose_kernels(struct gmd_proc *proc)

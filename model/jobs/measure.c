@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "model/jobs/merge.h"
 #include "model/state/breakdown.h"
 #include "model/state/completeness.h"

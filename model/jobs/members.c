@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "model/jobs/merge.h"
 #include "model/jobs/name.h"
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "model/allocators/allocators.h"
 #include "model/state/meters.h"
 #include "proto/grouping.h"

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 
 /* A forgotten process counts against no quota. */
 #define KEPT_MAX_BYTES (128U << 10)

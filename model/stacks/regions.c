@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "model/allocators/allocators.h"
 #include "model/state/state.h"
 #include "proto/grouping.h"

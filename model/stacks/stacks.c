@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "model/allocators/allocators.h"
 
 #define NAME_PART_BYTES 512

@@ -1,6 +1,6 @@
 #include "model/state/breakdown.h"
 
-#include "common/array.h"
+#include "common/common.h"
 
 const struct gmd_part_name gmd_part_names[GMD_N_PARTS] = {
     {GMD_PART_ALLOCATIONS, "allocations"},

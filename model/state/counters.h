@@ -5,7 +5,7 @@
 #ifndef GMD_MODEL_STATE_COUNTERS_H
 #define GMD_MODEL_STATE_COUNTERS_H
 
-#include "common/array.h"
+#include "common/common.h"
 #include "counters/metrics/value.h"
 #include "model/state/values.h"
 #include "proto/capture.pb-c.h"

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "model/state/quota.h"
 
 #define MAP_ENTRY_BYTES 48U /* With the slots that a map keeps empty. */

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "model/state/state.h"
 
 #define MALLOC_OVERHEAD_BYTES 16U

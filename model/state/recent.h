@@ -7,8 +7,8 @@
 
 #include <stdint.h>
 
-#include "common/array.h"
 #include "common/clock.h"
+#include "common/common.h"
 
 #define GMD_RECENT_STEP_NS (10 * GMD_SECOND)
 #define GMD_RECENT_STEPS 32U

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/text.h"
 #include "model/state/counters.h"
 #include "model/state/oom.h"

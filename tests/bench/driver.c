@@ -13,8 +13,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "common/array.h"
 #include "common/clock.h"
+#include "common/common.h"
 #include "workloads.h"
 
 static const struct workload {

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/units.h"
 
 #define ACTIVITY_BUFFER_BYTES (128 * GMD_KIB) /* As the injector's. */

@@ -12,7 +12,7 @@
 #include <cmocka.h>
 
 #include "cli/base/answer.h"
-#include "common/array.h"
+#include "common/common.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 

@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "cli/export/packing.h"
-#include "common/array.h"
+#include "common/common.h"
 #include "tests/cli/support.h"
 
 static void test_records_come_back_whole_whatever_their_differences(void **state)

@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/lines.h"
 
 static char joined[256];

@@ -7,8 +7,8 @@
 
 #include <errno.h>
 
-#include "common/array.h"
 #include "common/clock.h"
+#include "common/common.h"
 #include "common/units.h"
 
 static void test_every_spelling_of_a_size_is_a_power_of_1024(void **state)

@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "counters/collector/filter.h"
 
 static enum gmd_filter_verdict judge(const char *pattern, const char *symbol)

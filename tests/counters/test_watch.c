@@ -7,7 +7,7 @@
 #include <cmocka.h>
 #include <dlfcn.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/cupti_search.h"
 #include "counters/collector/sharing_calls.h"
 #include "counters/collector/watch.h"

@@ -8,8 +8,8 @@
 #include <errno.h>
 #include <string.h>
 
-#include "common/array.h"
 #include "common/clock.h"
+#include "common/common.h"
 #include "common/units.h"
 #include "tests/daemon/config_text.h"
 

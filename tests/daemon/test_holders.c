@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "daemon/nvml/holders.h"
 
 static void test_each_byte_counts_once(void **state)

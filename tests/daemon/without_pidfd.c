@@ -10,7 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "common/array.h"
+#include "common/common.h"
 
 #ifndef SO_PEERPIDFD
 #define SO_PEERPIDFD 77

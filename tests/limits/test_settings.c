@@ -8,7 +8,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/limit_settings.h"
 #include "common/units.h"
 

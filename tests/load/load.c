@@ -16,8 +16,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "common/array.h"
 #include "common/clock.h"
+#include "common/common.h"
 #include "common/socket_path.h"
 #include "proto/frame.h"
 #include "proto/wire.pb-c.h"

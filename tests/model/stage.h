@@ -15,8 +15,8 @@
 #include <cmocka.h>
 #include <json.h>
 
-#include "common/array.h"
 #include "common/clock.h"
+#include "common/common.h"
 #include "common/units.h"
 #include "model/ask.h"
 #include "model/feed.h"

@@ -1,4 +1,4 @@
-#include "proto/limits.h"
+#include "proto/proto.h"
 #include "tests/model/stage.h"
 
 static void expect_refusal(int r)

@@ -1,7 +1,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "proto/limits.h"
+#include "proto/proto.h"
 #include "tests/model/stage.h"
 
 static void fail_at(uint32_t site, uint64_t bytes)

@@ -2,7 +2,7 @@
 #include <dlfcn.h>
 #include <stdatomic.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "gpujob.h"
 #include "injector/hooks/slots.h"
 

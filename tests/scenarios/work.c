@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "burn.h"
-#include "common/array.h"
+#include "common/common.h"
 #include "gpujob.h"
 
 #define PTX_HEADER ".version 7.0\n.target sm_75\n.address_size 64\n"

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/units.h"
 #include "node.h"
 

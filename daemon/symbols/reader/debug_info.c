@@ -4,7 +4,7 @@
 #include <elfutils/libdwelf.h>
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 
 #define MAX_NESTING 256U
 

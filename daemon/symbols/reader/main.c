@@ -8,7 +8,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/units.h"
 #include "daemon/symbols/reader/reader.h"
 #include "proto/capture.pb-c.h"

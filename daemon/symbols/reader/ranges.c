@@ -3,7 +3,7 @@
 #include <err.h>
 #include <stdlib.h>
 
-#include "common/array.h"
+#include "common/common.h"
 
 void gmd_ranges_add(struct gmd_ranges *ranges, uint64_t start, uint64_t end, uint64_t value)
 {

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/text.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 
 /* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): from the C++ ABI. */
 char *__cxa_demangle(const char *mangled, char *buffer, size_t *buffer_bytes, int *status);

@@ -1,6 +1,6 @@
 #include "injector/allocators/torch/bridge.h"
 
-#include "common/array.h"
+#include "common/common.h"
 #include "injector/allocators/torch/figures.h"
 #include "injector/allocators/torch/tensors.h"
 #include "injector/base/base.h"
@@ -9,7 +9,7 @@
 #include "injector/base/mailbox.h"
 #include "injector/queries/oom.h"
 #include "injector/stacks/stacks.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 
 #define STOP_WAIT_NS GMD_SECOND
 

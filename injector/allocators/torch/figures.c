@@ -7,7 +7,7 @@
 #include "injector/base/base.h"
 #include "injector/base/mailbox.h"
 #include "injector/ledger/ledger.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 
 /* So that the daemon can tell figures that stand still from figures that have gone stale. */
 #define HEARTBEAT_NS GMD_SECOND

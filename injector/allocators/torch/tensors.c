@@ -2,13 +2,13 @@
 
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/map.h"
 #include "injector/base/base.h"
 #include "injector/base/dictionary.h"
 #include "injector/base/gpus.h"
 #include "injector/ledger/ledger.h"
-#include "proto/limits.h"
+#include "proto/proto.h"
 
 struct given {
     uint64_t ordinal, address, bytes, stack;

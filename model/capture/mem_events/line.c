@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "model/state/values.h"
 
 #define SECONDS_MAX UINT64_C(4000000000)

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "common/names.h"
 
 #define START_NS GMD_SECOND /* In the model, 0 means never. */

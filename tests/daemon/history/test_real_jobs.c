@@ -9,7 +9,7 @@
 #include <glob.h>
 #include <stdio.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "daemon/history/entry.h"
 #include "model/state/state.h"
 

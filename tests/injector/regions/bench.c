@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "common/array.h"
 #include "common/clock.h"
+#include "common/common.h"
 
 #define N_PAIRS 200000
 #define N_ROUNDS 31

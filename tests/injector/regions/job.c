@@ -20,7 +20,7 @@
 #include <nvtx3/nvToolsExtPayload.h>
 #endif
 
-#include "common/array.h"
+#include "common/common.h"
 
 #define CHECK(call) check(call, #call)
 #define COMMAND(name)                                                                              \

@@ -12,8 +12,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/array.h"
-#include "proto/limits.h"
+#include "common/common.h"
+#include "proto/proto.h"
 #include "tests/injector/stacks/probe.h"
 #include "tests/injector/stacks/support.h"
 

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "daemon/symbols/options.h"
 #include "tests/injector/stacks/support.h"
 

@@ -11,7 +11,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "injector/base/dictionary.h"
 #include "injector/stacks/epoch.h"
 #include "injector/stacks/native.h"

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "common/array.h"
+#include "common/common.h"
 
 #define EPOCH_NS (1000 * GMD_SECOND)
 #define NEVER UINT64_MAX

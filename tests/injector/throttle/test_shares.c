@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "machine.h"
 
 #define PHASES(...) ((const struct phase[]){__VA_ARGS__, {0}})

@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "daemon/process/cgroup.h"
 
 #define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"

@@ -4,7 +4,7 @@
 #define GMD_SIM_DRIVER_H
 
 #include "call.h"
-#include "common/array.h"
+#include "common/common.h"
 #include "common/map.h"
 #include "common/units.h"
 

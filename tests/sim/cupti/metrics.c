@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/array.h"
+#include "common/common.h"
 #include "counters.h"
 #include "counters/metrics/cupti_abi.h"
 #include "cupti_sim.h"

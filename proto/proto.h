@@ -1,6 +1,9 @@
-/* Versions, and the bounds that an injector keeps to and the daemon enforces. */
-#ifndef GMD_PROTO_LIMITS_H
-#define GMD_PROTO_LIMITS_H
+/*
+ * This folder is the wire protocol and the capture format, with the helpers for their messages,
+ * which any thread may use. This header has the version, and the bounds that both ends keep to.
+ */
+#ifndef GMD_PROTO_PROTO_H
+#define GMD_PROTO_PROTO_H
 
 #define GMD_PROTOCOL_VERSION 1
 #define GMD_CAPTURE_VERSION 1

@@ -1,6 +1,9 @@
-/* Helpers for plain C arrays. */
-#ifndef GMD_ARRAY_H
-#define GMD_ARRAY_H
+/*
+ * This folder is the helpers that several parts share. They need only glibc, as they are linked
+ * into jobs too, and run on their caller's thread. This header has those for arrays and numbers.
+ */
+#ifndef GMD_COMMON_COMMON_H
+#define GMD_COMMON_COMMON_H
 
 #include <stddef.h>
 
