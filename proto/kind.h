@@ -6,8 +6,8 @@
 
 #include "proto/report.pb-c.h"
 
-#define GMD_N_KINDS (GMD__KIND__KIND_TORCH_FRAGMENTS + 1)
-#define GMD_N_SPACES (GMD__SPACE__SPACE_TORCH + 1)
+#define GMD_N_KINDS (GMD__KIND__KIND_FOOTPRINT + 1)
+#define GMD_N_SPACES (GMD__SPACE__SPACE_FOOTPRINT + 1)
 
 static inline Gmd__Space gmd_kind_space(Gmd__Kind kind)
 {
@@ -26,6 +26,8 @@ static inline Gmd__Space gmd_kind_space(Gmd__Kind kind)
     case GMD__KIND__KIND_TORCH_CACHE:
     case GMD__KIND__KIND_TORCH_FRAGMENTS:
         return GMD__SPACE__SPACE_TORCH;
+    case GMD__KIND__KIND_FOOTPRINT:
+        return GMD__SPACE__SPACE_FOOTPRINT;
     default:
         return GMD__SPACE__SPACE_DEVICE;
     }

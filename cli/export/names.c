@@ -62,9 +62,10 @@ char *gmd_name_gpu(const struct gmd_proc *proc, uint32_t gpu)
 const char *gmd_name_space(Gmd__Space space)
 {
     static const char *const names[GMD_N_SPACES] = {
-        [GMD__SPACE__SPACE_DEVICE] = "device",     [GMD__SPACE__SPACE_MANAGED] = "managed",
-        [GMD__SPACE__SPACE_IMPORTED] = "imported", [GMD__SPACE__SPACE_PINNED] = "pinned",
-        [GMD__SPACE__SPACE_HOST] = "host",         [GMD__SPACE__SPACE_TENSOR] = "tensor",
+        [GMD__SPACE__SPACE_DEVICE] = "device",       [GMD__SPACE__SPACE_MANAGED] = "managed",
+        [GMD__SPACE__SPACE_IMPORTED] = "imported",   [GMD__SPACE__SPACE_PINNED] = "pinned",
+        [GMD__SPACE__SPACE_HOST] = "host",           [GMD__SPACE__SPACE_TENSOR] = "tensor",
+        [GMD__SPACE__SPACE_FOOTPRINT] = "footprint",
     };
     return names[space] ? names[space] : gmd_framework_of_space(space)->key;
 }

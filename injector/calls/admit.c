@@ -10,6 +10,7 @@
 #include "injector/limits/grant.h"
 #include "injector/limits/limits.h"
 #include "injector/limits/use.h"
+#include "injector/queries/caches.h"
 #include "injector/queries/owner.h"
 #include "injector/queries/queries.h"
 #include "injector/queries/streams.h"
@@ -74,7 +75,7 @@ void gmd_admit(struct gmd_call *call, uint32_t gpu, uint64_t bytes)
 
 static bool take_cached(struct gmd_call *call, CUmemoryPool handle, uint32_t gpu, uint64_t bytes)
 {
-    int64_t reserved_bytes = gmd_sample_pool_reserved_bytes(handle);
+    int64_t reserved_bytes = gmd_caches_query_pool(handle);
 
     gmd_ledger_lock();
     const struct gmd_pool *pool = gmd_pools_find(handle);
@@ -96,7 +97,7 @@ static bool take_cached(struct gmd_call *call, CUmemoryPool handle, uint32_t gpu
 /* A pool cannot give back what a stream has freed until the host has seen the stream get there. */
 static bool awaits_frees(CUmemoryPool handle, CUstream stream, uint32_t gpu, uint64_t bytes)
 {
-    int64_t reserved_bytes = gmd_sample_pool_reserved_bytes(handle);
+    int64_t reserved_bytes = gmd_caches_query_pool(handle);
 
     gmd_ledger_lock();
     const struct gmd_pool *pool = gmd_pools_find(handle);
@@ -154,8 +155,7 @@ void gmd_admit_free(struct gmd_call *call, const struct gmd_allocation *allocati
 
 static void settle_hit(const struct gmd_admission *admission)
 {
-    int64_t growth_bytes =
-        gmd_sample_pool_reserved_bytes(admission->hit_pool) - admission->pool_bytes;
+    int64_t growth_bytes = gmd_caches_query_pool(admission->hit_pool) - admission->pool_bytes;
     if (growth_bytes > 0)
         gmd_use_note_pool_growth(admission->gpu, (uint64_t)growth_bytes);
 

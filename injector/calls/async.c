@@ -1,6 +1,6 @@
 /*
  * Stream-ordered memory. A pool serves a request in under a microsecond, so the usual path here
- * makes no driver call, unless there is a memory limit.
+ * makes no driver call, unless there is a memory limit or the pool may have grown.
  */
 #include <stdatomic.h>
 
@@ -9,6 +9,7 @@
 #include "injector/calls/call.h"
 #include "injector/ledger/backlog.h"
 #include "injector/ledger/pools.h"
+#include "injector/queries/caches.h"
 #include "injector/queries/oom.h"
 #include "injector/queries/owner.h"
 #include "injector/queries/streams.h"
@@ -17,6 +18,9 @@
 
 /* CU_MEM_ALLOCATION_TYPE_MANAGED, which headers have from CUDA 13. */
 #define ALLOCATION_TYPE_MANAGED 2
+
+/* A pool that grows maps memory, which takes far longer than this. */
+#define GROWTH_MIN_NS 10000U
 
 /* A GPU's current pool; or, if that is not known, 0 or an odd number that is never used again. */
 static _Atomic uintptr_t current_pools[GMD_GPUS_MAX + 1];
@@ -89,17 +93,8 @@ static void report_failure(const struct gmd_call *call, const struct request *re
     gmd_oom_report(where.gpu, where.kind, stack, request->bytes, call->cause);
 }
 
-static void allocate(const struct gmd_call *call, const struct request *request)
+static void enter(const struct request *request, uint32_t stack)
 {
-    uint32_t stack = gmd_stacks_capture();
-    if (call->result != CUDA_SUCCESS) {
-        report_failure(call, request, stack);
-        return;
-    }
-
-    if (gmd_backlog_allocate(request->pool, *request->address, request->bytes, stack))
-        return;
-
     gmd_ledger_lock();
     const struct gmd_pool *pool = gmd_pools_find(request->pool);
     if (!pool) {
@@ -120,6 +115,21 @@ static void allocate(const struct gmd_call *call, const struct request *request)
     else
         gmd_ledger_mark_incomplete("the pool of an allocation could not be identified");
     gmd_ledger_unlock();
+}
+
+static void allocate(const struct gmd_call *call, const struct request *request)
+{
+    uint32_t stack = gmd_stacks_capture();
+    uint64_t gap_ns = UINT64_MAX;
+
+    if (call->result != CUDA_SUCCESS) {
+        report_failure(call, request, stack);
+        return;
+    }
+    if (!gmd_backlog_allocate(request->pool, *request->address, request->bytes, stack, &gap_ns))
+        enter(request, stack);
+    if (gap_ns >= GROWTH_MIN_NS)
+        gmd_caches_note_pool(request->pool);
 }
 
 static bool is_request(const struct gmd_call *call, CUstream stream, size_t bytes)

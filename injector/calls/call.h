@@ -65,6 +65,7 @@ struct gmd_call {
         } context;
         struct {
             bool is_captured;
+            bool may_take_memory; /* For a graph's allocations. */
             uint64_t key;
             uint64_t lasting_key;
             uint64_t history;

@@ -8,6 +8,7 @@
 #include "injector/calls/call.h"
 #include "injector/calls/seen.h"
 #include "injector/kernels/functions.h"
+#include "injector/ledger/footprint.h"
 #include "injector/limits/limits.h"
 #include "injector/queries/oom.h"
 #include "injector/queries/overhead.h"
@@ -185,9 +186,10 @@ static void add_made(const struct gmd_call *call, uint32_t gpu)
         set_size(id, primary ? 0 : bytes);
         gmd_loads_note_reading(gpu, call->context.state, call->context.overhead_bytes + bytes);
     }
+    gmd_sample_refresh(gpu);
+    /* The job's other processes must not use these bytes. */
     if (gmd_limits_has_memory())
-        gmd_wakeup_signal(
-            &gmd_prober_wakeup); /* The job's other processes must not use these bytes. */
+        gmd_wakeup_signal(&gmd_prober_wakeup);
 }
 
 static void after_create(struct gmd_call *call)
@@ -240,7 +242,9 @@ static void finish_ending(uint32_t id, bool is_gone)
         /* At exit a context's memory stays as the program left it, for the record. */
         if (!gmd_host.is_exiting)
             gmd_allocations_reclaim(id);
+        uint32_t gpu = context->gpu;
         gmd_contexts_remove(context);
+        gmd_footprint_update(gpu, gmd_host_now_ns());
         forget_handles();
     } else if (context) {
         context->is_ending = false;
@@ -332,6 +336,11 @@ static void after_attach(struct gmd_call *call)
     gmd_ledger_unlock();
 }
 
+static void after_limit(struct gmd_call *call)
+{
+    gmd_sample_refresh(call->changed_gpu);
+}
+
 #define CREATES .flags = GMD_CHANGES, .before = before_create, .after = after_create
 #define ENDS_PRIMARY                                                                               \
     .flags = GMD_CHANGES | GMD_DESTROYS, .before = before_primary_end, .after = after_primary_end
@@ -342,4 +351,4 @@ const struct gmd_handler gmd_handler_primary_reset = {ENDS_PRIMARY};
 const struct gmd_handler gmd_handler_context_destroy = {
     .flags = GMD_CHANGES | GMD_DESTROYS, .before = before_destroy, .after = after_destroy};
 const struct gmd_handler gmd_handler_context_attach = {.after = after_attach};
-const struct gmd_handler gmd_handler_context_limit = {.flags = GMD_ALLOCATES};
+const struct gmd_handler gmd_handler_context_limit = {.flags = GMD_ALLOCATES, .after = after_limit};

@@ -104,6 +104,8 @@ __attribute__((always_inline)) inline void gmd_call_leave(struct gmd_call *call,
     int saved_errno = errno;
     *call->is_in_handler = true;
     call->result = result;
+    if (handler->flags & GMD_LOCAL)
+        gmd_sample_refresh_caches(call->changed_gpu);
     if (handler->after)
         handler->after(call);
     if (call->load.gpu)
@@ -114,6 +116,9 @@ __attribute__((always_inline)) inline void gmd_call_leave(struct gmd_call *call,
         gmd_admit_settle(call);
     if (handler->flags & GMD_CHANGES)
         end_change(call, handler->flags);
+    /* A load has been measured, and a kernel's first launch may have raised local memory. */
+    if (call->load.gpu || call->first_use)
+        gmd_sample_refresh(call->load.gpu ? call->load.gpu : gmd_current_owner().gpu);
     *call->is_in_handler = false;
     errno = saved_errno;
 }

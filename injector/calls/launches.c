@@ -5,6 +5,7 @@
 #include "injector/kernels/graphs.h"
 #include "injector/kernels/rows.h"
 #include "injector/ledger/scopes.h"
+#include "injector/queries/caches.h"
 #include "injector/queries/owner.h"
 #include "injector/queries/streams.h"
 
@@ -163,6 +164,31 @@ static void after_launch(struct gmd_call *call)
     }
 }
 
+static void before_graph_launch(struct gmd_call *call)
+{
+    before_launch(call);
+    call->launch.may_take_memory = gmd_caches_begin_graph_launch(call->first_use != 0);
+}
+
+/* A graph's upload takes the same arguments as its launch. */
+static void note_graph_memory(struct gmd_call *call)
+{
+    if (call->launch.may_take_memory)
+        gmd_caches_end_graph_launch(gmd_stream_gpu(NULL, read_launch(call, GRAPH).stream));
+}
+
+static void after_graph_launch(struct gmd_call *call)
+{
+    after_launch(call);
+    note_graph_memory(call);
+}
+
+static void before_graph_upload(struct gmd_call *call)
+{
+    gmd_load_begin(&call->load, NULL, false);
+    call->launch.may_take_memory = gmd_caches_begin_graph_launch(true);
+}
+
 static void after_launch_on_several(struct gmd_call *call)
 {
     if (call->result == CUDA_SUCCESS)
@@ -201,7 +227,10 @@ static void after_graph_destroy(struct gmd_call *call)
 const struct gmd_handler gmd_handler_launch = {LAUNCHES(PLAIN), .find_usual = find_usual_plain};
 const struct gmd_handler gmd_handler_launch_extended = {LAUNCHES(EXTENDED),
                                                         .find_usual = find_usual_extended};
-const struct gmd_handler gmd_handler_launch_graph = {LAUNCHES(GRAPH)};
+const struct gmd_handler gmd_handler_launch_graph = {
+    .variant = GRAPH, .before = before_graph_launch, .after = after_graph_launch};
+const struct gmd_handler gmd_handler_graph_upload = {.before = before_graph_upload,
+                                                     .after = note_graph_memory};
 const struct gmd_handler gmd_handler_launch_deprecated = {LAUNCHES(DEPRECATED)};
 const struct gmd_handler gmd_handler_launch_on_several = {.after = after_launch_on_several};
 const struct gmd_handler gmd_handler_graph_instantiate = {.before = before_graph_change,

@@ -123,8 +123,8 @@ CALL(cuGraphInstantiate_v2, 578, graph_instantiate, PTR, PTR, PTR, PTR, U64)
 CALL(cuGraphInstantiateWithFlags, 643, graph_instantiate, PTR, PTR, U64)
 CALL(cuGraphInstantiateWithParams, 656, graph_instantiate, PTR, PTR, PTR)
 CALL(cuGraphInstantiateWithParams_ptsz, 657, graph_instantiate, PTR, PTR, PTR)
-CALL(cuGraphUpload, 580, stream_memory, PTR, PTR)
-CALL(cuGraphUpload_ptsz, 581, stream_memory, PTR, PTR)
+CALL(cuGraphUpload, 580, graph_upload, PTR, PTR)
+CALL(cuGraphUpload_ptsz, 581, graph_upload, PTR, PTR)
 CALL(cuGraphExecDestroy, 516, graph_destroy, PTR)
 
 /* Launches. */

@@ -4,6 +4,7 @@
 #include "injector/ledger/vmm.h"
 #include "injector/queries/oom.h"
 #include "injector/queries/owner.h"
+#include "injector/queries/queries.h"
 #include "injector/stacks/stacks.h"
 
 static void add_block(CUmemGenericAllocationHandle handle, struct gmd_site where, uint64_t bytes)
@@ -30,6 +31,7 @@ static void after_create(struct gmd_call *call)
         return;
 
     struct gmd_site where = gmd_call_locate(&params->prop->location, GMD__KIND__KIND_VMM);
+    gmd_sample_refresh_caches(where.gpu);
     if (call->result == CUDA_SUCCESS)
         add_block(*params->handle, where, params->size);
     else

@@ -3,6 +3,7 @@
 #include "common/map.h"
 #include "injector/base/base.h"
 #include "injector/ledger/contexts.h"
+#include "injector/ledger/footprint.h"
 #include "injector/ledger/pools.h"
 #include "proto/proto.h"
 
@@ -16,7 +17,6 @@ static size_t n_allocations;
 
 /* How many allocations end in each block. Only an allocation's last block can be shared. */
 static struct gmd_map block_users = GMD_MAP_INIT(uint64_t);
-static int64_t rounding_bytes[GMD_GPUS_MAX + 1];
 
 /* Returns 1 if the block has just come into use or gone out of it, else 0. */
 static uint64_t count_block_user(uint64_t block, bool is_added)
@@ -50,7 +50,7 @@ static void count_rounding(uint64_t address, const struct gmd_allocation *alloca
     }
 
     int64_t extra_bytes = (int64_t)(n_blocks * GMD_BLOCK_BYTES - bytes);
-    rounding_bytes[site.gpu] += is_added ? extra_bytes : -extra_bytes;
+    gmd_footprint_add_rounding(site.gpu, is_added ? extra_bytes : -extra_bytes);
 }
 
 static void post(Gmd__Op op, uint64_t key, const struct gmd_allocation *allocation, uint64_t now_ns)
@@ -59,10 +59,11 @@ static void post(Gmd__Op op, uint64_t key, const struct gmd_allocation *allocati
 
     n_allocations = is_added ? n_allocations + 1 : n_allocations - 1;
     gmd_ledger_post_at(op, allocation->site, allocation->bytes, key, now_ns);
-    if (allocation->pool)
-        gmd_pools_count_use(allocation->pool, allocation->bytes, is_added);
-    else
+    if (!allocation->pool)
         count_rounding(key, allocation, is_added);
+    /* What a pool serves from its cache, or takes back into it, changes no footprint. */
+    if (!allocation->pool || gmd_pools_count_use(allocation->pool, allocation->bytes, is_added))
+        gmd_footprint_update(gmd_ledger_describe(allocation->site).gpu, now_ns);
 }
 
 /* The driver has given out again an address that the table still holds. */
@@ -165,9 +166,4 @@ bool gmd_allocations_reclaim(uint32_t context)
         }
     }
     return n_allocations < n_before;
-}
-
-uint64_t gmd_allocations_rounding_bytes(uint32_t gpu)
-{
-    return rounding_bytes[gpu] > 0 ? (uint64_t)rounding_bytes[gpu] : 0;
 }

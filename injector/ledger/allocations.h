@@ -48,7 +48,4 @@ void gmd_allocations_label(uint64_t address, uint64_t bytes, const char *label);
 /* Returns true if the context had any. */
 bool gmd_allocations_reclaim(uint32_t context);
 
-/* What the driver holds on the GPU beyond the bytes that allocations and arrays asked for. */
-uint64_t gmd_allocations_rounding_bytes(uint32_t gpu);
-
 #endif

@@ -48,7 +48,8 @@ void gmd_backlog_forget_pools(void)
     pool_generation++;
 }
 
-static void write_entry(struct list *list, struct entry entry)
+/* Returns the time since the entry before. */
+static uint64_t write_entry(struct list *list, struct entry entry)
 {
     uint64_t n_written = atomic_load_explicit(&list->n_written, memory_order_relaxed);
 
@@ -59,15 +60,18 @@ static void write_entry(struct list *list, struct entry entry)
     entry.time_ns = gmd_host_now_ns();
     list->entries[n_written % N_ENTRIES] = entry;
     atomic_store_explicit(&list->n_written, n_written + 1, memory_order_release);
+    return entry.time_ns - list->entries[(n_written - 1) % N_ENTRIES].time_ns;
 }
 
-bool gmd_backlog_allocate(const void *pool, uint64_t address, uint64_t bytes, uint32_t stack)
+bool gmd_backlog_allocate(const void *pool, uint64_t address, uint64_t bytes, uint32_t stack,
+                          uint64_t *out_gap_ns)
 {
     struct list *list = own_list;
     if (!list || !pool || list->pool != pool || list->pool_generation != pool_generation)
         return false;
 
-    write_entry(list, (struct entry){0, address, bytes, pool, stack, gmd_scopes_region()});
+    *out_gap_ns =
+        write_entry(list, (struct entry){0, address, bytes, pool, stack, gmd_scopes_region()});
     return true;
 }
 

@@ -11,9 +11,11 @@
 
 /*
  * These two need no lock held. They return false if the change must be entered the usual way: the
- * pool is new to the thread, or there are too many threads.
+ * pool is new to the thread, or there are too many threads. The gap is since the thread's last
+ * entry, so the call took no longer.
  */
-bool gmd_backlog_allocate(const void *pool, uint64_t address, uint64_t bytes, uint32_t stack);
+bool gmd_backlog_allocate(const void *pool, uint64_t address, uint64_t bytes, uint32_t stack,
+                          uint64_t *out_gap_ns);
 bool gmd_backlog_free(uint64_t address);
 
 /* The rest need the lock. This pool is on the ledger, for the calling thread's next allocations. */

@@ -25,6 +25,7 @@ struct gmd_context {
     int64_t own_bytes;     /* What making it cost, without local memory; -1 if not measured. */
     int64_t streams_bytes; /* With graphs. */
     int64_t modules_bytes;
+    int64_t local_memory_bytes; /* As the driver last said. */
     bool has_unmeasured_code;
 };
 

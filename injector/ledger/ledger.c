@@ -76,14 +76,14 @@ static uint32_t add_site(uint64_t key, const struct site *wanted)
     return *id;
 }
 
-_Static_assert(GMD_N_KINDS <= 1 << 4 && GMD_GPUS_MAX < 1 << 12 && GMD_STACKS_MAX < 1 << 16,
+_Static_assert(GMD_N_KINDS <= 1 << 6 && GMD_GPUS_MAX < 1 << 10 && GMD_STACKS_MAX < 1 << 16,
                "the parts of a site's key must not overlap");
 
 static uint32_t try_site(struct gmd_site where, uint32_t stack, struct gmd_place place,
                          bool may_add)
 {
     uint64_t key = (uint64_t)place.region << 48 | (uint64_t)place.label << 32 | stack << 16 |
-                   where.gpu << 4 | where.kind;
+                   where.gpu << 6 | where.kind;
     const uint32_t *id = gmd_map_find(&site_ids, key);
 
     if (id)

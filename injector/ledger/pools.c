@@ -48,13 +48,18 @@ struct gmd_pool *gmd_pools_find_id(uint32_t id)
     return NULL;
 }
 
-void gmd_pools_count_use(uint32_t id, uint64_t bytes, bool is_added)
+bool gmd_pools_count_use(uint32_t id, uint64_t bytes, bool is_added)
 {
     struct gmd_pool *pool = gmd_pools_find_id(id);
-    if (pool) {
-        pool->used_bytes = is_added ? pool->used_bytes + bytes : pool->used_bytes - bytes;
-        pool->n_calls++;
-    }
+    if (!pool)
+        return false;
+
+    pool->used_bytes = is_added ? pool->used_bytes + bytes : pool->used_bytes - bytes;
+    pool->n_calls++;
+    if (pool->used_bytes <= pool->reserved_bytes)
+        return false;
+    pool->reserved_bytes = pool->used_bytes;
+    return true;
 }
 
 const struct gmd_pool *gmd_pools_list(size_t *out_n_pools)

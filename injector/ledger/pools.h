@@ -12,7 +12,9 @@ struct gmd_pool {
     void *handle; /* NULL once destroyed; the pool stays until its last allocation is freed. */
     struct gmd_site where;
     uint64_t used_bytes;
-    uint64_t n_calls; /* Allocations and frees so far. */
+    uint64_t reserved_bytes; /* With its cache, as the driver last said. */
+    uint64_t ticket;         /* Of that answer; an older one must not replace it. */
+    uint64_t n_calls;        /* Allocations and frees so far. */
 };
 
 /* These three return a pointer that is good while the lock is held, or NULL. */
@@ -20,7 +22,8 @@ struct gmd_pool *gmd_pools_find(const void *handle);
 struct gmd_pool *gmd_pools_find_id(uint32_t id);
 struct gmd_pool *gmd_pools_add(void *handle, struct gmd_site where);
 
-void gmd_pools_count_use(uint32_t id, uint64_t bytes, bool is_added);
+/* Returns true if the pool must have grown to hold it. */
+bool gmd_pools_count_use(uint32_t id, uint64_t bytes, bool is_added);
 
 const struct gmd_pool *gmd_pools_list(size_t *out_n_pools);
 

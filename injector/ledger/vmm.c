@@ -3,6 +3,8 @@
 #include <stdlib.h>
 
 #include "common/map.h"
+#include "injector/base/base.h"
+#include "injector/ledger/footprint.h"
 
 /* The driver may give a released handle's value to a new block while this one is still mapped. */
 struct gmd_vmm_block {
@@ -33,6 +35,7 @@ static void settle(struct gmd_vmm_block *block)
         block->is_counted = is_held;
         gmd_ledger_post(is_held ? GMD__OP__OP_ALLOCATE : GMD__OP__OP_FREE, block->site,
                         block->bytes, block->handle);
+        gmd_footprint_update(gmd_ledger_describe(block->site).gpu, gmd_host_now_ns());
     }
     if (!is_held && block->backs_array)
         gmd_ledger_mark_incomplete(

@@ -5,7 +5,7 @@
 #include "common/common.h"
 #include "injector/base/gpus.h"
 #include "injector/base/mailbox.h"
-#include "injector/ledger/allocations.h"
+#include "injector/ledger/footprint.h"
 #include "injector/queries/queries.h"
 #include "proto/proto.h"
 
@@ -42,7 +42,7 @@ uint64_t gmd_use_bytes(uint32_t gpu)
     uint64_t bytes =
         gmd_ledger_bytes(gpu, GMD__KIND__KIND_ALLOCATION) +
         gmd_ledger_bytes(gpu, GMD__KIND__KIND_ARRAY) + gmd_ledger_bytes(gpu, GMD__KIND__KIND_VMM) +
-        gmd_ledger_bytes(gpu, GMD__KIND__KIND_MANAGED) + gmd_allocations_rounding_bytes(gpu) +
+        gmd_ledger_bytes(gpu, GMD__KIND__KIND_MANAGED) + gmd_footprint_rounding_bytes(gpu) +
         GMD_MAX(use->pools_bytes, gmd_ledger_bytes(gpu, GMD__KIND__KIND_POOL)) + use->graph_bytes +
         use->local_memory_bytes;
 

@@ -30,13 +30,14 @@ struct gmd_sample {
 int gmd_sample_take(struct gmd_sample *out);
 /* The same, but other GPUs have only the ledger's parts: their contexts may be held up. */
 int gmd_sample_take_one(struct gmd_sample *out, uint32_t gpu);
+/* Each sample brings the footprint up to date. This takes one for that alone, unless gpu is 0. */
+void gmd_sample_refresh(uint32_t gpu);
+/* Before an allocation is entered: the driver may have emptied a cache to make room for it. */
+void gmd_sample_refresh_caches(uint32_t gpu);
 void gmd_sample_deinit(struct gmd_sample *sample);
 
 /* A live context's stack size for each thread, or -1. As safe as gmd_sample_take. */
 int64_t gmd_sample_stack_limit_bytes(void *context);
-
-/* What a live pool holds, used or cached, or -1. Safe during a graph capture. */
-int64_t gmd_sample_pool_reserved_bytes(void *pool);
 
 /* Has the GPU's pools give back what they can. Returns true if one did. As safe as gmd_sample_take.
  */
@@ -49,6 +50,9 @@ int64_t gmd_sample_known_bytes(const Gmd__GpuSample *gpu);
 void gmd_sample_begin_change(void);
 void gmd_sample_end_change(void);
 bool gmd_sample_is_changing(void);
+/* The second is true if one was under way at the first, or has begun since. */
+uint64_t gmd_sample_count_changes(void);
+bool gmd_sample_has_changed(uint64_t n_changes);
 
 /*
  * Around each call that may destroy a context or a pool: no sample touches one in between. A sample

@@ -1,7 +1,6 @@
 #include "injector/queries/queries.h"
 
 #include <errno.h>
-#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,12 +10,11 @@
 #include "cuda/cuda.h"
 #include "injector/base/base.h"
 #include "injector/base/gpus.h"
-#include "injector/ledger/allocations.h"
 #include "injector/ledger/contexts.h"
+#include "injector/ledger/footprint.h"
 #include "injector/ledger/pools.h"
-
-/* A query takes well under a microsecond, unless the driver is stuck. */
-#define QUERIES_WAIT_NS (100 * GMD_MS)
+#include "injector/queries/caches.h"
+#include "proto/proto.h"
 
 /* The tables as they were, so that the driver is asked with the ledger unlocked. */
 struct tables {
@@ -26,79 +24,14 @@ struct tables {
     size_t n_pools;
     uint32_t only_gpu; /* The one to ask the driver about, or 0 for all. */
     uint32_t round;    /* Of the queries that these were copied for. */
+    uint64_t ticket;
 };
 
-static _Atomic uint64_t n_changes_begun;
-static _Atomic uint64_t n_changes_ended;
-static _Atomic uint32_t n_destroying;
-
-/*
- * A round in the high half, and the samples under way in it in the low. A destruction that tires
- * of waiting starts the next round. Samples of earlier rounds then ask about no further handle,
- * and nobody waits for them again.
- */
-static _Atomic uint64_t queries;
-
-static uint32_t round_of(uint64_t word)
-{
-    return (uint32_t)(word >> 32);
-}
-
-bool gmd_sample_begin_queries(uint32_t *out_round)
-{
-    *out_round = round_of(queries++);
-    return n_destroying == 0;
-}
-
-bool gmd_sample_may_query(uint32_t round)
-{
-    return round_of(queries) == round;
-}
+static uint64_t kept_tickets[GMD_GPUS_MAX + 1]; /* Under the ledger's lock. */
 
 static bool is_overtaken(const struct tables *tables)
 {
     return !gmd_sample_may_query(tables->round);
-}
-
-bool gmd_sample_end_queries(uint32_t round)
-{
-    uint64_t seen = queries;
-    while (round_of(seen) == round)
-        if (atomic_compare_exchange_weak(&queries, &seen, seen - 1))
-            return true;
-    return false;
-}
-
-void gmd_sample_begin_change(void)
-{
-    n_changes_begun++;
-}
-
-void gmd_sample_end_change(void)
-{
-    n_changes_ended++;
-}
-
-bool gmd_sample_is_changing(void)
-{
-    uint64_t n_ended = n_changes_ended;
-    return n_changes_begun != n_ended;
-}
-
-void gmd_sample_begin_destruction(void)
-{
-    n_destroying++;
-
-    uint64_t deadline_ns = gmd_now_ns() + QUERIES_WAIT_NS;
-    for (uint64_t seen; (uint32_t)(seen = queries) > 0; sched_yield())
-        if (gmd_now_ns() >= deadline_ns &&
-            atomic_compare_exchange_strong(&queries, &seen, (seen | UINT32_MAX) + 1))
-            break;
-}
-
-void gmd_sample_end_destruction(void)
-{
-    n_destroying--;
 }
 
 static void *duplicate(const void *items, size_t n_items, size_t item_bytes)
@@ -117,7 +50,7 @@ static void read_ledger(Gmd__GpuSample *sample, uint32_t gpu)
     sample->arrays_bytes = gmd_ledger_bytes(gpu, GMD__KIND__KIND_ARRAY);
     sample->vmm_bytes = gmd_ledger_bytes(gpu, GMD__KIND__KIND_VMM);
     sample->pool_used_bytes = gmd_ledger_bytes(gpu, GMD__KIND__KIND_POOL);
-    sample->rounding_bytes = gmd_allocations_rounding_bytes(gpu);
+    sample->rounding_bytes = gmd_footprint_rounding_bytes(gpu);
 }
 
 static int copy_tables(struct gmd_sample *sample, struct tables *tables)
@@ -165,7 +98,7 @@ static int64_t query_stack_limit_bytes(CUcontext context)
 }
 
 static void add_context(struct gmd_sample *sample, Gmd__GpuSample *gpu, size_t index,
-                        const struct gmd_context *context)
+                        struct gmd_context *context)
 {
     /* Code that was missed shows as unexplained, but "none" would be wrong. */
     bool is_code_unknown = context->has_unmeasured_code && context->modules_bytes == 0;
@@ -179,8 +112,8 @@ static void add_context(struct gmd_sample *sample, Gmd__GpuSample *gpu, size_t i
     int64_t limit_bytes =
         context->type == GMD_CONTEXT_UNSEEN ? -1 : query_stack_limit_bytes(context->handle);
     int64_t n_threads = (int64_t)gmd_gpus_get(gpu->gpu)->n_resident_threads;
-    add_part(&gpu->local_memory_bytes,
-             limit_bytes < 0 || !n_threads ? -1 : limit_bytes * n_threads);
+    context->local_memory_bytes = limit_bytes < 0 || !n_threads ? -1 : limit_bytes * n_threads;
+    add_part(&gpu->local_memory_bytes, context->local_memory_bytes);
 
     Gmd__Context *message = &sample->contexts[index];
     gmd__context__init(message);
@@ -197,7 +130,7 @@ static void add_state(struct gmd_sample *sample, uint64_t value)
 }
 
 static void add_pool(struct gmd_sample *sample, Gmd__GpuSample *gpu, const struct tables *tables,
-                     const struct gmd_pool *pool)
+                     struct gmd_pool *pool)
 {
     /* A destroyed pool cannot be asked. It keeps the whole chunks that are still in use. */
     cuuint64_t reserved_bytes =
@@ -212,6 +145,10 @@ static void add_pool(struct gmd_sample *sample, Gmd__GpuSample *gpu, const struc
         if (!is_overtaken(tables))
             gmd_driver.cuMemPoolGetAttribute(pool->handle, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD,
                                              &threshold_bytes);
+    }
+    if (is_known) {
+        pool->reserved_bytes = reserved_bytes;
+        pool->ticket = tables->ticket;
     }
     is_known = is_known && reserved_bytes >= pool->used_bytes;
     add_part(&gpu->pool_cached_bytes, is_known ? (int64_t)(reserved_bytes - pool->used_bytes) : -1);
@@ -238,16 +175,12 @@ static void query_driver(struct gmd_sample *sample, const struct tables *tables)
         n_listed += gpu->n_contexts;
 
         for (size_t i = 0; i < tables->n_pools && !is_overtaken(tables); i++) {
-            const struct gmd_pool *pool = &tables->pools[i];
+            struct gmd_pool *pool = &tables->pools[i];
             if (pool->where.gpu == gpu->gpu && pool->where.kind == GMD__KIND__KIND_POOL)
                 add_pool(sample, gpu, tables, pool);
         }
 
-        cuuint64_t graph_bytes = 0;
-        CUresult result = gmd_driver.cuDeviceGetGraphMemAttribute(
-            gmd_gpus_get(gpu->gpu)->ordinal, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT, &graph_bytes);
-        gpu->graph_bytes = result == CUDA_SUCCESS ? (int64_t)graph_bytes : -1;
-
+        gpu->graph_bytes = gmd_caches_query_graphs(gpu->gpu);
         add_state(sample, (uint64_t)gpu->graph_bytes);
         add_state(sample, (uint64_t)gpu->local_memory_bytes);
     }
@@ -275,24 +208,11 @@ int64_t gmd_sample_stack_limit_bytes(void *context)
     return bytes;
 }
 
-int64_t gmd_sample_pool_reserved_bytes(void *pool)
-{
-    CUstreamCaptureMode mode;
-    cuuint64_t bytes;
-
-    if (!gmd_driver_relax(&mode))
-        return -1;
-    CUresult result =
-        gmd_driver.cuMemPoolGetAttribute(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &bytes);
-    gmd_driver_unrelax(mode);
-    return result == CUDA_SUCCESS ? (int64_t)bytes : -1;
-}
-
 /* Returns true if it shrank. */
 static bool trim_pool(const struct tables *tables, const struct gmd_pool *pool)
 {
     CUstreamCaptureMode mode;
-    int64_t before_bytes = gmd_sample_pool_reserved_bytes(pool->handle);
+    int64_t before_bytes = gmd_caches_query_pool(pool->handle);
     if (before_bytes <= (int64_t)pool->used_bytes || is_overtaken(tables) ||
         !gmd_driver_relax(&mode))
         return false;
@@ -301,7 +221,7 @@ static bool trim_pool(const struct tables *tables, const struct gmd_pool *pool)
     gmd_driver.cuMemPoolTrimTo(pool->handle, 0);
     gmd_sample_end_change();
     gmd_driver_unrelax(mode);
-    return !is_overtaken(tables) && gmd_sample_pool_reserved_bytes(pool->handle) < before_bytes;
+    return !is_overtaken(tables) && gmd_caches_query_pool(pool->handle) < before_bytes;
 }
 
 bool gmd_sample_trim_pools(uint32_t gpu)
@@ -323,6 +243,42 @@ bool gmd_sample_trim_pools(uint32_t gpu)
     return has_shrunk;
 }
 
+static void keep_answers(const struct gmd_sample *sample, const struct tables *tables)
+{
+    gmd_ledger_lock();
+    for (const struct gmd_pool *pool = tables->pools; pool < tables->pools + tables->n_pools;
+         pool++)
+        gmd_caches_keep_pool(gmd_pools_find_id(pool->id), pool->reserved_bytes, pool->ticket);
+
+    for (uint32_t gpu = 1; gpu <= sample->message.n_gpus; gpu++) {
+        if ((tables->only_gpu && tables->only_gpu != gpu) || tables->ticket < kept_tickets[gpu])
+            continue;
+        kept_tickets[gpu] = tables->ticket;
+        for (size_t i = 0; i < tables->n_contexts; i++) {
+            const struct gmd_context *asked = &tables->contexts[i];
+            struct gmd_context *context = gmd_contexts_find_id(asked->id);
+            if (context && asked->gpu == gpu && asked->local_memory_bytes >= 0)
+                context->local_memory_bytes = asked->local_memory_bytes;
+        }
+        gmd_caches_keep_graphs(gpu, sample->gpus[gpu - 1].graph_bytes, tables->ticket);
+        gmd_footprint_update(gpu, gmd_host_now_ns());
+    }
+    gmd_ledger_unlock();
+}
+
+void gmd_sample_refresh(uint32_t gpu)
+{
+    struct gmd_sample sample;
+    if (gpu && gmd_sample_take_one(&sample, gpu) == 0)
+        gmd_sample_deinit(&sample);
+}
+
+void gmd_sample_refresh_caches(uint32_t gpu)
+{
+    if (gmd_caches_exist())
+        gmd_sample_refresh(gpu);
+}
+
 int gmd_sample_take(struct gmd_sample *out)
 {
     return gmd_sample_take_one(out, 0);
@@ -331,10 +287,10 @@ int gmd_sample_take(struct gmd_sample *out)
 int gmd_sample_take_one(struct gmd_sample *out, uint32_t gpu)
 {
     struct gmd_sample sample = {.message = GMD__SAMPLE__INIT};
-    struct tables tables = {.only_gpu = gpu};
+    struct tables tables = {.only_gpu = gpu, .ticket = gmd_caches_ticket()};
 
     sample.message.time_ns = gmd_host_now_ns();
-    uint64_t n_ended = n_changes_ended;
+    uint64_t n_ended = gmd_sample_count_changes();
     add_state(&sample, n_ended);
 
     int r = gmd_sample_begin_queries(&tables.round) ? copy_tables(&sample, &tables) : -EBUSY;
@@ -342,6 +298,8 @@ int gmd_sample_take_one(struct gmd_sample *out, uint32_t gpu)
         r = query_relaxed(&sample, &tables);
     if (!gmd_sample_end_queries(tables.round))
         r = -EBUSY;
+    if (r == 0)
+        keep_answers(&sample, &tables);
 
     free(tables.contexts);
     free(tables.pools);
@@ -349,7 +307,7 @@ int gmd_sample_take_one(struct gmd_sample *out, uint32_t gpu)
         gmd_sample_deinit(&sample);
         return r;
     }
-    if (n_changes_begun != n_ended)
+    if (gmd_sample_has_changed(n_ended))
         sample.state = 0;
     *out = sample;
     return 0;

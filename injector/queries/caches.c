@@ -1,0 +1,116 @@
+#include "injector/queries/caches.h"
+
+#include <stdatomic.h>
+
+#include "common/common.h"
+#include "cuda/cuda.h"
+#include "injector/base/base.h"
+#include "injector/base/gpus.h"
+#include "injector/ledger/footprint.h"
+#include "injector/stacks/stacks.h"
+#include "proto/proto.h"
+
+static _Atomic uint64_t last_ticket;
+static uint64_t graph_tickets[GMD_GPUS_MAX + 1]; /* Under the ledger's lock. */
+static _Atomic uint32_t n_graph_launches;        /* Under way; their growth is theirs to enter. */
+static _Atomic bool has_graph_memory;
+static _Atomic bool has_pools;
+
+uint64_t gmd_caches_ticket(void)
+{
+    return ++last_ticket;
+}
+
+int64_t gmd_caches_query_pool(void *pool)
+{
+    CUstreamCaptureMode mode;
+    cuuint64_t bytes;
+
+    if (!gmd_driver_relax(&mode))
+        return -1;
+    CUresult result =
+        gmd_driver.cuMemPoolGetAttribute(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &bytes);
+    gmd_driver_unrelax(mode);
+    return result == CUDA_SUCCESS ? (int64_t)bytes : -1;
+}
+
+int64_t gmd_caches_query_graphs(uint32_t gpu)
+{
+    cuuint64_t bytes = 0;
+    CUresult result = gmd_driver.cuDeviceGetGraphMemAttribute(
+        gmd_gpus_get(gpu)->ordinal, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT, &bytes);
+    if (bytes > 0)
+        has_graph_memory = true;
+    return result == CUDA_SUCCESS ? (int64_t)bytes : -1;
+}
+
+void gmd_caches_keep_pool(struct gmd_pool *pool, uint64_t reserved_bytes, uint64_t ticket)
+{
+    if (pool && ticket > pool->ticket) {
+        pool->reserved_bytes = GMD_MAX(reserved_bytes, pool->used_bytes);
+        pool->ticket = ticket;
+    }
+}
+
+static void keep_graphs(uint32_t gpu, int64_t bytes, uint32_t stack, uint64_t ticket)
+{
+    if (bytes >= 0 && ticket > graph_tickets[gpu]) {
+        gmd_footprint_set_graphs(gpu, (uint64_t)bytes, stack);
+        graph_tickets[gpu] = ticket;
+    }
+}
+
+void gmd_caches_keep_graphs(uint32_t gpu, int64_t bytes, uint64_t ticket)
+{
+    if (n_graph_launches == 0)
+        keep_graphs(gpu, bytes, 0, ticket);
+}
+
+bool gmd_caches_exist(void)
+{
+    return has_pools || has_graph_memory;
+}
+
+void gmd_caches_note_pool(void *handle)
+{
+    uint64_t ticket = gmd_caches_ticket();
+    int64_t bytes = gmd_caches_query_pool(handle);
+
+    has_pools = true;
+    gmd_ledger_lock();
+    struct gmd_pool *pool = gmd_pools_find(handle);
+    if (pool && bytes >= 0) {
+        gmd_caches_keep_pool(pool, (uint64_t)bytes, ticket);
+        gmd_footprint_update(pool->where.gpu, gmd_host_now_ns());
+    }
+    gmd_ledger_unlock();
+}
+
+bool gmd_caches_begin_graph_launch(bool is_first)
+{
+    bool may_grow = is_first || has_graph_memory;
+    if (may_grow)
+        n_graph_launches++;
+    return may_grow;
+}
+
+void gmd_caches_end_graph_launch(uint32_t gpu)
+{
+    CUstreamCaptureMode mode;
+    uint64_t ticket = gmd_caches_ticket();
+
+    if (gpu && gmd_driver_relax(&mode)) {
+        int64_t bytes = gmd_caches_query_graphs(gpu);
+        gmd_driver_unrelax(mode);
+
+        gmd_ledger_lock();
+        bool has_grown = bytes > (int64_t)gmd_ledger_bytes(gpu, GMD__KIND__KIND_GRAPH);
+        gmd_ledger_unlock();
+        uint32_t stack = has_grown ? gmd_stacks_capture() : 0;
+        gmd_ledger_lock();
+        keep_graphs(gpu, bytes, stack, ticket);
+        gmd_footprint_update(gpu, gmd_host_now_ns());
+        gmd_ledger_unlock();
+    }
+    n_graph_launches--;
+}

@@ -1,0 +1,32 @@
+/*
+ * What the driver keeps for pools and for graphs' allocations. No call tells how much that is, so
+ * it is asked after each call that may have grown it. Any thread, with no lock held unless said
+ * otherwise. The queries are safe during a graph capture.
+ */
+#ifndef GMD_INJECTOR_QUERIES_CACHES_H
+#define GMD_INJECTOR_QUERIES_CACHES_H
+
+#include "injector/ledger/pools.h"
+
+/* True once the process has had either. They can then shrink at any time, unseen. */
+bool gmd_caches_exist(void);
+
+/* What a live pool holds, used or cached, or -1. */
+int64_t gmd_caches_query_pool(void *pool);
+
+/* After an allocation from the pool that may have made it grow. */
+void gmd_caches_note_pool(void *handle);
+
+/* Around a graph's launch or upload. The second follows only if the first returned true. */
+bool gmd_caches_begin_graph_launch(bool is_first);
+void gmd_caches_end_graph_launch(uint32_t gpu);
+
+/* The rest are for samples. Taken before a query, so that an old answer replaces no newer one. */
+uint64_t gmd_caches_ticket(void);
+/* In relaxed capture mode. -1 if the driver will not say. */
+int64_t gmd_caches_query_graphs(uint32_t gpu);
+/* These two need the ledger's lock. pool may be NULL. */
+void gmd_caches_keep_pool(struct gmd_pool *pool, uint64_t reserved_bytes, uint64_t ticket);
+void gmd_caches_keep_graphs(uint32_t gpu, int64_t bytes, uint64_t ticket);
+
+#endif
