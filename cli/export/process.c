@@ -27,7 +27,8 @@ bool gmd_export_covers(const struct gmd_export *export, const struct gmd_proc *p
 {
     struct gmd_walk_site defined = gmd_walk_site(proc, site);
 
-    return (export->has_all_spaces || defined.space == export->options->space) &&
+    return defined.space != GMD__SPACE__SPACE_FOOTPRINT &&
+           (export->has_all_spaces || defined.space == export->options->space) &&
            (!defined.gpu || gmd_walk_gpu_matches(proc, defined.gpu, export->options->selector.gpu));
 }
 

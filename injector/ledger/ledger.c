@@ -42,6 +42,7 @@ static struct {
     bool has_gap; /* Nothing is queued behind a gap, as the snapshot that closes it covers it. */
     uint64_t gap_start_ns;
     uint64_t last_ns;
+    bool has_handed_over; /* The sender has taken a record or a snapshot. */
     uint64_t n_made;
     uint64_t n_dropped;
 } queue;
@@ -138,15 +139,21 @@ static struct gmd_account *account_of(const struct site *site)
     return &accounts[site->where.gpu][gmd_kind_space(site->where.kind)];
 }
 
+/* The counts are of what the program did. */
+static bool is_counted(const struct gmd_record *record)
+{
+    return sites[record->site - 1].where.kind != GMD__KIND__KIND_FOOTPRINT;
+}
+
 static void enqueue(const struct gmd_record *record)
 {
-    queue.n_made++;
+    queue.n_made += is_counted(record);
     if (!queue.has_gap && queue.n_queued == GMD_LEDGER_QUEUE_RECORDS) {
         queue.has_gap = true;
         queue.gap_start_ns = record->time_ns;
     }
     if (queue.has_gap)
-        queue.n_dropped++;
+        queue.n_dropped += is_counted(record);
     else
         queue.halves[queue.filling][queue.n_queued++] = *record;
 }
@@ -249,6 +256,7 @@ int gmd_ledger_take(struct gmd_ledger_changes *out)
     int r = queue.has_gap ? take_snapshot(&out->snapshot) : 0;
     if (r == 0) {
         out->spans = gmd_spans_take();
+        queue.has_handed_over |= queue.n_queued > 0 || queue.has_gap;
         queue.filling ^= 1;
         queue.n_queued = 0;
         queue.has_gap = false;
@@ -270,12 +278,13 @@ void gmd_ledger_changes_deinit(struct gmd_ledger_changes *changes)
 bool gmd_ledger_rewind(void)
 {
     gmd_ledger_lock();
-    bool is_resumed = queue.n_queued != queue.n_made;
+    bool is_resumed = queue.has_handed_over || queue.has_gap;
     if (is_resumed) {
         queue.gap_start_ns =
             queue.n_queued ? queue.halves[queue.filling][0].time_ns : gmd_host_now_ns();
         queue.has_gap = true;
-        queue.n_dropped += queue.n_queued;
+        for (size_t i = 0; i < queue.n_queued; i++)
+            queue.n_dropped += is_counted(&queue.halves[queue.filling][i]);
         queue.n_queued = 0;
     }
     gmd_ledger_unlock();

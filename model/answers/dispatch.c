@@ -65,11 +65,14 @@ int gmd_model_answer(struct gmd_model *model, const Gmd__Query *query,
         (query->by == GMD__GROUPING__GROUPING_PROCESS || query->by == GMD__GROUPING__GROUPING_GPU))
         return GMD_FAIL(error, -EINVAL, "only plot and timeline group by %s",
                         gmd_grouping_name(query->by));
+    bool is_footprint = query->space == GMD__SPACE__SPACE_FOOTPRINT;
+    if (is_footprint && query->topic != GMD__TOPIC__TOPIC_TIMELINE)
+        return GMD_FAIL(error, -EINVAL, "only plot and timeline take --space footprint");
 
-    /* An allocator's parts have no stacks or regions to be told apart by. */
+    /* A footprint and an allocator's parts have no stacks or regions to be told apart by. */
     Gmd__Query by_kind = *query;
     by_kind.by = GMD__GROUPING__GROUPING_KIND;
-    if (gmd_space_is_parts(query->space) && query->by < by_kind.by)
+    if ((is_footprint || gmd_space_is_parts(query->space)) && query->by < by_kind.by)
         query = &by_kind;
 
     size_t first_byte = out->size_bytes;

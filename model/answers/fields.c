@@ -96,9 +96,10 @@ void gmd_write_graph(struct gmd_writer *writer, bool is_graph, int64_t graph_ker
 void gmd_write_space(struct gmd_writer *writer, const struct gmd_proc *proc, Gmd__Space space)
 {
     static const char *const names[] = {
-        [GMD__SPACE__SPACE_DEVICE] = "device",     [GMD__SPACE__SPACE_MANAGED] = "managed",
-        [GMD__SPACE__SPACE_IMPORTED] = "imported", [GMD__SPACE__SPACE_PINNED] = "pinned",
-        [GMD__SPACE__SPACE_HOST] = "host",         [GMD__SPACE__SPACE_TENSOR] = "tensor",
+        [GMD__SPACE__SPACE_DEVICE] = "device",       [GMD__SPACE__SPACE_MANAGED] = "managed",
+        [GMD__SPACE__SPACE_IMPORTED] = "imported",   [GMD__SPACE__SPACE_PINNED] = "pinned",
+        [GMD__SPACE__SPACE_HOST] = "host",           [GMD__SPACE__SPACE_TENSOR] = "tensor",
+        [GMD__SPACE__SPACE_FOOTPRINT] = "footprint",
     };
     const struct gmd_allocator_ops *allocator =
         proc->model->allocators[gmd_space_allocator(proc, space)];

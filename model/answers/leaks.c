@@ -20,7 +20,9 @@ static int find_unfreed(const struct gmd_question *question, struct gmd_site_gro
         const struct gmd_tally *tally = &proc->defined.sites.items[i].tally;
         struct gmd_amount amount = {tally->live.bytes + tally->reclaimed.bytes,
                                     tally->live.count + tally->reclaimed.count};
-        if (amount.bytes == 0 || !gmd_question_covers(question, &proc->defined.sites.items[i]))
+        /* The driver keeps graphs' memory for later graphs, whatever the program frees. */
+        if (amount.bytes == 0 || proc->defined.sites.items[i].kind == GMD__KIND__KIND_GRAPH ||
+            !gmd_question_covers(question, &proc->defined.sites.items[i]))
             continue;
 
         int index = gmd_site_groups_add(groups, (uint32_t)i + 1, amount);

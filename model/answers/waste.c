@@ -12,13 +12,17 @@
 #define NEVER UINT64_MAX
 #define REASON_BYTES (GMD_LABEL_BYTES + 128U)
 
+/* The spaces of what the program asks for. A footprint also has what the driver does unasked. */
+#define N_OWN_SPACES ((size_t)GMD__SPACE__SPACE_FOOTPRINT)
+_Static_assert(N_OWN_SPACES + 1 == GMD_N_SPACES, "the footprint is the last space");
+
 static uint64_t last_activity_ns(const struct gmd_proc *proc,
                                  const struct gmd_process_gpu *proc_gpu)
 {
     uint64_t last_ns = GMD_MAX(proc->state.start_ns, proc_gpu->state.last_work_ns);
 
     last_ns = GMD_MAX(last_ns, proc->state.suspension_changed_ns);
-    for (size_t i = 0; i < GMD_COUNT(proc_gpu->spaces); i++) {
+    for (size_t i = 0; i < N_OWN_SPACES; i++) {
         const struct gmd_change_log *log = &proc_gpu->spaces[i].log;
         if (log->n_changes > 0)
             last_ns = GMD_MAX(last_ns, log->changes[log->n_changes - 1].time_ns);
@@ -66,7 +70,7 @@ static bool is_bare_context(const struct gmd_proc *proc, const struct gmd_proces
     /* Every program ends up bare; of one that has ended, only a context never used is news. */
     bool ended = gmd_proc_has_ended(proc);
 
-    for (size_t i = 0; i < GMD_COUNT(proc_gpu->spaces); i++)
+    for (size_t i = 0; i < N_OWN_SPACES; i++)
         if (ended ? proc_gpu->spaces[i].account.peak_bytes : proc_gpu->spaces[i].account.bytes)
             return false;
     return proc_gpu->n_contexts > 0 && !(ended && proc_gpu->state.last_work_ns) &&
@@ -109,7 +113,7 @@ static void write_context_stack(const struct gmd_question *question, const struc
 
 static bool has_ever_held(const struct gmd_process_gpu *proc_gpu)
 {
-    for (size_t i = 0; i < GMD_COUNT(proc_gpu->spaces); i++)
+    for (size_t i = 0; i < N_OWN_SPACES; i++)
         if (proc_gpu->spaces[i].account.peak_bytes)
             return true;
     return false;

@@ -146,7 +146,7 @@ static int thin_timeline(struct gmd_proc *proc)
 
     for (size_t i = 0; r == 0 && (space = gmd_proc_space(proc, i)); i++) {
         /* With fewer than a few changes for each site, nothing of the shape would be left. */
-        size_t share = KEPT_CHANGES / GMD_MAX(proc->ledger.n_logs, 1);
+        size_t share = gmd_space_log_share(proc, space, KEPT_CHANGES);
         r = gmd_change_log_thin(&space->log, GMD_MAX(share, 4 * space->n_sites + 8),
                                 proc->defined.sites.n);
     }

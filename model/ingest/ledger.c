@@ -15,8 +15,9 @@
 /* What a process's change log may grow to however many processes there are. */
 #define ASSURED_CHANGES 2048U
 
-static int resize_log(struct gmd_proc *proc, struct gmd_change_log *log, size_t capacity)
+static int resize_log(struct gmd_proc *proc, struct gmd_space_account *space, size_t capacity)
 {
+    struct gmd_change_log *log = &space->log;
     size_t old_bytes = log->capacity * sizeof(struct gmd_change);
     size_t new_bytes = capacity * sizeof(struct gmd_change);
 
@@ -28,7 +29,7 @@ static int resize_log(struct gmd_proc *proc, struct gmd_change_log *log, size_t 
     if (!changes)
         return -ENOMEM;
 
-    proc->ledger.n_logs += log->capacity == 0;
+    proc->ledger.n_logs += log->capacity == 0 && !gmd_space_is_footprint(proc, space);
     proc->model->log_bytes += new_bytes - old_bytes;
     log->changes = changes;
     log->capacity = capacity;
@@ -39,11 +40,11 @@ static int resize_log(struct gmd_proc *proc, struct gmd_change_log *log, size_t 
 static size_t log_limit(const struct gmd_proc *proc, const struct gmd_space_account *space)
 {
     const struct gmd_model *model = proc->model;
-    size_t n_logs = proc->ledger.n_logs + (space->log.capacity == 0);
-    size_t limit = model->options.history_points / n_logs;
+    size_t limit = gmd_space_log_share(proc, space, model->options.history_points);
 
     if (model->log_bytes >= model->options.shared_history_bytes)
-        limit = GMD_MIN(limit, GMD_MAX(space->log.capacity, ASSURED_CHANGES / n_logs));
+        limit = GMD_MIN(
+            limit, GMD_MAX(space->log.capacity, gmd_space_log_share(proc, space, ASSURED_CHANGES)));
     return GMD_MAX(limit, 4 * space->n_sites + 8);
 }
 
@@ -57,7 +58,7 @@ int gmd_space_make_room(struct gmd_proc *proc, struct gmd_space_account *space, 
     size_t limit = log_limit(proc, space);
     if (needed <= limit) {
         size_t wanted = GMD_MAX(GMD_MAX(log->capacity * 2, FIRST_CHANGES), needed);
-        int r = resize_log(proc, log, GMD_MIN(wanted, limit));
+        int r = resize_log(proc, space, GMD_MIN(wanted, limit));
         /* With no memory to grow into, a coarser change log is better than a refusal. */
         if (r == 0 || log->capacity < 4 * space->n_sites + 8)
             return r;
@@ -66,7 +67,7 @@ int gmd_space_make_room(struct gmd_proc *proc, struct gmd_space_account *space, 
 
     int r = gmd_change_log_thin(log, limit / 2, proc->defined.sites.n);
     size_t capacity = GMD_MAX(limit, log->n_changes + n_changes);
-    return r < 0 || capacity == log->capacity ? r : resize_log(proc, log, capacity);
+    return r < 0 || capacity == log->capacity ? r : resize_log(proc, space, capacity);
 }
 
 static int check_record(const struct gmd_proc_site *site, uint32_t op, uint64_t bytes,
@@ -96,6 +97,15 @@ static bool joins_point(const struct gmd_proc_site *site, size_t index, uint64_t
            gmd_space_is_sampled(gmd_kind_space(site->kind));
 }
 
+/* The free and the allocation of a footprint's change are one change in its log. */
+static bool completes_change(const struct gmd_proc_site *site, uint64_t time_ns)
+{
+    const struct gmd_change_log *log = &site->space->log;
+
+    return site->kind == GMD__KIND__KIND_FOOTPRINT && site->tally.live.count == 0 &&
+           log->n_changes > 0 && log->changes[log->n_changes - 1].time_ns == time_ns;
+}
+
 static int apply_record(struct gmd_proc *proc, uint32_t id, uint32_t op, uint64_t bytes,
                         uint64_t time_ns, struct gmd_error *error)
 {
@@ -115,8 +125,13 @@ static int apply_record(struct gmd_proc *proc, uint32_t id, uint32_t op, uint64_
     uint64_t change_bytes = adds ? bytes : 0 - bytes;
     if (joins_point(site, log->n_changes, time_ns))
         log->changes[log->n_changes - 1].flags |= GMD_CHANGE_CONTINUES;
-    log->changes[log->n_changes++] = (struct gmd_change){
-        .time_ns = time_ns, .bytes = change_bytes, .count = adds ? 1 : UINT32_MAX, .site = id};
+    if (completes_change(site, time_ns)) {
+        log->changes[log->n_changes - 1].bytes += change_bytes;
+        log->changes[log->n_changes - 1].count++;
+    } else {
+        log->changes[log->n_changes++] = (struct gmd_change){
+            .time_ns = time_ns, .bytes = change_bytes, .count = adds ? 1 : UINT32_MAX, .site = id};
+    }
     space->kind_bytes[site->kind] += change_bytes;
 
     if (adds) {
@@ -150,6 +165,8 @@ __attribute__((noinline)) static void emit_record(const struct gmd_proc *proc, u
     size_t index = site->space->log.n_changes - 1;
     const struct gmd_change *change = &site->space->log.changes[index];
 
+    if (site->kind == GMD__KIND__KIND_FOOTPRINT)
+        return;
     GMD_EMIT_RECORD(proc, .type = GMD_RECORD_MEMORY,
                     .memory = {.time_ns = change->time_ns,
                                .bytes = (int64_t)change->bytes,
@@ -223,6 +240,17 @@ static int apply_label(struct gmd_proc *proc, uint32_t from_id, uint32_t to_id, 
     return 0;
 }
 
+/* As the injector counts them: without those of footprints. */
+static size_t count_records(const struct gmd_proc *proc, const Gmd__MemoryBatch *batch)
+{
+    size_t n = 0;
+
+    for (size_t i = 0; i < batch->n_site; i++)
+        n += !gmd_id_is_defined(batch->site[i], proc->defined.sites.n) ||
+             proc->defined.sites.items[batch->site[i] - 1].kind != GMD__KIND__KIND_FOOTPRINT;
+    return n;
+}
+
 int gmd_apply_memory(struct gmd_proc *proc, const Gmd__MemoryBatch *batch, struct gmd_error *error)
 {
     Gmd__ProcessState *state = &proc->state;
@@ -233,9 +261,10 @@ int gmd_apply_memory(struct gmd_proc *proc, const Gmd__MemoryBatch *batch, struc
         return GMD_BAD_EVENT(error, "the columns of a memory batch differ in length");
 
     /* A Status is not sent for each record, so the count made follows along until the next. */
-    state->memory_records_made += n;
-    state->memory_records_received += n;
-    proc->source->n_memory_records += n;
+    size_t n_counted = count_records(proc, batch);
+    state->memory_records_made += n_counted;
+    state->memory_records_received += n_counted;
+    proc->source->n_memory_records += n_counted;
     if (state->awaits_snapshot)
         return 0;
 

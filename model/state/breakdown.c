@@ -37,6 +37,10 @@ static struct gmd_parts ledger_parts(const struct gmd_process_gpu *proc_gpu)
     bytes[GMD_PART_VMM] = (int64_t)kind_bytes[GMD__KIND__KIND_VMM];
     bytes[GMD_PART_POOL_USED] = (int64_t)kind_bytes[GMD__KIND__KIND_POOL];
     bytes[GMD_PART_POOL_CACHED] = GMD_MAX(pool_bytes - bytes[GMD_PART_POOL_USED], GMD_NO_FIGURE);
+    /* An injector that keeps no footprint has graphs' memory only in its samples. */
+    if (proc_gpu->spaces[GMD__SPACE__SPACE_FOOTPRINT].n_sites > 0 &&
+        (bytes[GMD_PART_GRAPH] >= 0 || kind_bytes[GMD__KIND__KIND_GRAPH] > 0))
+        bytes[GMD_PART_GRAPH] = (int64_t)kind_bytes[GMD__KIND__KIND_GRAPH];
     return parts;
 }
 

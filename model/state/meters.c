@@ -76,6 +76,9 @@ static int make_chain(struct gmd_proc *proc, const struct gmd_proc_site *site, i
 
 int gmd_meters_connect(struct gmd_proc *proc, struct gmd_proc_site *site)
 {
+    if (site->kind == GMD__KIND__KIND_FOOTPRINT)
+        return 0;
+
     int r = make_chain(proc, site, GMD_ALL_LABELS, &site->meters[0]);
     return r < 0 ? r : make_chain(proc, site, (int16_t)site->label, &site->meters[1]);
 }

@@ -2,6 +2,10 @@
 
 #include <string.h>
 
+#include "common/common.h"
+
+#define FOOTPRINT_LOG_DIVISOR 4U
+
 struct gmd_process_gpu *gmd_proc_find_gpu(const struct gmd_proc *proc, const char *uuid)
 {
     for (size_t i = 0; i < proc->gpus.n; i++)
@@ -27,6 +31,25 @@ struct gmd_space_account *gmd_proc_space(const struct gmd_proc *proc, size_t ind
     if (index / GMD_N_SPACES >= proc->gpus.n)
         return NULL;
     return &proc->gpus.items[index / GMD_N_SPACES]->spaces[index % GMD_N_SPACES];
+}
+
+bool gmd_space_is_footprint(const struct gmd_proc *proc, const struct gmd_space_account *space)
+{
+    for (size_t i = 0; i < proc->gpus.n; i++)
+        if (space == &proc->gpus.items[i]->spaces[GMD__SPACE__SPACE_FOOTPRINT])
+            return true;
+    return false;
+}
+
+size_t gmd_space_log_share(const struct gmd_proc *proc, const struct gmd_space_account *space,
+                           size_t n_changes)
+{
+    size_t n_logs = proc->ledger.n_logs;
+
+    /* A footprint has one site, so fewer changes give it as many points. It takes from no other. */
+    if (gmd_space_is_footprint(proc, space))
+        return n_changes / GMD_MAX(n_logs, 1) / FOOTPRINT_LOG_DIVISOR;
+    return n_changes / (n_logs + (space->log.capacity == 0));
 }
 
 const struct gmd_proc_symbol *gmd_proc_symbol(const struct gmd_proc *proc, uint32_t module,

@@ -45,6 +45,12 @@ struct gmd_space_account *gmd_proc_space(const struct gmd_proc *proc, size_t ind
 struct gmd_space_account *gmd_proc_find_space(const struct gmd_proc *proc, uint32_t gpu,
                                               Gmd__Space space);
 
+bool gmd_space_is_footprint(const struct gmd_proc *proc, const struct gmd_space_account *space);
+
+/* The space's part of n_changes, which the change logs of the process share. */
+size_t gmd_space_log_share(const struct gmd_proc *proc, const struct gmd_space_account *space,
+                           size_t n_changes);
+
 const struct gmd_proc_symbol *gmd_proc_symbol(const struct gmd_proc *proc, uint32_t module,
                                               uint64_t address);
 

@@ -147,9 +147,9 @@ def test_graphs_modules_and_local_memory(node):
     explained(node, job, peak_allocated=0, graph=0)
     job.call("replay", graph, 2)
     job.call("sync")
-    before = explained(node, job, allocated=0, graph=224 * MIB)
+    before = explained(node, job, allocated=224 * MIB, graph=224 * MIB)
     job.call("free_graph", graph)
-    explained(node, job, graph=0)
+    explained(node, job, allocated=0, peak_allocated=224 * MIB, graph=0)
 
     job.call("launch", 1, 3)
     job.call("sync")

@@ -3,7 +3,7 @@
 from .polling import TIMEOUT, eventually
 
 UNEXPLAINED_MAX = 16 * 1024 * 1024
-LEDGER_PARTS = ("allocations", "arrays", "vmm", "pool_used")
+LEDGER_PARTS = ("allocations", "arrays", "vmm", "pool_used", "graph")
 # A query asks the job for news first, so a right answer seldom needs a second try. On a GPU, where
 # minutes are dear, a wrong one is not waited on for long, and the test goes on to its other
 # figures before it fails.
@@ -69,7 +69,7 @@ def explained(node, job, uuid=None, slack=0, **expected):
     __tracebackhide__ = True
     expected = {"complete": True, "breakdown_age_seconds": 0, **expected}
     print("expect, explained:", expected)
-    rest = ("pool_cached", "graph", "rounding", "local_memory", "modules", "context", "unexplained")
+    rest = ("pool_cached", "rounding", "local_memory", "modules", "context", "unexplained")
 
     def check(seen):
         assert {name: seen[name] for name in expected} == expected
