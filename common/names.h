@@ -39,7 +39,10 @@ uint32_t gmd_names_id(struct gmd_names *names, uint32_t parent, const char *name
 /* The id of GMD_NAME_NOT_RECORDED with no parent, for which there is always room. */
 uint32_t gmd_names_not_recorded(struct gmd_names *names);
 
-/* Writes the name with '#' for each number. Returns false if it has none. */
+/*
+ * Writes the name with '#' for each number. A hex id, a UUID and a random word count as one number.
+ * Returns false if it has none.
+ */
 bool gmd_name_without_numbers(char out[static GMD_NAME_BYTES], const char *name);
 
 void gmd_names_deinit(struct gmd_names *names);

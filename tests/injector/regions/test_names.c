@@ -48,6 +48,44 @@ static void test_numbers_are_kept_for_the_first_of_a_kind(void **state)
     gmd_names_deinit(&names);
 }
 
+static void test_ids_fold_as_numbers_do_and_words_stay(void **state)
+{
+    static const char *const cases[][2] = {
+        {"request 9f86d081884c7d65", "request #"},
+        {"request deadbeefcafebabe", "request #"},
+        {"req_3FA9C1D", "req_#"},
+        {"req3fa9c1d2e4/decode", "req#/decode"},
+        {"at 0x7f3a", "at #"},
+        {"user-beef4567-abcd-4def-a456-426614174000-x", "user-#-x"},
+        {"01ARZ3NDEKTSV4RRFFQ69G5FAV", "#"},
+        {"chatcmpl-AxQzLmPwErTyUiOpKjHgFd", "chatcmpl-#"},
+        {"frame10000000 fc1 conv2d", "frame# fc# conv#d"},
+        {"MultiHeadAttentionForward facade add", "MultiHeadAttentionForward facade add"},
+        {"Conv2dBatchNorm2dActivation", "Conv#dBatchNorm#dActivation"},
+    };
+    char pattern[GMD_NAME_BYTES];
+
+    (void)state;
+    for (size_t i = 0; i < sizeof(cases) / sizeof(cases[0]); i++) {
+        gmd_name_without_numbers(pattern, cases[i][0]);
+        assert_string_equal(pattern, cases[i][1]);
+    }
+}
+
+static void test_many_ids_leave_room_for_a_later_name(void **state)
+{
+    (void)state;
+    names = (struct gmd_names)GMD_NAMES_INIT(define, MAX_ID, 2);
+    for (unsigned long long i = 1; i <= 30000; i++) {
+        char name[64];
+        snprintf(name, sizeof(name), "request %016llx", i * 0x9e3779b97f4a7c15ULL);
+        name_of(0, name);
+    }
+    assert_int_equal(names.last_id, 3);
+    assert_string_equal(name_of(0, "checkpoint"), "checkpoint");
+    gmd_names_deinit(&names);
+}
+
 static void test_a_full_table_still_answers_and_stops_growing(void **state)
 {
     (void)state;
@@ -71,6 +109,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_numbers_are_kept_for_the_first_of_a_kind),
+        cmocka_unit_test(test_ids_fold_as_numbers_do_and_words_stay),
+        cmocka_unit_test(test_many_ids_leave_room_for_a_later_name),
         cmocka_unit_test(test_a_full_table_still_answers_and_stops_growing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
