@@ -1,11 +1,12 @@
 /*
  * The file of kokkos-tools' MemoryEvents. Its readers pair each free with an allocation by address,
- * and credit that to the region that is open in the file, so both are made to come out right.
+ * or credit each line to the region that is open in the file, so both are made to come out right.
  */
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "cli/export/export.h"
+#include "cli/export/mem_events_names.h"
 #include "cli/export/names.h"
 #include "cli/export/process.h"
 #include "common/common.h"
@@ -34,7 +35,8 @@ struct log {
     const struct gmd_walk_process *process;
     uint64_t time_ns;
     uint32_t region; /* The one that is open in the file. */
-    struct gmd_name_cache names;
+    struct gmd_name_cache names, region_names;
+    struct gmd_map aliases;
     struct gmd_map blocks;
     uint64_t n_made_up;
     struct remainder *remainders; /* By site. */
@@ -82,10 +84,13 @@ static void enter(struct log *log, uint32_t region)
     }
     while (log->region != region) {
         log->region = ancestor_at(proc, region, depth_of(proc, log->region) + 1);
-        char *name = gmd_printable(gmd_walk_region(proc, log->region).name);
+        char **name = &log->region_names.texts[log->region];
+        if (!*name)
+            *name =
+                gmd_mem_events_name(&log->aliases, log->export->file,
+                                    gmd_printable(gmd_walk_region(proc, log->region).name), true);
         begin_line(log);
-        fprintf(log->export->file, " PushRegion %s {\n", name);
-        free(name);
+        fprintf(log->export->file, " PushRegion %s {\n", *name);
     }
 }
 
@@ -95,10 +100,11 @@ static void put_line(struct log *log, uint32_t id, uint64_t address, uint64_t by
     char **name = &log->names.texts[id];
 
     if (!*name)
-        *name = site.label ? gmd_name_label(log->process->proc, site.label)
-                           : gmd_name_stack(log->process->proc, site.stack);
-    if (!is_free)
-        enter(log, site.region);
+        *name = gmd_mem_events_name(&log->aliases, log->export->file,
+                                    site.label ? gmd_name_label(log->process->proc, site.label)
+                                               : gmd_name_stack(log->process->proc, site.stack),
+                                    false);
+    enter(log, site.region);
     begin_line(log);
     fprintf(log->export->file, " %#16" PRIx64 " %14" PRId64 " %16s %s %s\n", address,
             (int64_t)(is_free ? 0 - bytes : bytes), space_of(site),
@@ -221,11 +227,13 @@ int gmd_export_mem_events(struct gmd_export *export)
     size_t n_sites = process->n_sites;
     struct log log = {.export = export,
                       .process = process,
+                      .aliases = GMD_ALIASES_INIT,
                       .blocks = GMD_MAP_INIT(struct block),
                       .remainders = gmd_must(calloc(n_sites + 1, sizeof(*log.remainders))),
                       .changed = gmd_must(calloc(n_sites + 1, sizeof(*log.changed)))};
 
     gmd_name_cache_init(&log.names, n_sites);
+    gmd_name_cache_init(&log.region_names, process->n_regions);
     fputs("# Memory Events\n"
           "# Time     Ptr                  Size        MemSpace      Op         Name\n",
           export->file);
@@ -234,6 +242,8 @@ int gmd_export_mem_events(struct gmd_export *export)
     enter(&log, 0);
 
     gmd_name_cache_deinit(&log.names);
+    gmd_name_cache_deinit(&log.region_names);
+    gmd_map_deinit(&log.aliases);
     gmd_map_deinit(&log.blocks);
     free(log.remainders);
     free(log.changed);

@@ -4,8 +4,12 @@
 
 #include "common/common.h"
 #include "model/state/values.h"
+#include "proto/mem_events.h"
 
 #define SECONDS_MAX UINT64_C(4000000000)
+#define EXPONENT_MAX 308U
+#define NS_DIGITS 9
+#define DIGITS "0123456789"
 
 static const struct {
     const char *name;
@@ -77,29 +81,51 @@ static bool take_number(uint64_t *out, const char **text, uint64_t max)
 {
     const char *first = *text;
 
-    for (*out = 0; is_digit(**text) && *out <= max; ++*text)
-        *out = *out * 10 + (uint64_t)(**text - '0');
+    for (*out = 0; is_digit(**text); ++*text)
+        if (__builtin_mul_overflow(*out, 10, out) ||
+            __builtin_add_overflow(*out, **text - '0', out))
+            return false;
     return *text > first && *out <= max;
 }
 
-/* The tool prints with the program's locale, which may have a decimal comma. */
+static bool parse_exponent(int *out, const char *text)
+{
+    const char *digits = text + (*text == '+' || *text == '-');
+    uint64_t size;
+
+    if (!take_number(&size, &digits, EXPONENT_MAX) || *digits)
+        return false;
+    *out = *text == '-' ? -(int)size : (int)size;
+    return true;
+}
+
+/* The tool prints with printf or a stream, and with a locale that may have a decimal comma. */
 static bool parse_time(uint64_t *out_ns, const char *text)
 {
-    if (!take_number(out_ns, &text, SECONDS_MAX))
+    size_t n_whole = strspn(text, DIGITS);
+    const char *end = text + n_whole;
+    int exponent = 0;
+
+    if (*end == '.' || *end == ',')
+        end += 1 + strspn(end + 1, DIGITS);
+    if (n_whole == 0 || (*end && ((*end | 0x20) != 'e' || !parse_exponent(&exponent, end + 1))))
         return false;
-    *out_ns *= GMD_SECOND;
-    if (*text == '.' || *text == ',') {
-        for (uint64_t unit_ns = GMD_SECOND / 10; is_digit(*++text); unit_ns /= 10)
-            *out_ns += unit_ns * (uint64_t)(*text - '0');
+
+    *out_ns = 0;
+    for (int64_t n_left = (int64_t)n_whole + exponent + NS_DIGITS; n_left > 0; n_left--) {
+        text += text < end && !is_digit(*text);
+        if (*out_ns > SECONDS_MAX * GMD_SECOND / 10)
+            return false;
+        *out_ns = *out_ns * 10 + (uint64_t)(text < end ? *text++ - '0' : 0);
     }
-    return *text == '\0';
+    return true;
 }
 
 static bool parse_address(uint64_t *out, const char *text)
 {
     *out = 0;
     if (text[0] != '0' || (text[1] != 'x' && text[1] != 'X'))
-        return strcmp(text, "(nil)") == 0;
+        return strcmp(text, "(nil)") == 0 || strcmp(text, "0") == 0;
 
     size_t n_digits = 0;
     for (text += 2; *text; text++, n_digits++) {
@@ -119,7 +145,12 @@ static int parse_memory(struct gmd_mem_line *out, const char *address, char *res
 
     const char *size = take_word(&rest);
     const char *digits = size + (*size == '-');
-    if (!take_number(&out->bytes, &digits, GMD_BYTES_MAX) || *digits)
+    bool is_number = take_number(&out->bytes, &digits, UINT64_MAX) && !*digits;
+    /* Newer releases negate a free's size as an unsigned number. */
+    bool has_wrapped = *size != '-' && out->bytes > INT64_MAX;
+    if (has_wrapped)
+        out->bytes = 0 - out->bytes;
+    if (!is_number || out->bytes > GMD_BYTES_MAX)
         return expected(error, "a size in whole bytes, up to 1 PiB", size);
 
     const char *space = take_word(&rest);
@@ -133,16 +164,31 @@ static int parse_memory(struct gmd_mem_line *out, const char *address, char *res
     out->op = strcmp(op, "Allocate") == 0 ? GMD_MEM_ALLOCATE : GMD_MEM_FREE;
     if (out->op == GMD_MEM_FREE && strcmp(op, "DeAllocate") != 0)
         return expected(error, "Allocate or DeAllocate", op);
-    if (out->op == GMD_MEM_ALLOCATE && *size == '-' && out->bytes > 0)
+    if (out->op == GMD_MEM_ALLOCATE && (*size == '-' || has_wrapped) && out->bytes > 0)
         return GMD_BAD_EVENT(error, "an allocation has the negative size %s", size);
     out->name = rest;
     return 0;
+}
+
+static void parse_alias(struct gmd_mem_line *out, char *text)
+{
+    char *middle = strstr(text, GMD_MEM_EVENTS_ALIAS_OF);
+    if (!middle)
+        return;
+
+    out->op = GMD_MEM_ALIAS;
+    out->name = text;
+    out->full_name = middle + strlen(GMD_MEM_EVENTS_ALIAS_OF);
+    trim(text, strlen(text));
+    *middle = '\0';
 }
 
 int gmd_mem_line_parse(struct gmd_mem_line *out, char *text, struct gmd_error *error)
 {
     *out = (struct gmd_mem_line){.name = ""};
     char *rest = skip_blanks(text);
+    if (strncmp(rest, GMD_MEM_EVENTS_ALIAS, strlen(GMD_MEM_EVENTS_ALIAS)) == 0)
+        parse_alias(out, rest + strlen(GMD_MEM_EVENTS_ALIAS));
     if (trim(rest, strlen(rest)) == 0 || *rest == '#')
         return 0;
 

@@ -13,12 +13,14 @@ enum gmd_mem_op {
     GMD_MEM_FREE,
     GMD_MEM_PUSH,
     GMD_MEM_POP,
+    GMD_MEM_ALIAS, /* A comment of our own export: name stands for full_name. */
 };
 
 struct gmd_mem_line {
     enum gmd_mem_op op;
     uint64_t elapsed_ns;
     const char *name; /* The label or the region, inside the text. It may be empty. */
+    const char *full_name;
     uint64_t address;
     uint64_t bytes;
     Gmd__Kind kind;

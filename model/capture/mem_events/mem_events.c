@@ -41,6 +41,7 @@ struct gmd_mem_run {
     struct gmd_names labels;
     struct gmd_map site_ids;
     struct gmd_map live;
+    struct gmd_map aliases; /* Of char *, by the hash of the name in the file. */
     uint32_t gpu;
     uint64_t n_records;
 
@@ -112,10 +113,26 @@ static void run_out_of_memory(struct gmd_mem_run *run)
         run->failure = GMD_FAIL(run->error, -ENOMEM, "out of memory");
 }
 
+static void add_alias(struct gmd_mem_run *run, const struct gmd_mem_line *line)
+{
+    char *copy = strndup(line->full_name, GMD_NAME_BYTES - 1);
+    char **alias =
+        copy ? gmd_map_put(&run->aliases, gmd_hash(line->name, strlen(line->name), 0)) : NULL;
+
+    free(alias ? *alias : copy);
+    if (alias)
+        *alias = copy;
+    else
+        run_out_of_memory(run);
+}
+
 static uint32_t name_id(struct gmd_mem_run *run, struct gmd_names *names, uint32_t parent,
                         const char *name)
 {
-    uint32_t id = gmd_names_id(names, parent, name);
+    char **alias = run->aliases.n_entries
+                       ? gmd_map_find(&run->aliases, gmd_hash(name, strlen(name), 0))
+                       : NULL;
+    uint32_t id = gmd_names_id(names, parent, alias ? *alias : name);
     if (id == 0)
         run_out_of_memory(run);
     return id;
@@ -299,6 +316,8 @@ int gmd_mem_run_add(struct gmd_mem_run *run, const struct gmd_mem_line *line, ui
         push(run, line->name);
     else if (line->op == GMD_MEM_POP)
         pop(run);
+    else if (line->op == GMD_MEM_ALIAS)
+        add_alias(run, line);
     return run->failure;
 }
 
@@ -345,6 +364,7 @@ int gmd_mem_run_new(struct gmd_mem_run **out, struct gmd_model *model, const cha
     run->regions.context = run->labels.context = run;
     run->site_ids = (struct gmd_map)GMD_MAP_INIT(uint32_t);
     run->live = (struct gmd_map)GMD_MAP_INIT(struct allocation);
+    run->aliases = (struct gmd_map)GMD_MAP_INIT(char *);
 
     node.format_version = GMD_CAPTURE_VERSION;
     node.origin = "mem_events";
@@ -366,6 +386,10 @@ void gmd_mem_run_free(struct gmd_mem_run *run)
     if (!run)
         return;
 
+    size_t cursor = 0;
+    for (char **alias; (alias = gmd_map_next(&run->aliases, &cursor));)
+        free(*alias);
+    gmd_map_deinit(&run->aliases);
     gmd_names_deinit(&run->regions);
     gmd_names_deinit(&run->labels);
     gmd_map_deinit(&run->site_ids);

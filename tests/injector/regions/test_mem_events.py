@@ -70,6 +70,9 @@ SAME = {
     "no header": TEXT.split("\n", 2)[2],
     "no final newline": TEXT.rstrip("\n"),
     "decimal commas": TEXT.replace("0.", "0,"),
+    "exponents": re.sub(r"(?m)^\d+\.\d+", lambda time: f"{float(time[0]):e}", TEXT),
+    "frees as unsigned numbers": re.sub(r" -(\d+) ", lambda n: f" {-int(n[1]) % 2**64} ", TEXT),
+    "null as 0": TEXT + "9 0 0 Cuda Allocate empty\n9 0 0 Cuda DeAllocate empty\n",
     "extra pops": TEXT.replace("Name\n", "Name\n0.0 } PopRegion\n") + "9 } PopRegion\n",
     "regions left open": TEXT + "9 PushRegion a {\n9 PushRegion {\n",
     "sizes with the header": TEXT.replace("-50331648", "-50331776"),
@@ -80,6 +83,15 @@ SAME = {
 def test_other_forms_read_the_same(bare_node, form):
     answer = by_both(bare_node, save(bare_node, SAME[form]))
     assert (table(answer), answer["complete"]) == (BY_BOTH, True)
+
+
+@pytest.mark.parametrize(
+    ("time", "seconds"), [("5.2e-06", 5.2e-6), ("1.23457e+06", 1234570), ("2", 2), ("2,5E1", 25)]
+)
+def test_times_in_any_notation(bare_node, time, seconds):
+    path = save(bare_node, f"{time} 0x10 8 Cuda Allocate a\n")
+    (process,) = bare_node.query("ps", "--file", path)["processes"]
+    assert process["gpus"][0]["peak_time"] == pytest.approx(seconds, abs=1e-6)
 
 
 def test_it_is_known_by_its_contents_too(bare_node):
@@ -131,6 +143,10 @@ def test_events_that_do_not_pair_up_are_marked(bare_node, line, reason):
         ("1 0x10 8k Cuda Allocate a", "a size in whole bytes"),
         ("1 0x10 99999999999999999999 Cuda Allocate a", "up to 1 PiB"),
         ("1 0x10 -8 Cuda Allocate a", "negative size"),
+        ("1 0x10 18446744073709551608 Cuda Allocate a", "negative size"),
+        ("1 0x10 9223372036854775808 Cuda DeAllocate a", "up to 1 PiB"),
+        ("1e 0x10 8 Cuda Allocate a", "a time in seconds"),
+        ("1e+30 0x10 8 Cuda Allocate a", "a time in seconds"),
         ("1 0x10 8 Tape Allocate a", "memory space"),
         ("1 0x10 8 Cuda Borrow a", "Allocate or DeAllocate"),
         ("1 0x10 8 Cuda", "the line ends"),
