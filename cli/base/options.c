@@ -7,6 +7,7 @@
 
 #include "common/clock.h"
 #include "common/limit_settings.h"
+#include "common/modes.h"
 #include "common/units.h"
 #include "proto/history_key.h"
 
@@ -68,7 +69,8 @@ static bool parse_switch(void *field, char *text)
 
 static bool parse_kernel_mode(void *field, char *text)
 {
-    return parse_switch(field, text) || strcmp(text, "sampled") == 0;
+    *(char **)field = text;
+    return gmd_parse_kernel_mode(text) >= 0;
 }
 
 static bool parse_size(void *field, char *text)
@@ -178,7 +180,7 @@ static bool parse_space(void *field, char *text)
 static const struct value_type text_type = {parse_text, "a value"};
 static const struct value_type paths_type = {parse_paths, "a path"};
 static const struct value_type switch_type = {parse_switch, "on or off"};
-static const struct value_type kernel_mode_type = {parse_kernel_mode, "sampled, on or off"};
+static const struct value_type kernel_mode_type = {parse_kernel_mode, GMD_KERNELS_EXPECTED};
 static const struct value_type size_type = {parse_size, "a size such as 512M or 1.5G"};
 static const struct value_type memory_limit_type = {parse_memory_limit, GMD_MEMORY_LIMIT_EXPECTED};
 static const struct value_type sm_limit_type = {parse_sm_limit, GMD_SM_LIMIT_EXPECTED};

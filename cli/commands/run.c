@@ -264,7 +264,7 @@ static int run_main(struct gmd_options *options)
         return gmd_usage_error(&gmd_command_run, "%s", error.message);
 
     gmd_warn_of_bad_modes(options, "on");
-    if (!options->kernels && !gmd_inherited_kernel_mode())
+    if (gmd_job_kernel_mode(options) < 0)
         options->kernels = "on";
 
     struct run run = {.options = options, .is_limited = r > 0};

@@ -10,6 +10,7 @@
 #include "cli/run/limits.h"
 #include "common/common.h"
 #include "common/counter_rights.h"
+#include "common/modes.h"
 #include "common/text.h"
 
 #define CORRECT_IT "correct that variable, or unset it"
@@ -60,17 +61,19 @@ static void check_switches(struct gmd_check check)
     GMD_EACH_FRAMEWORK (framework)
         check_switch(check, framework->variable);
 
-    const char *kernels = variable("GPUMEM_KERNELS");
-    if (kernels && !gmd_inherited_kernel_mode())
-        gmd_check_warn(check, "set it to sampled, on or off", "GPUMEM_KERNELS=%s is ignored",
-                       kernels);
-    else if (kernels && gmd_text_switch(kernels) == 0)
+    const char *kernels = variable(GMD_KERNELS_VARIABLE);
+    int mode = gmd_parse_kernel_mode(kernels);
+    if (mode == -EINVAL)
+        gmd_check_warn(check, "set it to " GMD_KERNELS_EXPECTED,
+                       GMD_KERNELS_VARIABLE "=%s is ignored", kernels);
+    else if (mode == GMD_KERNELS_OFF)
         gmd_check_warn(check, "unset it to have kernels sampled, which needs no CUPTI",
-                       "GPUMEM_KERNELS=%s leaves the kernels of this shell's jobs unseen", kernels);
+                       GMD_KERNELS_VARIABLE "=%s leaves the kernels of this shell's jobs unseen",
+                       kernels);
 
-    const char *hooks = variable("GPUMEM_HOOKS");
-    if (hooks && !gmd_inherited_hooks())
-        gmd_check_warn(check, "set it to auto, direct or cupti", "GPUMEM_HOOKS=%s is ignored",
+    const char *hooks = variable(GMD_HOOKS_VARIABLE);
+    if (gmd_parse_hooks_choice(hooks) == -EINVAL)
+        gmd_check_warn(check, "set it to " GMD_HOOKS_EXPECTED, GMD_HOOKS_VARIABLE "=%s is ignored",
                        hooks);
 }
 

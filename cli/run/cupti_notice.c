@@ -1,10 +1,12 @@
 #include "cli/run/cupti_notice.h"
 
+#include <stdlib.h>
+
 #include "cli/run/counters.h"
 #include "cli/run/environment.h"
 #include "cli/run/limits.h"
 #include "cli/source/source.h"
-#include "common/text.h"
+#include "common/modes.h"
 
 static void say(const char *where, const char *cure)
 {
@@ -18,12 +20,6 @@ void gmd_cupti_notice_say(void)
     say("until the process ends", "");
 }
 
-static bool records_kernels(const struct gmd_options *options)
-{
-    const char *kernels = options->kernels ? options->kernels : gmd_inherited_kernel_mode();
-    return kernels && gmd_text_switch(kernels) == 1;
-}
-
 static bool needs_cupti(const struct gmd_options *options)
 {
     return gmd_counters_wanted(options) || gmd_limits_have_compute(options);
@@ -31,11 +27,11 @@ static bool needs_cupti(const struct gmd_options *options)
 
 void gmd_cupti_notice_for_jobs(const struct gmd_options *options, const char *where)
 {
-    bool is_for_hooks = gmd_inherited_hooks_are("cupti");
+    bool is_for_hooks = gmd_parse_hooks_choice(getenv(GMD_HOOKS_VARIABLE)) == GMD_HOOKS_CUPTI;
 
     if (needs_cupti(options))
         say(where, "");
-    else if (records_kernels(options))
+    else if (gmd_job_kernel_mode(options) == GMD_KERNELS_ON)
         say(where, is_for_hooks ? "; to avoid that, unset GPUMEM_HOOKS and use --kernels sampled"
                                 : "; to avoid that, use --kernels sampled");
     else if (is_for_hooks)

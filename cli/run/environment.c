@@ -1,5 +1,6 @@
 #include "cli/run/environment.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -7,8 +8,8 @@
 #include "cli/run/counters.h"
 #include "cli/run/kokkos.h"
 #include "cli/run/limits.h"
+#include "common/modes.h"
 #include "common/off_switch.h"
-#include "common/text.h"
 
 const char *gmd_chosen_socket(const struct gmd_options *options)
 {
@@ -16,36 +17,24 @@ const char *gmd_chosen_socket(const struct gmd_options *options)
     return socket && *socket ? socket : NULL;
 }
 
-const char *gmd_inherited_kernel_mode(void)
+int gmd_job_kernel_mode(const struct gmd_options *options)
 {
-    const char *mode = getenv("GPUMEM_KERNELS");
-    return mode && (gmd_text_switch(mode) >= 0 || strcasecmp(mode, "sampled") == 0) ? mode : NULL;
-}
-
-const char *gmd_inherited_hooks(void)
-{
-    const char *hooks = getenv("GPUMEM_HOOKS");
-    bool is_known = hooks && (strcasecmp(hooks, "auto") == 0 || strcasecmp(hooks, "direct") == 0 ||
-                              strcasecmp(hooks, "cupti") == 0);
-    return is_known ? hooks : NULL;
-}
-
-bool gmd_inherited_hooks_are(const char *name)
-{
-    const char *hooks = gmd_inherited_hooks();
-    return hooks && strcasecmp(hooks, name) == 0;
+    return gmd_parse_kernel_mode(options->kernels ? options->kernels
+                                                  : getenv(GMD_KERNELS_VARIABLE));
 }
 
 void gmd_warn_of_bad_modes(const struct gmd_options *options, const char *default_kernels)
 {
-    const char *kernels = getenv("GPUMEM_KERNELS");
-    const char *hooks = getenv("GPUMEM_HOOKS");
+    const char *hooks = getenv(GMD_HOOKS_VARIABLE);
 
-    if (!options->kernels && kernels && *kernels && !gmd_inherited_kernel_mode())
-        gmd_say("warning: GPUMEM_KERNELS=%s is not sampled, on or off; taking it as %s", kernels,
-                default_kernels);
-    if (hooks && *hooks && !gmd_inherited_hooks())
-        gmd_say("warning: GPUMEM_HOOKS=%s is not auto, direct or cupti; taking it as auto", hooks);
+    if (gmd_job_kernel_mode(options) == -EINVAL)
+        gmd_say("warning: " GMD_KERNELS_VARIABLE "=%s is not " GMD_KERNELS_EXPECTED
+                "; taking it as %s",
+                getenv(GMD_KERNELS_VARIABLE), default_kernels);
+    if (gmd_parse_hooks_choice(hooks) == -EINVAL)
+        gmd_say("warning: " GMD_HOOKS_VARIABLE "=%s is not " GMD_HOOKS_EXPECTED
+                "; taking it as auto",
+                hooks);
 }
 
 /* An empty value is the user's too: it says that they want no tool. */
@@ -86,7 +75,7 @@ json_object *gmd_environment_new(const struct gmd_options *options, const char *
         free(absolute);
     }
     if (options->kernels)
-        gmd_set_text(variables, "GPUMEM_KERNELS", options->kernels);
+        gmd_set_text(variables, GMD_KERNELS_VARIABLE, options->kernels);
     if (options->stacks)
         gmd_set_text(variables, "GPUMEM_STACKS", options->stacks);
     gmd_counters_export(variables, options);

@@ -8,12 +8,9 @@
 /* Returns the socket that --socket or GPUMEM_SOCKET names, borrowed, or NULL. */
 const char *gmd_chosen_socket(const struct gmd_options *options);
 
-/* Returns GPUMEM_KERNELS, borrowed, if it has a value that the injector knows; else NULL. */
-const char *gmd_inherited_kernel_mode(void);
-/* GPUMEM_HOOKS, or NULL unless it has a known value. */
-const char *gmd_inherited_hooks(void);
-bool gmd_inherited_hooks_are(const char *name);
-/* Names on stderr a value of either variable that is not known, and what holds instead. */
+/* What gmd_parse_kernel_mode makes of --kernels, or else of GPUMEM_KERNELS. */
+int gmd_job_kernel_mode(const struct gmd_options *options);
+/* Names on stderr a bad value of GPUMEM_KERNELS or GPUMEM_HOOKS, and what holds instead. */
 void gmd_warn_of_bad_modes(const struct gmd_options *options, const char *default_kernels);
 
 /*

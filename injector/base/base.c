@@ -13,7 +13,6 @@
 
 #include "common/cupti_search.h"
 #include "common/off_switch.h"
-#include "common/text.h"
 
 struct gmd_host gmd_host;
 struct gmd_wakeup gmd_prober_wakeup;
@@ -25,29 +24,29 @@ static struct gmd_off_switch off_switch;
 
 static enum gmd_kernel_mode read_kernel_mode(void)
 {
-    const char *value = secure_getenv("GPUMEM_KERNELS");
+    const char *value = secure_getenv(GMD_KERNELS_VARIABLE);
     const char *metrics = secure_getenv("GPUMEM_METRICS");
-    int is_on = value ? gmd_text_switch(value) : -1;
+    int mode = gmd_parse_kernel_mode(value);
 
-    if (is_on >= 0)
-        return is_on ? GMD_KERNELS_ON : GMD_KERNELS_OFF;
-    if (value && *value && strcasecmp(value, "sampled") != 0)
-        gmd_job_log("GPUMEM_KERNELS=%s is not sampled, on or off; taking it as sampled", value);
+    if (mode >= 0)
+        return (enum gmd_kernel_mode)mode;
+    if (mode == -EINVAL)
+        gmd_job_log(GMD_KERNELS_VARIABLE "=%s is not " GMD_KERNELS_EXPECTED
+                                         "; taking it as sampled",
+                    value);
     /* Counters bring CUPTI anyway, and events would time their replays. */
     return metrics && *metrics ? GMD_KERNELS_ON : GMD_KERNELS_SAMPLED;
 }
 
 static enum gmd_hooks_choice read_hooks_choice(void)
 {
-    const char *value = secure_getenv("GPUMEM_HOOKS");
+    const char *value = secure_getenv(GMD_HOOKS_VARIABLE);
+    int choice = gmd_parse_hooks_choice(value);
 
-    if (value && strcasecmp(value, "direct") == 0)
-        return GMD_HOOKS_DIRECT;
-    if (value && strcasecmp(value, "cupti") == 0)
-        return GMD_HOOKS_CUPTI;
-    if (value && *value && strcasecmp(value, "auto") != 0)
-        gmd_job_log("GPUMEM_HOOKS=%s is not auto, direct or cupti; taking it as auto", value);
-    return GMD_HOOKS_AUTO;
+    if (choice == -EINVAL)
+        gmd_job_log(GMD_HOOKS_VARIABLE "=%s is not " GMD_HOOKS_EXPECTED "; taking it as auto",
+                    value);
+    return choice < 0 ? GMD_HOOKS_AUTO : (enum gmd_hooks_choice)choice;
 }
 
 static int64_t read_clock_offset_ns(void)

@@ -12,19 +12,8 @@
 
 #include "common/clock.h"
 #include "common/job_log.h"
+#include "common/modes.h"
 #include "common/wakeup.h"
-
-enum gmd_kernel_mode {
-    GMD_KERNELS_OFF,
-    GMD_KERNELS_ON,
-    GMD_KERNELS_SAMPLED,
-};
-
-enum gmd_hooks_choice {
-    GMD_HOOKS_AUTO,
-    GMD_HOOKS_DIRECT,
-    GMD_HOOKS_CUPTI,
-};
 
 /* Written once by gmd_host_init. The environment is never read later, as the job may change it. */
 struct gmd_host {

@@ -1,3 +1,3 @@
-foreach(name host_memory lines map text units)
+foreach(name host_memory lines map modes text units)
     gmd_unit_test(common_${name} SOURCES test_${name}.c LIBRARIES gmd_common)
 endforeach()
