@@ -171,7 +171,7 @@ static void prepare(void)
     may_start =
         !gmd_host.disabled && pthread_atfork(on_fork_begun, on_fork_done, on_fork_child) == 0;
     if (may_start)
-        gmd_limits_init();
+        gmd_limits_read_environment();
 }
 
 /* Returns true with start_lock held, or false if there is nothing to start. */

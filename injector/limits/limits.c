@@ -82,7 +82,7 @@ static bool publish(bool is_alone)
     return atomic_exchange(&gmd_limits_memory_is_bounded, has_memory) != has_memory || has_changed;
 }
 
-void gmd_limits_init(void)
+void gmd_limits_read_environment(void)
 {
     char error[GMD_LIMIT_ERROR_BYTES];
     bool with_hami = !gmd_hami_is_loaded();

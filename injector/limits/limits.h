@@ -28,8 +28,8 @@ static inline bool gmd_limits_has_memory(void)
     return atomic_load_explicit(&gmd_limits_memory_is_bounded, memory_order_relaxed);
 }
 
-/* Reads the environment, before the first connection. */
-void gmd_limits_init(void);
+/* Before the first connection. */
+void gmd_limits_read_environment(void);
 
 /* Says so loudly if there is a limit, which an injector that cannot trace cannot enforce. */
 void gmd_limits_give_up(const char *reason);
