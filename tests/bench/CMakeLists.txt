@@ -9,3 +9,7 @@ target_link_libraries(bench-floor PRIVATE gmd_cuda_headers ${CMAKE_DL_LIBS})
 add_library(bench-shares MODULE share_kernels.c)
 target_link_libraries(bench-shares PRIVATE gmd_sim_cuda gmd_cuda_headers)
 set_target_properties(bench-shares PROPERTIES SKIP_BUILD_RPATH ON)
+
+add_executable(bench-commands-job commands_job.c)
+target_link_libraries(bench-commands-job PRIVATE gmd_sim_cuda gmd_cuda_headers gmd_common)
+set_target_properties(bench-commands-job PROPERTIES SKIP_BUILD_RPATH ON)

@@ -24,6 +24,7 @@ HERE = Path(__file__).resolve().parent
 OWN_SCRIPTS = {
     "shares": HERE / "shares.py",
     "counters": HERE / "counters.py",
+    "commands": HERE / "commands.py",
     "scrape": HERE.parent / "daemon/exporter/exporter_bench.py",
     "history": HERE.parent / "daemon/history/history_bench.py",
 }
