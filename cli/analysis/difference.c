@@ -4,67 +4,83 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/base/group_rows.h"
 #include "cli/base/message.h"
 #include "common/common.h"
+#include "common/map.h"
 
-static char *identify(json_object *group)
+enum side {
+    BEFORE,
+    AFTER,
+    N_SIDES,
+};
+
+struct change {
+    const struct gmd_group_rows *rows; /* These three are of the first row that matched. */
+    const struct gmd_group_row *row;
+    const char *name;
+    int64_t bytes[N_SIDES];
+    int64_t count[N_SIDES];
+};
+
+struct changes {
+    struct change *items; /* With room for every row of both sides. */
+    size_t n_items;
+    struct gmd_map numbers; /* Of size_t, from 1, by identity. */
+};
+
+static uint64_t hash_text(const char *text, uint64_t seed)
 {
-    char *identity = NULL;
-    size_t length;
-    FILE *out = gmd_must(open_memstream(&identity, &length));
-    json_object *frames = gmd_field(group, "frames");
+    return gmd_hash(text, strlen(text), seed);
+}
 
+static uint64_t identify_frame(json_object *frame)
+{
+    const char *function = gmd_field_text(frame, "function", "");
+    const char *file = gmd_field_text(frame, "file", NULL);
+    int64_t place = file ? gmd_field_int(frame, "line") : gmd_field_int(frame, "offset");
+
+    return hash_text(function,
+                     hash_text(basename(file ? file : gmd_field_text(frame, "library", "")),
+                               file || !*function ? (uint64_t)place : 0));
+}
+
+static uint64_t identify(const struct gmd_group_rows *rows, const struct gmd_group_row *row,
+                         const uint64_t *frame_identities)
+{
     /* The program's own name stays out of it, as two builds often differ in that. */
-    const char *library = gmd_field_text(group, "library", "");
-    if (!gmd_field_is(gmd_item(frames, 0), "library", library))
-        fprintf(out, "%s\n", library);
+    const char *library = gmd_field_text(row->fields, "library", "");
+    json_object *first = row->n_frames > 0 ? gmd_item(rows->frames, row->frames[0]) : NULL;
     /* Names alone would take a region "a/b" for "b" inside "a". */
-    fprintf(out, "%zu\n", gmd_length(gmd_field(group, "region")));
-    if (gmd_length(frames) == 0)
-        fputs(gmd_field_text(group, "name", ""), out);
-    GMD_EACH (frame, frames) {
-        const char *function = gmd_field_text(frame, "function", "");
-        const char *file = gmd_field_text(frame, "file", NULL);
-        int64_t place = file ? gmd_field_int(frame, "line") : gmd_field_int(frame, "offset");
-        fprintf(out, "%s\t%s\t%" PRId64 "\n", function,
-                basename(file ? file : gmd_field_text(frame, "library", "")),
-                file || !*function ? place : 0);
-    }
-    fclose(out);
-    return gmd_must(identity);
+    uint64_t hash = hash_text(gmd_field_is(first, "library", library) ? "" : library,
+                              gmd_hash(NULL, 0, gmd_length(gmd_field(row->fields, "region"))));
+
+    if (row->n_frames == 0)
+        return hash_text(gmd_field_text(row->fields, "name", ""), hash);
+    for (size_t i = 0; i < row->n_frames; i++)
+        hash = gmd_hash(&frame_identities[row->frames[i]], sizeof(hash), hash);
+    return hash;
 }
 
-static json_object *find_or_add(json_object *changes, json_object *group)
+static void accumulate(struct changes *changes, const struct gmd_group_rows *rows, enum side side)
 {
-    static const char *const shared[] = {"name", "library", "caching_allocator", "truncated",
-                                         "frames"};
-    static const char *const figures[] = {"bytes",        "count",       "before_bytes",
-                                          "before_count", "after_bytes", "after_count"};
-    char *identity = identify(group);
-    json_object *change = gmd_field(changes, identity);
+    uint64_t *identities = gmd_must(calloc(gmd_length(rows->frames) + 1, sizeof(*identities)));
+    GMD_EACH (frame, rows->frames)
+        identities[frame_index] = identify_frame(frame);
 
-    if (!change) {
-        change = gmd_object_new();
-        for (size_t i = 0; i < GMD_COUNT(figures); i++)
-            gmd_set_int(change, figures[i], 0);
-        for (size_t i = 0; i < GMD_COUNT(shared); i++)
-            gmd_share(change, group, shared[i]);
-        gmd_set(changes, identity, change);
+    for (size_t i = 0; i < rows->n_items; i++) {
+        const struct gmd_group_row *row = &rows->items[i];
+        size_t *number = gmd_must(gmd_map_put(&changes->numbers, identify(rows, row, identities)));
+        if (*number == 0) {
+            changes->items[changes->n_items++] = (struct change){
+                .rows = rows, .row = row, .name = gmd_field_text(row->fields, "name", "")};
+            *number = changes->n_items;
+        }
+        struct change *change = &changes->items[*number - 1];
+        change->bytes[side] = gmd_add(change->bytes[side], row->bytes);
+        change->count[side] = gmd_add(change->count[side], row->count);
     }
-    free(identity);
-    return change;
-}
-
-static void accumulate(json_object *changes, json_object *answer, const char *bytes_field,
-                       const char *count_field)
-{
-    GMD_EACH (group, gmd_field(answer, "groups")) {
-        json_object *change = find_or_add(changes, group);
-        gmd_set_int(change, bytes_field,
-                    gmd_add(gmd_field_int(change, bytes_field), gmd_field_int(group, "bytes")));
-        gmd_set_int(change, count_field,
-                    gmd_add(gmd_field_int(change, count_field), gmd_field_int(group, "count")));
-    }
+    free(identities);
 }
 
 static int64_t subtract(int64_t a, int64_t b)
@@ -72,17 +88,69 @@ static int64_t subtract(int64_t a, int64_t b)
     return b == GMD_UNKNOWN ? GMD_UNKNOWN : gmd_add(a, -b);
 }
 
+static int64_t rise(const int64_t figures[static N_SIDES])
+{
+    return subtract(figures[AFTER], figures[BEFORE]);
+}
+
 static int by_size_of_change(const void *left, const void *right)
 {
-    json_object *groups[] = {*(json_object *const *)left, *(json_object *const *)right};
-    int64_t a = GMD_MAX(gmd_field_int(groups[0], "bytes"), -INT64_MAX);
-    int64_t b = GMD_MAX(gmd_field_int(groups[1], "bytes"), -INT64_MAX);
+    const struct change *changes[] = {left, right};
+    int64_t a = GMD_MAX(rise(changes[0]->bytes), -INT64_MAX);
+    int64_t b = GMD_MAX(rise(changes[1]->bytes), -INT64_MAX);
 
     if (imaxabs(a) != imaxabs(b))
         return imaxabs(a) > imaxabs(b) ? -1 : 1;
     if (a != b)
         return a > b ? -1 : 1;
-    return strcmp(gmd_field_text(groups[0], "name", ""), gmd_field_text(groups[1], "name", ""));
+    return strcmp(changes[0]->name, changes[1]->name);
+}
+
+static json_object *describe_change(const struct change *change)
+{
+    static const char *const shared[] = {"name", "library", "caching_allocator", "truncated"};
+    json_object *group = gmd_object_new();
+
+    gmd_set_int(group, "bytes", rise(change->bytes));
+    gmd_set_int(group, "count", rise(change->count));
+    gmd_set_int(group, "before_bytes", change->bytes[BEFORE]);
+    gmd_set_int(group, "before_count", change->count[BEFORE]);
+    gmd_set_int(group, "after_bytes", change->bytes[AFTER]);
+    gmd_set_int(group, "after_count", change->count[AFTER]);
+    for (size_t i = 0; i < GMD_COUNT(shared); i++)
+        gmd_share(group, change->row->fields, shared[i]);
+    gmd_set(group, "frames", gmd_group_row_frames(change->rows, change->row));
+    return group;
+}
+
+static void add_changes(json_object *answer, const struct gmd_group_rows sides[static N_SIDES],
+                        size_t top)
+{
+    size_t n_rows = sides[BEFORE].n_items + sides[AFTER].n_items;
+    struct changes changes = {.items = gmd_must(calloc(n_rows + 1, sizeof(*changes.items))),
+                              .numbers = GMD_MAP_INIT(size_t)};
+    accumulate(&changes, &sides[AFTER], AFTER);
+    accumulate(&changes, &sides[BEFORE], BEFORE);
+
+    size_t n_changed = 0;
+    for (size_t i = 0; i < changes.n_items; i++)
+        if (rise(changes.items[i].bytes) != 0 || rise(changes.items[i].count) != 0)
+            changes.items[n_changed++] = changes.items[i];
+    qsort(changes.items, n_changed, sizeof(*changes.items), by_size_of_change);
+
+    json_object *groups = gmd_list_new();
+    int64_t omitted_bytes = 0;
+    for (size_t i = 0; i < n_changed; i++) {
+        if (i < top)
+            gmd_append(groups, describe_change(&changes.items[i]));
+        else
+            omitted_bytes = gmd_add(omitted_bytes, rise(changes.items[i].bytes));
+    }
+    gmd_set(answer, "groups", groups);
+    gmd_set_int(answer, "n_omitted", (int64_t)(n_changed - gmd_length(groups)));
+    gmd_set_int(answer, "omitted_bytes", omitted_bytes);
+    gmd_map_deinit(&changes.numbers);
+    free(changes.items);
 }
 
 static json_object *describe_side(json_object *answer)
@@ -96,28 +164,8 @@ static json_object *describe_side(json_object *answer)
     return side;
 }
 
-json_object *gmd_difference_new(json_object *before, json_object *after)
+static json_object *describe_sides(json_object *before, json_object *after)
 {
-    json_object *changes = gmd_object_new();
-    accumulate(changes, after, "after_bytes", "after_count");
-    accumulate(changes, before, "before_bytes", "before_count");
-
-    json_object *groups = gmd_list_new();
-    struct json_object_iter entry;
-    json_object_object_foreachC (changes, entry) {
-        json_object *change = entry.val;
-        int64_t bytes =
-            subtract(gmd_field_int(change, "after_bytes"), gmd_field_int(change, "before_bytes"));
-        int64_t count =
-            subtract(gmd_field_int(change, "after_count"), gmd_field_int(change, "before_count"));
-        gmd_set_int(change, "bytes", bytes);
-        gmd_set_int(change, "count", count);
-        if (bytes != 0 || count != 0)
-            gmd_append(groups, json_object_get(change));
-    }
-    json_object_put(changes);
-    json_object_array_sort(groups, by_size_of_change);
-
     json_object *answer = gmd_answer_new();
     gmd_set_bool(answer, "complete",
                  gmd_field_true(before, "complete") && gmd_field_true(after, "complete"));
@@ -127,6 +175,22 @@ json_object *gmd_difference_new(json_object *before, json_object *after)
     gmd_set(answer, "after", describe_side(after));
     gmd_set_int(answer, "bytes",
                 subtract(gmd_field_int(after, "bytes"), gmd_field_int(before, "bytes")));
-    gmd_set(answer, "groups", groups);
     return answer;
+}
+
+int gmd_difference_new(json_object **out, json_object *before, json_object *after, size_t top,
+                       struct gmd_error *error)
+{
+    struct gmd_group_rows sides[N_SIDES] = {0};
+
+    int r = gmd_group_rows_take(&sides[BEFORE], before, error);
+    if (r == 0)
+        r = gmd_group_rows_take(&sides[AFTER], after, error);
+    if (r == 0) {
+        *out = describe_sides(before, after);
+        add_changes(*out, sides, top);
+    }
+    gmd_group_rows_deinit(&sides[BEFORE]);
+    gmd_group_rows_deinit(&sides[AFTER]);
+    return r;
 }

@@ -6,6 +6,7 @@
 
 #include "common/common.h"
 #include "common/lines.h"
+#include "common/map.h"
 
 #define BLANKS " \t"
 
@@ -85,21 +86,46 @@ static bool matches_file(const struct gmd_suppression *rule, json_object *frame)
     return is_match;
 }
 
-static bool matches_group(const struct gmd_suppression *rule, json_object *group)
+static bool matches_frame(const struct gmd_suppression *rule, json_object *frame)
 {
-    if ((rule->targets & TARGET_LIBRARY) &&
-        rule_matches(rule, gmd_field_text(group, "library", "")))
-        return true;
+    return ((rule->targets & TARGET_FUNCTION) &&
+            matches_function(rule, gmd_field_text(frame, "function", ""))) ||
+           ((rule->targets & TARGET_FILE) && matches_file(rule, frame)) ||
+           ((rule->targets & TARGET_LIBRARY) &&
+            matches_path(rule, gmd_field_text(frame, "library", "")));
+}
 
-    GMD_EACH (frame, gmd_field(group, "frames")) {
-        if (((rule->targets & TARGET_FUNCTION) &&
-             matches_function(rule, gmd_field_text(frame, "function", ""))) ||
-            ((rule->targets & TARGET_FILE) && matches_file(rule, frame)) ||
-            ((rule->targets & TARGET_LIBRARY) &&
-             matches_path(rule, gmd_field_text(frame, "library", ""))))
-            return true;
+/* Groups share their frames, so known keeps each frame's result, plus 1, by its address. */
+static size_t first_rule_of_frame(const struct gmd_suppressions *suppressions,
+                                  struct gmd_map *known, json_object *frame)
+{
+    size_t *number = gmd_must(gmd_map_put(known, (uintptr_t)frame));
+
+    if (*number == 0) {
+        size_t i = 0;
+        while (i < suppressions->n_rules && !matches_frame(&suppressions->rules[i], frame))
+            i++;
+        *number = i + 1;
     }
-    return false;
+    return *number - 1;
+}
+
+/* Returns n_rules if none matches. */
+static size_t first_rule(const struct gmd_suppressions *suppressions, struct gmd_map *known,
+                         json_object *group)
+{
+    const char *library = gmd_field_text(group, "library", "");
+    size_t first = 0;
+
+    while (first < suppressions->n_rules &&
+           !((suppressions->rules[first].targets & TARGET_LIBRARY) &&
+             rule_matches(&suppressions->rules[first], library)))
+        first++;
+    GMD_EACH (frame, first > 0 ? gmd_field(group, "frames") : NULL) {
+        size_t index = first_rule_of_frame(suppressions, known, frame);
+        first = GMD_MIN(first, index);
+    }
+    return first;
 }
 
 static bool matches_defaults(json_object *group)
@@ -115,12 +141,12 @@ static bool matches_defaults(json_object *group)
     return gmd_field_true(group, "caching_allocator");
 }
 
-static const char *find_rule(const struct gmd_suppressions *suppressions, json_object *group,
-                             bool is_growth)
+static const char *find_rule(const struct gmd_suppressions *suppressions, struct gmd_map *known,
+                             json_object *group, bool is_growth)
 {
-    for (size_t i = 0; i < suppressions->n_rules; i++)
-        if (matches_group(&suppressions->rules[i], group))
-            return suppressions->rules[i].text;
+    size_t index = first_rule(suppressions, known, group);
+    if (index < suppressions->n_rules)
+        return suppressions->rules[index].text;
     return suppressions->has_defaults && !is_growth && matches_defaults(group) ? "default" : NULL;
 }
 
@@ -128,15 +154,17 @@ void gmd_suppressions_apply(const struct gmd_suppressions *suppressions, json_ob
 {
     json_object *kept = gmd_list_new();
     json_object *quieted = gmd_list_new();
+    struct gmd_map known = GMD_MAP_INIT(size_t);
 
     GMD_EACH (group, gmd_field(answer, "groups")) {
-        const char *rule = find_rule(suppressions, group,
+        const char *rule = find_rule(suppressions, &known, group,
                                      gmd_field_is(answer, "verdict", "running") ||
                                          gmd_field_true(group, "tensors"));
         if (rule)
             gmd_set_text(group, "rule", rule);
         gmd_append(rule ? quieted : kept, json_object_get(group));
     }
+    gmd_map_deinit(&known);
 
     if (gmd_length(quieted) > 0)
         gmd_set_int(answer, "bytes", gmd_sum_field(kept, "bytes"));

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "cli/base/message.h"
-#include "common/text.h"
 
 #define SCHEMA 1
 
@@ -141,32 +140,4 @@ void gmd_truncate(json_object *list, size_t n_items)
 {
     if (gmd_length(list) > n_items)
         json_object_array_del_idx(list, n_items, gmd_length(list) - n_items);
-}
-
-void gmd_answer_print(FILE *file, json_object *answer)
-{
-    int flags = JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE;
-    gmd_answer_print_text(file, gmd_must((char *)json_object_to_json_string_ext(answer, flags)));
-}
-
-void gmd_answer_print_text(FILE *file, const char *text)
-{
-    while (*text) {
-        const char *start = text;
-        while (*text >= ' ' && *text <= '~')
-            text++;
-        fwrite(start, 1, (size_t)(text - start), file);
-        if (!*text)
-            break;
-
-        start = text;
-        uint32_t character = gmd_text_next(&text);
-        if (character < ' ')
-            continue; /* JSON allows these unescaped only as blanks between tokens. */
-        if (gmd_text_is_control(character) || character == GMD_REPLACEMENT_CHARACTER)
-            fprintf(file, "\\u%04x", character);
-        else
-            fwrite(start, 1, (size_t)(text - start), file);
-    }
-    fputc('\n', file);
 }

@@ -30,14 +30,20 @@ static void draw(struct gmd_screen *screen, json_object *answer, const struct gm
     gmd_screen_say(screen, GMD_PLAIN, 0, "After   %s", gmd_stacks_title(after).text);
     gmd_draw_doubts(screen, after);
     gmd_screen_say(screen, GMD_BOLD, 0, "Change  %s",
-                   gmd_length(groups) > 0 ? gmd_label_change(gmd_field_int(answer, "bytes")).text
-                                          : "none");
+                   gmd_count_with_omitted(answer, groups) > 0
+                       ? gmd_label_change(gmd_field_int(answer, "bytes")).text
+                       : "none");
     gmd_draw_groups(screen, groups, answer, &view);
 }
 
 static int present(const struct gmd_options *options, json_object *before, json_object *after)
 {
-    json_object *answer = before && after ? gmd_difference_new(before, after) : NULL;
+    size_t top = gmd_groups_wanted(options, GMD_DEFAULT_GROUPS);
+    struct gmd_error error;
+    json_object *answer = NULL;
+
+    if (before && after && gmd_difference_new(&answer, before, after, top, &error) < 0)
+        gmd_fail(&error);
     json_object_put(before);
     json_object_put(after);
     gmd_present_limit(options, answer, "groups");
@@ -55,13 +61,13 @@ static int compare_times(struct gmd_options *options)
     int r = gmd_answer_source_new(&source, options, &error);
     gmd_time_argument_apply(&options->from, &query);
     if (r == 0)
-        r = gmd_ask(source, &query, &before, &error);
+        r = gmd_ask_packed(source, &query, &before, &error);
     gmd_time_argument_apply(&options->to, &query);
     /* The same process, even if another has come meanwhile. */
     if (gmd_field_int(before, "key") > 0)
         query.selector->key = (uint32_t)gmd_field_int(before, "key");
     if (r == 0)
-        r = gmd_ask(source, &query, &after, &error);
+        r = gmd_ask_packed(source, &query, &after, &error);
     if (r < 0)
         gmd_fail(&error);
     gmd_answer_source_free(source);
@@ -75,7 +81,15 @@ static json_object *ask_capture(const struct gmd_options *options, size_t index,
     side.files = (struct gmd_words){.items = options->files.items + index, .n_items = 1};
     Gmd__Query query = gmd_query_from_options(GMD__TOPIC__TOPIC_STACKS, &side);
     gmd_time_argument_apply(argument, &query);
-    return gmd_ask_once(&side, &query);
+
+    struct gmd_answer_source *source = NULL;
+    struct gmd_error error;
+    json_object *answer = NULL;
+    if (gmd_answer_source_new(&source, &side, &error) < 0 ||
+        gmd_ask_packed(source, &query, &answer, &error) < 0)
+        gmd_fail(&error);
+    gmd_answer_source_free(source);
+    return answer;
 }
 
 static int compare_captures(const struct gmd_options *options)

@@ -1,11 +1,13 @@
 #include "cli/render/stacks.h"
 #include "cli/commands/commands.h"
+#include "cli/render/groups.h"
 #include "cli/render/render.h"
 #include "cli/source/source.h"
 
 static int stacks_main(struct gmd_options *options)
 {
     Gmd__Query query = gmd_query_from_options(GMD__TOPIC__TOPIC_STACKS, options);
+    gmd_query_limit_groups(&query, gmd_groups_wanted(options, GMD_DEFAULT_PLACES));
     json_object *answer = gmd_ask_once(options, &query);
     gmd_present_limit(options, answer, "groups");
     return gmd_present(options, answer, gmd_draw_stacks);

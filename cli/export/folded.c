@@ -13,24 +13,23 @@ static void put_frame(FILE *file, const char *text, bool is_last)
     bool ends_in_number = blank && blank[1 + strspn(blank + 1, "0123456789.")] == '\0';
 
     for (const char *at = text; *at; at++)
-        fputc(*at == ';' ? ',' : at == blank && ends_in_number ? '_' : *at, file);
+        fputc_unlocked(*at == ';' ? ',' : at == blank && ends_in_number ? '_' : *at, file);
 }
 
 int gmd_export_folded(FILE *file, struct gmd_answer_source *source,
                       const struct gmd_options *options, struct gmd_error *error)
 {
     json_object *answer = NULL;
-    int r = gmd_export_ask_stacks(source, options, &answer, error);
+    struct gmd_call_paths paths;
+    int r = gmd_export_ask_stacks(source, options, &answer, &paths, error);
     if (r < 0)
         return r;
 
-    struct gmd_call_paths paths;
-    gmd_call_paths_init(&paths, answer);
     for (size_t i = 0; i < paths.n_items; i++) {
         const struct gmd_call_path *path = &paths.items[i];
         for (size_t j = path->n_frames; j-- > 0;) {
-            put_frame(file, path->frames[j].text, j == 0);
-            fputc(j > 0 ? ';' : ' ', file);
+            put_frame(file, paths.frames[path->frames[j]].text, j == 0);
+            fputc_unlocked(j > 0 ? ';' : ' ', file);
         }
         fprintf(file, "%" PRId64 "\n", path->bytes);
     }

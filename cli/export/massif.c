@@ -10,6 +10,17 @@
 
 #define SNAPSHOTS 200U
 #define SNAPSHOTS_PER_TREE 10U
+/* A process with more stacks gets fewer trees, and their smallest branches are summed. */
+#define FULL_TREE_PATHS 4000U
+#define THRESHOLD_SHARE 2000 /* Of the total. */
+#define THRESHOLD_TEXT "0.05%"
+#define NO_FRAME UINT32_MAX
+
+struct tree {
+    FILE *file;
+    const struct gmd_path_frame *frames;
+    int64_t threshold_bytes;
+};
 
 /* Paths that agree in their first `depth` frames. */
 struct branch {
@@ -19,17 +30,18 @@ struct branch {
     int64_t bytes;
 };
 
-static const char *frame_at(const struct gmd_call_path *path, size_t depth)
+static uint32_t frame_at(const struct gmd_call_path *path, size_t depth)
 {
-    return depth < path->n_frames ? path->frames[depth].text : "";
+    return depth < path->n_frames ? path->frames[depth] : NO_FRAME;
 }
 
 static int by_frames(const void *left, const void *right)
 {
     for (size_t depth = 0;; depth++) {
-        int order = strcmp(frame_at(left, depth), frame_at(right, depth));
-        if (order != 0 || !*frame_at(left, depth))
-            return order;
+        uint32_t a = frame_at(left, depth);
+        uint32_t b = frame_at(right, depth);
+        if (a != b || a == NO_FRAME)
+            return (a > b) - (a < b);
     }
 }
 
@@ -50,13 +62,13 @@ static size_t split(const struct branch *branch, struct branch *out)
 
     for (size_t i = 0; i < branch->n_paths; i++) {
         const struct gmd_call_path *path = &branch->paths[i];
-        if (i == 0 || strcmp(frame_at(path, branch->depth), frame_at(path - 1, branch->depth)) != 0)
+        if (i == 0 || frame_at(path, branch->depth) != frame_at(path - 1, branch->depth))
             out[n++] = (struct branch){.paths = path, .depth = branch->depth + 1};
         out[n - 1].n_paths++;
         out[n - 1].bytes += path->bytes;
     }
     /* Where every path ends, the branch is a leaf. */
-    if (n == 1 && !*frame_at(out->paths, branch->depth))
+    if (n == 1 && frame_at(out->paths, branch->depth) == NO_FRAME)
         return 0;
     qsort(out, n, sizeof(*out), larger_first);
     return n;
@@ -70,35 +82,48 @@ static void put_text(FILE *file, const char *text)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as a stack, which is bounded. */
-static void put_branch(FILE *file, const struct branch *branch)
+static void put_branch(const struct tree *tree, const struct branch *branch)
 {
+    FILE *file = tree->file;
     struct branch *children = gmd_must(calloc(branch->n_paths + 1, sizeof(*children)));
     size_t n_children = split(branch, children);
+    size_t n_large = n_children;
+    int64_t small_bytes = 0;
 
-    fprintf(file, "%*sn%zu: %" PRId64 " ", (int)branch->depth, "", n_children, branch->bytes);
+    while (n_large > 0 && children[n_large - 1].bytes < tree->threshold_bytes)
+        small_bytes += children[--n_large].bytes;
+    size_t n_small = n_children - n_large;
+
+    fprintf(file, "%*sn%zu: %" PRId64 " ", (int)branch->depth, "", n_large + (n_small > 0),
+            branch->bytes);
     if (branch->depth == 0) {
         fputs("(heap allocation functions) cuMemAlloc and the like", file);
     } else {
-        const char *text = frame_at(branch->paths, branch->depth - 1);
+        uint32_t frame = frame_at(branch->paths, branch->depth - 1);
         fputs("0x0: ", file);
-        put_text(file, *text ? text : "(nothing further)");
+        put_text(file, frame == NO_FRAME ? "(nothing further)" : tree->frames[frame].text);
     }
     fputc('\n', file);
-    for (size_t i = 0; i < n_children; i++)
-        put_branch(file, &children[i]);
+    for (size_t i = 0; i < n_large; i++)
+        put_branch(tree, &children[i]);
+    /* Massif's own words, which its readers look for. */
+    if (n_small > 0)
+        fprintf(file, "%*sn0: %" PRId64 " in %zu %s below massif's threshold (%s)\n",
+                (int)branch->depth + 1, "", small_bytes, n_small,
+                n_small == 1 ? "place," : "places, all", THRESHOLD_TEXT);
     free(children);
 }
 
-static void put_tree(FILE *file, json_object *stacks)
+static void put_tree(FILE *file, struct gmd_call_paths *paths, int64_t bytes)
 {
-    struct gmd_call_paths paths;
+    struct tree tree = {.file = file,
+                        .frames = paths->frames,
+                        .threshold_bytes =
+                            paths->n_items > FULL_TREE_PATHS ? bytes / THRESHOLD_SHARE : 0};
 
-    gmd_call_paths_init(&paths, stacks);
-    qsort(paths.items, paths.n_items, sizeof(*paths.items), by_frames);
-    put_branch(file, &(struct branch){.paths = paths.items,
-                                      .n_paths = paths.n_items,
-                                      .bytes = gmd_field_int(stacks, "bytes")});
-    gmd_call_paths_deinit(&paths);
+    qsort(paths->items, paths->n_items, sizeof(*paths->items), by_frames);
+    put_branch(&tree,
+               &(struct branch){.paths = paths->items, .n_paths = paths->n_items, .bytes = bytes});
 }
 
 static void put_heading(FILE *file, json_object *timeline)
@@ -119,6 +144,7 @@ struct writing {
     struct gmd_answer_source *source;
     Gmd__Query query; /* For stacks. */
     bool has_one_account;
+    size_t next_tree; /* The index of the next snapshot that gets one. */
 };
 
 /* A tree is written only if it adds up: the moment may be one of several with the same time. */
@@ -128,14 +154,21 @@ static int put_snapshot(struct writing *writing, size_t index, json_object *poin
     double seconds = json_object_get_double(gmd_item(point, 0));
     int64_t bytes = json_object_get_int64(gmd_item(point, 1));
     json_object *stacks = NULL;
+    struct gmd_call_paths paths = {0};
 
-    if (bytes > 0 && (is_peak || (index + 1) % SNAPSHOTS_PER_TREE == 0)) {
+    if (bytes > 0 &&
+        (is_peak || ((index + 1) % SNAPSHOTS_PER_TREE == 0 && index >= writing->next_tree))) {
         writing->query.at = is_peak && writing->has_one_account ? GMD__MOMENT__MOMENT_PEAK
                                                                 : GMD__MOMENT__MOMENT_TIME;
         writing->query.at_elapsed_ns = (uint64_t)llround(seconds * 1e9);
-        int r = gmd_ask(writing->source, &writing->query, &stacks, error);
-        if (r < 0)
+        int r = gmd_ask_packed(writing->source, &writing->query, &stacks, error);
+        if (r == 0)
+            r = gmd_call_paths_init(&paths, stacks, error);
+        if (r < 0) {
+            json_object_put(stacks);
             return r;
+        }
+        writing->next_tree = index + paths.n_items / FULL_TREE_PATHS * SNAPSHOTS_PER_TREE;
     }
     bool has_tree = gmd_field_int(stacks, "bytes") == bytes;
     fprintf(writing->file,
@@ -146,7 +179,8 @@ static int put_snapshot(struct writing *writing, size_t index, json_object *poin
             : is_peak ? "peak"
                       : "detailed");
     if (has_tree)
-        put_tree(writing->file, stacks);
+        put_tree(writing->file, &paths, bytes);
+    gmd_call_paths_deinit(&paths);
     json_object_put(stacks);
     return 0;
 }

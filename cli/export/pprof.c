@@ -171,12 +171,13 @@ static void put_heading(struct profile *profile, json_object *answer)
     put_message(&profile->bytes, MAPPING, &mapping);
 }
 
-static void put_sample(struct profile *profile, const struct gmd_call_path *path)
+static void put_sample(struct profile *profile, const struct gmd_call_path *path,
+                       const uint64_t *locations)
 {
     struct gmd_buffer sample = {0};
 
     for (size_t i = 0; i < path->n_frames; i++)
-        put_number(&sample, SAMPLE_LOCATION, location_id(profile, &path->frames[i]));
+        put_number(&sample, SAMPLE_LOCATION, locations[path->frames[i]]);
     put_number(&sample, SAMPLE_VALUE, (uint64_t)path->count);
     put_number(&sample, SAMPLE_VALUE, (uint64_t)path->bytes);
     put_message(&profile->bytes, SAMPLE, &sample);
@@ -205,18 +206,21 @@ int gmd_export_pprof(FILE *file, struct gmd_answer_source *source,
                      const struct gmd_options *options, struct gmd_error *error)
 {
     json_object *answer = NULL;
-    int r = gmd_export_ask_stacks(source, options, &answer, error);
+    struct gmd_call_paths paths;
+    int r = gmd_export_ask_stacks(source, options, &answer, &paths, error);
     if (r < 0)
         return r;
 
     struct profile profile = {.strings = GMD_MAP_INIT(uint64_t),
                               .functions = GMD_MAP_INIT(uint64_t),
                               .locations = GMD_MAP_INIT(uint64_t)};
-    struct gmd_call_paths paths;
-    gmd_call_paths_init(&paths, answer);
     put_heading(&profile, answer);
+    uint64_t *locations = gmd_must(calloc(paths.n_frames + 1, sizeof(*locations)));
+    for (size_t i = 0; i < paths.n_frames; i++)
+        locations[i] = location_id(&profile, &paths.frames[i]);
     for (size_t i = 0; i < paths.n_items; i++)
-        put_sample(&profile, &paths.items[i]);
+        put_sample(&profile, &paths.items[i], locations);
+    free(locations);
     r = write_gzipped(file, &profile.bytes, error);
 
     gmd_call_paths_deinit(&paths);

@@ -109,11 +109,21 @@ static void draw_group(struct gmd_screen *screen, json_object *group, json_objec
         gmd_screen_say(screen, GMD_DIM, view->indent + 4, "... more frames were not recorded");
 }
 
+size_t gmd_count_with_omitted(json_object *answer, json_object *list)
+{
+    return gmd_length(list) + (size_t)GMD_MAX(gmd_field_int(answer, "n_omitted"), 0);
+}
+
+size_t gmd_groups_wanted(const struct gmd_options *options, size_t default_top)
+{
+    return gmd_options_top(options, GMD_GIVEN(options, JSON) ? SIZE_MAX : default_top);
+}
+
 void gmd_draw_groups(struct gmd_screen *screen, json_object *groups, json_object *answer,
                      const struct gmd_group_view *view)
 {
-    size_t n_groups = gmd_length(groups);
-    size_t n_shown = GMD_MIN(n_groups, view->top);
+    size_t n_groups = gmd_count_with_omitted(answer, groups);
+    size_t n_shown = GMD_MIN(gmd_length(groups), view->top);
 
     for (size_t i = 0; i < n_shown; i++) {
         if (view->indent == 0 &&
@@ -124,8 +134,8 @@ void gmd_draw_groups(struct gmd_screen *screen, json_object *groups, json_object
     if (n_shown == n_groups)
         return;
 
-    int64_t rest_bytes = 0;
-    for (size_t i = n_shown; i < n_groups; i++)
+    int64_t rest_bytes = n_groups > gmd_length(groups) ? gmd_field_int(answer, "omitted_bytes") : 0;
+    for (size_t i = n_shown; i < gmd_length(groups); i++)
         rest_bytes = gmd_add(rest_bytes, gmd_field_int(gmd_item(groups, i), "bytes"));
     if (view->indent == 0)
         gmd_screen_newline(screen);

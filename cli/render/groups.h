@@ -5,6 +5,7 @@
 #include "cli/render/label.h"
 
 #define GMD_DEFAULT_GROUPS 10U
+#define GMD_DEFAULT_PLACES 30U
 
 /* The innermost frames, or with all_frames every one. */
 void gmd_draw_frames(struct gmd_screen *screen, json_object *frames, size_t indent,
@@ -19,6 +20,12 @@ struct gmd_group_view {
     size_t indent;
     bool all_frames;
 };
+
+/* The length of the answer's list, with what was left out of it already. */
+size_t gmd_count_with_omitted(json_object *answer, json_object *list);
+
+/* How many groups to ask for: --top, or else all for JSON and default_top for people. */
+size_t gmd_groups_wanted(const struct gmd_options *options, size_t default_top);
 
 /* Draws each group with its stack, what --top left out, and the note on caching allocators. */
 void gmd_draw_groups(struct gmd_screen *screen, json_object *groups, json_object *answer,

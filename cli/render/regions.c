@@ -1,5 +1,6 @@
 #include "cli/render/regions.h"
 
+#include "cli/render/groups.h"
 #include "cli/render/kernels.h"
 #include "cli/render/table.h"
 #include "common/common.h"
@@ -24,8 +25,8 @@ static void explain_if_unnamed(struct gmd_screen *screen, json_object *answer)
     json_object *groups = gmd_field(answer, "groups");
     json_object *first = gmd_item(groups, 0);
 
-    if (gmd_length(groups) == 1 && gmd_length(gmd_field(first, "region")) == 0 &&
-        !gmd_field(first, "label"))
+    if (gmd_count_with_omitted(answer, groups) == 1 &&
+        gmd_length(gmd_field(first, "region")) == 0 && !gmd_field(first, "label"))
         gmd_screen_say(screen, GMD_DIM, 0,
                        "Regions come from NVTX ranges and Kokkos regions, and labels from Kokkos. "
                        "'gpumemctl run' and 'gpumemctl env' set the variables that they need.");
@@ -63,11 +64,11 @@ void gmd_draw_places(struct gmd_screen *screen, json_object *answer, size_t top)
     };
     struct gmd_table table = GMD_TABLE_INIT(columns);
     json_object *groups = gmd_field(answer, "groups");
-    size_t n_groups = gmd_length(groups);
+    size_t n_groups = gmd_count_with_omitted(answer, groups);
     if (n_groups == 0)
         return;
 
-    for (size_t i = 0; i < GMD_MIN(n_groups, top); i++)
+    for (size_t i = 0; i < GMD_MIN(gmd_length(groups), top); i++)
         add_place(&table, screen, answer, gmd_item(groups, i));
     gmd_screen_newline(screen);
     gmd_table_finish(&table, screen);

@@ -1,5 +1,6 @@
 #include "cli/render/render.h"
 
+#include "cli/render/groups.h"
 #include "common/common.h"
 
 int gmd_present(const struct gmd_options *options, json_object *answer, gmd_draw_fn *draw)
@@ -24,9 +25,14 @@ int gmd_present(const struct gmd_options *options, json_object *answer, gmd_draw
 
 void gmd_present_limit(const struct gmd_options *options, json_object *answer, const char *list)
 {
-    if (!answer || !GMD_GIVEN(options, JSON) || !GMD_GIVEN(options, TOP))
+    if (!answer || !GMD_GIVEN(options, JSON))
         return;
-    size_t n_items = gmd_length(gmd_field(answer, list));
+    size_t n_items = gmd_count_with_omitted(answer, gmd_field(answer, list));
+    json_object_object_del(answer, "n_omitted");
+    json_object_object_del(answer, "omitted_bytes");
+    json_object_object_del(answer, "omitted_count");
+    if (!GMD_GIVEN(options, TOP))
+        return;
     gmd_truncate(gmd_field(answer, list), options->top);
     gmd_set_int(answer, "n_omitted", (int64_t)(n_items - GMD_MIN(n_items, options->top)));
 }

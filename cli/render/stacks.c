@@ -3,8 +3,6 @@
 #include "cli/render/groups.h"
 #include "cli/render/regions.h"
 
-#define DEFAULT_PLACES 30U
-
 static struct gmd_label figures(json_object *group, json_object *answer)
 {
     return gmd_label(
@@ -24,7 +22,7 @@ void gmd_draw_stacks(struct gmd_screen *screen, json_object *answer,
     gmd_screen_say(screen, GMD_BOLD, 0, "%s", gmd_stacks_title(answer).text);
     gmd_draw_doubts(screen, answer);
     if (gmd_is_by_place(answer)) {
-        gmd_draw_places(screen, answer, gmd_options_top(options, DEFAULT_PLACES));
+        gmd_draw_places(screen, answer, gmd_options_top(options, GMD_DEFAULT_PLACES));
         return;
     }
     gmd_draw_groups(screen, gmd_field(answer, "groups"), answer, &view);

@@ -44,7 +44,7 @@ static void add_short_symbol(json_object *object, const char *field)
     free(text);
 }
 
-static json_object *index_of(struct gmd_compactor *compactor, json_object *frame)
+static json_object *find_index(struct gmd_compactor *compactor, json_object *frame)
 {
     const char *key = gmd_must((char *)json_object_to_json_string_ext(frame, 0));
     json_object *index = gmd_field(compactor->indexes, key);
@@ -61,6 +61,14 @@ static json_object *index_of(struct gmd_compactor *compactor, json_object *frame
             compact_text(field.val);
     }
     return index;
+}
+
+/* Stacks share their frames, so each remembers its index, which the compactor holds. */
+static json_object *index_of(struct gmd_compactor *compactor, json_object *frame)
+{
+    if (!json_object_get_userdata(frame))
+        json_object_set_userdata(frame, find_index(compactor, frame), NULL);
+    return json_object_get_userdata(frame);
 }
 
 static void compact_fields(struct gmd_compactor *compactor, json_object *object, const char *host)

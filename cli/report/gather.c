@@ -5,6 +5,7 @@
 
 #include "cli/render/allocator.h"
 #include "cli/render/counters.h"
+#include "cli/render/groups.h"
 #include "cli/render/label.h"
 #include "cli/report/compact.h"
 #include "common/clock.h"
@@ -80,13 +81,14 @@ static json_object *limit(json_object *answer, const char *list_name, size_t n_k
 {
     static const char *const sums[] = {"bytes", "count", "total_ns", "n_bad_times", "n_timed"};
     json_object *list = gmd_field(answer, list_name);
-    if (gmd_length(list) <= n_kept)
+    size_t n_items = gmd_count_with_omitted(answer, list);
+    if (n_items <= n_kept)
         return answer;
 
     json_object *rest = gmd_object_new();
-    gmd_set_int(rest, "n", (int64_t)(gmd_length(list) - n_kept));
+    gmd_set_int(rest, "n", (int64_t)(n_items - n_kept));
     for (size_t k = 0; k < GMD_COUNT(sums); k++) {
-        int64_t sum = 0;
+        int64_t sum = GMD_MAX(gmd_field_int(answer, gmd_label("omitted_%s", sums[k]).text), 0);
         for (size_t i = n_kept; i < gmd_length(list); i++)
             sum = gmd_add(sum, GMD_MAX(gmd_field_int(gmd_item(list, i), sums[k]), 0));
         gmd_set_int(rest, sums[k], sum);
@@ -96,6 +98,12 @@ static json_object *limit(json_object *answer, const char *list_name, size_t n_k
     return answer;
 }
 
+static json_object *ask_largest(struct collector *collector, Gmd__Query query, size_t n_groups)
+{
+    gmd_query_limit_groups(&query, n_groups);
+    return limit(ask(collector, &query), "groups", n_groups);
+}
+
 static json_object *ask_stacks(struct collector *collector, Gmd__Moment at, Gmd__Grouping by,
                                bool all_frames)
 {
@@ -103,7 +111,7 @@ static json_object *ask_stacks(struct collector *collector, Gmd__Moment at, Gmd_
     query.at = at;
     query.by = by;
     query.all_frames = all_frames;
-    return limit(ask(collector, &query), "groups", share_of(collector, &rows_budget));
+    return ask_largest(collector, query, share_of(collector, &rows_budget));
 }
 
 static json_object *gather_stacks_at(struct collector *collector, Gmd__Moment at)
@@ -196,7 +204,7 @@ static void gather_tensors(struct collector *collector, const struct gmd_framewo
     }
     gmd_set(allocator, "timelines", timelines);
     query.topic = GMD__TOPIC__TOPIC_STACKS;
-    gmd_set(allocator, "tensors", limit(ask(collector, &query), "groups", rows_budget.least));
+    gmd_set(allocator, "tensors", ask_largest(collector, query, rows_budget.least));
 }
 
 static json_object *describe_framework(const struct gmd_framework *framework)

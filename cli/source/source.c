@@ -3,9 +3,11 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "cli/base/group_rows.h"
 #include "cli/source/captures.h"
 #include "cli/source/connection.h"
 #include "cli/source/demangle.h"
+#include "common/common.h"
 
 struct gmd_answer_source {
     struct gmd_model *model; /* NULL when the daemon answers. */
@@ -64,6 +66,11 @@ Gmd__Query gmd_query_from_options(Gmd__Topic topic, const struct gmd_options *op
     return query;
 }
 
+void gmd_query_limit_groups(Gmd__Query *query, size_t top)
+{
+    query->max_groups = (uint32_t)GMD_MIN(GMD_MAX(top, 1), UINT32_MAX);
+}
+
 int gmd_ask_text(struct gmd_answer_source *source, const Gmd__Query *query, char **out,
                  struct gmd_error *error)
 {
@@ -103,7 +110,7 @@ static void demangle_name(json_object *object)
     free(name);
 }
 
-int gmd_answer_parse(json_object **out, const char *text, struct gmd_error *error)
+static int parse_packed(json_object **out, const char *text, struct gmd_error *error)
 {
     json_object *answer = json_tokener_parse(text);
     if (!json_object_is_type(answer, json_type_object)) {
@@ -125,15 +132,44 @@ int gmd_answer_parse(json_object **out, const char *text, struct gmd_error *erro
     return 0;
 }
 
+/* Takes the answer over. */
+static int unpack(json_object **out, json_object *answer, struct gmd_error *error)
+{
+    int r = gmd_groups_unpack(answer, error);
+    if (r < 0)
+        json_object_put(answer);
+    else
+        *out = answer;
+    return r;
+}
+
+int gmd_answer_parse(json_object **out, const char *text, struct gmd_error *error)
+{
+    json_object *answer = NULL;
+    int r = parse_packed(&answer, text, error);
+    return r < 0 ? r : unpack(out, answer, error);
+}
+
+int gmd_ask_packed(struct gmd_answer_source *source, const Gmd__Query *query, json_object **out,
+                   struct gmd_error *error)
+{
+    Gmd__Query packed = *query;
+    char *text = NULL;
+
+    packed.packed_groups = true;
+    int r = gmd_ask_text(source, &packed, &text, error);
+    if (r == 0)
+        r = parse_packed(out, text, error);
+    free(text);
+    return r;
+}
+
 int gmd_ask(struct gmd_answer_source *source, const Gmd__Query *query, json_object **out,
             struct gmd_error *error)
 {
-    char *text = NULL;
-    int r = gmd_ask_text(source, query, &text, error);
-    if (r == 0)
-        r = gmd_answer_parse(out, text, error);
-    free(text);
-    return r;
+    json_object *answer = NULL;
+    int r = gmd_ask_packed(source, query, &answer, error);
+    return r < 0 ? r : unpack(out, answer, error);
 }
 
 int gmd_ask_model(struct gmd_model *model, const Gmd__Query *query, json_object **out,

@@ -22,6 +22,13 @@ Gmd__Query gmd_query_from_options(Gmd__Topic topic, const struct gmd_options *op
 int gmd_ask(struct gmd_answer_source *source, const Gmd__Query *query, json_object **out,
             struct gmd_error *error);
 
+/* As gmd_ask, but the groups of stacks and leaks stay packed, for gmd_group_rows_take. */
+int gmd_ask_packed(struct gmd_answer_source *source, const Gmd__Query *query, json_object **out,
+                   struct gmd_error *error);
+
+/* Has the model leave out all but about the largest top groups. SIZE_MAX means all. */
+void gmd_query_limit_groups(Gmd__Query *query, size_t top);
+
 /* Gives the answer as it came, as heap text. */
 int gmd_ask_text(struct gmd_answer_source *source, const Gmd__Query *query, char **out,
                  struct gmd_error *error);

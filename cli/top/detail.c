@@ -65,6 +65,8 @@ void gmd_detail_refresh(struct gmd_detail *detail)
         if (queries[i].topic == GMD__TOPIC__TOPIC_STACKS) {
             queries[i].at = detail->at_peak ? GMD__MOMENT__MOMENT_PEAK : GMD__MOMENT__MOMENT_NOW;
             queries[i].by = grouping_of(detail)->value;
+            queries[i].packed_groups = true;
+            gmd_query_limit_groups(&queries[i], tab->parts[i].top);
         }
     }
     gmd_poller_ask(&detail->poller, queries, tab->n_parts);

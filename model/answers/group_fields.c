@@ -4,21 +4,23 @@
 
 #include "common/common.h"
 
+void gmd_write_frame(struct gmd_writer *writer, const struct gmd_shown_frame *frame)
+{
+    gmd_writer_open(writer, NULL, '{');
+    gmd_writer_text(writer, "function", frame->function);
+    gmd_writer_text(writer, "file", frame->file);
+    gmd_writer_known(writer, "line", frame->line != 0, frame->line);
+    gmd_writer_text(writer, "library", frame->library);
+    gmd_writer_known(writer, "offset", !frame->python, frame->offset);
+    gmd_writer_text(writer, "language", frame->python ? "python" : "native");
+    gmd_writer_close(writer, '}');
+}
+
 void gmd_write_shown_frames(struct gmd_writer *writer, const struct gmd_shown_stack *shown)
 {
     gmd_writer_open(writer, "frames", '[');
-    for (size_t i = 0; i < shown->n_frames; i++) {
-        const struct gmd_shown_frame *frame = &shown->frames[i];
-
-        gmd_writer_open(writer, NULL, '{');
-        gmd_writer_text(writer, "function", frame->function);
-        gmd_writer_text(writer, "file", frame->file);
-        gmd_writer_known(writer, "line", frame->line != 0, frame->line);
-        gmd_writer_text(writer, "library", frame->library);
-        gmd_writer_known(writer, "offset", !frame->python, frame->offset);
-        gmd_writer_text(writer, "language", frame->python ? "python" : "native");
-        gmd_writer_close(writer, '}');
-    }
+    for (size_t i = 0; i < shown->n_frames; i++)
+        gmd_write_frame(writer, &shown->frames[i]);
     gmd_writer_close(writer, ']');
 }
 

@@ -11,6 +11,9 @@ enum gmd_group_extra {
     GMD_GROUP_MAXIMA,
 };
 
+/* Writes one FRAME of a list. */
+void gmd_write_frame(struct gmd_writer *writer, const struct gmd_shown_frame *frame);
+
 /* Both write the member "frames". */
 void gmd_write_shown_frames(struct gmd_writer *writer, const struct gmd_shown_stack *shown);
 void gmd_write_frames(struct gmd_writer *writer, const struct gmd_proc *proc, uint32_t stack,

@@ -5,8 +5,8 @@
 #include "common/common.h"
 #include "model/allocators/allocators.h"
 #include "model/answers/allocators.h"
-#include "model/answers/group_fields.h"
 #include "model/answers/growth.h"
+#include "model/answers/packed_groups.h"
 #include "model/answers/tensor_growth.h"
 
 /* Snapshots of tensors come about once a second, and telling growth takes eight. */
@@ -155,8 +155,7 @@ int gmd_answer_leaks(const struct gmd_question *question)
         gmd_writer_text(writer, "by", gmd_grouping_name(groups.by));
         gmd_writer_uint(writer, "bytes", groups.bytes);
         gmd_writer_bool(writer, "caching_allocator", groups.caches);
-        gmd_write_groups(writer, "groups", &groups, SIZE_MAX,
-                         running ? GMD_GROUP_RATE : GMD_GROUP_RECLAIMED);
+        gmd_write_asked_groups(question, &groups, running ? GMD_GROUP_RATE : GMD_GROUP_RECLAIMED);
     }
     gmd_site_groups_deinit(&groups);
     return r;

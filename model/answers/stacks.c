@@ -5,7 +5,7 @@
 #include "common/common.h"
 #include "model/allocators/allocators.h"
 #include "model/answers/allocators.h"
-#include "model/answers/group_fields.h"
+#include "model/answers/packed_groups.h"
 #include "model/answers/select.h"
 #include "model/state/completeness.h"
 #include "proto/grouping.h"
@@ -193,8 +193,8 @@ static void write_stacks(const struct gmd_question *question, const struct momen
     gmd_writer_text(writer, "by", gmd_grouping_name(query->by));
     gmd_writer_uint(writer, "bytes", groups->bytes);
     gmd_writer_bool(writer, "caching_allocator", groups->caches);
-    gmd_write_groups(writer, "groups", groups, SIZE_MAX,
-                     gmd_grouping_is_by_place(query->by) ? GMD_GROUP_MAXIMA : GMD_GROUP_PLAIN);
+    gmd_write_asked_groups(
+        question, groups, gmd_grouping_is_by_place(query->by) ? GMD_GROUP_MAXIMA : GMD_GROUP_PLAIN);
 }
 
 int gmd_answer_stacks(const struct gmd_question *question)

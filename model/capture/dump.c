@@ -109,11 +109,12 @@ static int dump_stack(const struct gmd_dump *dump, size_t index)
         kept->n_calls;
     stack.truncated = kept->truncated;
     for (size_t i = 0; i < kept->n_calls; i++) {
-        stack.address[i] = kept->calls[i].address;
-        stack.module[i] = kept->calls[i].module;
-        stack.function[i] = kept->calls[i].function;
-        stack.file[i] = kept->calls[i].file;
-        stack.line[i] = kept->calls[i].line;
+        const struct gmd_proc_frame *call = &dump->proc->defined.frames.items[kept->calls[i] - 1];
+        stack.address[i] = call->address;
+        stack.module[i] = call->module;
+        stack.function[i] = call->function;
+        stack.file[i] = call->file;
+        stack.line[i] = call->line;
     }
     return EMIT_DEFINITION(dump, index, STACK, stack, &stack);
 }

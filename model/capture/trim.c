@@ -65,10 +65,13 @@ static int larger_first(const void *left, const void *right)
     return (a->stack > b->stack) - (a->stack < b->stack);
 }
 
-static void mark_texts(bool *is_unused, const struct gmd_proc_stack *stack, bool value)
+static void mark_texts(bool *is_unused, const struct gmd_proc *proc,
+                       const struct gmd_proc_stack *stack, bool value)
 {
-    for (size_t i = 0; i < stack->n_calls; i++)
-        is_unused[stack->calls[i].function] = is_unused[stack->calls[i].file] = value;
+    for (size_t i = 0; i < stack->n_calls; i++) {
+        const struct gmd_proc_frame *call = &proc->defined.frames.items[stack->calls[i] - 1];
+        is_unused[call->function] = is_unused[call->file] = value;
+    }
 }
 
 static int drop_unused_symbols(struct gmd_proc *proc)
@@ -78,7 +81,8 @@ static int drop_unused_symbols(struct gmd_proc *proc)
 
     for (size_t i = 0; r == 0 && i < proc->defined.stacks.n; i++) {
         for (size_t j = 0; r == 0 && j < proc->defined.stacks.items[i].n_calls; j++) {
-            const struct gmd_proc_frame *call = &proc->defined.stacks.items[i].calls[j];
+            uint32_t id = proc->defined.stacks.items[i].calls[j];
+            const struct gmd_proc_frame *call = &proc->defined.frames.items[id - 1];
             const void *symbol = gmd_proc_symbol(proc, call->module, call->address);
             if (symbol && !gmd_map_put(&used, (uintptr_t)symbol))
                 r = -ENOMEM;
@@ -106,7 +110,7 @@ static void drop_small_stacks(struct gmd_proc *proc, struct ranked *ranks, bool 
 
     for (size_t place = proc->defined.stacks.n; place > 0; place--) {
         struct gmd_proc_stack *stack = &proc->defined.stacks.items[ranks[place].stack - 1];
-        mark_texts(is_unused, stack, place > KEPT_STACKS);
+        mark_texts(is_unused, proc, stack, place > KEPT_STACKS);
         if (place > KEPT_STACKS) {
             stack->n_calls = 0;
             stack->truncated = true;

@@ -4,6 +4,7 @@
 
 #include "common/common.h"
 #include "model/ingest/ingest.h"
+#include "model/ingest/stack_frames.h"
 #include "model/state/counters.h"
 #include "model/state/meters.h"
 #include "model/state/quota.h"
@@ -95,25 +96,11 @@ static int define_stack(struct gmd_proc *proc, const Gmd__Definition *definition
                         struct gmd_error *error)
 {
     const Gmd__Stack *stack = definition->stack;
-    struct gmd_proc_frame *calls;
 
     int r = check_stack(proc, stack, error);
     if (r == 0)
         r = GMD_TABLE_GROW(proc, proc->defined.stacks);
-    if (r == 0)
-        r = gmd_proc_allocate(proc, &calls, stack->n_module * sizeof(*calls));
-    if (r != 0)
-        return r;
-
-    for (size_t i = 0; i < stack->n_module; i++)
-        calls[i] = (struct gmd_proc_frame){.address = stack->address[i],
-                                           .module = stack->module[i],
-                                           .function = stack->function[i],
-                                           .file = stack->file[i],
-                                           .line = stack->line[i]};
-    proc->defined.stacks.items[proc->defined.stacks.n++] = (struct gmd_proc_stack){
-        .calls = calls, .n_calls = (uint32_t)stack->n_module, .truncated = stack->truncated};
-    return 0;
+    return r == 0 ? gmd_proc_add_stack(proc, stack) : r;
 }
 
 static int copy_name(struct gmd_proc *proc, char **out, const char *name, struct gmd_error *error)

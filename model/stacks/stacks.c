@@ -7,55 +7,21 @@
 #include <string.h>
 
 #include "common/common.h"
-#include "model/allocators/allocators.h"
 
-#define NAME_PART_BYTES 512
-
-static const char *or_null(const char *text)
+static int add_call(struct gmd_shown_stack *shown, const struct gmd_proc *proc, uint32_t id)
 {
-    return text && *text ? text : NULL;
-}
+    const struct gmd_shown_frame *frames;
+    int n_frames = gmd_frame_cache_get(&shown->cache, proc, id, &frames);
+    if (n_frames < 0)
+        return n_frames;
 
-static int add_call(struct gmd_shown_stack *shown, const struct gmd_proc *proc,
-                    const struct gmd_proc_frame *call)
-{
-    const struct gmd_proc_symbol *symbol =
-        call->function ? NULL : gmd_proc_symbol(proc, call->module, call->address);
-    size_t n_lines = symbol ? symbol->n_lines : 1;
-    if (gmd_array_reserve(&shown->frames, &shown->capacity, shown->n_frames + n_lines,
-                          sizeof(*shown->frames)) < 0)
+    size_t n_needed = shown->n_frames + (size_t)n_frames;
+    if (n_needed > shown->capacity &&
+        gmd_array_reserve(&shown->frames, &shown->capacity, n_needed, sizeof(*frames)) < 0)
         return -ENOMEM;
-
-    if (call->function) {
-        const char *file = or_null(gmd_proc_text(proc, call->file));
-        shown->frames[shown->n_frames++] =
-            (struct gmd_shown_frame){.function = or_null(gmd_proc_text(proc, call->function)),
-                                     .file = file,
-                                     .line = call->line,
-                                     .python = true,
-                                     .owner = gmd_python_owner(proc->model, file)};
-        return 0;
-    }
-
-    const char *path =
-        call->module ? or_null(proc->defined.modules.items[call->module - 1].path) : NULL;
-    for (size_t i = 0; i < n_lines; i++) {
-        struct gmd_shown_frame frame = {.library = path ? gmd_path_tail(path) : NULL,
-                                        .offset = call->address};
-        if (symbol) {
-            frame.function = or_null(symbol->lines[i].function);
-            frame.file = or_null(symbol->lines[i].file);
-            frame.line = symbol->lines[i].line;
-        }
-        frame.owner = gmd_native_owner(proc->model, path, frame.function, frame.file);
-        shown->frames[shown->n_frames++] = frame;
-    }
+    while (shown->n_frames < n_needed)
+        shown->frames[shown->n_frames++] = *frames++;
     return 0;
-}
-
-static bool is_in_runtime_header(const struct gmd_shown_frame *frame)
-{
-    return frame->file && strncmp(gmd_path_tail(frame->file), "cuda_runtime", 12) == 0;
 }
 
 /* A runtime that is linked into the program is known only by its names and its place. */
@@ -66,15 +32,13 @@ static void rank_static_runtime(struct gmd_shown_stack *shown)
 
     for (size_t i = 0; i < shown->n_frames && !shown->frames[i].python; i++) {
         const struct gmd_shown_frame *frame = &shown->frames[i];
-        bool entry = !is_beyond_entry && gmd_is_runtime_entry(frame->function, frame->file);
+        bool entry = !is_beyond_entry && frame->is_runtime_entry;
 
-        if (entry || frame->owner.rank >= GMD_CODE_DRIVER || is_in_runtime_header(frame) ||
-            gmd_is_runtime_internal(frame->function))
+        if (entry || frame->owner.rank >= GMD_CODE_DRIVER || frame->is_runtime_internal)
             n_inner = i + 1;
         else if (is_beyond_entry || (frame->function && frame->owner.rank != GMD_CODE_SYSTEM))
             break;
-        is_beyond_entry |=
-            entry || (frame->library && strncmp(frame->library, "libcudart", 9) == 0);
+        is_beyond_entry |= entry || frame->is_in_libcudart;
     }
     for (size_t i = 0; i < n_inner; i++)
         shown->frames[i].owner.rank = GMD_MAX(shown->frames[i].owner.rank, GMD_CODE_DRIVER);
@@ -107,20 +71,12 @@ static void find_asker(struct gmd_shown_stack *shown)
     }
 }
 
-static bool names_stack(const struct gmd_model *model, const struct gmd_shown_frame *frame)
-{
-    for (size_t id = 0; frame->function && id < GMD_N_ALLOCATORS; id++)
-        if (model->allocators[id]->names_stack(frame->function))
-            return true;
-    return false;
-}
-
 /* Below a frame that names the stack, a framework's own frames rank as its allocator's do. */
-static void rank_framework_step(struct gmd_shown_stack *shown, const struct gmd_model *model)
+static void rank_framework_step(struct gmd_shown_stack *shown)
 {
     size_t n_inner = 0;
 
-    while (n_inner < shown->n_frames && !names_stack(model, &shown->frames[n_inner]))
+    while (n_inner < shown->n_frames && !shown->frames[n_inner].names_stack)
         n_inner++;
     for (size_t i = 0; n_inner < shown->n_frames && i < n_inner; i++)
         if (shown->frames[i].owner.rank == GMD_CODE_FRAMEWORK)
@@ -158,13 +114,14 @@ static void fold(struct gmd_shown_stack *shown, bool all_frames)
 int gmd_shown_stack_fill(struct gmd_shown_stack *shown, const struct gmd_proc *proc, uint32_t stack,
                          bool all_frames)
 {
-    *shown = (struct gmd_shown_stack){.frames = shown->frames, .capacity = shown->capacity};
+    *shown = (struct gmd_shown_stack){
+        .frames = shown->frames, .capacity = shown->capacity, .cache = shown->cache};
     if (stack == 0)
         return 0;
 
     const struct gmd_proc_stack *calls = &proc->defined.stacks.items[stack - 1];
     for (size_t i = 0; i < calls->n_calls; i++) {
-        int r = add_call(shown, proc, &calls->calls[i]);
+        int r = add_call(shown, proc, calls->calls[i]);
         if (r < 0)
             return r;
     }
@@ -172,7 +129,7 @@ int gmd_shown_stack_fill(struct gmd_shown_stack *shown, const struct gmd_proc *p
     rank_static_runtime(shown);
     rank_entry_point(shown);
     find_asker(shown);
-    rank_framework_step(shown, proc->model);
+    rank_framework_step(shown);
     fold(shown, all_frames);
     return 0;
 }
@@ -180,12 +137,8 @@ int gmd_shown_stack_fill(struct gmd_shown_stack *shown, const struct gmd_proc *p
 void gmd_shown_stack_deinit(struct gmd_shown_stack *shown)
 {
     free(shown->frames);
+    gmd_frame_cache_deinit(&shown->cache);
     *shown = (struct gmd_shown_stack){0};
-}
-
-static uint64_t hash_text(const char *text, uint64_t seed)
-{
-    return gmd_hash(text, text ? strnlen(text, NAME_PART_BYTES) : 0, seed);
 }
 
 /* As in a saved process that had very many, for the smaller ones. */
@@ -196,16 +149,12 @@ static bool is_left_out(const struct gmd_shown_stack *shown)
 
 uint64_t gmd_shown_stack_hash(const struct gmd_shown_stack *shown)
 {
-    uint64_t hash = hash_text(shown->library, shown->caches + 2U * is_left_out(shown));
+    const char *library = shown->library ? shown->library : "";
+    uint64_t hash = gmd_hash(library, strnlen(library, GMD_NAME_PART_BYTES),
+                             shown->caches + 2U * is_left_out(shown));
 
-    for (size_t i = 0; i < shown->n_frames; i++) {
-        const struct gmd_shown_frame *frame = &shown->frames[i];
-        /* One line may compile to several calls, as in an unrolled loop. */
-        uint64_t place = frame->line ? frame->line : ~frame->offset;
-
-        hash = hash_text(frame->function, hash_text(frame->file, hash_text(frame->library, hash)));
-        hash = gmd_hash(&place, sizeof(place), hash);
-    }
+    for (size_t i = 0; i < shown->n_frames; i++)
+        hash = gmd_hash(&shown->frames[i].hash, sizeof(hash), hash);
     return hash;
 }
 
@@ -213,7 +162,7 @@ void gmd_shown_stack_name(const struct gmd_shown_stack *shown,
                           char out[static GMD_STACK_NAME_BYTES])
 {
     const struct gmd_shown_frame *title = &shown->title;
-    char place[NAME_PART_BYTES];
+    char place[GMD_NAME_PART_BYTES];
 
     if (shown->n_frames == 0)
         snprintf(place, sizeof(place), "%s",
@@ -227,7 +176,8 @@ void gmd_shown_stack_name(const struct gmd_shown_stack *shown,
                  title->library ? "+" : "", title->offset);
 
     if (title->function)
-        snprintf(out, GMD_STACK_NAME_BYTES, "%.*s (%s)", NAME_PART_BYTES, title->function, place);
+        snprintf(out, GMD_STACK_NAME_BYTES, "%.*s (%s)", GMD_NAME_PART_BYTES, title->function,
+                 place);
     else
         snprintf(out, GMD_STACK_NAME_BYTES, "%s", place);
 }

@@ -5,20 +5,9 @@
 #ifndef GMD_MODEL_STACKS_STACKS_H
 #define GMD_MODEL_STACKS_STACKS_H
 
-#include "model/stacks/libraries.h"
+#include "model/stacks/frames.h"
 
-/* Texts are borrowed from the process, and NULL when unknown. */
-struct gmd_shown_frame {
-    const char *function;
-    const char *file;
-    uint32_t line;
-    const char *library; /* The file's name, with no folder. */
-    uint64_t offset;
-    bool python;
-    struct gmd_code_owner owner;
-};
-
-/* Zero means empty. It can be filled again and again. */
+/* Zero means empty. It can be filled again and again, until the model's next event. */
 struct gmd_shown_stack {
     struct gmd_shown_frame *frames; /* Innermost first. */
     size_t n_frames;
@@ -27,6 +16,7 @@ struct gmd_shown_stack {
     struct gmd_shown_frame title; /* The frame that names the stack, if it has any. */
     const char *library;          /* Who asked the driver, or NULL. */
     bool caches;
+    struct gmd_frame_cache cache;
 };
 
 /* stack is an id, or 0 for none. Returns 0 or -ENOMEM. */

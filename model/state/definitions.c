@@ -24,5 +24,7 @@ void gmd_proc_definitions_deinit(struct gmd_proc_definitions *defined)
     free(defined->works.items);
     free(defined->regions.items);
     free(defined->labels.items);
+    free(defined->frames.items);
+    gmd_map_deinit(&defined->frame_ids);
     *defined = (struct gmd_proc_definitions){0};
 }

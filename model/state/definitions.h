@@ -2,6 +2,7 @@
 #ifndef GMD_MODEL_STATE_DEFINITIONS_H
 #define GMD_MODEL_STATE_DEFINITIONS_H
 
+#include "common/map.h"
 #include "model/state/process_gpu.h"
 #include "proto/launch_columns.h"
 
@@ -23,7 +24,7 @@ struct gmd_proc_frame {
 };
 
 struct gmd_proc_stack {
-    struct gmd_proc_frame *calls;
+    uint32_t *calls; /* Ids of frames, innermost first. */
     uint32_t n_calls;
     bool truncated;
 };
@@ -83,6 +84,11 @@ struct gmd_proc_definitions {
     GMD_TABLE(struct gmd_proc_work) works;
     GMD_TABLE(struct gmd_proc_region) regions;
     GMD_TABLE(char *) labels;
+
+    /* The stacks share their frames. These ids are the model's own. Owner: ingest/stack_frames.c.
+     */
+    GMD_TABLE(struct gmd_proc_frame) frames;
+    struct gmd_map frame_ids; /* Of uint32_t, by hash. */
 };
 
 void gmd_proc_definitions_deinit(struct gmd_proc_definitions *defined);

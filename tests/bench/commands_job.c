@@ -2,8 +2,8 @@
  * bench-commands-job stacks|churn|rate N
  *
  * The jobs that `scripts/bench commands` asks about. `stacks` keeps one allocation from each of N
- * stacks of 36 frames, `churn` makes N records, and `rate` makes N records a second. Each prints its
- * PID once there is something to ask about, and ends when standard input closes.
+ * stacks of 36 frames, `churn` makes N records, and `rate` makes N records a second. Each prints
+ * its PID once there is something to ask about, and ends when standard input closes.
  */
 #include <cuda.h>
 #include <poll.h>
@@ -30,7 +30,8 @@ static void check(CUresult result)
 
 typedef void branch_fn(uint64_t path, int n_left, size_t bytes);
 static branch_fn *const branches[4];
-static volatile unsigned n_returns[4]; /* Keeps the branches apart, and their frames on the stack. */
+static volatile unsigned
+    n_returns[4]; /* Keeps the branches apart, and their frames on the stack. */
 
 #define BRANCH(number)                                                                             \
     __attribute__((noinline)) static void branch_##number(uint64_t path, int n_left, size_t bytes) \
