@@ -210,6 +210,8 @@ struct gmd_proc_gpu_stats {
     int64_t allocated_bytes;
     int64_t peak_allocated_bytes;
     int64_t recent_allocated_bytes;
+    int64_t peak_footprint_bytes;
+    bool is_footprint_exact;
     int64_t driver_bytes;
     int64_t managed_bytes;
     int64_t imported_bytes;
@@ -232,6 +234,8 @@ struct gmd_job_stats {
     int64_t recent_allocated_bytes;
     bool is_peak_exact;
     int64_t peak_driver_bytes;
+    int64_t peak_footprint_bytes;
+    bool is_footprint_exact;
     struct gmd_oom_stats ooms;
 
     /* Of the running processes. */
@@ -246,6 +250,7 @@ struct gmd_job_stats {
         const char *uuid;
         int64_t allocated_bytes;
         int64_t peak_allocated_bytes;
+        int64_t peak_footprint_bytes;
         int64_t driver_bytes;
     } gpus[GMD_GPUS_MAX];
 };

@@ -23,6 +23,9 @@
 #define GMD_NAME_MAX_BYTES 255U /* Of a region or a label, without the NUL. */
 #define GMD_REGION_MAX_DEPTH 32U
 
+/* A footprint that differs from the driver's figure by no more than this is still exact. */
+#define GMD_FOOTPRINT_TOLERANCE_BYTES (INT64_C(16) << 20)
+
 /* The highest id of each kind of definition, for one process. */
 #define GMD_GPUS_MAX 256U
 #define GMD_TEXTS_MAX 131072U

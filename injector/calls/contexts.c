@@ -185,6 +185,10 @@ static void add_made(const struct gmd_call *call, uint32_t gpu)
         set_size(primary, bytes);
         set_size(id, primary ? 0 : bytes);
         gmd_loads_note_reading(gpu, call->context.state, call->context.overhead_bytes + bytes);
+    } else {
+        gmd_ledger_lock();
+        gmd_footprint_note_unmeasured(gpu);
+        gmd_ledger_unlock();
     }
     gmd_sample_refresh(gpu);
     /* The job's other processes must not use these bytes. */

@@ -14,6 +14,7 @@
 #include "injector/base/gpus.h"
 #include "injector/base/mailbox.h"
 #include "injector/ledger/contexts.h"
+#include "injector/ledger/footprint.h"
 #include "injector/limits/use.h"
 #include "injector/queries/overhead.h"
 #include "injector/queries/owner.h"
@@ -51,6 +52,7 @@ static struct gpu_loads {
     uint32_t context; /* Whose loads are still to be entered, or 0. */
     bool is_code;
     unsigned n_under_way;
+    uint64_t begun_ns; /* Of the first of those, by the ledger's clock. */
     uint64_t ended_ns; /* Of the last one. */
     uint64_t n_events;
     uint64_t n_releases_read[2];
@@ -92,8 +94,10 @@ static void note_missed(uint32_t context_id, bool is_code)
 {
     gmd_ledger_lock();
     struct gmd_context *context = is_code ? gmd_contexts_find_id(context_id) : NULL;
-    if (context)
+    if (context) {
         context->has_unmeasured_code = true;
+        gmd_footprint_note_unmeasured(context->gpu);
+    }
     gmd_ledger_unlock();
 }
 
@@ -101,6 +105,7 @@ static void trim(uint32_t gpu, bool is_code, int64_t bytes)
 {
     gmd_ledger_lock();
     gmd_contexts_trim_overhead(gpu, is_code, bytes);
+    gmd_footprint_update(gpu, gmd_host_now_ns());
     gmd_ledger_unlock();
 }
 
@@ -111,6 +116,7 @@ static void enter(uint32_t gpu, struct reading reading, bool is_last)
 
     if (loads->context && reading.state == loads->last.state) {
         gmd_ledger_lock();
+        gmd_footprint_note_late(gpu, reading.bytes - loads->last.bytes, loads->begun_ns);
         gmd_contexts_add_overhead(loads->context, loads->is_code,
                                   reading.bytes - loads->last.bytes);
         gmd_ledger_unlock();
@@ -173,6 +179,8 @@ void gmd_load_begin(struct gmd_load *load, void *context, bool is_code)
 
     pthread_mutex_lock(&locks[owner.gpu]);
     if (prepare(owner, is_code)) {
+        if (!loads->context)
+            loads->begun_ns = gmd_host_now_ns();
         if (loads->n_under_way++ == 0 || !loads->context) {
             loads->context = owner.context;
             loads->is_code = is_code;

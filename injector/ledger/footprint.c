@@ -13,10 +13,32 @@ struct graph_memory {
 
 static struct footprint {
     int64_t rounding_bytes;
-    struct graph_memory *graphs; /* Oldest first. Each is one of the driver's chunks or more. */
+    uint64_t possible_peak_bytes; /* With what was measured late or never. */
+    struct graph_memory *graphs;  /* Oldest first. Each is one of the driver's chunks or more. */
     size_t n_graphs;
     size_t graphs_capacity;
 } footprints[GMD_GPUS_MAX + 1];
+
+void gmd_footprint_note_unmeasured(uint32_t gpu)
+{
+    footprints[gpu].possible_peak_bytes = UINT64_MAX;
+}
+
+void gmd_footprint_note_late(uint32_t gpu, int64_t bytes, uint64_t since_ns)
+{
+    const struct gmd_account *account = gmd_ledger_account(gpu, GMD__SPACE__SPACE_FOOTPRINT);
+    uint64_t *possible_bytes = &footprints[gpu].possible_peak_bytes;
+
+    if (bytes > 0 && account->peak_ns > since_ns)
+        *possible_bytes = GMD_MAX(*possible_bytes, account->peak_bytes + (uint64_t)bytes);
+}
+
+bool gmd_footprint_lacks_part(uint32_t gpu)
+{
+    return footprints[gpu].possible_peak_bytes >
+           gmd_ledger_account(gpu, GMD__SPACE__SPACE_FOOTPRINT)->peak_bytes +
+               GMD_FOOTPRINT_TOLERANCE_BYTES;
+}
 
 void gmd_footprint_add_rounding(uint32_t gpu, int64_t bytes)
 {

@@ -10,6 +10,15 @@
 /* Records it, if it has changed. In the same hold of the lock as the change of any of its parts. */
 void gmd_footprint_update(uint32_t gpu, uint64_t now_ns);
 
+/* A context or code went unmeasured, so no peak is sure from now on. */
+void gmd_footprint_note_unmeasured(uint32_t gpu);
+
+/* Before bytes are entered that the driver took at some moment after since_ns. */
+void gmd_footprint_note_late(uint32_t gpu, int64_t bytes, uint64_t since_ns);
+
+/* True if one of those may have kept the peak too low. */
+bool gmd_footprint_lacks_part(uint32_t gpu);
+
 /* What the driver takes beyond the bytes that allocations and arrays asked for. */
 void gmd_footprint_add_rounding(uint32_t gpu, int64_t bytes);
 uint64_t gmd_footprint_rounding_bytes(uint32_t gpu);

@@ -218,6 +218,11 @@ uint64_t gmd_ledger_bytes(uint32_t gpu, Gmd__Kind kind)
     return kind_bytes[gpu][kind];
 }
 
+const struct gmd_account *gmd_ledger_account(uint32_t gpu, Gmd__Space space)
+{
+    return &accounts[gpu][space];
+}
+
 static int take_snapshot(struct gmd_ledger_snapshot *out)
 {
     *out = (struct gmd_ledger_snapshot){

@@ -93,6 +93,7 @@ uint32_t gmd_ledger_label(uint32_t site, uint64_t bytes, uint64_t address, uint3
 uint32_t gmd_ledger_host_site(uint32_t stack, const char *label);
 
 uint64_t gmd_ledger_bytes(uint32_t gpu, Gmd__Kind kind);
+const struct gmd_account *gmd_ledger_account(uint32_t gpu, Gmd__Space space);
 
 /* Says for good that memory went uncounted. The first reason, a literal, stays. Needs no lock. */
 void gmd_ledger_mark_incomplete(const char *reason);

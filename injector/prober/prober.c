@@ -42,6 +42,7 @@ static uint64_t hash_parts(const Gmd__Sample *sample)
             gpu->vmm_bytes,
             gpu->pool_used_bytes,
             gpu->n_contexts,
+            (uint64_t)gpu->footprint_lacks_part,
             (uint64_t)gpu->context_bytes,
             (uint64_t)gmd_sample_known_bytes(gpu),
         };

@@ -51,6 +51,7 @@ static void read_ledger(Gmd__GpuSample *sample, uint32_t gpu)
     sample->vmm_bytes = gmd_ledger_bytes(gpu, GMD__KIND__KIND_VMM);
     sample->pool_used_bytes = gmd_ledger_bytes(gpu, GMD__KIND__KIND_POOL);
     sample->rounding_bytes = gmd_footprint_rounding_bytes(gpu);
+    sample->footprint_lacks_part = gmd_footprint_lacks_part(gpu);
 }
 
 static int copy_tables(struct gmd_sample *sample, struct tables *tables)

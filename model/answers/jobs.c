@@ -27,13 +27,16 @@ bool gmd_job_matches(const struct gmd_job *job, const Gmd__Selector *selector)
 }
 
 static void write_figures(struct gmd_writer *writer, const struct gmd_job *job,
-                          const struct gmd_job_figures *figures)
+                          const struct gmd_job_view *view, const struct gmd_job_figures *figures)
 {
     gmd_writer_figure(writer, "allocated_bytes", figures->allocated_bytes);
     gmd_writer_figure(writer, "peak_allocated_bytes", figures->peak_allocated_bytes);
     gmd_write_time(writer, "peak_time", job->source, figures->peak_ns);
     gmd_writer_figure(writer, "driver_bytes", figures->driver_bytes);
     gmd_writer_figure(writer, "peak_driver_bytes", figures->peak_driver_bytes);
+    gmd_writer_figure(writer, "peak_footprint_bytes", figures->peak_footprint_bytes);
+    gmd_writer_bool(writer, "footprint_exact",
+                    figures->is_footprint_exact && !view->is_provisional);
 }
 
 static void write_pids(struct gmd_writer *writer, const struct gmd_job *job)
@@ -77,14 +80,14 @@ void gmd_write_job(struct gmd_writer *writer, const struct gmd_job *job,
     gmd_writer_bool(writer, "complete", view->is_complete);
     gmd_writer_bool(writer, "peak_exact", !inexact_reason);
     gmd_writer_text(writer, "inexact_reason", inexact_reason);
-    write_figures(writer, job, &view->total);
+    write_figures(writer, job, view, &view->total);
     gmd_writer_open(writer, "gpus", '[');
     for (const struct gmd_job_figures *gpu = view->gpus; gpu < view->gpus + view->n_gpus; gpu++) {
         gmd_writer_open(writer, NULL, '{');
         gmd_writer_text(writer, "uuid", *gpu->uuid ? gpu->uuid : NULL);
         gmd_writer_figure(writer, "index", gpu->gpu ? gpu->gpu->index : GMD_NO_FIGURE);
         gmd_write_mig(writer, gpu->gpu);
-        write_figures(writer, job, gpu);
+        write_figures(writer, job, view, gpu);
         gmd_writer_close(writer, '}');
     }
     gmd_writer_close(writer, ']');

@@ -4,6 +4,7 @@
 #include "model/answers/select.h"
 #include "model/state/breakdown.h"
 #include "model/state/completeness.h"
+#include "model/state/footprint.h"
 
 static const char *ending(const struct gmd_proc *proc)
 {
@@ -172,6 +173,7 @@ static void write_gpu(const struct gmd_question *question, const struct gmd_proc
     struct gmd_writer *writer = question->writer;
     const struct gmd_account *device = &proc_gpu->spaces[GMD__SPACE__SPACE_DEVICE].account;
     const struct gmd_account *managed = &proc_gpu->spaces[GMD__SPACE__SPACE_MANAGED].account;
+    struct gmd_footprint_peak footprint = gmd_footprint_peak(proc, proc_gpu);
     bool known = gmd_proc_has_ledger(proc);
 
     gmd_writer_open(writer, NULL, '{');
@@ -182,6 +184,9 @@ static void write_gpu(const struct gmd_question *question, const struct gmd_proc
     gmd_writer_known(writer, "peak_allocated_bytes", known, device->peak_bytes);
     gmd_write_time(writer, "peak_time", proc->source, device->peak_ns);
     gmd_writer_figure(writer, "peak_driver_bytes", proc_gpu->state.peak_driver_bytes);
+    gmd_writer_figure(writer, "peak_footprint_bytes", footprint.bytes);
+    gmd_writer_bool(writer, "footprint_exact", !footprint.inexact_reason);
+    gmd_writer_text(writer, "footprint_inexact_reason", footprint.inexact_reason);
     gmd_writer_known(writer, "managed_bytes", known,
                      gmd_process_gpu_bytes(proc, proc_gpu, GMD__SPACE__SPACE_MANAGED));
     gmd_writer_known(writer, "peak_managed_bytes", known, managed->peak_bytes);

@@ -8,6 +8,7 @@
 #include "model/jobs/name.h"
 #include "model/state/breakdown.h"
 #include "model/state/completeness.h"
+#include "model/state/footprint.h"
 
 struct gmd_node_stats gmd_model_node_stats(const struct gmd_model *model, uint64_t now_ns)
 {
@@ -174,9 +175,12 @@ bool gmd_proc_next_gpu(const struct gmd_proc *proc, size_t *cursor, uint64_t now
 
     const struct gmd_process_gpu *proc_gpu = proc->gpus.items[(*cursor)++];
     const struct gmd_account *device = &proc_gpu->spaces[GMD__SPACE__SPACE_DEVICE].account;
+    struct gmd_footprint_peak footprint = gmd_footprint_peak(proc, proc_gpu);
     struct gmd_kind_sums sums = {0};
 
     out->uuid = proc_gpu->uuid;
+    out->peak_footprint_bytes = footprint.bytes;
+    out->is_footprint_exact = !footprint.inexact_reason;
     out->allocated_bytes = from_ledger(proc, gmd_process_gpu_allocated_bytes(proc, proc_gpu));
     out->peak_allocated_bytes = from_ledger(proc, device->peak_bytes);
     out->recent_allocated_bytes =
@@ -249,6 +253,8 @@ int gmd_job_get_stats(const struct gmd_job *job, uint64_t now_ns, uint64_t windo
     out->recent_allocated_bytes = view.total.recent_allocated_bytes;
     out->is_peak_exact = !*view.inexact_reason;
     out->peak_driver_bytes = view.total.peak_driver_bytes;
+    out->peak_footprint_bytes = view.total.peak_footprint_bytes;
+    out->is_footprint_exact = view.total.is_footprint_exact;
     out->ooms = job->ooms;
     out->n_running = job->n_running;
     out->is_complete = view.is_complete;
@@ -260,6 +266,7 @@ int gmd_job_get_stats(const struct gmd_job *job, uint64_t now_ns, uint64_t windo
         out->gpus[i] = (struct gmd_job_gpu_stats){.uuid = gpu->uuid,
                                                   .allocated_bytes = gpu->allocated_bytes,
                                                   .peak_allocated_bytes = gpu->peak_allocated_bytes,
+                                                  .peak_footprint_bytes = gpu->peak_footprint_bytes,
                                                   .driver_bytes = gpu->driver_bytes};
     }
     return 0;

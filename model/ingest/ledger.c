@@ -7,6 +7,7 @@
 #include "model/ingest/emit.h"
 #include "model/ingest/ingest.h"
 #include "model/jobs/merge.h"
+#include "model/state/footprint.h"
 #include "model/state/meters.h"
 #include "model/state/oom.h"
 #include "model/state/quota.h"
@@ -152,8 +153,10 @@ static int apply_record(struct gmd_proc *proc, uint32_t id, uint32_t op, uint64_
     if (proc_gpu)
         gmd_recent_note(&proc_gpu->recent_allocated, time_ns,
                         gmd_process_gpu_allocated_bytes(proc, proc_gpu));
-    if (space->job_slot)
-        gmd_job_note(proc, space, time_ns);
+    if (proc_gpu && !gmd_footprint_is_kept(proc_gpu))
+        gmd_footprint_note_record(proc_gpu);
+    if (proc_gpu && space->job_slot)
+        gmd_job_note(proc, proc_gpu, gmd_kind_space(site->kind), time_ns);
     return 0;
 }
 

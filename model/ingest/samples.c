@@ -1,6 +1,7 @@
 /* The injector's samples of what the driver holds for its process. */
 #include "model/ingest/ingest.h"
 #include "model/state/breakdown.h"
+#include "model/state/footprint.h"
 #include "model/state/quota.h"
 
 int gmd_parts_from_sample(struct gmd_parts *out, const Gmd__GpuSample *sample,
@@ -53,6 +54,8 @@ int gmd_apply_contexts(struct gmd_proc *proc, struct gmd_process_gpu *proc_gpu,
 static int sample_gpu(struct gmd_proc *proc, struct gmd_process_gpu *proc_gpu,
                       const Gmd__Sample *sample, const Gmd__GpuSample *gpu, struct gmd_error *error)
 {
+    if (gpu->gpu)
+        proc_gpu->state.footprint_lacks_part = gpu->footprint_lacks_part;
     /* The teardown at exit would wipe out the last breakdown that says anything. */
     if (proc->state.goodbye_ns && gpu->n_contexts == 0)
         return 0;
@@ -65,6 +68,7 @@ static int sample_gpu(struct gmd_proc *proc, struct gmd_process_gpu *proc_gpu,
         return r;
 
     proc_gpu->sampled = parts;
+    gmd_footprint_note_sample(proc_gpu, proc_gpu->state.sample_ns);
     proc_gpu->state.sample_ns = sample->time_ns;
     proc_gpu->state.steady_since_ns = sample->steady_since_ns;
     gmd_process_gpu_pair(proc, proc_gpu);

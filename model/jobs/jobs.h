@@ -20,7 +20,14 @@ enum gmd_job_kind {
     GMD_JOB_PROCESS,
 };
 
-/* The members' allocated bytes together, as far as their records have been merged. */
+/* What a job adds up over its members. */
+enum gmd_job_sum {
+    GMD_JOB_ALLOCATED,
+    GMD_JOB_FOOTPRINT,
+    GMD_JOB_N_SUMS
+};
+
+/* The members' bytes together, as far as their records have been merged. */
 struct gmd_job_level {
     uint64_t bytes;
     uint64_t peak_bytes;
@@ -31,10 +38,11 @@ struct gmd_job_level {
 /* One GPU of a job, or all together. */
 struct gmd_job_slot {
     char uuid[GMD_UUID_BYTES];
-    struct gmd_job_level level;
+    struct gmd_job_level levels[GMD_JOB_N_SUMS];
     int64_t peak_driver_bytes; /* Or GMD_NO_FIGURE. */
     int64_t reading_bytes;     /* Only while a reading is summed. */
     bool had_ledger;           /* A member that has left was traced here. */
+    bool is_footprint_inexact; /* That of a member that has left was. */
 };
 
 struct gmd_job {

@@ -9,6 +9,7 @@
 #include "model/jobs/merge.h"
 #include "model/state/breakdown.h"
 #include "model/state/completeness.h"
+#include "model/state/footprint.h"
 
 static struct gmd_job_figures *figures_of(struct gmd_job_view *view, size_t slot)
 {
@@ -28,10 +29,40 @@ static void raise_peak(struct gmd_job_figures *figures, const struct gmd_process
         GMD_MAX(figures->peak_driver_bytes, proc_gpu->state.peak_driver_bytes);
 }
 
+static void add_footprint(struct gmd_job_figures *figures, const struct gmd_proc *proc,
+                          const struct gmd_process_gpu *proc_gpu)
+{
+    const struct gmd_job *job = proc->member.job;
+    struct gmd_footprint_peak peak = gmd_footprint_peak(proc, proc_gpu);
+    bool is_thinned = job->model->options.is_replay && (job->members.n > 1 || job->slots.n > 2) &&
+                      gmd_footprint_space(proc_gpu)->log.shift;
+
+    figures->peak_footprint_bytes = GMD_MAX(figures->peak_footprint_bytes, peak.bytes);
+    figures->is_footprint_exact &= !peak.inexact_reason && !is_thinned;
+}
+
+/* The driver has held at least what one reading gave, and what was allocated. */
+static void check_footprint(struct gmd_job_figures *figures, const struct gmd_job_view *view,
+                            const struct gmd_job *job)
+{
+    int64_t least_bytes = GMD_MAX(figures->peak_driver_bytes, figures->peak_allocated_bytes);
+    uint64_t n_accounts = view->n_processes * (figures->uuid ? 1 : GMD_MAX(view->n_gpus, 1));
+
+    if (*view->inexact_reason || least_bytes - figures->peak_footprint_bytes >
+                                     (int64_t)n_accounts * GMD_FOOTPRINT_TOLERANCE_BYTES)
+        figures->is_footprint_exact = false;
+    figures->peak_footprint_bytes = GMD_MAX(figures->peak_footprint_bytes, least_bytes);
+    if (job->source->is_foreign || (figures->peak_footprint_bytes == 0 && least_bytes < 0)) {
+        figures->peak_footprint_bytes = GMD_NO_FIGURE;
+        figures->is_footprint_exact = false;
+    }
+}
+
 static void add_gpu(struct gmd_job_figures *figures, const struct gmd_proc *proc,
                     const struct gmd_process_gpu *proc_gpu)
 {
     raise_peak(figures, proc_gpu);
+    add_footprint(figures, proc, proc_gpu);
     if (gmd_proc_has_ended(proc) || !gmd_process_gpu_is_used(proc_gpu))
         return;
 
@@ -123,7 +154,8 @@ static void check_captures(struct gmd_job_view *view, const struct gmd_job *job)
 static bool holds_memory(const struct gmd_proc *proc)
 {
     for (size_t i = 0; i < proc->gpus.n; i++)
-        if (gmd_process_gpu_allocated_bytes(proc, proc->gpus.items[i]) > 0)
+        if (gmd_process_gpu_allocated_bytes(proc, proc->gpus.items[i]) > 0 ||
+            gmd_process_gpu_bytes(proc, proc->gpus.items[i], GMD__SPACE__SPACE_FOOTPRINT) > 0)
             return true;
     return false;
 }
@@ -152,18 +184,23 @@ static uint64_t horizon_ns(const struct gmd_job *job, bool *out_is_held_up)
 static int take_levels(struct gmd_job_view *view, const struct gmd_job *job, uint64_t now_ns,
                        uint64_t window_ns)
 {
-    struct gmd_job_level *levels = calloc(job->slots.n, sizeof(*levels));
+    struct gmd_job_level *levels = calloc(job->slots.n * GMD_JOB_N_SUMS, sizeof(*levels));
     int r = levels ? gmd_job_preview(job, horizon_ns(job, &view->is_provisional), levels) : -ENOMEM;
 
     for (size_t i = 0; r == 0 && i < job->slots.n; i++) {
         const struct gmd_job_slot *slot = &job->slots.items[i];
+        const struct gmd_job_level *allocated = &levels[gmd_job_level_index(i, GMD_JOB_ALLOCATED)];
         *figures_of(view, i) = (struct gmd_job_figures){
             .uuid = i ? slot->uuid : NULL,
             .gpu = i ? gmd_source_find_gpu(job->source, slot->uuid) : NULL,
-            .peak_allocated_bytes = (int64_t)levels[i].peak_bytes,
-            .peak_ns = levels[i].peak_ns,
-            .recent_allocated_bytes = (int64_t)gmd_recent_max(&levels[i].recent, now_ns, window_ns),
+            .peak_allocated_bytes = (int64_t)allocated->peak_bytes,
+            .peak_ns = allocated->peak_ns,
+            .recent_allocated_bytes =
+                (int64_t)gmd_recent_max(&allocated->recent, now_ns, window_ns),
             .peak_driver_bytes = slot->peak_driver_bytes,
+            .peak_footprint_bytes =
+                (int64_t)levels[gmd_job_level_index(i, GMD_JOB_FOOTPRINT)].peak_bytes,
+            .is_footprint_exact = !slot->is_footprint_inexact,
         };
     }
     free(levels);
@@ -207,6 +244,7 @@ int gmd_job_measure(const struct gmd_job *job, uint64_t now_ns, uint64_t window_
         if (!has_ledger[i] && !job->slots.items[i].had_ledger)
             figures->allocated_bytes = figures->peak_allocated_bytes =
                 figures->recent_allocated_bytes = GMD_NO_FIGURE;
+        check_footprint(figures, out, job);
     }
     qsort(out->gpus, out->n_gpus, sizeof(*out->gpus), compare_gpus);
     return 0;
@@ -216,5 +254,6 @@ uint64_t gmd_job_settled_size(const struct gmd_job *job)
 {
     const struct gmd_job_slot *total = &job->slots.items[0];
 
-    return GMD_MAX(total->level.peak_bytes, (uint64_t)GMD_MAX(total->peak_driver_bytes, 0));
+    return GMD_MAX(total->levels[GMD_JOB_ALLOCATED].peak_bytes,
+                   (uint64_t)GMD_MAX(total->peak_driver_bytes, 0));
 }

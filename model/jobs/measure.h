@@ -14,6 +14,8 @@ struct gmd_job_figures {
     int64_t recent_allocated_bytes; /* See recent.h. */
     int64_t driver_bytes;
     int64_t peak_driver_bytes; /* The largest sum in one reading. */
+    int64_t peak_footprint_bytes;
+    bool is_footprint_exact; /* Unless the view is provisional. */
 };
 
 struct gmd_job_view {

@@ -7,6 +7,7 @@
 #include "common/common.h"
 #include "model/jobs/merge.h"
 #include "model/jobs/name.h"
+#include "model/state/footprint.h"
 
 /* Captures whose wall clocks differ by more than this at one monotonic time are of two boots. */
 #define SAME_BOOT_NS (60 * GMD_SECOND)
@@ -118,6 +119,12 @@ static void stop_running(struct gmd_proc *proc)
         options->on_job_ended(options->context, job);
 }
 
+static void set_slot(struct gmd_process_gpu *proc_gpu, uint32_t slot)
+{
+    proc_gpu->spaces[GMD__SPACE__SPACE_DEVICE].job_slot = slot;
+    proc_gpu->spaces[GMD__SPACE__SPACE_FOOTPRINT].job_slot = slot;
+}
+
 void gmd_job_leave(struct gmd_proc *proc)
 {
     struct gmd_job *job = proc->member.job;
@@ -140,11 +147,12 @@ void gmd_job_leave(struct gmd_proc *proc)
 
     job->slots.items[0].had_ledger |= gmd_proc_has_ledger(proc);
     for (size_t i = 0; i < proc->gpus.n; i++) {
-        struct gmd_space_account *space = &proc->gpus.items[i]->spaces[GMD__SPACE__SPACE_DEVICE];
-        if (space->job_slot)
-            gmd_job_keep_peak(job, space);
-        job->slots.items[space->job_slot].had_ledger |= gmd_proc_has_ledger(proc);
-        space->job_slot = 0;
+        struct gmd_process_gpu *proc_gpu = proc->gpus.items[i];
+        uint32_t slot = proc_gpu->spaces[GMD__SPACE__SPACE_DEVICE].job_slot;
+        if (slot)
+            gmd_job_keep_peaks(proc, proc_gpu);
+        job->slots.items[slot].had_ledger |= gmd_proc_has_ledger(proc);
+        set_slot(proc_gpu, 0);
     }
     size_t i = 0;
     while (job->members.items[i] != proc)
@@ -215,7 +223,8 @@ static void describe(struct gmd_job *job, const struct gmd_proc *proc)
 static bool lacks_slot(const struct gmd_process_gpu *proc_gpu)
 {
     const struct gmd_space_account *space = &proc_gpu->spaces[GMD__SPACE__SPACE_DEVICE];
-    return !space->job_slot && (space->n_sites > 0 || gmd_process_gpu_is_used(proc_gpu));
+    return !space->job_slot && (space->n_sites > 0 || gmd_footprint_is_kept(proc_gpu) ||
+                                gmd_process_gpu_is_used(proc_gpu));
 }
 
 /* Takes in new GPUs, and totals that came without records. */
@@ -231,7 +240,7 @@ static void catch_up(struct gmd_proc *proc)
             while (slot < job->slots.n && strcmp(job->slots.items[slot].uuid, proc_gpu->uuid) != 0)
                 slot++;
             if (slot < job->slots.n || add_slot(job, proc_gpu->uuid))
-                space->job_slot = slot;
+                set_slot(proc_gpu, slot);
             else
                 gmd_job_mark_inexact(job, "the job uses too many GPUs");
         }
@@ -296,30 +305,37 @@ static void sum_reading(struct gmd_job *job)
         slots[i].peak_driver_bytes = GMD_MAX(slots[i].peak_driver_bytes, slots[i].reading_bytes);
 }
 
-/* All that a reading can tell a job, apart from its sizes: a new process, or one on a new GPU. */
+/* A new process, or one on a new GPU. */
 static bool is_new_to_job(const struct gmd_proc *proc)
 {
-    if (proc->source != proc->model->source || gmd_proc_has_ended(proc))
-        return false;
     for (size_t i = 0; i < proc->gpus.n; i++)
         if (!proc->member.job || lacks_slot(proc->gpus.items[i]))
             return true;
     return false;
 }
 
+static void take_reading(struct gmd_proc *proc)
+{
+    if (!is_new_to_job(proc)) {
+        for (size_t i = 0; i < proc->gpus.n; i++)
+            if (proc->gpus.items[i]->spaces[GMD__SPACE__SPACE_FOOTPRINT].job_slot)
+                gmd_job_note_footprint(proc, proc->gpus.items[i]);
+        return;
+    }
+    if (!proc->member.job)
+        join(proc);
+    if (proc->member.job) {
+        describe(proc->member.job, proc);
+        catch_up(proc);
+    }
+}
+
 void gmd_jobs_read(struct gmd_model *model)
 {
     for (size_t i = 0; i < model->procs.n; i++) {
         struct gmd_proc *proc = model->procs.items[i];
-        if (!is_new_to_job(proc))
-            continue;
-
-        if (!proc->member.job)
-            join(proc);
-        if (proc->member.job) {
-            describe(proc->member.job, proc);
-            catch_up(proc);
-        }
+        if (proc->source == model->source && !gmd_proc_has_ended(proc))
+            take_reading(proc);
         /* Queueing can make room by forgetting processes, which moves the rest down. */
         while (i >= model->procs.n || model->procs.items[i] != proc)
             i--;

@@ -6,6 +6,7 @@
 
 #include "common/common.h"
 #include "common/units.h"
+#include "model/state/footprint.h"
 #include "model/state/quota.h"
 
 /* A process that fills this shortens its job's window: to 65 ms at a million changes a second. */
@@ -22,7 +23,7 @@
 struct cursor {
     const struct gmd_change *next;
     const struct gmd_change *end;
-    uint32_t slot; /* 0: each change has it in place of a site. */
+    uint32_t level; /* Its index; 0 if each change has that in place of a site. */
     uint32_t key;
 };
 
@@ -75,8 +76,9 @@ static void take_point(struct walk *walk, struct cursor *cursor)
         bytes += change->bytes;
     } while (change->flags & GMD_CHANGE_CONTINUES && cursor->next < cursor->end);
 
-    change_level(&walk->levels[cursor->slot ? cursor->slot : change->site], bytes, change->time_ns);
-    change_level(&walk->levels[0], bytes, change->time_ns);
+    uint32_t level = cursor->level ? cursor->level : change->site;
+    change_level(&walk->levels[level], bytes, change->time_ns);
+    change_level(&walk->levels[level % GMD_JOB_N_SUMS], bytes, change->time_ns);
     if (walk->merged[0].key != cursor->key)
         walk->merged[1] = walk->merged[0];
     walk->merged[0].key = cursor->key;
@@ -96,11 +98,11 @@ static void run(struct walk *walk)
 }
 
 static void add_cursor(struct walk *walk, const struct gmd_proc *proc,
-                       const struct gmd_change *changes, size_t n_changes, uint32_t slot)
+                       const struct gmd_change *changes, size_t n_changes, uint32_t level)
 {
     if (n_changes > 0)
         walk->heap[walk->n_cursors++] =
-            (struct cursor){changes, changes + n_changes, slot, proc->key};
+            (struct cursor){changes, changes + n_changes, level, proc->key};
 }
 
 static int walk_queues(struct walk *walk, const struct gmd_job *job, uint64_t until_ns)
@@ -110,7 +112,8 @@ static int walk_queues(struct walk *walk, const struct gmd_job *job, uint64_t un
         return -ENOMEM;
 
     for (size_t i = 0; i < job->slots.n; i++)
-        walk->levels[i] = job->slots.items[i].level;
+        memcpy(&walk->levels[gmd_job_level_index(i, 0)], job->slots.items[i].levels,
+               sizeof(job->slots.items[i].levels));
     memcpy(walk->merged, job->merged, sizeof(walk->merged));
     for (size_t i = 0; i < job->members.n; i++) {
         const struct gmd_proc *proc = job->members.items[i];
@@ -124,11 +127,12 @@ static int walk_queues(struct walk *walk, const struct gmd_job *job, uint64_t un
 
 void gmd_job_settle(struct gmd_job *job, uint64_t until_ns)
 {
-    struct walk walk = {.levels = calloc(job->slots.n, sizeof(*walk.levels))};
+    struct walk walk = {.levels = calloc(job->slots.n * GMD_JOB_N_SUMS, sizeof(*walk.levels))};
 
     if (walk.levels && walk_queues(&walk, job, until_ns) == 0) {
         for (size_t i = 0; i < job->slots.n; i++)
-            job->slots.items[i].level = walk.levels[i];
+            memcpy(job->slots.items[i].levels, &walk.levels[gmd_job_level_index(i, 0)],
+                   sizeof(job->slots.items[i].levels));
         memcpy(job->merged, walk.merged, sizeof(job->merged));
         for (size_t i = 0; i < job->members.n; i++) {
             struct gmd_change_log *queue = &job->members.items[i]->member.queue;
@@ -195,9 +199,27 @@ static bool make_room(struct gmd_proc *proc)
     return queue->n_changes < queue->capacity;
 }
 
-static void set_share(struct gmd_proc *proc, struct gmd_space_account *space, uint64_t bytes,
-                      uint64_t time_ns)
+static Gmd__Space space_of(enum gmd_job_sum sum)
 {
+    return sum == GMD_JOB_FOOTPRINT ? GMD__SPACE__SPACE_FOOTPRINT : GMD__SPACE__SPACE_DEVICE;
+}
+
+/* A footprint changes by a free and an allocation, which need only one place in the queue. */
+static bool complete_change(struct gmd_change_log *queue, struct gmd_change change)
+{
+    struct gmd_change *last = queue->n_changes ? &queue->changes[queue->n_changes - 1] : NULL;
+
+    if (!last || last->site != change.site || last->time_ns != change.time_ns ||
+        (int64_t)last->bytes > 0)
+        return false;
+    last->bytes += change.bytes;
+    return true;
+}
+
+static void set_share(struct gmd_proc *proc, struct gmd_process_gpu *proc_gpu, enum gmd_job_sum sum,
+                      uint64_t bytes, uint64_t time_ns)
+{
+    struct gmd_space_account *space = &proc_gpu->spaces[space_of(sum)];
     struct gmd_job *job = proc->member.job;
     struct gmd_change_log *queue = &proc->member.queue;
     uint64_t difference = bytes - space->job_bytes;
@@ -206,22 +228,27 @@ static void set_share(struct gmd_proc *proc, struct gmd_space_account *space, ui
         return;
     space->job_bytes = bytes;
 
+    struct gmd_change change = {.time_ns = time_ns,
+                                .bytes = difference,
+                                .site = (uint32_t)gmd_job_level_index(space->job_slot, sum)};
+    if (sum == GMD_JOB_FOOTPRINT && complete_change(queue, change))
+        return;
+
     /* Nobody can join a single process, so it has nobody to wait for. */
     bool is_alone = job->kind == GMD_JOB_PROCESS;
     if (is_alone || (queue->n_changes == queue->capacity && !make_room(proc))) {
         if (!is_alone)
             gmd_job_mark_inexact(job, "the daemon had no memory to merge the job's records");
-        change_level(&job->slots.items[space->job_slot].level, difference, time_ns);
-        change_level(&job->slots.items[0].level, difference, time_ns);
+        change_level(&job->slots.items[space->job_slot].levels[sum], difference, time_ns);
+        change_level(&job->slots.items[0].levels[sum], difference, time_ns);
         return;
     }
 
     if (time_ns < job->merged[job->merged[0].key == proc->key].time_ns)
         gmd_job_mark_inexact(job, "some records came too late to be merged in order");
     if (queue->n_changes > 0)
-        time_ns = GMD_MAX(time_ns, queue->changes[queue->n_changes - 1].time_ns);
-    queue->changes[queue->n_changes++] =
-        (struct gmd_change){.time_ns = time_ns, .bytes = difference, .site = space->job_slot};
+        change.time_ns = GMD_MAX(time_ns, queue->changes[queue->n_changes - 1].time_ns);
+    queue->changes[queue->n_changes++] = change;
 }
 
 /* One process on one GPU: its own account has all that its records could tell the job. */
@@ -231,42 +258,84 @@ static bool is_one_account(const struct gmd_job *job)
 }
 
 /* A process that ends while it is suspended never gets its memory back. */
-static uint64_t share_bytes(const struct gmd_proc *proc, const struct gmd_space_account *space)
+static void share(struct gmd_proc *proc, struct gmd_process_gpu *proc_gpu, enum gmd_job_sum sum,
+                  uint64_t time_ns)
 {
-    return proc->state.is_suspended ? 0 : space->account.bytes;
+    uint64_t bytes = sum == GMD_JOB_FOOTPRINT
+                         ? gmd_footprint_bytes(proc, proc_gpu)
+                         : proc_gpu->spaces[GMD__SPACE__SPACE_DEVICE].account.bytes;
+
+    set_share(proc, proc_gpu, sum, proc->state.is_suspended ? 0 : bytes, time_ns);
 }
 
-void gmd_job_note(struct gmd_proc *proc, struct gmd_space_account *space, uint64_t time_ns)
+void gmd_job_note(struct gmd_proc *proc, struct gmd_process_gpu *proc_gpu, Gmd__Space space,
+                  uint64_t time_ns)
 {
-    if (!is_one_account(proc->member.job))
-        set_share(proc, space, share_bytes(proc, space), time_ns);
+    if (is_one_account(proc->member.job))
+        return;
+    if (space == GMD__SPACE__SPACE_DEVICE)
+        share(proc, proc_gpu, GMD_JOB_ALLOCATED, time_ns);
+    if (&proc_gpu->spaces[space] == gmd_footprint_space(proc_gpu))
+        share(proc, proc_gpu, GMD_JOB_FOOTPRINT, time_ns);
 }
 
-void gmd_job_keep_peak(struct gmd_job *job, const struct gmd_space_account *space)
+/* Nothing tells when such a change came, so it takes a time at which it is not late. */
+void gmd_job_note_footprint(struct gmd_proc *proc, struct gmd_process_gpu *proc_gpu)
 {
-    struct gmd_job_level *levels[] = {&job->slots.items[0].level,
-                                      &job->slots.items[space->job_slot].level};
+    uint64_t time_ns = GMD_MAX(proc->state.last_record_ns, proc->state.suspension_changed_ns);
 
-    for (size_t i = 0; i < GMD_COUNT(levels); i++) {
-        if (space->account.peak_bytes > levels[i]->peak_bytes) {
-            levels[i]->peak_bytes = space->account.peak_bytes;
-            levels[i]->peak_ns = space->account.peak_ns;
-        }
+    if (!gmd_proc_has_ledger(proc))
+        time_ns = proc_gpu->state.reading_finished_ns;
+    else if (!gmd_footprint_is_kept(proc_gpu))
+        time_ns = GMD_MAX(time_ns, proc_gpu->state.sample_ns);
+    share(proc, proc_gpu, GMD_JOB_FOOTPRINT, GMD_MAX(time_ns, proc->member.job->merged[0].time_ns));
+}
+
+static void raise_level(struct gmd_job_level *level, uint64_t bytes, uint64_t time_ns)
+{
+    if (bytes > level->peak_bytes) {
+        level->peak_bytes = bytes;
+        level->peak_ns = time_ns;
+    }
+}
+
+static void keep_allocated_peak(struct gmd_job *job, const struct gmd_space_account *space)
+{
+    const struct gmd_account *account = &space->account;
+
+    raise_level(&job->slots.items[0].levels[GMD_JOB_ALLOCATED], account->peak_bytes,
+                account->peak_ns);
+    raise_level(&job->slots.items[space->job_slot].levels[GMD_JOB_ALLOCATED], account->peak_bytes,
+                account->peak_ns);
+}
+
+void gmd_job_keep_peaks(const struct gmd_proc *proc, const struct gmd_process_gpu *proc_gpu)
+{
+    struct gmd_job *job = proc->member.job;
+    const struct gmd_space_account *device = &proc_gpu->spaces[GMD__SPACE__SPACE_DEVICE];
+    struct gmd_job_slot *slots[] = {&job->slots.items[0], &job->slots.items[device->job_slot]};
+    struct gmd_footprint_peak peak = gmd_footprint_peak(proc, proc_gpu);
+
+    keep_allocated_peak(job, device);
+    for (size_t i = 0; i < GMD_COUNT(slots); i++) {
+        raise_level(&slots[i]->levels[GMD_JOB_FOOTPRINT], (uint64_t)GMD_MAX(peak.bytes, 0),
+                    gmd_footprint_space(proc_gpu)->account.peak_ns);
+        slots[i]->is_footprint_inexact |= peak.inexact_reason != NULL;
     }
 }
 
 void gmd_job_catch_up(struct gmd_proc *proc, struct gmd_process_gpu *proc_gpu)
 {
     struct gmd_job *job = proc->member.job;
-    struct gmd_space_account *space = &proc_gpu->spaces[GMD__SPACE__SPACE_DEVICE];
 
     if (is_one_account(job)) {
-        gmd_job_keep_peak(job, space);
-        job->slots.items[0].level.recent = proc_gpu->recent_allocated;
-        job->slots.items[1].level.recent = proc_gpu->recent_allocated;
+        keep_allocated_peak(job, &proc_gpu->spaces[GMD__SPACE__SPACE_DEVICE]);
+        job->slots.items[0].levels[GMD_JOB_ALLOCATED].recent = proc_gpu->recent_allocated;
+        job->slots.items[1].levels[GMD_JOB_ALLOCATED].recent = proc_gpu->recent_allocated;
     }
-    set_share(proc, space, share_bytes(proc, space),
-              GMD_MAX(proc->state.last_record_ns, proc->state.suspension_changed_ns));
+    share(proc, proc_gpu, GMD_JOB_ALLOCATED,
+          GMD_MAX(proc->state.last_record_ns, proc->state.suspension_changed_ns));
+    gmd_job_note_footprint(proc, proc_gpu);
 }
 
 /* The End is only when the daemon looked, and by then the job's next process may have begun. */
@@ -283,9 +352,11 @@ static uint64_t release_ns(const struct gmd_proc *proc)
 void gmd_job_release(struct gmd_proc *proc)
 {
     for (size_t i = 0; i < proc->gpus.n; i++) {
-        struct gmd_space_account *space = &proc->gpus.items[i]->spaces[GMD__SPACE__SPACE_DEVICE];
-        if (space->job_slot)
-            set_share(proc, space, 0, release_ns(proc));
+        struct gmd_process_gpu *proc_gpu = proc->gpus.items[i];
+        if (!proc_gpu->spaces[GMD__SPACE__SPACE_DEVICE].job_slot)
+            continue;
+        set_share(proc, proc_gpu, GMD_JOB_ALLOCATED, 0, release_ns(proc));
+        set_share(proc, proc_gpu, GMD_JOB_FOOTPRINT, 0, release_ns(proc));
     }
 }
 
@@ -317,20 +388,47 @@ bool gmd_member_is_duplicate(const struct gmd_proc *proc)
     return false;
 }
 
-static void add_logs(struct walk *walk, const struct gmd_proc *proc, struct gmd_change *releases)
-{
-    for (size_t i = 0; i < proc->gpus.n; i++) {
-        const struct gmd_space_account *space =
-            &proc->gpus.items[i]->spaces[GMD__SPACE__SPACE_DEVICE];
-        if (!space->job_slot)
-            continue;
-        add_cursor(walk, proc, space->log.changes, space->log.n_changes, space->job_slot);
+/* The changes that a log lacks: what the process held from its start, and the release of all. */
+struct log_ends {
+    struct gmd_change first;
+    struct gmd_change last;
+};
 
-        /* A damaged capture's change log need not add up to its account. */
-        releases[i] = (struct gmd_change){.time_ns = release_ns(proc)};
-        for (size_t j = 0; j < space->log.n_changes; j++)
-            releases[i].bytes -= space->log.changes[j].bytes;
-        add_cursor(walk, proc, &releases[i], gmd_proc_has_ended(proc), space->job_slot);
+static void add_log(struct walk *walk, const struct gmd_proc *proc,
+                    const struct gmd_change_log *log, size_t level, struct log_ends *ends)
+{
+    ends->first.time_ns = proc->state.start_ns;
+    add_cursor(walk, proc, &ends->first, ends->first.bytes > 0, (uint32_t)level);
+    add_cursor(walk, proc, log->changes, log->n_changes, (uint32_t)level);
+
+    /* A damaged capture's change log need not add up to its account. */
+    ends->last = (struct gmd_change){.time_ns = release_ns(proc), .bytes = 0 - ends->first.bytes};
+    for (size_t i = 0; i < log->n_changes; i++)
+        ends->last.bytes -= log->changes[i].bytes;
+    add_cursor(walk, proc, &ends->last, gmd_proc_has_ended(proc), (uint32_t)level);
+}
+
+/* What an inexact footprint's peak has beyond its log counts for the whole life of the process. */
+static uint64_t unlogged_bytes(const struct gmd_proc *proc, const struct gmd_process_gpu *proc_gpu)
+{
+    struct gmd_footprint_peak peak = gmd_footprint_peak(proc, proc_gpu);
+    int64_t bytes = peak.bytes - (int64_t)gmd_footprint_space(proc_gpu)->account.peak_bytes;
+
+    return peak.inexact_reason && bytes > 0 ? (uint64_t)bytes : 0;
+}
+
+static void add_logs(struct walk *walk, const struct gmd_proc *proc, struct log_ends *ends)
+{
+    for (size_t i = 0; i < proc->gpus.n; i++, ends += GMD_JOB_N_SUMS) {
+        const struct gmd_process_gpu *proc_gpu = proc->gpus.items[i];
+        const struct gmd_space_account *device = &proc_gpu->spaces[GMD__SPACE__SPACE_DEVICE];
+        if (!device->job_slot)
+            continue;
+        add_log(walk, proc, &device->log, gmd_job_level_index(device->job_slot, GMD_JOB_ALLOCATED),
+                &ends[GMD_JOB_ALLOCATED]);
+        ends[GMD_JOB_FOOTPRINT].first.bytes = unlogged_bytes(proc, proc_gpu);
+        add_log(walk, proc, &gmd_footprint_space(proc_gpu)->log,
+                gmd_job_level_index(device->job_slot, GMD_JOB_FOOTPRINT), &ends[GMD_JOB_FOOTPRINT]);
     }
 }
 
@@ -338,23 +436,23 @@ static int walk_logs(struct walk *walk, const struct gmd_job *job)
 {
     size_t n_spaces = 0;
     for (size_t i = 0; i < job->members.n; i++)
-        n_spaces += job->members.items[i]->gpus.n;
+        n_spaces += job->members.items[i]->gpus.n * GMD_JOB_N_SUMS;
 
-    struct gmd_change *releases = calloc(n_spaces + 1, sizeof(*releases));
-    walk->heap = calloc(2 * n_spaces + 1, sizeof(*walk->heap));
-    int r = releases && walk->heap ? 0 : -ENOMEM;
+    struct log_ends *ends = calloc(n_spaces + 1, sizeof(*ends));
+    walk->heap = calloc(3 * n_spaces + 1, sizeof(*walk->heap));
+    int r = ends && walk->heap ? 0 : -ENOMEM;
     if (r == 0) {
-        memset(walk->levels, 0, job->slots.n * sizeof(*walk->levels));
+        memset(walk->levels, 0, job->slots.n * GMD_JOB_N_SUMS * sizeof(*walk->levels));
         for (size_t i = 0, first = 0; i < job->members.n; i++) {
             const struct gmd_proc *proc = job->members.items[i];
             if (!gmd_member_is_duplicate(proc))
-                add_logs(walk, proc, releases + first);
-            first += proc->gpus.n;
+                add_logs(walk, proc, ends + first);
+            first += proc->gpus.n * GMD_JOB_N_SUMS;
         }
         run(walk);
     }
     free(walk->heap);
-    free(releases);
+    free(ends);
     return r;
 }
 

@@ -38,7 +38,7 @@ bool gmd_model_next_resumable(const struct gmd_model *model, uint32_t *last_id,
 /* The peak of those steps on each GPU stays unknown, so none is exact. */
 static void take_saved_peak(struct gmd_job *job, uint64_t peak_bytes)
 {
-    struct gmd_job_level *level = &job->slots.items[0].level;
+    struct gmd_job_level *level = &job->slots.items[0].levels[GMD_JOB_ALLOCATED];
 
     gmd_job_mark_inexact(job, "earlier steps of the job are known only from the history");
     job->slots.items[0].had_ledger |= peak_bytes > 0;

@@ -1,6 +1,7 @@
 #include "model/state/breakdown.h"
 
 #include "common/common.h"
+#include "model/state/footprint.h"
 
 const struct gmd_part_name gmd_part_names[GMD_N_PARTS] = {
     {GMD_PART_ALLOCATIONS, "allocations"},
@@ -38,7 +39,7 @@ static struct gmd_parts ledger_parts(const struct gmd_process_gpu *proc_gpu)
     bytes[GMD_PART_POOL_USED] = (int64_t)kind_bytes[GMD__KIND__KIND_POOL];
     bytes[GMD_PART_POOL_CACHED] = GMD_MAX(pool_bytes - bytes[GMD_PART_POOL_USED], GMD_NO_FIGURE);
     /* An injector that keeps no footprint has graphs' memory only in its samples. */
-    if (proc_gpu->spaces[GMD__SPACE__SPACE_FOOTPRINT].n_sites > 0 &&
+    if (gmd_footprint_is_kept(proc_gpu) &&
         (bytes[GMD_PART_GRAPH] >= 0 || kind_bytes[GMD__KIND__KIND_GRAPH] > 0))
         bytes[GMD_PART_GRAPH] = (int64_t)kind_bytes[GMD__KIND__KIND_GRAPH];
     return parts;
@@ -103,6 +104,37 @@ bool gmd_process_gpu_pair_is_current(const struct gmd_proc *proc,
            parts_agree(&parts, &proc_gpu->paired);
 }
 
+int64_t gmd_parts_known_bytes(const struct gmd_parts *parts)
+{
+    int64_t bytes = 0;
+
+    for (size_t i = 0; i < GMD_N_PARTS; i++)
+        bytes += GMD_MAX(parts->bytes[i], 0);
+    return bytes;
+}
+
+int64_t gmd_process_gpu_unexplained_bytes(const struct gmd_process_gpu *proc_gpu)
+{
+    int64_t driver_bytes = gmd_plausible_bytes(proc_gpu->state.paired_driver_bytes);
+    return driver_bytes < 0 ? 0 : driver_bytes - gmd_parts_known_bytes(&proc_gpu->paired);
+}
+
+static void keep_pair(struct gmd_process_gpu *proc_gpu, struct gmd_parts parts,
+                      int64_t driver_bytes, uint64_t time_ns)
+{
+    Gmd__ProcessGpuState *state = &proc_gpu->state;
+    bool follows_peak = state->paired_ns <= gmd_footprint_space(proc_gpu)->account.peak_ns;
+    /* Code that is measured late explains bytes that the driver held already. */
+    bool corrects = state->paired_driver_bytes == driver_bytes &&
+                    state->peak_unexplained_bytes == gmd_process_gpu_unexplained_bytes(proc_gpu);
+
+    proc_gpu->paired = parts;
+    state->paired_driver_bytes = driver_bytes;
+    state->paired_ns = time_ns;
+    if (follows_peak || corrects)
+        state->peak_unexplained_bytes = gmd_process_gpu_unexplained_bytes(proc_gpu);
+}
+
 void gmd_process_gpu_pair(const struct gmd_proc *proc, struct gmd_process_gpu *proc_gpu)
 {
     Gmd__ProcessGpuState *state = &proc_gpu->state;
@@ -122,12 +154,10 @@ void gmd_process_gpu_pair(const struct gmd_proc *proc, struct gmd_process_gpu *p
         return;
     if (state->steady_since_ns && state->steady_since_ns <= state->reading_started_ns &&
         state->reading_finished_ns <= state->sample_ns) {
-        proc_gpu->paired = proc_gpu->sampled;
-        state->paired_driver_bytes = state->driver_bytes;
-        state->paired_ns = state->reading_finished_ns;
+        keep_pair(proc_gpu, proc_gpu->sampled, state->driver_bytes, state->reading_finished_ns);
     } else if (gmd_process_gpu_pair_is_current(proc, proc_gpu)) {
-        proc_gpu->paired = newest_parts(proc_gpu);
-        state->paired_ns = GMD_MAX(state->paired_ns, state->reading_finished_ns);
+        keep_pair(proc_gpu, newest_parts(proc_gpu), state->paired_driver_bytes,
+                  GMD_MAX(state->paired_ns, state->reading_finished_ns));
     }
 }
 

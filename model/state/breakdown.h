@@ -19,6 +19,12 @@ bool gmd_process_gpu_is_empty(const struct gmd_process_gpu *proc_gpu);
 /* Call after each new sample or reading: keeps the two as a pair if they match. */
 void gmd_process_gpu_pair(const struct gmd_proc *proc, struct gmd_process_gpu *proc_gpu);
 
+/* The sum of those that are known. */
+int64_t gmd_parts_known_bytes(const struct gmd_parts *parts);
+
+/* What NVML's figure had beyond the parts in the last pair, or 0 if there is none. */
+int64_t gmd_process_gpu_unexplained_bytes(const struct gmd_process_gpu *proc_gpu);
+
 /* True if the last pair still has NVML's newest figure, and the newest parts. */
 bool gmd_process_gpu_pair_is_current(const struct gmd_proc *proc,
                                      const struct gmd_process_gpu *proc_gpu);

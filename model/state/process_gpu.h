@@ -38,7 +38,7 @@ struct gmd_space_account {
     uint64_t kind_bytes[GMD_N_KINDS];
     struct gmd_change_log log;
     size_t n_sites;
-    uint32_t job_slot;  /* Of device memory, in its job; else 0. */
+    uint32_t job_slot;  /* Of device memory and the footprint, in its job; else 0. */
     uint64_t job_bytes; /* What the job has been told that it holds. */
 };
 
