@@ -10,6 +10,7 @@
 enum {
     GMD_NVML_SUCCESS = 0,
     GMD_NVML_ERROR_NOT_SUPPORTED = 3,
+    GMD_NVML_ERROR_NO_PERMISSION = 4,
     GMD_NVML_ERROR_INSUFFICIENT_SIZE = 7,
     GMD_NVML_ERROR_FUNCTION_NOT_FOUND = 13,
 };
@@ -43,7 +44,10 @@ struct gmd_nvml_utilization {
     unsigned memory;
 };
 
-/* Of the _v2 and _v3 process lists. */
+/*
+ * Of the _v2 and _v3 process lists. Drivers 535.43 to 535.86 write longer records for _v3, and
+ * would overrun a buffer of these: call _v3 only where there is no _v2.
+ */
 struct gmd_nvml_process {
     unsigned pid;
     unsigned long long used_bytes;

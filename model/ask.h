@@ -147,10 +147,20 @@ struct gmd_oom_stats {
     uint64_t n_by_limit;
 };
 
+/* Why NVML's last reading lacks figures of one GPU. */
+struct gmd_gpu_error {
+    uint32_t index;
+    bool is_failure;            /* Else it works, and this driver cannot give the figure. */
+    char uuid[GMD_LABEL_BYTES]; /* Empty if NVML has never named it. */
+    char message[GMD_LABEL_BYTES];
+};
+
 struct gmd_node_stats {
-    uint64_t unix_offset_ns; /* Turns the model's times into Unix time. Wraps. */
-    int64_t reading_age_ns;  /* Unknown unless NVML's last reading succeeded. */
-    uint64_t n_complete;     /* Running processes, each in one of these three. */
+    uint64_t unix_offset_ns;                /* Turns the model's times into Unix time. Wraps. */
+    int64_t reading_age_ns;                 /* Unknown unless NVML's last reading succeeded. */
+    const struct gmd_gpu_error *gpu_errors; /* Borrowed. */
+    size_t n_gpu_errors;
+    uint64_t n_complete; /* Running processes, each in one of these three. */
     uint64_t n_incomplete;
     uint64_t n_untraced;
     uint64_t n_memory_records;

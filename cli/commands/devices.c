@@ -77,7 +77,15 @@ static void draw(struct gmd_screen *screen, json_object *answer, const struct gm
     else
         gmd_screen_say(screen, GMD_PLAIN, 0, "No GPU %s.",
                        GMD_GIVEN(options, GPU) ? "matches" : "is known");
-    if (nvml_error)
+    json_object *errors = gmd_field(answer, "gpu_errors");
+    bool is_said = false;
+    GMD_EACH (error, errors) {
+        gmd_screen_say(screen, gmd_field_true(error, "failed") ? GMD_BAD : GMD_WARNING, 0, "%s%s%s",
+                       has_hosts ? gmd_field_text(error, "host", "-") : "", has_hosts ? ": " : "",
+                       gmd_field_text(error, "message", "-"));
+        is_said |= nvml_error && gmd_field_is(error, "message", nvml_error);
+    }
+    if (nvml_error && !is_said)
         gmd_screen_say(screen, GMD_WARNING, 0, "The driver's figures are unknown: %s", nvml_error);
 }
 

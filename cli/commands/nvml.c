@@ -10,7 +10,7 @@
 static void draw(struct gmd_screen *screen, json_object *answer, const struct gmd_options *options)
 {
     (void)options;
-    if (gmd_field_is(answer, "state", "active"))
+    if (gmd_field_is(answer, "state", "active") && !gmd_field(answer, "error"))
         gmd_screen_say(screen, GMD_PLAIN, 0, "The daemon reads %s through NVML.",
                        gmd_label_plural(gmd_field_int(answer, "n_gpus"), "GPU", "GPUs").text);
     else if (gmd_field_is(answer, "state", "released"))

@@ -153,6 +153,31 @@ void gmd_doctor_check_socket(json_object *findings, const struct gmd_options *op
         start_own(check, out);
 }
 
+static void check_gpus(struct gmd_check check, const struct gmd_doctor_daemon *daemon,
+                       int64_t n_gpus)
+{
+    Gmd__Query query = GMD__QUERY__INIT;
+    query.topic = GMD__TOPIC__TOPIC_DEVICES;
+    struct gmd_error error;
+    json_object *answer = gmd_doctor_ask(daemon, &query, &error);
+
+    GMD_EACH (gpu, gmd_field(answer, "gpu_errors")) {
+        const char *message = gmd_field_text(gpu, "message", "-");
+        if (gmd_field_true(gpu, "failed"))
+            gmd_check_fail(check, "look for Xid lines in 'dmesg'; the GPU may need a reset", "%s",
+                           message);
+        else
+            gmd_check_warn(check, "a newer driver may give that figure; traced bytes are exact",
+                           "%s", message);
+    }
+    if (!answer)
+        gmd_check_fail(check, RESTART_IT, "%s", error.message);
+    else if (gmd_length(gmd_field(answer, "gpu_errors")) == 0)
+        gmd_check_pass(check, "%s reads %s", gmd_doctor_daemon_name(daemon),
+                       gmd_label_plural(n_gpus, "GPU", "GPUs").text);
+    json_object_put(answer);
+}
+
 void gmd_doctor_check_nvml(json_object *findings, const struct gmd_doctor_daemon *daemon)
 {
     struct gmd_check check = {findings, "nvml"};
@@ -171,8 +196,7 @@ void gmd_doctor_check_nvml(json_object *findings, const struct gmd_doctor_daemon
     if (!answer)
         gmd_check_skip(check, "%s", error.message);
     else if (n_gpus > 0)
-        gmd_check_pass(check, "%s reads %s", gmd_doctor_daemon_name(daemon),
-                       gmd_label_plural(n_gpus, "GPU", "GPUs").text);
+        check_gpus(check, daemon, n_gpus);
     else if (gmd_field_is(answer, "state", "released"))
         gmd_check_warn(
             check, "once the driver is back, run 'gpumemctl nvml resume' as root",

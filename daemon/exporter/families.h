@@ -60,7 +60,8 @@
     X(gpumemd_build_info, "The daemon's version.")                                                 \
     X(gpumemd_recent_window_seconds, "How far back a recent maximum looks, at least.")             \
     X(gpumemd_metrics_omitted, "Jobs, processes and budgets left off this page by its bounds.")    \
-    X(gpumemd_nvml_up, "1 if the last NVML reading succeeded.")                                    \
+    X(gpumemd_nvml_up, "1 if the last NVML reading succeeded on every GPU.")                       \
+    X(gpumemd_nvml_gpu_error, "1 for a GPU that lacks figures, with NVML's error.")                \
     X(gpumemd_nvml_reading_age_seconds, "The age of the last NVML reading.")                       \
     X(gpumemd_processes, "Running processes, by how far their figures can be trusted.")            \
     X(gpumemd_memory_records_total, "Allocations, frees and labels that jobs have reported.")      \

@@ -11,13 +11,30 @@
 
 #define STATM_BYTES 256
 
+static void write_nvml(struct gmd_scrape *scrape)
+{
+    const struct gmd_node_stats *node = &scrape->node;
+    struct gmd_metrics_page *page = &scrape->page;
+    bool is_up = node->reading_age_ns >= 0;
+
+    for (size_t i = 0; i < node->n_gpu_errors; i++) {
+        const struct gmd_gpu_error *error = &node->gpu_errors[i];
+        struct gmd_labels labels = gmd_labels_with(NULL, "gpu", error->uuid);
+
+        gmd_labels_add_number(&labels, "index", true, error->index);
+        gmd_labels_add(&labels, "failed", error->is_failure ? "true" : "false");
+        gmd_scrape_part(scrape, GMD_gpumemd_nvml_gpu_error, &labels, "error", error->message, 1);
+        is_up &= !error->is_failure;
+    }
+    gmd_page_figure(page, GMD_gpumemd_nvml_up, NULL, is_up);
+    gmd_page_fraction(page, GMD_gpumemd_nvml_reading_age_seconds, NULL, node->reading_age_ns);
+}
+
 static void write_tracing(struct gmd_scrape *scrape)
 {
     const struct gmd_node_stats *node = &scrape->node;
     struct gmd_metrics_page *page = &scrape->page;
 
-    gmd_page_figure(page, GMD_gpumemd_nvml_up, NULL, node->reading_age_ns >= 0);
-    gmd_page_fraction(page, GMD_gpumemd_nvml_reading_age_seconds, NULL, node->reading_age_ns);
     gmd_scrape_part(scrape, GMD_gpumemd_processes, NULL, "state", "complete",
                     (int64_t)node->n_complete);
     gmd_scrape_part(scrape, GMD_gpumemd_processes, NULL, "state", "incomplete",
@@ -93,6 +110,7 @@ void gmd_scrape_health(struct gmd_scrape *scrape)
 
     gmd_scrape_part(scrape, GMD_gpumemd_build_info, NULL, "version", GMD_VERSION, 1);
     gmd_page_fraction(page, GMD_gpumemd_recent_window_seconds, NULL, (int64_t)scrape->window_ns);
+    write_nvml(scrape);
     write_tracing(scrape);
     write_quotas(scrape);
     write_history(scrape);

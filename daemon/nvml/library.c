@@ -7,6 +7,7 @@
 
 #include "common/clock.h"
 #include "common/common.h"
+#include "daemon/nvml/gpu_errors.h"
 #include "daemon/nvml/holders.h"
 #include "daemon/nvml/mig.h"
 #include "proto/proto.h"
@@ -49,12 +50,12 @@ static const struct {
     {"nvmlDeviceGetMemoryInfo", FUNCTION(get_memory), false},
     {"nvmlDeviceGetMemoryInfo_v2", FUNCTION(get_memory_v2), false},
     {"nvmlDeviceGetUtilizationRates", FUNCTION(get_utilization), false},
-    {"nvmlDeviceGetComputeRunningProcesses_v3", FUNCTION(get_processes[0]), false},
-    {"nvmlDeviceGetComputeRunningProcesses_v2", FUNCTION(get_processes[0]), true},
-    {"nvmlDeviceGetGraphicsRunningProcesses_v3", FUNCTION(get_processes[1]), false},
+    {"nvmlDeviceGetComputeRunningProcesses_v2", FUNCTION(get_processes[0]), false},
+    {"nvmlDeviceGetComputeRunningProcesses_v3", FUNCTION(get_processes[0]), true},
     {"nvmlDeviceGetGraphicsRunningProcesses_v2", FUNCTION(get_processes[1]), false},
-    {"nvmlDeviceGetMPSComputeRunningProcesses_v3", FUNCTION(get_processes[2]), false},
+    {"nvmlDeviceGetGraphicsRunningProcesses_v3", FUNCTION(get_processes[1]), false},
     {"nvmlDeviceGetMPSComputeRunningProcesses_v2", FUNCTION(get_processes[2]), false},
+    {"nvmlDeviceGetMPSComputeRunningProcesses_v3", FUNCTION(get_processes[2]), false},
     {"nvmlDeviceGetMigMode", FUNCTION(mig.get_mode), false},
     {"nvmlDeviceGetMaxMigDeviceCount", FUNCTION(mig.get_max_count), false},
     {"nvmlDeviceGetMigDeviceHandleByIndex", FUNCTION(mig.get_handle), false},
@@ -66,6 +67,8 @@ struct device {
     struct gmd_nvml_device *handle; /* NULL until it has answered. */
     char uuid[GMD_NVML_UUID_BYTES];
     char name[GMD_NVML_NAME_BYTES];
+    int open_result;        /* NVML's, while there is no handle. */
+    int64_t reserved_bytes; /* By the driver for itself; -1 until NVML has said. */
     int utilization_percent;
     bool is_split; /* MIG is on. */
     struct gmd_mig_device instances[GMD_MIG_DEVICES_MAX];
@@ -114,6 +117,8 @@ void gmd_pass_free(struct gmd_pass *pass)
         }
         free(gpu->holders);
     }
+    if (pass)
+        gmd_gpu_errors_deinit(&pass->reading);
     free(pass);
 }
 
@@ -170,23 +175,26 @@ static void close_library(struct gmd_nvml *nvml)
     nvml->n_devices = 0;
 }
 
-static bool name_device(const struct gmd_nvml *nvml, struct device *device)
+/* Returns NVML's result. */
+static int name_device(const struct gmd_nvml *nvml, struct device *device)
 {
-    if (nvml->call.get_uuid(device->handle, device->uuid, sizeof(device->uuid) - 1) !=
-        GMD_NVML_SUCCESS)
-        return false;
+    int result = nvml->call.get_uuid(device->handle, device->uuid, sizeof(device->uuid) - 1);
+    if (result != GMD_NVML_SUCCESS)
+        return result;
     if (nvml->call.get_name(device->handle, device->name, sizeof(device->name) - 1) !=
         GMD_NVML_SUCCESS)
         device->name[0] = '\0';
-    return true;
+    return GMD_NVML_SUCCESS;
 }
 
 static void find_device(struct gmd_nvml *nvml, unsigned index)
 {
-    struct device device = {.utilization_percent = -1};
-    if (nvml->call.get_handle(index, &device.handle) == GMD_NVML_SUCCESS &&
-        name_device(nvml, &device))
-        nvml->devices[index] = device;
+    struct device device = {.reserved_bytes = -1, .utilization_percent = -1};
+    int result = nvml->call.get_handle(index, &device.handle);
+    if (result == GMD_NVML_SUCCESS)
+        result = name_device(nvml, &device);
+    nvml->devices[index] =
+        result == GMD_NVML_SUCCESS ? device : (struct device){.open_result = result};
 }
 
 static bool find_devices(struct gmd_nvml *nvml)
@@ -209,22 +217,31 @@ static bool find_devices(struct gmd_nvml *nvml)
     return true;
 }
 
-static void read_memory(const struct gmd_nvml *nvml, const struct device *device,
-                        Gmd__GpuReading *gpu)
+/* Returns NVML's result for the figures that stay unknown. */
+static int read_memory(const struct gmd_nvml *nvml, struct device *device, Gmd__GpuReading *gpu)
 {
     /* nvidia-smi shows the second version's figures. */
     struct gmd_nvml_memory_v2 v2 = {.version = GMD_NVML_MEMORY_V2};
-    struct gmd_nvml_memory memory;
-    if (nvml->call.get_memory_v2 &&
-        nvml->call.get_memory_v2(device->handle, &v2) == GMD_NVML_SUCCESS)
-        memory = (struct gmd_nvml_memory){.total = v2.total, .free = v2.free, .used = v2.used};
-    else if (!nvml->call.get_memory ||
-             nvml->call.get_memory(device->handle, &memory) != GMD_NVML_SUCCESS)
-        memory.total = memory.free = memory.used = GMD_NVML_NOT_AVAILABLE;
+    int result = nvml->call.get_memory_v2 ? nvml->call.get_memory_v2(device->handle, &v2)
+                                          : GMD_NVML_ERROR_FUNCTION_NOT_FOUND;
+    struct gmd_nvml_memory memory = {.total = v2.total, .free = v2.free, .used = v2.used};
 
+    gpu->total_bytes = gpu->used_bytes = gpu->free_bytes = -1;
+    if (result == GMD_NVML_SUCCESS) {
+        device->reserved_bytes = gmd_nvml_bytes(v2.reserved);
+        gpu->used_bytes = gmd_nvml_bytes(memory.used);
+    } else {
+        int old_result =
+            nvml->call.get_memory ? nvml->call.get_memory(device->handle, &memory) : result;
+        if (old_result != GMD_NVML_SUCCESS)
+            return old_result;
+        /* The first version counts the driver's reserve as used. */
+        if (device->reserved_bytes >= 0 && gmd_nvml_bytes(memory.used) >= device->reserved_bytes)
+            gpu->used_bytes = gmd_nvml_bytes(memory.used) - device->reserved_bytes;
+    }
     gpu->total_bytes = gmd_nvml_bytes(memory.total);
-    gpu->used_bytes = gmd_nvml_bytes(memory.used);
     gpu->free_bytes = gmd_nvml_bytes(memory.free);
+    return gpu->used_bytes >= 0 ? GMD_NVML_SUCCESS : result;
 }
 
 static int read_utilization(const struct gmd_nvml *nvml, const struct device *device)
@@ -257,9 +274,9 @@ static int read_list(struct gmd_nvml *nvml, const struct device *device, size_t 
     return GMD_NVML_ERROR_INSUFFICIENT_SIZE;
 }
 
-/* instance is NULL for a whole GPU. */
-static bool read_holders(struct gmd_nvml *nvml, const struct device *device,
-                         const struct gmd_mig_device *instance, Gmd__GpuReading *gpu)
+/* Returns NVML's result. instance is NULL for a whole GPU. */
+static int read_holders(struct gmd_nvml *nvml, const struct device *device,
+                        const struct gmd_mig_device *instance, Gmd__GpuReading *gpu)
 {
     size_t n_plain = 0;
 
@@ -269,16 +286,17 @@ static bool read_holders(struct gmd_nvml *nvml, const struct device *device,
         bool has_no_such_list = list > 0 && (result == GMD_NVML_ERROR_NOT_SUPPORTED ||
                                              result == GMD_NVML_ERROR_FUNCTION_NOT_FOUND);
         if (result != GMD_NVML_SUCCESS && !has_no_such_list)
-            return false;
+            return result;
         if (instance)
             nvml->n_processes = gmd_mig_keep_own(instance, nvml->processes, nvml->n_processes);
         if (list != MPS_LIST)
             n_plain = nvml->n_processes;
     }
-    return gmd_holders_merge(gpu, nvml->processes, nvml->n_processes, n_plain) == 0;
+    gpu->holders_known = gmd_holders_merge(gpu, nvml->processes, nvml->n_processes, n_plain) == 0;
+    return GMD_NVML_SUCCESS;
 }
 
-static struct gmd_pass_gpu *read_device(struct gmd_nvml *nvml, const struct device *device,
+static struct gmd_pass_gpu *read_device(struct gmd_nvml *nvml, struct device *device,
                                         const struct gmd_mig_device *instance, unsigned index,
                                         struct gmd_pass *pass)
 {
@@ -290,8 +308,13 @@ static struct gmd_pass_gpu *read_device(struct gmd_nvml *nvml, const struct devi
     gpu->name = memcpy(slot->name, device->name, sizeof(slot->name));
     gpu->index = index;
     gpu->utilization_percent = device->utilization_percent;
-    gpu->holders_known = read_holders(nvml, device, instance, gpu);
-    read_memory(nvml, device, gpu);
+    int holders_result = read_holders(nvml, device, instance, gpu);
+    int memory_result = read_memory(nvml, device, gpu);
+    gmd_gpu_errors_note(&pass->reading, nvml->call.error_string, index, device->uuid,
+                        gpu->total_bytes < 0 ? GMD_NVML_READ_MEMORY : GMD_NVML_READ_RESERVE,
+                        memory_result);
+    gmd_gpu_errors_note(&pass->reading, nvml->call.error_string, index, device->uuid,
+                        GMD_NVML_LIST_PROCESSES, holders_result);
     return slot;
 }
 
@@ -299,8 +322,9 @@ static struct gmd_pass_gpu *read_device(struct gmd_nvml *nvml, const struct devi
 static void read_instance(struct gmd_nvml *nvml, unsigned index,
                           const struct gmd_mig_device *instance, struct gmd_pass *pass)
 {
-    struct device device = {.handle = instance->handle, .utilization_percent = -1};
-    if (!name_device(nvml, &device))
+    struct device device = {
+        .handle = instance->handle, .reserved_bytes = -1, .utilization_percent = -1};
+    if (name_device(nvml, &device) != GMD_NVML_SUCCESS)
         return;
     gmd_uuid_as_cuda(device.uuid);
 
@@ -348,8 +372,11 @@ struct gmd_pass *gmd_nvml_read(struct gmd_nvml *nvml, bool is_quick)
     if (!pass)
         return NULL;
     for (unsigned i = 0; i < nvml->n_devices; i++) {
-        const struct device *device = &nvml->devices[i];
-        if (device->handle && device->n_instances == 0)
+        struct device *device = &nvml->devices[i];
+        if (!device->handle)
+            gmd_gpu_errors_note(&pass->reading, nvml->call.error_string, i, "", GMD_NVML_OPEN,
+                                device->open_result);
+        else if (device->n_instances == 0)
             read_device(nvml, device, NULL, i, pass);
         for (size_t j = 0; j < device->n_instances; j++)
             read_instance(nvml, i, &device->instances[j], pass);

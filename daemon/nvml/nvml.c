@@ -5,6 +5,7 @@
 #include "common/clock.h"
 #include "common/common.h"
 #include "daemon/core/log.h"
+#include "daemon/nvml/gpu_errors.h"
 
 #define RETRY_PERIODS 5
 /* An idle daemon spends at most a two-thousandth of its time in NVML, or reads every ten periods.
@@ -17,6 +18,7 @@
 
 static void log_change(const struct gmd_pass *before, const struct gmd_pass *pass)
 {
+    gmd_gpu_errors_log(before ? &before->reading : NULL, &pass->reading);
     if (strcmp(before ? before->reading.error : "", pass->reading.error) == 0)
         return;
     if (pass->reading.error[0])

@@ -84,7 +84,9 @@ static int describe(struct gmd_query *query)
     gmd_writer_uint(&writer, "schema", 1);
     gmd_writer_text(&writer, "release", GMD_VERSION);
     gmd_writer_text(&writer, "state", state);
-    gmd_writer_text(&writer, "error", *error && !is_released ? error : NULL);
+    const char *gpu_error =
+        last && last->reading.n_gpu_errors > 0 ? last->reading.gpu_errors[0]->message : NULL;
+    gmd_writer_text(&writer, "error", *error && !is_released ? error : gpu_error);
     gmd_writer_known(&writer, "n_gpus", !*error, last ? last->reading.n_gpus : 0);
     /* There may be a hundred thousand descriptors, so not at anybody's asking. */
     gmd_writer_figure(&writer, "n_open_devices", is_switch(query) ? count_open_devices() : -1);

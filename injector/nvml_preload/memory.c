@@ -66,7 +66,9 @@ static pid_t parent_of(pid_t pid)
 static uint64_t find_own_use(device_t device, uint64_t if_unknown_bytes)
 {
     processes_fn *list =
-        (processes_fn *)gmd_preload_real("nvmlDeviceGetComputeRunningProcesses_v3");
+        (processes_fn *)gmd_preload_real("nvmlDeviceGetComputeRunningProcesses_v2");
+    if (!list)
+        list = (processes_fn *)gmd_preload_real("nvmlDeviceGetComputeRunningProcesses_v3");
     struct gmd_nvml_process processes[MAX_PROCESSES];
     unsigned n = MAX_PROCESSES;
 

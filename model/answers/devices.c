@@ -5,6 +5,7 @@
 
 #include "common/common.h"
 #include "model/answers/answers.h"
+#include "model/answers/gpu_errors.h"
 #include "model/answers/select.h"
 #include "model/state/completeness.h"
 
@@ -57,11 +58,6 @@ static struct row *find_or_add_row(struct table *table, const char *uuid,
     return &table->rows.items[*number - 1];
 }
 
-static uint64_t reading_unix_ns(const struct gmd_source *source)
-{
-    return gmd_source_unix_ns(source, source->reading_finished_ns);
-}
-
 static int add_gpu(struct table *table, const struct gmd_source *source,
                    const struct gmd_node_gpu *gpu)
 {
@@ -76,7 +72,7 @@ static int add_gpu(struct table *table, const struct gmd_source *source,
         row->totals.peak_bytes = gpu->peak.bytes;
         row->totals.peak_unix_ns = gmd_source_unix_ns(source, gpu->peak.time_ns);
     }
-    if (!row->gpu || reading_unix_ns(source) > reading_unix_ns(row->source)) {
+    if (!row->gpu || gmd_source_reading_unix_ns(source) > gmd_source_reading_unix_ns(row->source)) {
         row->source = source;
         row->gpu = gpu;
         row->name = *gpu->name ? gpu->name : NULL;
@@ -282,7 +278,13 @@ static void write_table(const struct table *table, struct gmd_writer *writer)
     const struct gmd_source *failed = table->question->model->source;
     while (failed && !*failed->nvml_error)
         failed = failed->next;
-    gmd_writer_text(writer, "nvml_error", failed ? failed->nvml_error : NULL);
+    gmd_writer_open(writer, "gpu_errors", '[');
+    const struct gmd_gpu_error *worst = gmd_list_gpu_errors(table->question, writer);
+    gmd_writer_close(writer, ']');
+    gmd_writer_text(writer, "nvml_error",
+                    failed  ? failed->nvml_error
+                    : worst ? worst->message
+                            : NULL);
 }
 
 int gmd_answer_devices(const struct gmd_question *question)
@@ -293,7 +295,8 @@ int gmd_answer_devices(const struct gmd_question *question)
                           .sum = no_totals};
 
     int r = fill_table(&table);
-    if (r == 0 && table.rows.n == 0 && *question->selector->gpu)
+    if (r == 0 && table.rows.n == 0 && *question->selector->gpu &&
+        !gmd_list_gpu_errors(question, NULL))
         r = GMD_FAIL(question->error, -ESRCH, "no GPU matches `%.100s`; see `gpumemctl devices`",
                      question->selector->gpu);
     if (r == 0)

@@ -15,6 +15,8 @@ struct gmd_node_stats gmd_model_node_stats(const struct gmd_model *model, uint64
     const struct gmd_source *source = model->source;
     struct gmd_node_stats stats = {.unix_offset_ns = source->unix_offset_ns,
                                    .reading_age_ns = GMD_NO_FIGURE,
+                                   .gpu_errors = source->gpu_errors,
+                                   .n_gpu_errors = source->n_gpu_errors,
                                    .n_memory_records = source->n_memory_records,
                                    .n_memory_records_dropped = source->n_memory_records_dropped,
                                    .other_ooms = source->other_ooms,

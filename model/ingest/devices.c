@@ -125,9 +125,27 @@ static int read_gpu(struct gmd_source *source, const Gmd__GpuReading *reading,
     return reading->holders_known ? read_holders(gpu, reading) : 0;
 }
 
+static int read_errors(struct gmd_source *source, const Gmd__Reading *reading)
+{
+    size_t n_errors = GMD_MIN(reading->n_gpu_errors, GMD_GPUS_MAX);
+
+    free(source->gpu_errors);
+    source->gpu_errors = n_errors ? calloc(n_errors, sizeof(*source->gpu_errors)) : NULL;
+    source->n_gpu_errors = source->gpu_errors ? n_errors : 0;
+    for (size_t i = 0; i < source->n_gpu_errors; i++) {
+        const Gmd__GpuError *read = reading->gpu_errors[i];
+        struct gmd_gpu_error *kept = &source->gpu_errors[i];
+        kept->index = read->index;
+        kept->is_failure = read->is_failure;
+        gmd_text_copy(kept->uuid, sizeof(kept->uuid), read->uuid);
+        gmd_text_copy(kept->message, sizeof(kept->message), read->message);
+    }
+    return source->n_gpu_errors == n_errors ? 0 : -ENOMEM;
+}
+
 int gmd_source_read(struct gmd_source *source, const Gmd__Reading *reading, struct gmd_error *error)
 {
-    int r = 0;
+    int r = read_errors(source, reading);
 
     gmd_text_copy(source->nvml_error, sizeof(source->nvml_error), reading->error);
     source->reading_started_ns = reading->started_ns;

@@ -25,8 +25,24 @@ void gmd_source_free(struct gmd_source *source)
         free(source->gpus[i]);
     }
     free(source->gpus);
+    free(source->gpu_errors);
     gmd_map_deinit(&source->keys);
     free(source);
+}
+
+const char *gmd_source_holders_doubt(const struct gmd_source *source)
+{
+    if (*source->nvml_error)
+        return source->nvml_error;
+    if (!source->reading_finished_ns)
+        return "NVML has given no reading";
+    for (size_t i = 0; i < source->n_gpu_errors; i++)
+        if (source->gpu_errors[i].is_failure)
+            return source->gpu_errors[i].message;
+    for (size_t i = 0; i < source->n_gpus; i++)
+        if (!source->gpus[i]->is_gone && !source->gpus[i]->holders_known)
+            return "NVML does not list the processes of every GPU";
+    return NULL;
 }
 
 bool gmd_uuid_is_valid(const char *uuid)

@@ -69,6 +69,8 @@ struct gmd_source {
     struct gmd_oom_stats other_ooms; /* Of host memory, or of a GPU that NVML has not shown. */
 
     char nvml_error[GMD_LABEL_BYTES];
+    struct gmd_gpu_error *gpu_errors;
+    size_t n_gpu_errors;
     uint64_t reading_started_ns;
     uint64_t reading_finished_ns;
     struct gmd_peak peak;
@@ -82,6 +84,9 @@ void gmd_source_free(struct gmd_source *source);
 
 struct gmd_node_gpu *gmd_source_find_gpu(const struct gmd_source *source, const char *uuid);
 
+/* Why NVML's last reading may lack processes, or NULL. */
+const char *gmd_source_holders_doubt(const struct gmd_source *source);
+
 /* True if both are MIG devices of one GPU instance, which has the memory. */
 bool gmd_gpus_share_memory(const struct gmd_node_gpu *a, const struct gmd_node_gpu *b);
 
@@ -90,6 +95,11 @@ bool gmd_uuid_is_valid(const char *uuid);
 static inline uint64_t gmd_source_unix_ns(const struct gmd_source *source, uint64_t time_ns)
 {
     return time_ns + source->unix_offset_ns;
+}
+
+static inline uint64_t gmd_source_reading_unix_ns(const struct gmd_source *source)
+{
+    return gmd_source_unix_ns(source, source->reading_finished_ns);
 }
 
 #endif

@@ -37,6 +37,7 @@ static void test_constants_match_the_header(void **state)
     assert_int_equal(sizeof(nvmlReturn_t), sizeof(int));
     assert_int_equal(GMD_NVML_SUCCESS, NVML_SUCCESS);
     assert_int_equal(GMD_NVML_ERROR_NOT_SUPPORTED, NVML_ERROR_NOT_SUPPORTED);
+    assert_int_equal(GMD_NVML_ERROR_NO_PERMISSION, NVML_ERROR_NO_PERMISSION);
     assert_int_equal(GMD_NVML_ERROR_INSUFFICIENT_SIZE, NVML_ERROR_INSUFFICIENT_SIZE);
     assert_int_equal(GMD_NVML_ERROR_FUNCTION_NOT_FOUND, NVML_ERROR_FUNCTION_NOT_FOUND);
     assert_int_equal(GMD_NVML_NOT_AVAILABLE, (unsigned long long)NVML_VALUE_NOT_AVAILABLE);

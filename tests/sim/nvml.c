@@ -25,6 +25,17 @@ bool sim_nvml_is_ready(void)
     return n_users != 0;
 }
 
+static bool is_lost(nvmlDevice_t device)
+{
+    return device->gpu == 0 && sim_fault("nvml-gpu-lost");
+}
+
+static nvmlReturn_t check_device(nvmlDevice_t device, bool arguments_are_valid)
+{
+    nvmlReturn_t result = sim_nvml_check(device && arguments_are_valid);
+    return result == NVML_SUCCESS && is_lost(device) ? NVML_ERROR_GPU_IS_LOST : result;
+}
+
 static nvmlReturn_t copy_text(char *out, unsigned size_bytes, const char *text)
 {
     if (strlen(text) >= size_bytes)
@@ -65,6 +76,10 @@ SIM_EXPORT const char *nvmlErrorString(nvmlReturn_t result)
         return "Insufficient Size";
     case NVML_ERROR_DRIVER_NOT_LOADED:
         return "Driver Not Loaded";
+    case NVML_ERROR_NOT_SUPPORTED:
+        return "Not Supported";
+    case NVML_ERROR_GPU_IS_LOST:
+        return "GPU is lost";
     default:
         return "Unknown Error";
     }
@@ -81,6 +96,8 @@ SIM_EXPORT nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *out)
 SIM_EXPORT nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *out)
 {
     nvmlReturn_t result = sim_nvml_check(out && index < sim_nvml_n_cards());
+    if (result == NVML_SUCCESS && is_lost(sim_nvml_card(index)))
+        return NVML_ERROR_UNKNOWN;
     if (result == NVML_SUCCESS)
         *out = sim_nvml_card(index);
     return result;
@@ -88,7 +105,7 @@ SIM_EXPORT nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice
 
 SIM_EXPORT nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *out, unsigned size_bytes)
 {
-    nvmlReturn_t result = sim_nvml_check(device && out);
+    nvmlReturn_t result = check_device(device, out);
     if (result != NVML_SUCCESS)
         return result;
     char uuid[SIM_UUID_TEXT_BYTES];
@@ -100,18 +117,20 @@ SIM_EXPORT nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *out, unsign
 
 SIM_EXPORT nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char *out, unsigned size_bytes)
 {
-    nvmlReturn_t result = sim_nvml_check(device && out);
+    nvmlReturn_t result = check_device(device, out);
     return result == NVML_SUCCESS ? copy_text(out, size_bytes, SIM_GPU_NAME) : result;
 }
 
 /* This older call counts the reserved memory as used; the _v2 one does not. */
 SIM_EXPORT nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *out)
 {
-    nvmlReturn_t result = sim_nvml_check(device && out);
+    nvmlReturn_t result = check_device(device, out);
     if (result != NVML_SUCCESS)
         return result;
     if (device->is_split)
         return NVML_ERROR_NO_PERMISSION;
+    if (sim_fault("nvml-no-memory"))
+        return NVML_ERROR_NOT_SUPPORTED;
     out->total = RESERVED_BYTES + sim_gpu_total_bytes();
     out->used = RESERVED_BYTES + sim_nvml_used_bytes(device);
     out->free = out->total > out->used ? out->total - out->used : 0;
@@ -124,6 +143,8 @@ SIM_EXPORT nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemo
         return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
     nvmlMemory_t memory;
     nvmlReturn_t result = nvmlDeviceGetMemoryInfo(device, out ? &memory : NULL);
+    if (result == NVML_SUCCESS && sim_fault("nvml-memory-v2-fails"))
+        return NVML_ERROR_UNKNOWN;
     if (result == NVML_SUCCESS)
         *out = (nvmlMemory_v2_t){.version = nvmlMemory_v2,
                                  .total = memory.total,
@@ -135,7 +156,7 @@ SIM_EXPORT nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemo
 
 SIM_EXPORT nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t *out)
 {
-    nvmlReturn_t result = sim_nvml_check(device && out);
+    nvmlReturn_t result = check_device(device, out);
     if (result != NVML_SUCCESS)
         return result;
     if (device->is_split || device->gpu_instance)
@@ -151,7 +172,7 @@ SIM_EXPORT nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlU
 
 static nvmlReturn_t list_holders(nvmlDevice_t device, unsigned *n_infos, nvmlProcessInfo_t *infos)
 {
-    nvmlReturn_t result = sim_nvml_check(device && n_infos && (infos || *n_infos == 0));
+    nvmlReturn_t result = check_device(device, n_infos && (infos || *n_infos == 0));
     if (result != NVML_SUCCESS)
         return result;
     if (device->is_split)
@@ -177,13 +198,13 @@ static nvmlReturn_t list_holders(nvmlDevice_t device, unsigned *n_infos, nvmlPro
 
 static nvmlReturn_t list_nobody(nvmlDevice_t device, unsigned *n_infos)
 {
-    nvmlReturn_t result = sim_nvml_check(device && n_infos);
+    nvmlReturn_t result = check_device(device, n_infos);
     if (result == NVML_SUCCESS)
         *n_infos = 0;
     return result;
 }
 
-SIM_EXPORT nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device,
+SIM_EXPORT nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v2(nvmlDevice_t device,
                                                                 unsigned *n_infos,
                                                                 nvmlProcessInfo_t *infos)
 {
@@ -195,7 +216,7 @@ SIM_EXPORT nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t dev
     return result;
 }
 
-SIM_EXPORT nvmlReturn_t nvmlDeviceGetGraphicsRunningProcesses_v3(nvmlDevice_t device,
+SIM_EXPORT nvmlReturn_t nvmlDeviceGetGraphicsRunningProcesses_v2(nvmlDevice_t device,
                                                                  unsigned *n_infos,
                                                                  nvmlProcessInfo_t *infos)
 {
@@ -203,10 +224,38 @@ SIM_EXPORT nvmlReturn_t nvmlDeviceGetGraphicsRunningProcesses_v3(nvmlDevice_t de
     return list_nobody(device, n_infos);
 }
 
-SIM_EXPORT nvmlReturn_t nvmlDeviceGetMPSComputeRunningProcesses_v3(nvmlDevice_t device,
+SIM_EXPORT nvmlReturn_t nvmlDeviceGetMPSComputeRunningProcesses_v2(nvmlDevice_t device,
                                                                    unsigned *n_infos,
                                                                    nvmlProcessInfo_t *infos)
 {
     bool has_clients = sim_fault("mps") || sim_fault("mps-in-both-lists");
     return has_clients ? list_holders(device, n_infos, infos) : list_nobody(device, n_infos);
 }
+
+/* Drivers 535.43 to 535.86 have one more field in each record of the _v3 lists. */
+static nvmlReturn_t widen(nvmlReturn_t result, const unsigned *n_infos, nvmlProcessInfo_t *infos)
+{
+    struct wide_info {
+        nvmlProcessInfo_t info;
+        unsigned long long protected_bytes;
+    };
+
+    if (result != NVML_SUCCESS || !sim_fault("nvml-wide-records"))
+        return result;
+    for (size_t i = *n_infos; i-- > 0;) {
+        struct wide_info wide = {.info = infos[i]};
+        memcpy((char *)infos + i * sizeof(wide), &wide, sizeof(wide));
+    }
+    return result;
+}
+
+#define LIST_V3(name)                                                                              \
+    SIM_EXPORT nvmlReturn_t name##_v3(nvmlDevice_t device, unsigned *n_infos,                      \
+                                      nvmlProcessInfo_t *infos)                                    \
+    {                                                                                              \
+        return widen(name##_v2(device, n_infos, infos), n_infos, infos);                           \
+    }
+
+LIST_V3(nvmlDeviceGetComputeRunningProcesses)
+LIST_V3(nvmlDeviceGetGraphicsRunningProcesses)
+LIST_V3(nvmlDeviceGetMPSComputeRunningProcesses)

@@ -293,7 +293,8 @@ def test_every_metric_is_served_documented_and_accepted_by_promtool(bare_node):
     exporter = Exporter(bare_node, "", "--state-dir", bare_node.folder / "state")
     promtool("check", "metrics", input=exporter.scrape().text)
     bare_node.run([bare_node.build.gpujob, "use 0", "alloc 2M"], traced=True)
-    bare_node.job(env={"GPUMEM_MEMORY_LIMIT": "2G", "GPUMEM_SM_LIMIT": "50"}).call("alloc", MIB)
+    bare_node.job(1, env={"GPUMEM_MEMORY_LIMIT": "2G", "GPUMEM_SM_LIMIT": "50"}).call("alloc", MIB)
+    bare_node.fault("nvml-gpu-lost")
     defined = set(re.findall(r"X\((\w+),", (TOP / "daemon/exporter/families.h").read_text()))
 
     def check():
