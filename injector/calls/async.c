@@ -12,6 +12,7 @@
 #include "injector/queries/caches.h"
 #include "injector/queries/oom.h"
 #include "injector/queries/owner.h"
+#include "injector/queries/queries.h"
 #include "injector/queries/streams.h"
 #include "injector/stacks/stacks.h"
 #include "proto/proto.h"
@@ -128,7 +129,7 @@ static void allocate(const struct gmd_call *call, const struct request *request)
     }
     if (!gmd_backlog_allocate(request->pool, *request->address, request->bytes, stack, &gap_ns))
         enter(request, stack);
-    if (gap_ns >= GROWTH_MIN_NS)
+    if (request->pool && gap_ns >= GROWTH_MIN_NS)
         gmd_caches_note_pool(request->pool);
 }
 
@@ -241,6 +242,12 @@ static void after_pool_import(struct gmd_call *call)
     gmd_ledger_unlock();
 }
 
+static void after_trim(struct gmd_call *call)
+{
+    (void)call;
+    gmd_sample_refresh_caches(0);
+}
+
 const struct gmd_handler gmd_handler_alloc_async = {.admit = admit_alloc_async,
                                                     .after = after_alloc_async};
 const struct gmd_handler gmd_handler_alloc_from_pool = {.admit = admit_alloc_from_pool,
@@ -251,4 +258,4 @@ const struct gmd_handler gmd_handler_pool_destroy = {.flags = GMD_CHANGES | GMD_
                                                      .after = after_pool_destroy};
 const struct gmd_handler gmd_handler_pool_choice = {.after = after_pool_choice};
 const struct gmd_handler gmd_handler_pool_import = {.after = after_pool_import};
-const struct gmd_handler gmd_handler_trim = {.flags = GMD_FREES};
+const struct gmd_handler gmd_handler_trim = {.flags = GMD_FREES, .after = after_trim};

@@ -48,6 +48,18 @@ struct gmd_pool *gmd_pools_find_id(uint32_t id)
     return NULL;
 }
 
+bool gmd_pools_others_have_cache(const struct gmd_pool *pool)
+{
+    size_t n;
+    const struct gmd_pool *others = gmd_pools_list(&n);
+
+    for (const struct gmd_pool *other = others; other < others + n; other++)
+        if (other != pool && other->where.gpu == pool->where.gpu &&
+            other->reserved_bytes > other->used_bytes)
+            return true;
+    return false;
+}
+
 bool gmd_pools_count_use(uint32_t id, uint64_t bytes, bool is_added)
 {
     struct gmd_pool *pool = gmd_pools_find_id(id);
@@ -56,7 +68,7 @@ bool gmd_pools_count_use(uint32_t id, uint64_t bytes, bool is_added)
 
     pool->used_bytes = is_added ? pool->used_bytes + bytes : pool->used_bytes - bytes;
     pool->n_calls++;
-    if (pool->used_bytes <= pool->reserved_bytes)
+    if (pool->used_bytes <= pool->reserved_bytes || gmd_pools_others_have_cache(pool))
         return false;
     pool->reserved_bytes = pool->used_bytes;
     return true;

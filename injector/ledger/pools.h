@@ -22,7 +22,10 @@ struct gmd_pool *gmd_pools_find(const void *handle);
 struct gmd_pool *gmd_pools_find_id(uint32_t id);
 struct gmd_pool *gmd_pools_add(void *handle, struct gmd_site where);
 
-/* Returns true if the pool must have grown to hold it. */
+/* Those of its GPU. They may have given their caches back unseen, so a sum must ask them first. */
+bool gmd_pools_others_have_cache(const struct gmd_pool *pool);
+
+/* Returns true if the pool must have grown to hold it, and no other has to be asked. */
 bool gmd_pools_count_use(uint32_t id, uint64_t bytes, bool is_added);
 
 const struct gmd_pool *gmd_pools_list(size_t *out_n_pools);

@@ -7,6 +7,7 @@
 #include "injector/base/base.h"
 #include "injector/base/gpus.h"
 #include "injector/ledger/footprint.h"
+#include "injector/queries/queries.h"
 #include "injector/stacks/stacks.h"
 #include "proto/proto.h"
 
@@ -79,11 +80,16 @@ void gmd_caches_note_pool(void *handle)
     has_pools = true;
     gmd_ledger_lock();
     struct gmd_pool *pool = gmd_pools_find(handle);
-    if (pool && bytes >= 0) {
+    uint32_t stale_gpu = 0;
+    if (pool && bytes > (int64_t)pool->reserved_bytes && gmd_pools_others_have_cache(pool)) {
+        stale_gpu = pool->where.gpu;
+    } else if (pool && bytes >= 0) {
         gmd_caches_keep_pool(pool, (uint64_t)bytes, ticket);
         gmd_footprint_update(pool->where.gpu, gmd_host_now_ns());
     }
     gmd_ledger_unlock();
+    if (stale_gpu)
+        gmd_sample_refresh(stale_gpu);
 }
 
 bool gmd_caches_begin_graph_launch(bool is_first)
@@ -106,6 +112,8 @@ void gmd_caches_end_graph_launch(uint32_t gpu)
         gmd_ledger_lock();
         bool has_grown = bytes > (int64_t)gmd_ledger_bytes(gpu, GMD__KIND__KIND_GRAPH);
         gmd_ledger_unlock();
+        if (has_grown && has_pools)
+            gmd_sample_refresh(gpu);
         uint32_t stack = has_grown ? gmd_stacks_capture() : 0;
         gmd_ledger_lock();
         keep_graphs(gpu, bytes, stack, ticket);

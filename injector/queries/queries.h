@@ -30,7 +30,7 @@ struct gmd_sample {
 int gmd_sample_take(struct gmd_sample *out);
 /* The same, but other GPUs have only the ledger's parts: their contexts may be held up. */
 int gmd_sample_take_one(struct gmd_sample *out, uint32_t gpu);
-/* Each sample brings the footprint up to date. This takes one for that alone, unless gpu is 0. */
+/* Each sample brings the footprint up to date. This takes one just for that. 0 is every GPU. */
 void gmd_sample_refresh(uint32_t gpu);
 /* Before an allocation is entered: the driver may have emptied a cache to make room for it. */
 void gmd_sample_refresh_caches(uint32_t gpu);

@@ -270,7 +270,7 @@ static void keep_answers(const struct gmd_sample *sample, const struct tables *t
 void gmd_sample_refresh(uint32_t gpu)
 {
     struct gmd_sample sample;
-    if (gpu && gmd_sample_take_one(&sample, gpu) == 0)
+    if (gmd_sample_take_one(&sample, gpu) == 0)
         gmd_sample_deinit(&sample);
 }
 
