@@ -13,7 +13,8 @@ static const struct gmd_column columns[] = {
     {"ALLOCATED", .right = true},
     {"PEAK", .right = true},
     {"DRIVER", .right = true},
-    {"DRIVER PEAK", .right = true, .expendable = 6},
+    {"DRIVER PEAK", .right = true, .expendable = 8},
+    {"FOOTPRINT", .right = true},
     {"STATE", .sparse = true, .expendable = 1},
     {"POD (SELF-REPORTED)", .sparse = true, .expendable = 5, .fit = gmd_fit_text, .min_width = 19},
     {"COMMAND", .expendable = 7, .fit = gmd_fit_text, .min_width = 12},
@@ -32,6 +33,7 @@ static void add_figures(struct gmd_table *table, enum gmd_style style, json_obje
                       .text);
     gmd_table_add(table, style, gmd_label_size_of(figures, "driver_bytes").text);
     gmd_table_add(table, style, gmd_process_driver_peak(figures).text);
+    gmd_table_add(table, style, gmd_process_footprint(figures).text);
 }
 
 static void add_blanks(struct gmd_table *table, size_t n_cells)
@@ -96,6 +98,12 @@ static void draw(struct gmd_screen *screen, json_object *answer, const struct gm
         if (reason && gmd_field_int(job, "peak_allocated_bytes") != GMD_UNKNOWN)
             gmd_screen_say(screen, GMD_DIM, 2, "~ The peak of %s is inexact: %s.",
                            gmd_field_text(job, "job", "-"), reason);
+        else if (!reason && !gmd_field_true(job, "footprint_exact") &&
+                 gmd_field(job, "peak_footprint_bytes"))
+            gmd_screen_say(
+                screen, GMD_DIM, 2,
+                "~ The footprint of %s is inexact; `gpumemctl show` of its processes says why.",
+                gmd_field_text(job, "job", "-"));
 
         int64_t n_suspended = gmd_field_int(job, "n_suspended");
         if (n_suspended > 0)
@@ -119,8 +127,9 @@ const struct gmd_command gmd_command_jobs = {
     .description = "Lists each job on this node: a Slurm job, else a pod, a container, a run or a\n"
                    "single process. PEAK is the most that its processes had allocated at the same\n"
                    "moment, which may be far below the sum of their peaks; ~ marks an inexact\n"
-                   "figure. DRIVER is the sum in nvidia-smi, and its peak is sampled. The options\n"
-                   "choose jobs, and each row is always the whole job.\n",
+                   "figure. DRIVER is the sum in nvidia-smi, and its peak is sampled. FOOTPRINT\n"
+                   "is the most that the driver held for them at one moment, spikes included. The\n"
+                   "options choose jobs, and each row is always the whole job.\n",
     .examples = "  gpumemctl jobs\n"
                 "  gpumemctl jobs --all --job slurm:4211\n"
                 "  gpumemctl jobs --file captures/\n",

@@ -49,10 +49,12 @@ const struct gmd_command gmd_command_ps = {
     .name = "ps",
     .summary = "list the processes that hold GPU memory",
     .usage = "[PID] [OPTION...]",
-    .description = "Lists each process once for each GPU that it uses. ALLOCATED is what the\n"
-                   "program asked for and has not given back, PEAK its exact maximum, and DRIVER\n"
-                   "the figure in nvidia-smi. NOTES flags untraced processes and wasted memory.\n"
-                   "USER and JOB are the kernel's view, but for a run; RANK is self-reported.\n",
+    .description =
+        "Lists each process once for each GPU that it uses. ALLOCATED is what the\n"
+        "program asked for and has not given back, PEAK its exact maximum, and DRIVER\n"
+        "the figure in nvidia-smi. FOOTPRINT is the most that the driver has held for it\n"
+        "at one moment. NOTES flags untraced processes and wasted memory.\n"
+        "USER and JOB are the kernel's view, but for a run; RANK is self-reported.\n",
     .examples = "  gpumemctl ps\n"
                 "  gpumemctl ps --all --gpu 0\n"
                 "  gpumemctl ps --user alice --job slurm:4211\n"

@@ -14,6 +14,7 @@ static const struct gmd_column columns[] = {
     {"ALLOCATED", .right = true},
     {"PEAK", .right = true, .expendable = 1},
     {"DRIVER", .right = true},
+    {"FOOTPRINT", .right = true, .expendable = 2},
     {"TENSORS", .right = true, .sparse = true, .expendable = 2},
     {"TENSOR PEAK", .right = true, .sparse = true, .expendable = 9},
     {"CACHE", .right = true, .sparse = true, .expendable = 11},
@@ -52,6 +53,7 @@ static void add_row(struct listing *listing, struct gmd_screen *screen, const st
     gmd_table_add(table, style, gmd_process_size(process, gpu, "allocated_bytes").text);
     gmd_table_add(table, style, gmd_process_size(process, gpu, "peak_allocated_bytes").text);
     gmd_table_add(table, style, gmd_label_size_of(gpu, "driver_bytes").text);
+    gmd_table_add(table, style, gmd_process_footprint(gpu).text);
     gmd_table_add(table, style, gmd_allocator_size(process, gpu, "tensor_bytes").text);
     gmd_table_add(table, style, gmd_allocator_size(process, gpu, "peak_tensor_bytes").text);
     gmd_table_add(table, style, gmd_allocator_size(process, gpu, "cache_bytes").text);

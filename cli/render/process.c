@@ -55,6 +55,12 @@ struct gmd_label gmd_process_driver_peak(json_object *figures)
     return gmd_label("%s%s", is_missed ? ">" : "", gmd_label_size(bytes).text);
 }
 
+struct gmd_label gmd_process_footprint(json_object *figures)
+{
+    return gmd_label_size_marked(gmd_field_int(figures, "peak_footprint_bytes"),
+                                 gmd_field_true(figures, "footprint_exact"));
+}
+
 struct gmd_label gmd_waste_name(json_object *waste)
 {
     struct gmd_label name = gmd_label("%s", gmd_field_text(waste, "kind", "waste"));

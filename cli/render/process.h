@@ -26,6 +26,9 @@ struct gmd_label gmd_process_size(json_object *process, json_object *holder, con
 /* Of a JOB or a GPU. It is sampled, so has ">" in front where the ledger's peak shows a miss. */
 struct gmd_label gmd_process_driver_peak(json_object *figures);
 
+/* Of a JOB or a GPU; marked unless it is exact. */
+struct gmd_label gmd_process_footprint(json_object *figures);
+
 /* "unused context", "idle" or "orphaned". */
 struct gmd_label gmd_waste_name(json_object *waste);
 

@@ -118,6 +118,17 @@ static void draw_beside(struct gmd_screen *screen, json_object *process, json_ob
                    has_peak ? gmd_process_size(process, holder, peak.text).text : "");
 }
 
+static void draw_footprint(struct gmd_screen *screen, json_object *gpu)
+{
+    const char *reason = gmd_field_text(gpu, "footprint_inexact_reason", NULL);
+
+    if (gmd_field(gpu, "peak_footprint_bytes"))
+        gmd_screen_say(screen, GMD_PLAIN, INDENT, "peak footprint %s, %s%s",
+                       gmd_process_footprint(gpu).text,
+                       reason ? "inexact: " : "the most that the driver held at one moment",
+                       reason ? reason : "");
+}
+
 static void draw_gpu(struct gmd_screen *screen, json_object *process, json_object *gpu)
 {
     gmd_screen_newline(screen);
@@ -127,6 +138,7 @@ static void draw_gpu(struct gmd_screen *screen, json_object *process, json_objec
         gmd_screen_say(screen, GMD_PLAIN, INDENT, "driver's total %s, sampled peak %s",
                        gmd_label_size_of(gpu, "driver_bytes").text,
                        gmd_label_size_of(gpu, "peak_driver_bytes").text);
+        draw_footprint(screen, gpu);
         return;
     }
 
@@ -137,6 +149,7 @@ static void draw_gpu(struct gmd_screen *screen, json_object *process, json_objec
     gmd_screen_say(screen, GMD_PLAIN, INDENT, "allocated %s, peak %s%s",
                    gmd_process_size(process, gpu, "allocated_bytes").text,
                    gmd_process_size(process, gpu, "peak_allocated_bytes").text, when.text);
+    draw_footprint(screen, gpu);
     draw_beside(screen, process, gpu, "managed", "managed, beside the total");
     draw_beside(screen, process, gpu, "imported", "imported, counted for its exporter");
 

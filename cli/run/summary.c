@@ -20,6 +20,7 @@ static const struct gmd_column columns[] = {
     {"COMMAND", .expendable = 1, .fit = gmd_fit_text, .min_width = 12},
     {"GPU", .right = true},
     {"PEAK", .right = true},
+    {"FOOTPRINT", .right = true},
     {"TENSOR PEAK", .right = true, .sparse = true, .expendable = 4},
     {"AT EXIT", .right = true, .expendable = 4},
     {"MANAGED PEAK", .right = true, .sparse = true, .expendable = 6},
@@ -87,6 +88,19 @@ static void add_work(struct gmd_table *table, struct gmd_screen *screen, json_ob
     gmd_table_add(table, GMD_PLAIN, has_peers ? gmd_field_text(top, "name", "-") : "");
 }
 
+/* The row's notes already say why the figures of an untraced or incomplete process are marked. */
+static struct gmd_label label_footprint(struct gmd_screen *screen, json_object *process,
+                                        json_object *gpu)
+{
+    const char *reason = gmd_field_text(gpu, "footprint_inexact_reason", NULL);
+    struct gmd_label size = gmd_process_footprint(gpu);
+
+    if (!reason || !gmd_field_true(process, "complete"))
+        return size;
+    return gmd_label("%s[%zu]", size.text,
+                     gmd_screen_note(screen, "The footprint is inexact: %s.", reason));
+}
+
 static void add_rows(struct gmd_table *table, struct gmd_screen *screen, json_object *process,
                      bool has_peers)
 {
@@ -99,6 +113,7 @@ static void add_rows(struct gmd_table *table, struct gmd_screen *screen, json_ob
         gmd_table_add(table, GMD_PLAIN, gmd_field_text(process, "command", "-"));
         gmd_table_add(table, GMD_PLAIN, gmd_process_gpu(gpu).text);
         gmd_table_add(table, GMD_BOLD, gmd_process_size(process, gpu, "peak_allocated_bytes").text);
+        gmd_table_add(table, GMD_BOLD, label_footprint(screen, process, gpu).text);
         gmd_table_add(table, GMD_PLAIN, gmd_allocator_size(process, gpu, "peak_tensor_bytes").text);
         gmd_table_add(table, GMD_PLAIN, gmd_process_size(process, gpu, "allocated_bytes").text);
         gmd_table_add(table, GMD_PLAIN, gmd_process_size(process, gpu, "peak_managed_bytes").text);
@@ -146,6 +161,9 @@ static void draw_together(struct gmd_screen *screen, json_object *job)
         gmd_screen_say(screen, GMD_PLAIN, 0, "Peak of them all at one moment: %s%s%s",
                        gmd_label_size_marked(bytes, gmd_field_true(job, "peak_exact")).text,
                        reason ? ", inexact: " : "", reason ? reason : "");
+    if (gmd_field(job, "peak_footprint_bytes"))
+        gmd_screen_say(screen, GMD_PLAIN, 0, "Footprint of them all at one moment: %s",
+                       gmd_process_footprint(job).text);
 }
 
 /* Once for the job: its processes mostly fail for one reason. */

@@ -31,7 +31,9 @@ def test_ps_shows_figures_and_unknowns(node):
     traced.call("free", traced.call("alloc", 300 * MIB))
     traced.call("alloc", 100 * MIB)
     shows(node, rf"^ *{traced.pid} .* 100\.0 MiB +300\.0 MiB .* gpujob", "ps")
-    text = shows(node, rf"^ *{untraced.pid} .* - +- +[\d.]+ MiB +gpujob +untraced\[1\]", "ps")
+    text = shows(
+        node, rf"^ *{untraced.pid} .* - +- +[\d.]+ MiB +~[\d.]+ MiB +gpujob +untraced\[1\]", "ps"
+    )
     assert "\n[1] untraced: " in text
     shows(node, r"^ *all .* 100\.0 MiB", "devices")
 

@@ -91,6 +91,8 @@ function drawBreakdowns(process) {
         "",
         `Allocated ${size(gpu.allocated_bytes, process.complete)}, `,
         `peak ${size(gpu.peak_allocated_bytes, process.complete)}`,
+        gpu.peak_footprint_bytes != null &&
+          `, peak footprint ${size(gpu.peak_footprint_bytes, gpu.footprint_exact)}`,
       ),
       gpu.breakdown_bytes && drawBreakdown(gpu, { isExact: process.complete }),
       drawBeside(process, gpu, "managed", "Managed, beside the total"),

@@ -37,6 +37,18 @@ def pytorch_fill():
     checkpoint(held=len(large), product=(weights @ weights).sum().item())
 
 
+def pytorch_steps():
+    """With no cache, its peak is a moment of the backward pass."""
+    import torch
+
+    layers = [torch.nn.Linear(8192, 8192, device="cuda") for _ in range(6)]
+    model = torch.nn.Sequential(*layers)
+    batch = torch.ones(8192, 8192, device="cuda")
+    for _ in range(2):
+        model(batch).square().mean().backward()
+    torch.cuda.synchronize()
+
+
 def jax_preallocate():
     import jax
     import jax.numpy as jnp
@@ -47,4 +59,4 @@ def jax_preallocate():
 
 
 if __name__ == "__main__":
-    main(pytorch_fill, jax_preallocate)
+    main(pytorch_fill, pytorch_steps, jax_preallocate)

@@ -1,0 +1,134 @@
+"""The most that the driver held at one moment, and the memory of graphs."""
+
+import json
+
+import pytest
+
+from harness import GIB, MIB, eventually, expect, explained
+
+GRAPH = ["stream", "capture", "alloc_async 3G", "launch 1", "free_async $4", "end_capture"]
+
+
+def graph_of(job, size):
+    job.call("capture")
+    job.call("free_async", job.call("alloc_async", size))
+    return job.call("end_capture")
+
+
+def expect_footprint(node, job, size):
+    """The size comes from NVML, so on a GPU it may have bytes that are unexplained."""
+    seen = expect(node, job, footprint_exact=True)
+    assert abs(seen["peak_footprint"] - size) <= (0 if node.simulated else 16 * MIB)
+
+
+def test_a_spike_counts_with_the_local_memory_of_its_moment(node):
+    job = node.job()
+    job.call("alloc", 2 * GIB + 1)
+    job.call("launch", 1, 2)
+    at_rest = explained(node, job)
+    assert at_rest["local_memory"] > GIB
+    job.call("spike", GIB)
+    job.call("reset", 0)
+    job.call("use", 0)
+    job.call("spike", 3 * GIB + 512 * MIB)
+    expect(node, job, peak_allocated=3 * GIB + 512 * MIB)
+    expect_footprint(node, job, at_rest["driver"] + GIB)
+
+
+@pytest.mark.parametrize("taker", ["alloc", "pool", "graph", "vmm_create"])
+def test_a_cache_that_was_given_back_does_not_count_beside_what_follows(node, taker):
+    job = node.job()
+    job.call("stream")
+    pool = job.call("pool_create", 0)
+    graph = graph_of(job, 2 * GIB)
+    job.call("free_async", job.call("alloc_async", GIB, pool))
+    job.call("sync")
+    if taker == "graph":
+        job.call("replay", graph, 1)
+    else:
+        job.call("alloc_async" if taker == "pool" else taker, 2 * GIB)
+    expect_footprint(node, job, explained(node, job, allocated=2 * GIB)["driver"])
+
+
+def test_a_pools_cache_counts_at_a_spike(node):
+    job = node.job()
+    pool = job.call("pool_create", 0)
+    job.call("pool_keep", pool, 2**64 - 1)
+    job.call("free_async", job.call("alloc_async", GIB, pool))
+    job.call("spike", GIB)
+    at_rest = explained(node, job, peak_allocated=GIB, pool_cached=GIB)
+    expect_footprint(node, job, at_rest["driver"] + GIB)
+
+
+def test_graph_memory_is_allocated_by_its_launch_until_a_trim(node):
+    job = node.job()
+    job.call("stream")
+    graph = graph_of(job, GIB)
+    job.call("replay", graph, 3)
+    job.call("sync")
+    explained(node, job, allocated=GIB, graph=GIB)
+    (group,) = node.query("stacks", job.pid)["groups"]
+    assert (group["bytes"], group["count"]) == (GIB, 1)
+    assert any("replay" in (frame["function"] or "") for frame in group["frames"])
+    job.call("free_graph", graph)
+    job.call("alloc_async", GIB)
+    explained(node, job, allocated=GIB, peak_allocated=GIB, graph=0)
+
+
+def test_a_check_fails_on_graph_memory_which_is_no_leak(node):
+    checks = ["--fail-above", "1G", "--error-exitcode", "9"]
+    argv = [node.build.gpujob, "use 0", *GRAPH, "replay $7 1", "sync"]
+    result = node.ctl("run", "--json", *checks, "--", *argv, check=False)
+    summary = json.loads(result.stderr[result.stderr.index("{") :])
+    assert result.returncode == 9
+    assert {c["name"]: c["result"] for c in summary["checks"]} == {
+        "peak": "failed",
+        "leak": "passed",
+    }
+    assert summary["processes"][0]["gpus"][0]["peak_allocated_bytes"] == 3 * GIB
+
+
+def test_a_job_adds_its_processes_at_one_moment(node):
+    jobs = [node.job(env={"GPUMEM_RUN": "both"}) for _ in range(2)]
+    at_rest = sum(explained(node, job)["driver"] for job in jobs)
+    jobs[0].call("spike", 2 * GIB)
+    jobs[1].call("spike", GIB)
+
+    def check():
+        (both,) = node.query("jobs", jobs[0].pid)["jobs"]
+        assert both["footprint_exact"]
+        assert abs(both["peak_footprint_bytes"] - at_rest - 2 * GIB) <= 32 * MIB * (
+            not node.simulated
+        )
+
+    eventually(check)
+
+
+@pytest.mark.sim_only
+def test_it_survives_a_restart_and_an_unmeasured_context_is_marked(node):
+    job = node.job()
+    size = explained(node, job)["driver"] + GIB
+    job.call("spike", GIB)
+    node.daemon.stop()
+    late = node.job()
+    node.start_daemon()
+    eventually(lambda: expect_footprint(node, job, size))
+    eventually(lambda: expect(node, late, traced=True, context=None, breakdown_age_seconds=0))
+    late.call("spike", GIB)
+    expect(node, late, peak_footprint=size, footprint_exact=False)
+
+
+@pytest.mark.sim_only
+def test_only_plot_and_timeline_show_its_records(node):
+    job = node.job()
+    size = explained(node, job)["driver"] + GIB
+    job.call("spike", GIB)
+    expect_footprint(node, job, size)
+    assert node.query("timeline", job.pid, "--space", "footprint")["peak"]["bytes"] == size
+    assert "footprint" in node.ctl("plot", job.pid, "--space", "footprint").stdout
+    for name in ("csv", "perfetto", "mem-events", "massif", "folded"):
+        assert "footprint" not in node.ctl("export", job.pid, "--format", name, "-o", "-").stdout
+    for command in ("stacks", "leaks", "report"):
+        result = node.ctl(command, job.pid, "--space", "footprint", check=False)
+        assert result.returncode != 0
+        assert "only plot and timeline" in result.stderr
