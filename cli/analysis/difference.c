@@ -7,6 +7,7 @@
 #include "cli/base/group_rows.h"
 #include "cli/base/message.h"
 #include "common/common.h"
+#include "common/hash_word.h"
 #include "common/map.h"
 
 enum side {
@@ -53,12 +54,12 @@ static uint64_t identify(const struct gmd_group_rows *rows, const struct gmd_gro
     json_object *first = row->n_frames > 0 ? gmd_item(rows->frames, row->frames[0]) : NULL;
     /* Names alone would take a region "a/b" for "b" inside "a". */
     uint64_t hash = hash_text(gmd_field_is(first, "library", library) ? "" : library,
-                              gmd_hash(NULL, 0, gmd_length(gmd_field(row->fields, "region"))));
+                              gmd_hash_word(gmd_length(gmd_field(row->fields, "region")), 0));
 
     if (row->n_frames == 0)
         return hash_text(gmd_field_text(row->fields, "name", ""), hash);
     for (size_t i = 0; i < row->n_frames; i++)
-        hash = gmd_hash(&frame_identities[row->frames[i]], sizeof(hash), hash);
+        hash = gmd_hash_word(frame_identities[row->frames[i]], hash);
     return hash;
 }
 

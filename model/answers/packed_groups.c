@@ -1,32 +1,38 @@
 #include "model/answers/packed_groups.h"
 
 #include <errno.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "common/common.h"
 
 /* Three lists, written side by side. */
 struct packing {
     struct gmd_writer frames, templates, rows;
-    struct gmd_map frame_numbers;    /* Of uint32_t from 1, by the frame's own number plus 1. */
-    struct gmd_map template_numbers; /* The same, by the hash of the text. */
+    struct gmd_map template_numbers; /* Of uint32_t: an index plus 1, by the hash of the text. */
+    uint32_t *frame_numbers;         /* The same, by the frame's own number. */
+    size_t n_frame_numbers;
+    uint32_t n_frames;
 };
 
-/* Gives the key's index, which is the next one if it returns true. */
-static bool is_new(struct gmd_map *numbers, uint64_t key, struct gmd_writer *list, uint32_t *out)
+static uint32_t add_frame(struct packing *packing, const struct gmd_shown_frame *frame)
 {
-    uint32_t *number = gmd_map_find(numbers, key);
-    bool was_missing = !number;
+    size_t n_known = packing->n_frame_numbers;
 
-    if (was_missing) {
-        number = gmd_map_put(numbers, key);
-        if (!number) {
-            list->error = -ENOMEM;
-            return false;
+    if (frame->number >= n_known) {
+        if (gmd_array_reserve(&packing->frame_numbers, &packing->n_frame_numbers,
+                              (size_t)frame->number + 1, sizeof(uint32_t)) < 0) {
+            packing->frames.error = -ENOMEM;
+            return 0;
         }
-        *number = (uint32_t)numbers->n_entries;
+        memset(packing->frame_numbers + n_known, 0,
+               (packing->n_frame_numbers - n_known) * sizeof(uint32_t));
     }
-    *out = *number - 1;
-    return was_missing;
+    if (!packing->frame_numbers[frame->number]) {
+        packing->frame_numbers[frame->number] = ++packing->n_frames;
+        gmd_write_frame(&packing->frames, frame);
+    }
+    return packing->frame_numbers[frame->number] - 1;
 }
 
 /* The group is written, and taken back if an equal one is there. */
@@ -36,16 +42,24 @@ static uint32_t add_template(struct packing *packing, struct gmd_shown_group sho
     struct gmd_writer *list = &packing->templates;
     size_t end = list->out->size_bytes;
     size_t first = end + list->needs_comma;
-    uint32_t index = 0;
 
     shown.sums.amount = (struct gmd_amount){0};
     shown.stack.n_frames = 0;
     gmd_write_group(list, &shown, extra);
-    if (!list->error &&
-        !is_new(&packing->template_numbers,
-                gmd_hash(list->out->data + first, list->out->size_bytes - first, 0), list, &index))
+    if (list->error)
+        return 0;
+
+    uint64_t hash = gmd_hash(list->out->data + first, list->out->size_bytes - first, 0);
+    uint32_t *number = gmd_map_put(&packing->template_numbers, hash);
+    if (!number) {
+        list->error = -ENOMEM;
+        return 0;
+    }
+    if (*number)
         list->out->size_bytes = end;
-    return index;
+    else
+        *number = (uint32_t)packing->template_numbers.n_entries;
+    return *number - 1;
 }
 
 static void add_row(struct packing *packing, const struct gmd_shown_group *shown,
@@ -57,13 +71,8 @@ static void add_row(struct packing *packing, const struct gmd_shown_group *shown
     gmd_writer_uint(rows, NULL, shown->sums.amount.bytes);
     gmd_writer_uint(rows, NULL, shown->sums.amount.count);
     gmd_writer_uint(rows, NULL, shown->stack.n_frames);
-    for (size_t i = 0; i < shown->stack.n_frames; i++) {
-        const struct gmd_shown_frame *frame = &shown->stack.frames[i];
-        uint32_t index = 0;
-        if (is_new(&packing->frame_numbers, (uint64_t)frame->number + 1, &packing->frames, &index))
-            gmd_write_frame(&packing->frames, frame);
-        gmd_writer_uint(rows, NULL, index);
-    }
+    for (size_t i = 0; i < shown->stack.n_frames; i++)
+        gmd_writer_uint(rows, NULL, add_frame(packing, &shown->stack.frames[i]));
 }
 
 /* brackets are the two characters to put around it. Frees the list's text. */
@@ -86,7 +95,7 @@ static void write_packed(struct gmd_writer *writer, struct gmd_site_groups *grou
     struct packing packing = {.frames = {.out = &texts[0], .max_bytes = writer->max_bytes},
                               .templates = {.out = &texts[1], .max_bytes = writer->max_bytes},
                               .rows = {.out = &texts[2], .max_bytes = writer->max_bytes},
-                              .frame_numbers = GMD_MAP_INIT(uint32_t),
+
                               .template_numbers = GMD_MAP_INIT(uint32_t)};
     char name[GMD_PLACE_NAME_BYTES];
     struct gmd_shown_group shown;
@@ -103,7 +112,7 @@ static void write_packed(struct gmd_writer *writer, struct gmd_site_groups *grou
     /* A text, so that the reader makes no object of each of a million numbers. */
     move_list(writer, "rows", "\"\"", &packing.rows);
     gmd_writer_close(writer, '}');
-    gmd_map_deinit(&packing.frame_numbers);
+    free(packing.frame_numbers);
     gmd_map_deinit(&packing.template_numbers);
 }
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "common/common.h"
+#include "common/hash_word.h"
 #include "model/state/quota.h"
 
 /* In a table and in a map, both with room to grow. */
@@ -12,7 +13,9 @@
 static int find_frame(struct gmd_proc *proc, const struct gmd_proc_frame *frame, uint32_t *out_id)
 {
     struct gmd_proc_definitions *defined = &proc->defined;
-    uint64_t hash = gmd_hash(frame, sizeof(*frame), 0);
+    uint64_t hash = gmd_hash_word(frame->address, 0);
+    hash = gmd_hash_word((uint64_t)frame->module << 32 | frame->function, hash);
+    hash = gmd_hash_word((uint64_t)frame->file << 32 | frame->line, hash);
     uint32_t *id = gmd_map_find(&defined->frame_ids, hash);
 
     if (!id) {

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "common/common.h"
+#include "common/hash_word.h"
 
 static int add_call(struct gmd_shown_stack *shown, const struct gmd_proc *proc, uint32_t id)
 {
@@ -99,14 +100,14 @@ static void fold(struct gmd_shown_stack *shown, bool all_frames)
     size_t n_kept = 0;
     bool has_title = false;
     for (size_t i = 0; i < shown->n_frames; i++) {
-        struct gmd_shown_frame frame = shown->frames[i];
-        bool kept = frame.owner.rank <= best[frame.python];
-        if (kept && !has_title && frame.python == has_python) {
-            shown->title = frame;
+        const struct gmd_shown_frame *frame = &shown->frames[i];
+        bool kept = frame->owner.rank <= best[frame->python];
+        if (kept && !has_title && frame->python == has_python) {
+            shown->title = *frame;
             has_title = true;
         }
         if (kept || all_frames)
-            shown->frames[n_kept++] = frame;
+            shown->frames[n_kept++] = *frame;
     }
     shown->n_frames = n_kept;
 }
@@ -154,7 +155,7 @@ uint64_t gmd_shown_stack_hash(const struct gmd_shown_stack *shown)
                              shown->caches + 2U * is_left_out(shown));
 
     for (size_t i = 0; i < shown->n_frames; i++)
-        hash = gmd_hash(&shown->frames[i].hash, sizeof(hash), hash);
+        hash = gmd_hash_word(shown->frames[i].hash, hash);
     return hash;
 }
 

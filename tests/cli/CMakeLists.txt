@@ -1,3 +1,3 @@
-foreach(name answer checks difference fit options packing suppressions table)
+foreach(name answer checks difference group_rows fit options packing suppressions table)
     gmd_unit_test(cli_${name} SOURCES test_${name}.c LIBRARIES gmd_cli)
 endforeach()

@@ -1,0 +1,51 @@
+"""Answers about a process with more stacks than are shown, which travel packed."""
+
+import re
+
+import pytest
+
+from daemon.wire import Connection
+
+pytestmark = pytest.mark.sim_only
+
+N_STACKS = 4200
+SIZES = sorted((512 * (1 + i % 97) for i in range(1, N_STACKS + 1)), reverse=True)
+
+
+def start(node, n_stacks):
+    job = node.spawn([node.build.testbin / "bench-commands-job", "stacks", str(n_stacks)])
+    return int(job.read_line())
+
+
+@pytest.mark.parametrize("by", ["stack", "library", "region"])
+def test_json_has_the_groups_that_the_daemon_gives_unpacked(node, by):
+    pid = start(node, 60)
+    printed = node.query("stacks", pid, "--at", "peak", "--by", by, "--all-frames")
+    plain = Connection.to(node.socket).query(
+        "stacks", {"pid": pid}, at="MOMENT_PEAK", by=f"GROUPING_{by.upper()}", all_frames=1
+    )
+    assert len(plain["groups"]) == (60 if by == "stack" else 1)
+    assert printed == plain
+
+
+def test_what_is_left_out_is_summed_and_exports_keep_every_byte(node):
+    pid = start(node, N_STACKS)
+    answer = node.query("stacks", pid, "--top", "3")
+    assert [group["bytes"] for group in answer["groups"]] == SIZES[:3]
+    assert (answer["bytes"], answer["n_omitted"]) == (sum(SIZES), N_STACKS - 3)
+
+    rest = f"{sum(SIZES[10:]) / 2**20:.1f} MiB in {N_STACKS - 10} more"
+    assert rest in node.ctl("stacks", pid).stdout
+    assert rest in node.ctl("diff", pid, "--from", "0s").stdout
+
+    packed = Connection.to(node.socket).query("stacks", {"pid": pid}, packed_groups=1)
+    assert len(packed["packed_groups"]["frames"]) < 20
+
+    folded = node.ctl("export", pid, "--format", "folded").stdout.splitlines()
+    assert [int(line.rsplit(" ", 1)[1]) for line in folded] == SIZES
+    assert len({line.rsplit(" ", 1)[0] for line in folded}) == N_STACKS
+
+    peak = node.ctl("export", pid, "--format", "massif").stdout.split("heap_tree=peak")[1]
+    leaves = re.findall(r"^ *n0: (\d+) (.*)", peak.split("#")[0], re.M)
+    assert sum(int(size) for size, _ in leaves) == sum(SIZES)
+    assert any("below massif's threshold" in text for _, text in leaves)
