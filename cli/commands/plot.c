@@ -71,6 +71,7 @@ const struct gmd_command gmd_command_plot = {
         "stacks all that match --gpu or --job. With no --by it takes process if several\n"
         "match, else the first of region, label, library and stack that has two groups.\n",
     .examples = "  gpumemctl plot 4211\n"
+                "  gpumemctl plot --space footprint\n"
                 "  gpumemctl plot --file run.gpumem --by region --depth 2 --top 5 -o run.svg\n"
                 "  gpumemctl plot --gpu 0 --by process --from '10m ago' -o gpu0.png\n",
     .options = GMD_OPTS_TIMELINE | GMD_OPT(OUTPUT),

@@ -36,6 +36,11 @@
       "The most that the job has had allocated at one moment on one GPU.")                         \
     X(gpumem_job_peak_exact, "1 if the job's peak and recent maximum are exact.")                  \
     X(gpumem_job_peak_driver_bytes, "The most that one NVML reading gave the job on this node.")   \
+    X(gpumem_job_peak_footprint_bytes,                                                             \
+      "The most that the driver has held for the job at one moment on this node.")                 \
+    X(gpumem_job_gpu_peak_footprint_bytes,                                                         \
+      "The most that the driver has held for the job at one moment on one GPU.")                   \
+    X(gpumem_job_footprint_exact, "1 if the job's footprints are exact.")                          \
     X(gpumem_job_ooms_total, "The job's allocations that failed for want of memory, or by a "      \
                              "limit.")                                                             \
     X(gpumem_job_end_time_seconds, "When the job's last process on this node ended.")              \
@@ -51,6 +56,8 @@
     X(gpumem_process_recent_max_allocated_bytes,                                                   \
       "The most that the process has recently had allocated.")                                     \
     X(gpumem_process_peak_allocated_bytes, "The most that the process has had allocated.")         \
+    X(gpumem_process_peak_footprint_bytes, "The most that the driver has held for the process.")   \
+    X(gpumem_process_footprint_exact, "1 if the process's footprint is exact.")                    \
                                                                                                    \
     X(gpumem_limit_memory_bytes, "The memory limit that a budget's processes share.")              \
     X(gpumem_limit_used_bytes, "What counts against the memory limit.")                            \

@@ -28,6 +28,8 @@ static void write_gpus(struct gmd_metrics_page *page, const struct gmd_job_stats
 
         gmd_page_figure(page, GMD_gpumem_job_gpu_peak_allocated_bytes, &on_gpu,
                         gpu->peak_allocated_bytes);
+        gmd_page_figure(page, GMD_gpumem_job_gpu_peak_footprint_bytes, &on_gpu,
+                        gpu->peak_footprint_bytes);
         if (job->end_unix_ns)
             continue;
         gmd_page_figure(page, GMD_gpumem_job_allocated_bytes, &on_gpu, gpu->allocated_bytes);
@@ -55,6 +57,8 @@ static void write_job(struct gmd_scrape *scrape, const void *item, const struct 
                     job.recent_allocated_bytes);
     gmd_page_figure(page, GMD_gpumem_job_peak_exact, labels, job.is_peak_exact);
     gmd_page_figure(page, GMD_gpumem_job_peak_driver_bytes, labels, job.peak_driver_bytes);
+    gmd_page_figure(page, GMD_gpumem_job_peak_footprint_bytes, labels, job.peak_footprint_bytes);
+    gmd_page_figure(page, GMD_gpumem_job_footprint_exact, labels, job.is_footprint_exact);
     gmd_scrape_ooms(scrape, GMD_gpumem_job_ooms_total, labels, &job.ooms);
     write_gpus(page, &job, labels);
 

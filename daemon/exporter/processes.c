@@ -28,6 +28,9 @@ static void write_gpu(struct gmd_scrape *scrape, const struct gmd_proc_gpu_stats
                     gpu->peak_allocated_bytes);
     gmd_page_figure(page, GMD_gpumem_process_recent_max_allocated_bytes, &labels,
                     gpu->recent_allocated_bytes);
+    gmd_page_figure(page, GMD_gpumem_process_peak_footprint_bytes, &labels,
+                    gpu->peak_footprint_bytes);
+    gmd_page_figure(page, GMD_gpumem_process_footprint_exact, &labels, gpu->is_footprint_exact);
     gmd_page_figure(page, GMD_gpumem_process_managed_bytes, &labels, gpu->managed_bytes);
     gmd_page_figure(page, GMD_gpumem_process_imported_bytes, &labels, gpu->imported_bytes);
 }

@@ -128,7 +128,7 @@ def test_only_plot_and_timeline_show_its_records(node):
     assert "footprint" in node.ctl("plot", job.pid, "--space", "footprint").stdout
     for name in ("csv", "perfetto", "mem-events", "massif", "folded"):
         assert "footprint" not in node.ctl("export", job.pid, "--format", name, "-o", "-").stdout
-    for command in ("stacks", "leaks", "report"):
-        result = node.ctl(command, job.pid, "--space", "footprint", check=False)
+    for command in ("stacks", "leaks", "report -o -", "export --format csv"):
+        result = node.ctl(*command.split(), job.pid, "--space", "footprint", check=False)
         assert result.returncode != 0
         assert "only plot and timeline" in result.stderr

@@ -20,7 +20,7 @@ def test_queries_during_a_capture_do_not_break_it(node):
         node.query("kernels", job.pid)
     job.call("replay", job.call("end_capture"), 1)
     job.call("sync")
-    explained(node, job, allocated=MIB)
+    explained(node, job, allocated=33 * MIB, graph=32 * MIB)
     assert job.call("current") == state
     assert job.call("on", 1, "current")[0] == 0
 

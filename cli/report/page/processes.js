@@ -42,6 +42,11 @@ function drawProcesses(processes, choose) {
     textColumn("GPU", (row) => gpuName(row.gpu.index, row.gpu.uuid)),
     figureColumn("Peak", (row) => row.gpu.peak_allocated_bytes, marked),
     { title: "", cell: (row) => bar(row.gpu.peak_allocated_bytes, highest) },
+    figureColumn(
+      "Footprint",
+      (row) => row.gpu.peak_footprint_bytes,
+      (bytes, row) => size(bytes, row.gpu.footprint_exact),
+    ),
     figureColumn("Allocated", (row) => row.gpu.allocated_bytes, marked),
     figureColumn(
       "Driver's sampled peak",

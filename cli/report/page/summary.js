@@ -97,6 +97,13 @@ function drawTiles(process, detail) {
     peakTile(process, "Peak allocated", "peak_allocated_bytes", process.complete, sinceStart),
     peakTile(
       process,
+      "Peak footprint",
+      "peak_footprint_bytes",
+      process.gpus.every((gpu) => gpu.footprint_exact),
+      (gpu) => gpu.footprint_inexact_reason ?? "all that the driver held at one moment",
+    ),
+    peakTile(
+      process,
       "Driver's peak",
       "peak_driver_bytes",
       true,

@@ -111,6 +111,7 @@ def test_sampled_times_are_marked_as_estimates(page, node):
 
 def test_the_timeline_zooms_by_mouse_and_keyboard(page, node):
     page.open("--file", gpujob(node, "alloc 1G", "spike 5G", "sleep 500", "try alloc 200G"))
+    assert re.search(r"Peak footprint\s+6\.5 GiB", page.text(".tiles"))
     whole = page.text("#timeline .range")
     chart = page.centre(page.one("#timeline .chart"))
     assert "out of memory: 200.0 GiB" in page.texts("#timeline .oom text")

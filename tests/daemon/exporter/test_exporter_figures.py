@@ -55,6 +55,9 @@ def test_a_process_has_the_figures_of_show(exporter):
             assert page.value(f"gpumem_{level}_managed_bytes") == 6 * MIB
             assert page.value(f"gpumem_{level}_pinned_bytes") == 4 * MIB
             assert page.value(f"gpumem_{level}_complete") == 1
+            assert page.value(f"gpumem_{level}_footprint_exact") == 1
+        for level in ("process", "job", "job_gpu"):
+            assert page.value(f"gpumem_{level}_peak_footprint_bytes") == shown["driver_bytes"]
         for ours, theirs in [("capacity", "total"), ("used", "used"), ("free", "free")]:
             assert (
                 page.value(f"gpumem_gpu_{ours}_bytes", gpu=job.uuid()) == device[f"{theirs}_bytes"]
@@ -160,7 +163,10 @@ def test_unknown_figures_have_no_sample(exporter):
         "gpumem_process_info",
         "gpumem_process_driver_bytes",
         "gpumem_process_breakdown_bytes",
+        "gpumem_process_peak_footprint_bytes",
+        "gpumem_process_footprint_exact",
     }
+    assert page.value("gpumem_process_footprint_exact", pid=untraced.pid) == 0
 
     node.fault("nvml-hang")
     page = exporter.shows("gpumemd_nvml_up", 0)
