@@ -11,9 +11,12 @@
 #include "common/common.h"
 #include "common/map.h"
 #include "common/units.h"
+#include "common/visible_gpus.h"
 
 #define DIGITS "0123456789"
 #define BLANKS " \t"
+#define CACHE_VARIABLE "CUDA_DEVICE_MEMORY_SHARED_CACHE"
+#define DEFAULT_CACHE CACHE_VARIABLE "=/tmp/cudevshr.cache"
 
 static const struct variable {
     const char *name;
@@ -111,7 +114,7 @@ static void lower(struct gmd_asked_limits *asked_limits, size_t row, uint64_t me
     asked_limits->n_rows = GMD_MAX(asked_limits->n_rows, row + 1);
 }
 
-/* Puts our variables in job and HAMi's in shared. */
+/* Puts our variables in job and HAMi's in hami. */
 static int read_limits(struct gmd_limit_settings *settings, char *const *environment,
                        bool with_hami, char *error)
 {
@@ -128,22 +131,41 @@ static int read_limits(struct gmd_limit_settings *settings, char *const *environ
                 return refuse(error, *environment, GMD_MEMORY_LIMIT_EXPECTED);
             if (!v->is_memory && gmd_parse_sm_limit(&percent, value) < 0)
                 return refuse(error, *environment, GMD_SM_LIMIT_EXPECTED);
-            lower(v->is_hami ? &settings->shared : &settings->job, row, bytes, percent);
+            /* For one GPU, HAMi takes 0 as not set, but 100 as lifting the general limit. */
+            if (v->is_hami && !v->is_memory && row > 0 && strtoull(value, NULL, 10) == 100)
+                percent = 100;
+            lower(v->is_hami ? &settings->hami : &settings->job, row, bytes, percent);
         }
     }
     return 0;
+}
+
+static bool has_memory(const struct gmd_asked_limits *asked)
+{
+    for (size_t row = 0; row < asked->n_rows; row++)
+        if (asked->memory_bytes[row] != 0)
+            return true;
+    return false;
+}
+
+static bool has_compute(const struct gmd_asked_limits *asked)
+{
+    for (size_t row = 0; row < asked->n_rows; row++)
+        if (asked->sm_percent[row] % 100 != 0)
+            return true;
+    return false;
 }
 
 /* A job that asks for no limit must not fail over a setting that only goes with one. */
 static int read_hami_switches(struct gmd_limit_settings *settings, char *const *environment,
                               char *error)
 {
-    bool is_strict = settings->shared.n_rows > 0;
+    bool is_strict = has_memory(&settings->hami) || has_compute(&settings->hami);
 
     const char *entry = find_entry(environment, "GPU_CORE_UTILIZATION_POLICY");
     const char *policy = entry ? value_of(entry) : "default";
     if (strcasecmp(policy, "disable") == 0)
-        memset(settings->shared.sm_percent, 0, sizeof(settings->shared.sm_percent));
+        memset(settings->hami.sm_percent, 0, sizeof(settings->hami.sm_percent));
     else if (is_strict && strcasecmp(policy, "default") != 0 && strcasecmp(policy, "force") != 0)
         return refuse(error, entry, "default, force or disable");
 
@@ -155,15 +177,37 @@ static int read_hami_switches(struct gmd_limit_settings *settings, char *const *
     return 0;
 }
 
-/* A path names one file only within one mount namespace, which is what a container has. */
-static uint64_t find_shared_key(char *const *environment)
+static size_t row_of(int ordinal)
 {
-    const char *entry = find_entry(environment, "CUDA_DEVICE_MEMORY_SHARED_CACHE");
-    struct stat mounts = {0};
-    if (!entry)
-        return 0;
-    stat("/proc/self/ns/mnt", &mounts);
-    return gmd_hash(entry, strlen(entry), mounts.st_ino);
+    return ordinal >= 0 && ordinal < (int)GMD_TERMS_ROWS - 1 ? (size_t)ordinal + 1 : 0;
+}
+
+/* Turns HAMi's rows into ours, which go by ordinal, and whose first bounds all the others. */
+static void convert_hami(struct gmd_limit_settings *settings, char *const *environment)
+{
+    const struct gmd_asked_limits *hami = &settings->hami;
+    const char *visible = find_entry(environment, "CUDA_VISIBLE_DEVICES");
+    const char *all = find_entry(environment, "NVIDIA_VISIBLE_DEVICES");
+    bool is_memory_raised = false;
+    bool is_sm_raised = false;
+
+    for (size_t row = 1; row < hami->n_rows; row++) {
+        is_memory_raised |= hami->memory_bytes[row] > hami->memory_bytes[0];
+        is_sm_raised |= hami->sm_percent[row] > hami->sm_percent[0];
+    }
+    lower(&settings->shared, 0, is_memory_raised ? 0 : hami->memory_bytes[0],
+          is_sm_raised ? 0 : hami->sm_percent[0]);
+
+    for (int ordinal = 0; hami->n_rows > 1 && row_of(ordinal) != 0; ordinal++) {
+        int number =
+            visible ? gmd_visible_gpu_number(value_of(visible), all ? value_of(all) : "", ordinal)
+                    : ordinal;
+        if (number < 0)
+            break;
+        uint32_t percent = hami->sm_percent[row_of(number)];
+        lower(&settings->shared, row_of(ordinal), gmd_hami_memory_bytes(settings, number),
+              (percent ? percent : hami->sm_percent[0]) % 100);
+    }
 }
 
 static void move(struct gmd_asked_limits *to, struct gmd_asked_limits *from, bool memory,
@@ -183,20 +227,25 @@ static void move(struct gmd_asked_limits *to, struct gmd_asked_limits *from, boo
     }
 }
 
-/* A shared budget takes HAMi's figure, or ours where HAMi's variables give none. */
-static void assign(struct gmd_limit_settings *settings)
+/* HAMi's limits always go to a shared budget. A cache that is named takes ours where those lack. */
+static void share(struct gmd_limit_settings *settings, char *const *environment)
 {
-    bool has_memory = false;
-    bool has_compute = false;
+    const struct gmd_asked_limits *hami = &settings->hami;
+    const char *cache = find_entry(environment, CACHE_VARIABLE);
+    if (!cache && !has_memory(hami) && !has_compute(hami))
+        return;
 
-    for (size_t row = 0; row < settings->shared.n_rows; row++) {
-        has_memory |= settings->shared.memory_bytes[row] != 0;
-        has_compute |= settings->shared.sm_percent[row] != 0;
-    }
-    if (settings->shared_key)
-        move(&settings->shared, &settings->job, !has_memory, !has_compute);
+    convert_hami(settings, environment);
+    if (cache)
+        move(&settings->shared, &settings->job, !has_memory(hami), !has_compute(hami));
     else
-        move(&settings->job, &settings->shared, true, true);
+        cache = DEFAULT_CACHE;
+
+    /* A path names one file only within one mount namespace, which is what a container has. */
+    struct stat mounts = {0};
+    stat("/proc/self/ns/mnt", &mounts);
+    settings->shared_key = gmd_hash(cache, strlen(cache), mounts.st_ino);
+    settings->is_default_cache = strcmp(cache, DEFAULT_CACHE) == 0;
 }
 
 int gmd_limit_settings_read(struct gmd_limit_settings *out, char *const *environment,
@@ -213,22 +262,26 @@ int gmd_limit_settings_read(struct gmd_limit_settings *out, char *const *environ
         *out = (struct gmd_limit_settings){.log_level = -1};
         return r;
     }
-    out->shared_key = with_hami ? find_shared_key(environment) : 0;
-    assign(out);
+    if (with_hami)
+        share(out, environment);
     return 0;
 }
 
-static size_t row_of(int ordinal)
+uint64_t gmd_hami_memory_bytes(const struct gmd_limit_settings *settings, int number)
 {
-    return ordinal >= 0 && ordinal < (int)GMD_TERMS_ROWS - 1 ? (size_t)ordinal + 1 : 0;
+    const uint64_t *rows = settings->hami.memory_bytes;
+    return rows[row_of(number)] ? rows[row_of(number)] : rows[0];
+}
+
+uint64_t gmd_asked_memory_bytes(const struct gmd_asked_limits *asked, int ordinal)
+{
+    return gmd_lower_limit(asked->memory_bytes[0], asked->memory_bytes[row_of(ordinal)]);
 }
 
 uint64_t gmd_limit_settings_memory_bytes(const struct gmd_limit_settings *settings, int ordinal)
 {
-    const uint64_t *job = settings->job.memory_bytes;
-    const uint64_t *shared = settings->shared.memory_bytes;
-    return gmd_lower_limit(gmd_lower_limit(job[0], job[row_of(ordinal)]),
-                           gmd_lower_limit(shared[0], shared[row_of(ordinal)]));
+    return gmd_lower_limit(gmd_asked_memory_bytes(&settings->job, ordinal),
+                           gmd_asked_memory_bytes(&settings->shared, ordinal));
 }
 
 uint32_t gmd_limit_settings_sm_percent(const struct gmd_limit_settings *settings, int ordinal)

@@ -25,10 +25,12 @@ struct gmd_asked_limits {
 
 struct gmd_limit_settings {
     struct gmd_asked_limits job; /* For the processes of a `run` together, or else for this one. */
-    struct gmd_asked_limits
-        shared;          /* For all of the user's processes that have the same shared_key. */
-    uint64_t shared_key; /* Of the cache's name and the container; 0 if none is named. */
-    int log_level;       /* LIBCUDA_LOG_LEVEL, or -1. */
+    struct gmd_asked_limits shared; /* For all that have the same shared_key. */
+    /* HAMi's as written: row N + 1 is for the container's GPU N, and replaces row 0 there. */
+    struct gmd_asked_limits hami;
+    uint64_t shared_key; /* Of the cache's name and the mount namespace; 0 with no cache. */
+    bool is_default_cache;
+    int log_level; /* LIBCUDA_LOG_LEVEL, or -1. */
 };
 
 /* The lower of two limits, where 0 is none. */
@@ -51,7 +53,11 @@ __attribute__((warn_unused_result)) int
 gmd_limit_settings_read(struct gmd_limit_settings *out, char *const *environment, bool with_hami,
                         char error[static GMD_LIMIT_ERROR_BYTES]);
 
+/* HAMi's limit for the container's GPU of that number, whether CUDA sees it or not. */
+uint64_t gmd_hami_memory_bytes(const struct gmd_limit_settings *settings, int number);
+
 /* The lowest that applies to an ordinal; with -1, to every GPU. */
+uint64_t gmd_asked_memory_bytes(const struct gmd_asked_limits *asked, int ordinal);
 uint64_t gmd_limit_settings_memory_bytes(const struct gmd_limit_settings *settings, int ordinal);
 uint32_t gmd_limit_settings_sm_percent(const struct gmd_limit_settings *settings, int ordinal);
 

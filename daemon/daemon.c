@@ -71,13 +71,14 @@ static bool awaits_ended(const struct gmd_daemon *daemon)
 static void go_on_stopping(struct gmd_daemon *daemon)
 {
     bool is_late = gmd_turns_is_due(&daemon->core.turns, daemon->stop_by_ns);
-    if (!is_late && awaits_ended(daemon))
+    bool has_task = daemon->limits.saved.task.is_running || daemon->reload.task.is_running;
+    if (!is_late && (has_task || awaits_ended(daemon)))
         return;
     gmd_history_seal(daemon->history);
     if (!gmd_sessions_close(&daemon->server.sessions, is_late))
         return;
 
-    daemon->is_disk_stuck = !gmd_history_close(daemon->history);
+    daemon->is_disk_stuck = !gmd_history_close(daemon->history) || has_task;
     gmd_limits_deinit(&daemon->limits);
     gmd_processes_close(&daemon->processes);
     gmd_symbolizer_close(daemon->symbolizer);
@@ -101,9 +102,20 @@ static void stop_if_idle(struct gmd_daemon *daemon)
         stop(daemon);
 }
 
+static void apply_settings(struct gmd_daemon *daemon)
+{
+    struct gmd_core *core = &daemon->core;
+    gmd_quotas_set_limits(&core->quotas, &core->config, core->n_descriptors);
+    gmd_model_set_bounds(core->model, &core->config.model);
+    gmd_readings_apply_interval(&daemon->readings);
+    gmd_limits_apply_rules(&daemon->limits);
+}
+
 static void work(void *context)
 {
     struct gmd_daemon *daemon = context;
+    if (gmd_reload_work(&daemon->reload, &daemon->core))
+        apply_settings(daemon);
     gmd_ingest_resume_ready(&daemon->ingest);
     gmd_channel_queue_serve(&daemon->server.sessions.queue, READ_SLICE_NS);
     gmd_processes_reap(&daemon->processes);
@@ -137,8 +149,11 @@ static void on_watchdog(uv_timer_t *handle)
 
 static void on_signal(uv_signal_t *handle, int number)
 {
-    (void)number;
-    stop(handle->data);
+    struct gmd_daemon *daemon = handle->data;
+    if (number == SIGHUP)
+        daemon->reload.is_wanted = true;
+    else
+        stop(daemon);
 }
 
 static int catch_signals(struct gmd_daemon *daemon)
@@ -147,11 +162,7 @@ static int catch_signals(struct gmd_daemon *daemon)
     for (size_t i = 0; i < GMD_COUNT(numbers); i++) {
         int r = uv_signal_init(daemon->core.loop, &daemon->signals[i]);
         daemon->signals[i].data = daemon;
-
-        struct sigaction before;
-        bool is_under_nohup = numbers[i] == SIGHUP && sigaction(SIGHUP, NULL, &before) == 0 &&
-                              before.sa_handler == SIG_IGN;
-        if (r == 0 && !is_under_nohup)
+        if (r == 0)
             r = uv_signal_start(&daemon->signals[i], on_signal, numbers[i]);
         if (r < 0)
             return r;
@@ -234,6 +245,8 @@ static int start_services(struct gmd_daemon *daemon)
         .on_exit = on_process_exit, .on_end = on_process_end, .context = daemon};
 
     gmd_limits_init(&daemon->limits, core, &daemon->processes, &daemon->readings);
+    gmd_saved_changes_load(&daemon->limits.saved, daemon->state_dir, daemon->server.listener.path,
+                           &daemon->limits.budgets);
     int r =
         gmd_symbolizer_new(&daemon->symbolizer, core->loop, &core->quotas, &symbolizer_callbacks);
     if (r == 0)

@@ -5,6 +5,7 @@
 #ifndef GMD_DAEMON_DAEMON_H
 #define GMD_DAEMON_DAEMON_H
 
+#include "daemon/core/reload.h"
 #include "daemon/exporter/exporter.h"
 #include "daemon/server/server.h"
 
@@ -25,6 +26,7 @@ struct gmd_daemon {
     struct gmd_server server;
     struct gmd_exporter *exporter; /* NULL unless metrics are served. */
 
+    struct gmd_reload reload;
     uv_timer_t tick;
     uv_timer_t watchdog;
     uv_signal_t signals[3];
@@ -35,8 +37,9 @@ struct gmd_daemon {
 };
 
 /*
- * Fill in state_dir, exit_when_idle_ns, server.listener and core's loop, config and n_descriptors.
- * After success, the loop runs until the daemon has stopped. After a failure the process must exit.
+ * Fill in state_dir, exit_when_idle_ns, reload.source, server.listener and core's loop, config and
+ * n_descriptors. After success, the loop runs until the daemon has stopped. After a failure the
+ * process must exit.
  */
 __attribute__((warn_unused_result)) int gmd_daemon_start(struct gmd_daemon *daemon,
                                                          struct gmd_error *error);

@@ -24,7 +24,8 @@ static const char help[] =
     "  --socket PATH          listen here. Default: $GPUMEM_SOCKET, else\n"
     "                         " GMD_SYSTEM_SOCKET " if its folder is writable,\n"
     "                         else a socket of your own\n"
-    "  --config FILE          settings. Default: " GMD_DEFAULT_CONFIG " if it exists\n"
+    "  --config FILE          settings. Default: " GMD_DEFAULT_CONFIG " if it exists.\n"
+    "                         SIGHUP has it read again\n"
     "  --check-config         print the settings that would apply, and exit\n"
     "  --state-dir DIR        keep the history of ended processes here; made if missing\n"
     "  --metrics-listen ADDR  serve /metrics to Prometheus on IP:PORT, or on :PORT for every\n"
@@ -42,10 +43,8 @@ static const char help[] =
 struct options {
     const char *socket;
     const char *state_dir;
-    const char *config;
+    struct gmd_config_source config;
     bool check_config;
-    bool has_metrics_listen;
-    struct gmd_address metrics_listen;
     int ready_fd;
     uint64_t exit_when_idle_ns;
 };
@@ -87,14 +86,15 @@ static int take_option(struct options *options, int option, const char *word,
         options->state_dir = optarg;
         return 0;
     case 'c':
-        options->config = optarg;
+        options->config.path = optarg;
         return 0;
     case 'k':
         options->check_config = true;
         return 0;
     case 'm':
-        options->has_metrics_listen = true;
-        return gmd_address_parse(&options->metrics_listen, "--metrics-listen", optarg, error);
+        options->config.has_metrics_listen = true;
+        return gmd_address_parse(&options->config.metrics_listen, "--metrics-listen", optarg,
+                                 error);
     case 'r':
         return parse_ready_fd(&options->ready_fd, optarg ? optarg : "", error);
     case 'i':
@@ -127,13 +127,6 @@ static int parse_options(struct options *options, int argc, char **argv, struct 
         if (r < 0)
             return r;
     }
-}
-
-static int load_config(struct gmd_config *config, const char *path, struct gmd_error *error)
-{
-    *config = gmd_config_defaults();
-    int r = gmd_config_load(config, path ? path : GMD_DEFAULT_CONFIG, error);
-    return r == -ENOENT && !path ? 0 : r;
 }
 
 static int make_state_dir(const char *path, struct gmd_error *error)
@@ -178,13 +171,15 @@ static void announce_ready(const struct gmd_daemon *daemon, int ready_fd)
     fill_standard_descriptors();
 }
 
-/* From the moment that there is a socket, a request to stop has to wait for its handler. */
-static void hold_stop_signals(int how)
+/* From the moment that there is a socket, a request to stop or reload has to wait for its handler.
+ */
+static void hold_signals(int how)
 {
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGTERM);
     sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGHUP);
     pthread_sigmask(how, &signals, NULL);
 }
 
@@ -195,9 +190,10 @@ static int serve(struct gmd_daemon *daemon, const struct options *options, struc
     daemon->core.n_descriptors = raise_descriptor_limit();
     daemon->exit_when_idle_ns = options->exit_when_idle_ns;
     daemon->state_dir = options->state_dir;
+    daemon->reload.source = options->config;
 
     int r = options->state_dir ? make_state_dir(options->state_dir, error) : 0;
-    hold_stop_signals(SIG_BLOCK);
+    hold_signals(SIG_BLOCK);
     if (r == 0)
         r = gmd_listener_open(&daemon->server.listener, options->socket, error);
     if (r < 0)
@@ -209,7 +205,7 @@ static int serve(struct gmd_daemon *daemon, const struct options *options, struc
         gmd_listener_close(&daemon->server.listener);
         return r;
     }
-    hold_stop_signals(SIG_UNBLOCK);
+    hold_signals(SIG_UNBLOCK);
     announce_ready(daemon, options->ready_fd);
     uv_run(daemon->core.loop, UV_RUN_DEFAULT);
 
@@ -232,9 +228,7 @@ int main(int argc, char **argv)
         return EXIT_USAGE;
     }
 
-    int r = load_config(&daemon.core.config, options.config, &error);
-    if (options.has_metrics_listen)
-        daemon.core.config.metrics_listen = options.metrics_listen;
+    int r = gmd_config_load_source(&daemon.core.config, &options.config, &error);
     if (r == 0 && options.check_config)
         gmd_config_print(&daemon.core.config, stdout);
     else if (r == 0)

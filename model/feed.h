@@ -43,6 +43,9 @@ struct gmd_model_options gmd_model_file_options(void);
 int gmd_model_new(struct gmd_model **out, const struct gmd_model_options *options);
 void gmd_model_free(struct gmd_model *model);
 
+/* Takes new times and quotas, but not history_points or the callbacks. It drops nothing itself. */
+void gmd_model_set_bounds(struct gmd_model *model, const struct gmd_model_options *options);
+
 /*
  * Applies an event, which stays the caller's. Returns 0, or -EBADMSG, -EDQUOT or -ENOMEM with
  * error filled in; the process concerned is then marked incomplete, and no other is touched.

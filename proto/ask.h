@@ -35,6 +35,7 @@ static inline void gmd_ask_init(struct gmd_ask *ask, struct gmd_limit_settings *
     ask->message.job = &ask->job;
     ask->message.shared = &ask->shared;
     ask->message.shared_key = settings->shared_key;
+    ask->message.is_default_cache = settings->is_default_cache;
 }
 
 #endif

@@ -131,6 +131,7 @@ static int doctor_main(struct gmd_options *options)
     check_with_a_job(findings, &daemon, is_on);
     gmd_doctor_check_nvml(findings, &daemon);
     gmd_doctor_check_history(findings, &daemon);
+    gmd_doctor_check_limits(findings, &daemon);
     gmd_doctor_daemon_deinit(&daemon);
     gmd_doctor_check_counters(findings, "/proc");
 
@@ -148,7 +149,8 @@ const struct gmd_command gmd_command_doctor = {
     .usage = "[OPTION...]",
     .description =
         "Checks the environment, the socket and its permissions, the driver, the hooks,\n"
-        "CUPTI, NVML, the history and the right to read counters, and traces a job.\n"
+        "CUPTI, NVML, the history, the default limits and the right to read counters,\n"
+        "and traces a job.\n"
         "Run it where jobs run: as their user, in their shell or container.\n"
         "The exit status is 1 if a check fails, and 0 if there are only warnings.\n",
     .examples = "  gpumemctl doctor\n"

@@ -37,6 +37,10 @@ json_object *gmd_doctor_ask(const struct gmd_doctor_daemon *daemon, const Gmd__Q
                             struct gmd_error *error);
 void gmd_doctor_daemon_deinit(struct gmd_doctor_daemon *daemon);
 
+/* limits.c */
+
+void gmd_doctor_check_limits(json_object *findings, const struct gmd_doctor_daemon *daemon);
+
 /* cuda.c. A process is the test job's PROCESS, or NULL if no daemon knows of it. */
 
 /* Both return false if tracing cannot work. */

@@ -24,47 +24,59 @@ enum type {
     TYPE_DURATION,
 };
 
+enum change {
+    AT_START,
+    AT_RELOAD, /* It is read where it is used, or daemon.c gives it to its service again. */
+};
+
 struct setting {
     const char *key;
     enum type type;
     size_t offset;
     const char *minimum;
+    enum change change;
 };
 
 #define FIELD(name) offsetof(struct gmd_config, name)
 
 static const struct setting settings[] = {
-    {"admin_group", TYPE_GROUP, FIELD(admin_group), NULL},
-    {"nvml_interval", TYPE_DURATION, FIELD(nvml_interval_ns), "10ms"},
-    {"nvml_timeout", TYPE_DURATION, FIELD(nvml_timeout_ns), "100ms"},
-    {"keep_ended", TYPE_DURATION, FIELD(model.keep_ended_ns), "0"},
-    {"max_ended", TYPE_COUNT, FIELD(model.max_ended), "0"},
-    {"history_points", TYPE_COUNT, FIELD(model.history_points), "16"},
-    {"shared_history_bytes", TYPE_SIZE, FIELD(model.shared_history_bytes), "0"},
-    {"keep_history", TYPE_DURATION, FIELD(keep_history_ns), "0"},
-    {"max_history_bytes", TYPE_SIZE, FIELD(max_history_bytes), "256KiB"},
-    {"max_history_queue_bytes", TYPE_SIZE, FIELD(max_history_queue_bytes), "256KiB"},
-    {"idle_after", TYPE_DURATION, FIELD(model.idle_after_ns), "0"},
-    {"unused_after", TYPE_DURATION, FIELD(model.unused_after_ns), "0"},
-    {"max_model_bytes", TYPE_SIZE, FIELD(model.max_total_bytes), "64KiB"},
-    {"max_user_model_bytes", TYPE_SIZE, FIELD(model.max_user_bytes), "64KiB"},
-    {"max_connections", TYPE_COUNT, FIELD(max_connections), "1"},
-    {"max_user_connections", TYPE_COUNT, FIELD(max_user_connections), "1"},
-    {"max_user_descriptors", TYPE_COUNT, FIELD(max_user_descriptors), "8"},
-    {"max_buffer_bytes", TYPE_SIZE, FIELD(max_buffer_bytes), "1MiB"},
-    {"max_user_buffer_bytes", TYPE_SIZE, FIELD(max_user_buffer_bytes), "1MiB"},
-    {"max_backlog_bytes", TYPE_SIZE, FIELD(max_backlog_bytes), "64KiB"},
-    {"client_timeout", TYPE_DURATION, FIELD(client_timeout_ns), "1s"},
-    {"metrics_listen", TYPE_ADDRESS, FIELD(metrics_listen), NULL},
-    {"metrics_window", TYPE_DURATION, FIELD(metrics_window_ns), "1s"},
-    {"metrics_max_process_series", TYPE_COUNT, FIELD(metrics_max_process_series), "0"},
-    {"metrics_max_job_series", TYPE_COUNT, FIELD(metrics_max_job_series), "0"},
+    {"admin_group", TYPE_GROUP, FIELD(admin_group), NULL, AT_RELOAD},
+    {"nvml_interval", TYPE_DURATION, FIELD(nvml_interval_ns), "10ms", AT_RELOAD},
+    {"nvml_timeout", TYPE_DURATION, FIELD(nvml_timeout_ns), "100ms", AT_RELOAD},
+    {"keep_ended", TYPE_DURATION, FIELD(model.keep_ended_ns), "0", AT_RELOAD},
+    {"max_ended", TYPE_COUNT, FIELD(model.max_ended), "0", AT_RELOAD},
+    {"history_points", TYPE_COUNT, FIELD(model.history_points), "16", AT_START},
+    {"shared_history_bytes", TYPE_SIZE, FIELD(model.shared_history_bytes), "0", AT_RELOAD},
+    {"keep_history", TYPE_DURATION, FIELD(keep_history_ns), "0", AT_START},
+    {"max_history_bytes", TYPE_SIZE, FIELD(max_history_bytes), "256KiB", AT_START},
+    {"max_history_queue_bytes", TYPE_SIZE, FIELD(max_history_queue_bytes), "256KiB", AT_START},
+    {"idle_after", TYPE_DURATION, FIELD(model.idle_after_ns), "0", AT_RELOAD},
+    {"unused_after", TYPE_DURATION, FIELD(model.unused_after_ns), "0", AT_RELOAD},
+    {"max_model_bytes", TYPE_SIZE, FIELD(model.max_total_bytes), "64KiB", AT_RELOAD},
+    {"max_user_model_bytes", TYPE_SIZE, FIELD(model.max_user_bytes), "64KiB", AT_RELOAD},
+    {"max_connections", TYPE_COUNT, FIELD(max_connections), "1", AT_RELOAD},
+    {"max_user_connections", TYPE_COUNT, FIELD(max_user_connections), "1", AT_RELOAD},
+    {"max_user_descriptors", TYPE_COUNT, FIELD(max_user_descriptors), "8", AT_RELOAD},
+    {"max_buffer_bytes", TYPE_SIZE, FIELD(max_buffer_bytes), "1MiB", AT_RELOAD},
+    {"max_user_buffer_bytes", TYPE_SIZE, FIELD(max_user_buffer_bytes), "1MiB", AT_RELOAD},
+    {"max_backlog_bytes", TYPE_SIZE, FIELD(max_backlog_bytes), "64KiB", AT_RELOAD},
+    {"client_timeout", TYPE_DURATION, FIELD(client_timeout_ns), "1s", AT_RELOAD},
+    {"metrics_listen", TYPE_ADDRESS, FIELD(metrics_listen), NULL, AT_START},
+    {"metrics_window", TYPE_DURATION, FIELD(metrics_window_ns), "1s", AT_RELOAD},
+    {"metrics_max_process_series", TYPE_COUNT, FIELD(metrics_max_process_series), "0", AT_RELOAD},
+    {"metrics_max_job_series", TYPE_COUNT, FIELD(metrics_max_job_series), "0", AT_RELOAD},
 };
 
 static const char *const examples[] = {
     [TYPE_COUNT] = "a whole number such as 1000",
     [TYPE_SIZE] = "a size such as 256MiB",
     [TYPE_DURATION] = "a duration such as 500ms, 10s or 2h",
+};
+
+static const size_t field_bytes[] = {
+    [TYPE_GROUP] = GMD_GROUP_NAME_BYTES, [TYPE_ADDRESS] = sizeof(struct gmd_address),
+    [TYPE_COUNT] = sizeof(size_t),       [TYPE_SIZE] = sizeof(uint64_t),
+    [TYPE_DURATION] = sizeof(uint64_t),
 };
 
 struct parser {
@@ -154,9 +166,9 @@ static int set_group(struct parser *parser, const char *text)
 
 static int set(struct parser *parser, const char *key, char *value)
 {
-    bool is_cgroup = strcasecmp(key, "cgroup_limit") == 0;
-    if (is_cgroup || strcasecmp(key, "user_limit") == 0)
-        return gmd_rules_add(&parser->config.rules, is_cgroup, value, parser->line, parser->error);
+    for (enum gmd_rule_kind kind = 0; kind < GMD_N_RULE_KINDS; kind++)
+        if (strcasecmp(key, gmd_rule_key(kind)) == 0)
+            return gmd_rules_add(&parser->config.rules, kind, value, parser->line, parser->error);
 
     for (size_t i = 0; i < GMD_COUNT(settings); i++) {
         if (strcasecmp(key, settings[i].key) != 0)
@@ -254,6 +266,40 @@ int gmd_config_load(struct gmd_config *config, const char *path, struct gmd_erro
     if (r == 0)
         r = gmd_rules_find_users(&config->rules, path, error);
     return r == 0 && config->admin_group[0] ? find_admin_group(config, path, error) : r;
+}
+
+int gmd_config_load_source(struct gmd_config *out, const struct gmd_config_source *source,
+                           struct gmd_error *error)
+{
+    *out = gmd_config_defaults();
+    int r = gmd_config_load(out, gmd_config_path(source), error);
+    if (source->has_metrics_listen)
+        out->metrics_listen = source->metrics_listen;
+    return r == -ENOENT && !source->path ? 0 : r;
+}
+
+static bool is_same(enum type type, const void *a, const void *b)
+{
+    if (type == TYPE_ADDRESS)
+        return strcmp(gmd_address_format(a).text, gmd_address_format(b).text) == 0;
+    return memcmp(a, b, field_bytes[type]) == 0;
+}
+
+void gmd_config_keep_fixed(struct gmd_config *config, const struct gmd_config *running,
+                           char out_keys[static GMD_CONFIG_KEYS_BYTES])
+{
+    out_keys[0] = '\0';
+    for (const struct setting *s = settings; s < settings + GMD_COUNT(settings); s++) {
+        void *field = (char *)config + s->offset;
+        const void *kept = (const char *)running + s->offset;
+        if (s->change == AT_RELOAD || is_same(s->type, field, kept))
+            continue;
+
+        size_t length = strlen(out_keys);
+        snprintf(out_keys + length, GMD_CONFIG_KEYS_BYTES - length, "%s%s", length ? ", " : "",
+                 s->key);
+        memcpy(field, kept, field_bytes[s->type]);
+    }
 }
 
 static void print_duration(FILE *out, uint64_t ns)

@@ -10,6 +10,7 @@
 
 #define GMD_DEFAULT_CONFIG "/etc/gpumemd.conf"
 #define GMD_GROUP_NAME_BYTES 256
+#define GMD_CONFIG_KEYS_BYTES 256
 
 struct gmd_config {
     char admin_group[GMD_GROUP_NAME_BYTES]; /* A name or a number; empty for none. */
@@ -40,6 +41,18 @@ struct gmd_config {
     struct gmd_rules rules;
 };
 
+/* What the command line says of the settings. */
+struct gmd_config_source {
+    const char *path; /* Borrowed; NULL for the default, which may be missing. */
+    bool has_metrics_listen;
+    struct gmd_address metrics_listen;
+};
+
+static inline const char *gmd_config_path(const struct gmd_config_source *source)
+{
+    return source->path ? source->path : GMD_DEFAULT_CONFIG;
+}
+
 struct gmd_config gmd_config_defaults(void);
 
 /*
@@ -52,6 +65,16 @@ __attribute__((warn_unused_result)) int gmd_config_read(struct gmd_config *confi
 /* Reads and parses a file, and looks its group and users up. Returns 0 or a negative errno. */
 __attribute__((warn_unused_result)) int gmd_config_load(struct gmd_config *config, const char *path,
                                                         struct gmd_error *error);
+
+/* The same from the defaults, and with the command line over the file. */
+__attribute__((warn_unused_result)) int
+gmd_config_load_source(struct gmd_config *out, const struct gmd_config_source *source,
+                       struct gmd_error *error);
+
+/* Gives config the running values of what only a restart can change, and lists those that differed.
+ */
+void gmd_config_keep_fixed(struct gmd_config *config, const struct gmd_config *running,
+                           char out_keys[static GMD_CONFIG_KEYS_BYTES]);
 
 /* Prints every setting, in a form that gmd_config_read reads back. */
 void gmd_config_print(const struct gmd_config *config, FILE *out);

@@ -23,7 +23,8 @@
 struct gmd_core {
     uv_loop_t *loop; /* Borrowed. */
     struct gmd_config config;
-    uint64_t n_descriptors; /* How many may be open. */
+    struct gmd_error settings_problem; /* What the last reload did not take, or empty. */
+    uint64_t n_descriptors;            /* How many may be open. */
     struct gmd_quotas quotas;
     struct gmd_turns turns;
     struct gmd_model *model;

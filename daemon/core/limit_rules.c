@@ -7,19 +7,34 @@
 #include <string.h>
 #include <strings.h>
 
-#include "common/limit_settings.h"
-
 #define BLANKS " \t"
 #define EVERYONE "*"
 
-static const char *key_of(bool is_cgroup)
+static const struct {
+    const char *key;
+    const char *subject;
+} kinds[GMD_N_RULE_KINDS] = {
+    [GMD_RULE_USER] = {"user_limit", "a user, or *"},
+    [GMD_RULE_JOB] = {"job_limit", "slurm, pod or container"},
+    [GMD_RULE_CGROUP] = {"cgroup_limit", "a path such as /user.slice/user-*.slice"},
+};
+
+const char *gmd_rule_key(enum gmd_rule_kind kind)
 {
-    return is_cgroup ? "cgroup_limit" : "user_limit";
+    return kinds[kind].key;
+}
+
+static bool is_subject(enum gmd_rule_kind kind, const char *word)
+{
+    if (kind == GMD_RULE_JOB)
+        return strcmp(word, "slurm") == 0 || strcmp(word, "pod") == 0 ||
+               strcmp(word, "container") == 0;
+    return kind == GMD_RULE_CGROUP ? word[0] == '/' : !strchr(word, '=');
 }
 
 static int read_limits(struct gmd_rule *rule, char **cursor, struct gmd_error *error)
 {
-    const char *key = key_of(rule->is_cgroup);
+    const char *key = gmd_rule_key(rule->kind);
     bool has_memory = false;
     bool has_sm = false;
 
@@ -47,17 +62,17 @@ static int read_limits(struct gmd_rule *rule, char **cursor, struct gmd_error *e
     return 0;
 }
 
-int gmd_rules_add(struct gmd_rules *rules, bool is_cgroup, char *text, unsigned line,
+int gmd_rules_add(struct gmd_rules *rules, enum gmd_rule_kind kind, char *text, unsigned line,
                   struct gmd_error *error)
 {
-    struct gmd_rule rule = {.is_cgroup = is_cgroup, .line = line};
-    const char *key = key_of(is_cgroup);
+    struct gmd_rule rule = {.kind = kind, .line = line};
+    const char *key = gmd_rule_key(kind);
+    bool is_cgroup = kind == GMD_RULE_CGROUP;
     char *cursor;
 
     const char *subject = strtok_r(text, BLANKS, &cursor);
-    if (!subject || (is_cgroup ? subject[0] != '/' : strchr(subject, '=') != NULL))
-        return GMD_FAIL(error, -EINVAL, "%s: it must start with %s", key,
-                        is_cgroup ? "a path such as /system.slice/job_*" : "a user, or *");
+    if (!subject || !is_subject(kind, subject))
+        return GMD_FAIL(error, -EINVAL, "%s: it must start with %s", key, kinds[kind].subject);
     size_t length = strlen(subject);
     if (length >= sizeof(rule.subject))
         return GMD_FAIL(error, -EINVAL, "%s: the name is too long", key);
@@ -66,7 +81,7 @@ int gmd_rules_add(struct gmd_rules *rules, bool is_cgroup, char *text, unsigned 
     memcpy(rule.subject, subject, length);
 
     for (const struct gmd_rule *old = rules->items; old < rules->items + rules->n_items; old++)
-        if (old->is_cgroup == is_cgroup && strcmp(old->subject, rule.subject) == 0)
+        if (old->kind == kind && strcmp(old->subject, rule.subject) == 0)
             return GMD_FAIL(error, -EINVAL, "%s: %s was already set on line %u", key, subject,
                             old->line);
     if (rules->n_items == GMD_RULES_MAX)
@@ -83,7 +98,7 @@ int gmd_rules_add(struct gmd_rules *rules, bool is_cgroup, char *text, unsigned 
 int gmd_rules_find_users(struct gmd_rules *rules, const char *path, struct gmd_error *error)
 {
     for (struct gmd_rule *rule = rules->items; rule < rules->items + rules->n_items; rule++) {
-        if (rule->is_cgroup || strcmp(rule->subject, EVERYONE) == 0)
+        if (rule->kind != GMD_RULE_USER || strcmp(rule->subject, EVERYONE) == 0)
             continue;
 
         unsigned long long uid = strtoull(rule->subject, NULL, 10);
@@ -102,23 +117,31 @@ int gmd_rules_find_users(struct gmd_rules *rules, const char *path, struct gmd_e
 void gmd_rules_print(const struct gmd_rules *rules, FILE *out)
 {
     for (const struct gmd_rule *rule = rules->items; rule < rules->items + rules->n_items; rule++)
-        fprintf(out, "%s = %s memory=%" PRIu64 " sm=%u\n", key_of(rule->is_cgroup), rule->subject,
+        fprintf(out, "%s = %s memory=%" PRIu64 " sm=%u\n", gmd_rule_key(rule->kind), rule->subject,
                 rule->limit.memory_bytes, rule->limit.sm_percent);
 }
 
-struct gmd_limit gmd_rules_for_user(const struct gmd_rules *rules, uint32_t uid)
+const struct gmd_rule *gmd_rules_for_user(const struct gmd_rules *rules, uint32_t uid)
 {
-    struct gmd_limit limit = {0};
+    const struct gmd_rule *everyones = NULL;
 
     for (const struct gmd_rule *rule = rules->items; rule < rules->items + rules->n_items; rule++) {
-        if (rule->is_cgroup)
+        if (rule->kind != GMD_RULE_USER)
             continue;
         if (strcmp(rule->subject, EVERYONE) == 0)
-            limit = rule->limit;
+            everyones = rule;
         else if (rule->uid == uid)
-            return rule->limit;
+            return rule;
     }
-    return limit;
+    return everyones;
+}
+
+const struct gmd_rule *gmd_rules_for_job(const struct gmd_rules *rules, const char *kind)
+{
+    for (const struct gmd_rule *rule = rules->items; rule < rules->items + rules->n_items; rule++)
+        if (rule->kind == GMD_RULE_JOB && strcmp(rule->subject, kind) == 0)
+            return rule;
+    return NULL;
 }
 
 /* Cuts the path down to the ancestor that matches, if one does. */
@@ -147,7 +170,8 @@ const struct gmd_rule *gmd_rules_for_cgroups(const struct gmd_rules *rules, char
         *newline++ = '\0';
 
     for (const struct gmd_rule *rule = rules->items; rule < rules->items + rules->n_items; rule++) {
-        for (char *line = text; rule->is_cgroup && line < end; line += strlen(line) + 1) {
+        for (char *line = text; rule->kind == GMD_RULE_CGROUP && line < end;
+             line += strlen(line) + 1) {
             char *colon = strstr(line, ":/");
             if (colon && matches(rule->subject, colon + 1)) {
                 *out_path = colon + 1;

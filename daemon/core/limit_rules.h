@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #include "common/error.h"
+#include "common/limit_settings.h"
 
 #define GMD_RULES_MAX 128U
 #define GMD_RULE_SUBJECT_BYTES 256U
@@ -17,10 +18,23 @@ struct gmd_limit {
     uint32_t sm_percent;
 };
 
+static inline struct gmd_limit gmd_limit_lower(struct gmd_limit a, struct gmd_limit b)
+{
+    return (struct gmd_limit){gmd_lower_limit(a.memory_bytes, b.memory_bytes),
+                              (uint32_t)gmd_lower_limit(a.sm_percent, b.sm_percent)};
+}
+
+enum gmd_rule_kind {
+    GMD_RULE_USER,   /* Its subject is a user's name or number, or "*"; */
+    GMD_RULE_JOB,    /* "slurm", "pod" or "container"; */
+    GMD_RULE_CGROUP, /* or a pattern. */
+    GMD_N_RULE_KINDS,
+};
+
 struct gmd_rule {
-    bool is_cgroup;
-    char subject[GMD_RULE_SUBJECT_BYTES]; /* A user's name or number, "*", or a cgroup's pattern. */
-    uint32_t uid;                         /* Set by gmd_rules_find_users. */
+    enum gmd_rule_kind kind;
+    char subject[GMD_RULE_SUBJECT_BYTES];
+    uint32_t uid; /* Set by gmd_rules_find_users. */
     unsigned line;
     struct gmd_limit limit;
 };
@@ -31,10 +45,13 @@ struct gmd_rules {
     bool has_cgroups;
 };
 
+/* Its key in the file. */
+const char *gmd_rule_key(enum gmd_rule_kind kind);
+
 /* Adds "SUBJECT [memory=SIZE] [sm=PERCENT]"; text is changed. Returns 0 or -EINVAL. */
-__attribute__((warn_unused_result)) int gmd_rules_add(struct gmd_rules *rules, bool is_cgroup,
-                                                      char *text, unsigned line,
-                                                      struct gmd_error *error);
+__attribute__((warn_unused_result)) int gmd_rules_add(struct gmd_rules *rules,
+                                                      enum gmd_rule_kind kind, char *text,
+                                                      unsigned line, struct gmd_error *error);
 
 /* Looks the names up. path is for messages. Returns 0 or -EINVAL. */
 __attribute__((warn_unused_result)) int
@@ -42,8 +59,11 @@ gmd_rules_find_users(struct gmd_rules *rules, const char *path, struct gmd_error
 
 void gmd_rules_print(const struct gmd_rules *rules, FILE *out);
 
-/* The user's own rule, else that for "*". */
-struct gmd_limit gmd_rules_for_user(const struct gmd_rules *rules, uint32_t uid);
+/* The user's own rule, else that for "*", else NULL. */
+const struct gmd_rule *gmd_rules_for_user(const struct gmd_rules *rules, uint32_t uid);
+
+/* kind is how a job's name begins. Returns NULL if there is no rule for it. */
+const struct gmd_rule *gmd_rules_for_job(const struct gmd_rules *rules, const char *kind);
 
 /*
  * Takes the text of /proc/PID/cgroup, and changes it. Returns the first rule that matches one of

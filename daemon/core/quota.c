@@ -30,18 +30,22 @@ static const struct {
 void gmd_quotas_init(struct gmd_quotas *quotas, const struct gmd_config *config,
                      uint64_t n_descriptors)
 {
-    *quotas = (struct gmd_quotas){
-        .user_limit[GMD_RESOURCE_CONNECTIONS] = config->max_user_connections,
-        .total_limit[GMD_RESOURCE_CONNECTIONS] = config->max_connections,
-        .user_limit[GMD_RESOURCE_DESCRIPTORS] =
-            GMD_MIN(config->max_user_descriptors, n_descriptors / 4 * 3),
-        .total_limit[GMD_RESOURCE_DESCRIPTORS] = n_descriptors / 8 * 7,
-        .user_limit[GMD_RESOURCE_BUFFER_BYTES] = config->max_user_buffer_bytes,
-        .total_limit[GMD_RESOURCE_BUFFER_BYTES] = config->max_buffer_bytes,
-        .user_limit[GMD_RESOURCE_SYMBOL_BYTES] = MAX_USER_SYMBOL_BYTES,
-        .total_limit[GMD_RESOURCE_SYMBOL_BYTES] = MAX_SYMBOL_BYTES,
-        .users = GMD_MAP_INIT(struct gmd_user *),
-    };
+    *quotas = (struct gmd_quotas){.users = GMD_MAP_INIT(struct gmd_user *)};
+    gmd_quotas_set_limits(quotas, config, n_descriptors);
+}
+
+void gmd_quotas_set_limits(struct gmd_quotas *quotas, const struct gmd_config *config,
+                           uint64_t n_descriptors)
+{
+    quotas->user_limit[GMD_RESOURCE_CONNECTIONS] = config->max_user_connections;
+    quotas->total_limit[GMD_RESOURCE_CONNECTIONS] = config->max_connections;
+    quotas->user_limit[GMD_RESOURCE_DESCRIPTORS] =
+        GMD_MIN(config->max_user_descriptors, n_descriptors / 4 * 3);
+    quotas->total_limit[GMD_RESOURCE_DESCRIPTORS] = n_descriptors / 8 * 7;
+    quotas->user_limit[GMD_RESOURCE_BUFFER_BYTES] = config->max_user_buffer_bytes;
+    quotas->total_limit[GMD_RESOURCE_BUFFER_BYTES] = config->max_buffer_bytes;
+    quotas->user_limit[GMD_RESOURCE_SYMBOL_BYTES] = MAX_USER_SYMBOL_BYTES;
+    quotas->total_limit[GMD_RESOURCE_SYMBOL_BYTES] = MAX_SYMBOL_BYTES;
 }
 
 void gmd_quotas_deinit(struct gmd_quotas *quotas)
@@ -111,7 +115,9 @@ void gmd_quotas_sweep(struct gmd_quotas *quotas, uint64_t now_ns)
 
 static bool fits_user(const struct gmd_user *user, enum gmd_resource resource, uint64_t extra)
 {
-    return extra <= user->quotas->user_limit[resource] - user->used[resource];
+    /* A reload may have put the limit below what is in use. */
+    uint64_t limit = user->quotas->user_limit[resource];
+    return extra <= limit - GMD_MIN(limit, user->used[resource]);
 }
 
 static bool fits_total(const struct gmd_user *user, enum gmd_resource resource, uint64_t extra)

@@ -48,6 +48,9 @@ struct gmd_charge {
 /* n_descriptors is how many the daemon may have open. */
 void gmd_quotas_init(struct gmd_quotas *quotas, const struct gmd_config *config,
                      uint64_t n_descriptors);
+/* What is in use beyond a new limit stays, and nothing is added to it. */
+void gmd_quotas_set_limits(struct gmd_quotas *quotas, const struct gmd_config *config,
+                           uint64_t n_descriptors);
 /* Every charge must have been released. */
 void gmd_quotas_deinit(struct gmd_quotas *quotas);
 

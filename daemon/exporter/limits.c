@@ -40,7 +40,7 @@ static void write_budget(struct gmd_scrape *scrape, const void *item,
     struct gmd_gpu_budget **slot;
 
     gmd_page_figure(&scrape->page, GMD_gpumem_limit_enforced, labels,
-                    gmd_budget_is_enforced(budget));
+                    gmd_limits_are_enforced(scrape->sources->limits, budget));
     for (size_t cursor = 0; (slot = gmd_map_next(&budget->gpu_budgets, &cursor));)
         write_gpu_budget(&scrape->page, *slot, labels);
 }

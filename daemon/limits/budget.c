@@ -11,19 +11,25 @@
 static void lower(struct gmd_limit *limit, const struct gmd_member *member,
                   enum gmd_budget_kind kind, size_t row)
 {
-    if (!member->asked || kind == GMD_BUDGET_CGROUP || row >= GMD_TERMS_ROWS)
+    if (!member->asked || kind > GMD_BUDGET_SHARED || row >= GMD_TERMS_ROWS)
         return;
 
-    const struct gmd_asked_limits *asked =
-        kind == GMD_BUDGET_JOB ? &member->asked->job : &member->asked->shared;
-    limit->memory_bytes = gmd_lower_limit(limit->memory_bytes, asked->memory_bytes[row]);
-    limit->sm_percent = (uint32_t)gmd_lower_limit(limit->sm_percent, asked->sm_percent[row]);
+    const struct gmd_asked_limits *asked = &member->asked[kind];
+    *limit = gmd_limit_lower(*limit,
+                             (struct gmd_limit){asked->memory_bytes[row], asked->sm_percent[row]});
 }
 
-static struct gmd_limit overrule(struct gmd_limit limit, const Gmd__LimitChange *change)
+static struct gmd_limit overrule(struct gmd_limit limit, const struct gmd_budget *budget)
 {
-    return (struct gmd_limit){change->has_memory ? change->memory_bytes : limit.memory_bytes,
-                              change->has_sm ? change->sm_percent : limit.sm_percent};
+    const Gmd__LimitChange *change = &budget->change;
+
+    if (change->has_memory)
+        limit.memory_bytes = gmd_lower_limit(
+            change->memory_bytes, budget->is_memory_uncapped ? 0 : budget->cap.memory_bytes);
+    if (change->has_sm)
+        limit.sm_percent = (uint32_t)gmd_lower_limit(
+            change->sm_percent, budget->is_sm_uncapped ? 0 : budget->cap.sm_percent);
+    return limit;
 }
 
 /* The highest share at which all demands, each cut down to it, fit the limit: max-min fairness. */
@@ -59,19 +65,22 @@ static void add_up_gpu_budget(struct gmd_gpu_budget *gpu_budget)
         gpu_budget->granted_bytes += grant->granted_bytes;
         gpu_budget->used_bytes += grant->used_bytes;
     }
-    gpu_budget->limit = overrule(limit, &budget->change);
+    gpu_budget->limit = overrule(limit, budget);
     gpu_budget->share = find_share(gpu_budget);
     budget->is_dirty = true;
 }
 
 static void add_up(struct gmd_budget *budget)
 {
-    struct gmd_limit limit = budget->cap;
+    struct gmd_limit asked = {0};
     const struct gmd_member *member;
 
-    LIST_FOREACH (member, &budget->members, links[budget->kind])
-        lower(&limit, member, budget->kind, 0);
-    budget->limit = overrule(limit, &budget->change);
+    budget->cap = (struct gmd_limit){0};
+    LIST_FOREACH (member, &budget->members, links[budget->kind]) {
+        budget->cap = gmd_limit_lower(budget->cap, member->caps[budget->kind]);
+        lower(&asked, member, budget->kind, 0);
+    }
+    budget->limit = overrule(gmd_limit_lower(asked, budget->cap), budget);
     budget->is_dirty = true;
 
     struct gmd_gpu_budget **slot;
@@ -79,22 +88,18 @@ static void add_up(struct gmd_budget *budget)
         add_up_gpu_budget(*slot);
 }
 
-struct gmd_budget *gmd_budget_new(enum gmd_budget_kind kind, uint32_t uid, const char *key,
-                                  const char *name, struct gmd_limit cap)
+struct gmd_budget *gmd_budget_new(enum gmd_budget_kind kind, const char *key, const char *name)
 {
     struct gmd_budget *budget = malloc(sizeof(*budget));
     if (!budget)
         return NULL;
 
     *budget = (struct gmd_budget){.kind = kind,
-                                  .uid = uid,
-                                  .key = key ? strdup(key) : NULL,
+                                  .key = strdup(key),
                                   .name = strdup(name),
-                                  .cap = cap,
                                   .change = GMD__LIMIT_CHANGE__INIT,
-                                  .limit = cap,
                                   .gpu_budgets = GMD_MAP_INIT(struct gmd_gpu_budget *)};
-    if ((key && !budget->key) || !budget->name) {
+    if (!budget->key || !budget->name) {
         gmd_budget_free(budget);
         return NULL;
     }
@@ -110,13 +115,15 @@ void gmd_budget_free(struct gmd_budget *budget)
     free(budget);
 }
 
-void gmd_budget_change(struct gmd_budget *budget, const Gmd__LimitChange *change)
+void gmd_budget_change(struct gmd_budget *budget, const Gmd__LimitChange *change, bool is_admins)
 {
     if (change->has_memory) {
+        budget->is_memory_uncapped |= is_admins;
         budget->change.has_memory = true;
         budget->change.memory_bytes = change->memory_bytes;
     }
     if (change->has_sm) {
+        budget->is_sm_uncapped |= is_admins;
         budget->change.has_sm = true;
         budget->change.sm_percent = change->sm_percent;
     }
@@ -131,7 +138,7 @@ struct gmd_limit gmd_budget_lowest(const struct gmd_budget *budget)
     LIST_FOREACH (member, &budget->members, links[budget->kind])
         for (size_t row = 0; member->asked && row < GMD_TERMS_ROWS; row++)
             lower(&limit, member, budget->kind, row);
-    return overrule(limit, &budget->change);
+    return overrule(limit, budget);
 }
 
 static uint64_t key_of(const char *uuid)
@@ -173,19 +180,35 @@ static struct gmd_gpu_budget *find_or_add_gpu_budget(struct gmd_budget *budget, 
     return *slot = gpu_budget;
 }
 
+static int link_grant(struct gmd_grant *grant, struct gmd_budget *budget, const char *uuid)
+{
+    struct gmd_gpu_budget *gpu_budget = find_or_add_gpu_budget(budget, uuid);
+    if (!gpu_budget)
+        return -ENOMEM;
+    grant->gpu_budgets[budget->kind] = gpu_budget;
+    LIST_INSERT_HEAD(&gpu_budget->grants, grant, links[budget->kind]);
+    return 0;
+}
+
+static void unlink_grant(struct gmd_grant *grant, size_t kind)
+{
+    struct gmd_gpu_budget *gpu_budget = grant->gpu_budgets[kind];
+    if (!gpu_budget)
+        return;
+
+    grant->gpu_budgets[kind] = NULL;
+    LIST_REMOVE(grant, links[kind]);
+    if (LIST_EMPTY(&gpu_budget->grants)) {
+        struct gmd_map *siblings = &gpu_budget->budget->gpu_budgets;
+        gmd_map_erase(siblings, gmd_map_find(siblings, key_of(gpu_budget->uuid)));
+        free(gpu_budget);
+    }
+}
+
 static void free_grant(struct gmd_grant *grant)
 {
-    for (size_t kind = 0; kind < GMD_N_BUDGET_KINDS; kind++) {
-        struct gmd_gpu_budget *gpu_budget = grant->gpu_budgets[kind];
-        if (!gpu_budget)
-            continue;
-        LIST_REMOVE(grant, links[kind]);
-        if (LIST_EMPTY(&gpu_budget->grants)) {
-            gmd_map_erase(&gpu_budget->budget->gpu_budgets,
-                          gmd_map_find(&gpu_budget->budget->gpu_budgets, key_of(gpu_budget->uuid)));
-            free(gpu_budget);
-        }
-    }
+    for (size_t kind = 0; kind < GMD_N_BUDGET_KINDS; kind++)
+        unlink_grant(grant, kind);
     free(grant);
 }
 
@@ -201,14 +224,10 @@ int gmd_member_add_gpu(struct gmd_member *member, const char *uuid, uint32_t ord
     *grant = (struct gmd_grant){
         .member = member, .gpu = (uint32_t)member->n_grants + 1, .ordinal = ordinal};
     for (size_t kind = 0; kind < GMD_N_BUDGET_KINDS; kind++) {
-        if (!member->budgets[kind])
-            continue;
-        grant->gpu_budgets[kind] = find_or_add_gpu_budget(member->budgets[kind], uuid);
-        if (!grant->gpu_budgets[kind]) {
+        if (member->budgets[kind] && link_grant(grant, member->budgets[kind], uuid) < 0) {
             free_grant(grant);
             return -ENOMEM;
         }
-        LIST_INSERT_HEAD(&grant->gpu_budgets[kind]->grants, grant, links[kind]);
     }
     member->grants[member->n_grants++] = grant;
     gmd_grant_update(grant);
@@ -222,27 +241,58 @@ void gmd_grant_update(struct gmd_grant *grant)
             add_up_gpu_budget(grant->gpu_budgets[kind]);
 }
 
-void gmd_member_join(struct gmd_member *member, struct gmd_budget *budget)
+static void leave_budget(struct gmd_member *member, size_t kind)
 {
-    assert(member->n_grants == 0 && !member->budgets[budget->kind]);
+    struct gmd_budget *budget = member->budgets[kind];
+    if (!budget)
+        return;
+
+    for (size_t i = 0; i < member->n_grants; i++)
+        unlink_grant(member->grants[i], kind);
+    member->budgets[kind] = NULL;
+    LIST_REMOVE(member, links[kind]);
+    budget->n_members--;
+    add_up(budget);
+}
+
+static int join_budget(struct gmd_member *member, struct gmd_budget *budget)
+{
+    /* The grants in that one are what says which GPUs the member has. */
+    assert(budget->kind != GMD_BUDGET_RUN || member->n_grants == 0);
 
     member->budgets[budget->kind] = budget;
     LIST_INSERT_HEAD(&budget->members, member, links[budget->kind]);
     budget->n_members++;
-    add_up(budget);
+    for (size_t i = 0; i < member->n_grants; i++) {
+        struct gmd_grant *grant = member->grants[i];
+        if (link_grant(grant, budget, grant->gpu_budgets[GMD_BUDGET_RUN]->uuid) < 0) {
+            leave_budget(member, budget->kind);
+            return -ENOMEM;
+        }
+    }
+    return 0;
+}
+
+int gmd_member_move(struct gmd_member *member, enum gmd_budget_kind kind, struct gmd_budget *budget,
+                    struct gmd_limit cap)
+{
+    if (member->budgets[kind] != budget) {
+        leave_budget(member, kind);
+        if (budget && join_budget(member, budget) < 0)
+            return -ENOMEM;
+    }
+    member->caps[kind] = cap;
+    if (budget)
+        add_up(budget);
+    return 0;
 }
 
 void gmd_member_leave(struct gmd_member *member)
 {
+    for (size_t kind = 0; kind < GMD_N_BUDGET_KINDS; kind++)
+        leave_budget(member, kind);
     for (size_t i = 0; i < member->n_grants; i++)
-        free_grant(member->grants[i]);
-    for (size_t kind = 0; kind < GMD_N_BUDGET_KINDS; kind++) {
-        if (!member->budgets[kind])
-            continue;
-        LIST_REMOVE(member, links[kind]);
-        member->budgets[kind]->n_members--;
-        add_up(member->budgets[kind]);
-    }
+        free(member->grants[i]);
     free(member->grants);
     free(member->asked);
     *member = (struct gmd_member){0};
@@ -274,12 +324,12 @@ int gmd_member_ask(struct gmd_member *member, const Gmd__LimitAsk *ask)
     if (!are_valid(ask->job) || !are_valid(ask->shared))
         return -EBADMSG;
     if (!member->asked)
-        member->asked = calloc(1, sizeof(*member->asked));
+        member->asked = calloc(GMD_BUDGET_SHARED + 1, sizeof(*member->asked));
     if (!member->asked)
         return -ENOMEM;
 
-    copy_asked(&member->asked->job, ask->job);
-    copy_asked(&member->asked->shared, ask->shared);
+    copy_asked(&member->asked[GMD_BUDGET_RUN], ask->job);
+    copy_asked(&member->asked[GMD_BUDGET_SHARED], ask->shared);
     for (size_t kind = 0; kind < GMD_N_BUDGET_KINDS; kind++)
         if (member->budgets[kind])
             add_up(member->budgets[kind]);

@@ -14,24 +14,32 @@
 #include "daemon/core/limit_rules.h"
 #include "proto/ask.h"
 
-/* A member has at most one budget of each kind, and always one of the first. */
+/* A member has at most one budget of each kind, and always one of the first. The numbers are saved.
+ */
 enum gmd_budget_kind {
-    GMD_BUDGET_JOB, /* A run, or else the one process. */
+    GMD_BUDGET_RUN, /* A run, or else the one process. */
     GMD_BUDGET_SHARED,
+    GMD_BUDGET_JOB, /* A Slurm job, pod or container. */
     GMD_BUDGET_CGROUP,
     GMD_N_BUDGET_KINDS,
 };
 
+TAILQ_HEAD(gmd_budgets, gmd_budget);
+
 struct gmd_budget {
     TAILQ_ENTRY(gmd_budget) link;
     enum gmd_budget_kind kind;
-    uint32_t uid; /* Of its members, but for a cgroup. */
-    char *key;    /* Owned. What a process must show to join; NULL if none may. */
-    char *name;   /* Owned. What everybody may see. */
+    uint32_t uid;    /* Of its first member. */
+    char *key;       /* Owned. What a process must show to join. */
+    char *name;      /* Owned. What everybody may see. */
+    bool is_private; /* No second process can join. */
 
-    struct gmd_limit cap;    /* From the configuration. */
-    Gmd__LimitChange change; /* Takes the place of the cap and of what the members ask for. */
-    struct gmd_limit limit;  /* In force on a GPU for which nobody asks for less. */
+    Gmd__LimitChange change; /* Takes the place of what the members ask for, */
+    bool is_memory_uncapped; /* and of the cap too, once an administrator has set that limit. */
+    bool is_sm_uncapped;
+
+    struct gmd_limit cap;   /* The lowest of its members' defaults. */
+    struct gmd_limit limit; /* In force on a GPU for which nobody asks for less. */
 
     LIST_HEAD(, gmd_member) members;
     size_t n_members;
@@ -72,19 +80,24 @@ struct gmd_grant {
 struct gmd_member {
     struct gmd_budget *budgets[GMD_N_BUDGET_KINDS];
     LIST_ENTRY(gmd_member) links[GMD_N_BUDGET_KINDS];
-    struct gmd_limit_settings *asked; /* Owned; NULL if it asks for nothing. */
-    struct gmd_grant **grants;        /* Owned; by GPU id - 1. */
+    struct gmd_limit caps[GMD_N_BUDGET_KINDS]; /* From the configuration. */
+    struct gmd_asked_limits *asked; /* Owned; of its run, then of its shared budget; or NULL. */
+    struct gmd_grant **grants;      /* Owned; by GPU id - 1. */
     size_t n_grants;
     size_t grants_capacity;
 };
 
-/* Copies key, which may be NULL, and name. Returns NULL if memory ran out. */
-struct gmd_budget *gmd_budget_new(enum gmd_budget_kind kind, uint32_t uid, const char *key,
-                                  const char *name, struct gmd_limit cap);
+/* Copies key and name. Returns NULL if memory ran out. */
+struct gmd_budget *gmd_budget_new(enum gmd_budget_kind kind, const char *key, const char *name);
 /* It must have no member. */
 void gmd_budget_free(struct gmd_budget *budget);
 
-void gmd_budget_change(struct gmd_budget *budget, const Gmd__LimitChange *change);
+static inline bool gmd_change_is_valid(const Gmd__LimitChange *change)
+{
+    return change->sm_percent <= 100 && change->memory_bytes <= INT64_MAX;
+}
+
+void gmd_budget_change(struct gmd_budget *budget, const Gmd__LimitChange *change, bool is_admins);
 
 static inline bool gmd_budget_is_changed(const struct gmd_budget *budget)
 {
@@ -100,8 +113,14 @@ struct gmd_gpu_budget *gmd_budget_find_gpu(const struct gmd_budget *budget, cons
 /* True once every member has reported its use of the GPU. */
 bool gmd_gpu_budget_is_known(const struct gmd_gpu_budget *gpu_budget);
 
-/* Only before the member has a GPU. */
-void gmd_member_join(struct gmd_member *member, struct gmd_budget *budget);
+/*
+ * Takes the member, with its grants, out of its budget of that kind and into this one, which may be
+ * the same or NULL. Returns 0, or -ENOMEM with it in none of that kind.
+ */
+__attribute__((warn_unused_result)) int gmd_member_move(struct gmd_member *member,
+                                                        enum gmd_budget_kind kind,
+                                                        struct gmd_budget *budget,
+                                                        struct gmd_limit cap);
 /* Gives everything back, and leaves the member empty. Its budgets stay the caller's. */
 void gmd_member_leave(struct gmd_member *member);
 

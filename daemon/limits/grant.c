@@ -82,7 +82,7 @@ static void lower_to_gpu_budget(Gmd__EffectiveLimit *effective,
                  less(limit_bytes, gpu_budget->used_bytes - grant->used_bytes),
                  GMD_MIN(alone_bytes, available_in(gpu_budget, grant)));
     lower_share(effective, gpu_budget->limit.sm_percent, gpu_budget->share, gpu_budget->n_grants);
-    effective->is_shared |= limit_bytes && gpu_budget->budget->key;
+    effective->is_shared |= limit_bytes && !gpu_budget->budget->is_private;
 }
 
 Gmd__EffectiveLimit gmd_member_effective_limits(const struct gmd_member *member,

@@ -198,4 +198,6 @@ void gmd_limits_work(struct gmd_limits *limits)
     if (limits->is_dirty &&
         gmd_turns_is_due(&limits->core->turns, limits->notified_ns + NOTIFY_PERIOD_NS))
         notify_dirty_budgets(limits);
+
+    gmd_saved_changes_work(&limits->saved, &limits->budgets, &limits->core->turns);
 }

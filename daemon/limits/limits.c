@@ -1,123 +1,129 @@
-/* Which budgets a process belongs to. The contracts are in limits.h. */
-#include <inttypes.h>
+/* Processes joining and leaving their budgets. The contracts are in limits.h. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/clock.h"
 #include "common/common.h"
+#include "daemon/core/log.h"
 #include "daemon/limits/limits.h"
 
-/* A changed limit is kept for the next process of a script, but not without bound. */
-#define KEEP_EMPTY_NS (3600 * GMD_SECOND)
+/* A changed limit is kept for the job's next process, but not without bound. */
+#define KEEP_EMPTY_NS (GMD_SECOND * 86400 * 7)
+/* Unrelated work may come to use the same cache. */
+#define KEEP_EMPTY_SHARED_NS (3600 * GMD_SECOND)
 #define KEEP_EMPTY_MAX 1024U
-#define KEY_BYTES 256
-#define NAME_BYTES (GMD_CGROUPS_TEXT_BYTES + 16)
 
-static struct gmd_budget *find(const struct gmd_limits *limits, enum gmd_budget_kind kind,
-                               uint32_t uid, const char *key)
+struct gmd_budget *gmd_limits_find_budget(const struct gmd_limits *limits,
+                                          enum gmd_budget_kind kind, const char *key)
 {
     struct gmd_budget *budget;
     TAILQ_FOREACH (budget, &limits->budgets, link)
-        if (budget->kind == kind && budget->uid == uid && budget->key &&
-            strcmp(budget->key, key) == 0)
+        if (budget->kind == kind && strcmp(budget->key, key) == 0)
             return budget;
     return NULL;
 }
 
-struct gmd_budget *gmd_limits_find_run(const struct gmd_limits *limits, uint32_t uid,
-                                       const char *run)
+static void remove_budget(struct gmd_limits *limits, struct gmd_budget *budget)
 {
-    char key[KEY_BYTES];
-    snprintf(key, sizeof(key), "%s", run);
-    return find(limits, GMD_BUDGET_JOB, uid, key);
+    limits->saved.is_stale |= gmd_budget_is_changed(budget);
+    TAILQ_REMOVE(&limits->budgets, budget, link);
+    gmd_budget_free(budget);
 }
 
-struct gmd_budget *gmd_limits_find_shared(const struct gmd_limits *limits, uint32_t uid,
-                                          uint64_t shared_key)
+/* Accepts NULL. With is_final, no process will come to join it. */
+static void retire_if_empty(struct gmd_limits *limits, struct gmd_budget *budget, bool is_final)
 {
-    char key[KEY_BYTES];
-    snprintf(key, sizeof(key), "%016" PRIx64, shared_key);
-    return find(limits, GMD_BUDGET_SHARED, uid, key);
+    if (!budget || budget->n_members > 0)
+        return;
+    budget->empty_since_ns = gmd_now_ns();
+    if (is_final || !gmd_budget_is_changed(budget))
+        remove_budget(limits, budget);
 }
 
-static const struct gmd_rule *match_cgroup(const struct gmd_limits *limits, uint32_t pid,
-                                           char text[static GMD_CGROUPS_TEXT_BYTES],
-                                           const char **out_path)
+static struct gmd_applicant describe(const struct gmd_limits *limits,
+                                     const struct gmd_limited_process *limited)
+{
+    const struct gmd_process *process = limited->process;
+    return (struct gmd_applicant){
+        .uid = process->uid,
+        .pid = process->pid,
+        .cgroup = &process->cgroup,
+        .own_cgroup = &limits->processes->own_cgroup,
+        .run = limited->run,
+        .start = process->start_ticks ? process->start_ticks : process->instance,
+    };
+}
+
+static int join(struct gmd_limits *limits, struct gmd_member *member, enum gmd_budget_kind kind,
+                const struct gmd_applicant *applicant)
 {
     const struct gmd_rules *rules = &limits->core->config.rules;
-    if (!rules->has_cgroups || gmd_proc_read_cgroups(text, pid) < 0)
-        return NULL;
-    return gmd_rules_for_cgroups(rules, text, out_path);
-}
+    struct gmd_budget *before = member->budgets[kind];
+    struct gmd_budget_place place;
 
-struct gmd_budget *gmd_limits_find_cgroup(const struct gmd_limits *limits, uint32_t pid,
-                                          struct gmd_limit *out_cap)
-{
-    char text[GMD_CGROUPS_TEXT_BYTES];
-    const char *path;
-    const struct gmd_rule *rule = match_cgroup(limits, pid, text, &path);
+    gmd_budget_place_find(&place, kind, applicant, rules);
+    for (size_t i = 0; i < GMD_COUNT(place.rules); i++)
+        if (place.rules[i])
+            limits->has_matched[place.rules[i] - rules->items] = true;
 
-    *out_cap = rule ? rule->limit : (struct gmd_limit){0};
-    return rule ? find(limits, GMD_BUDGET_CGROUP, 0, path) : NULL;
-}
-
-static int join(struct gmd_limits *limits, struct gmd_limited_process *limited,
-                enum gmd_budget_kind kind, const char *key, const char *name, struct gmd_limit cap)
-{
-    uint32_t uid = kind == GMD_BUDGET_CGROUP ? 0 : limited->process->uid;
-
-    struct gmd_budget *budget = key ? find(limits, kind, uid, key) : NULL;
-    if (!budget) {
-        budget = gmd_budget_new(kind, uid, key, name, cap);
+    /* A process stays in its run, whichever user it has become. */
+    struct gmd_budget *budget = before && kind == GMD_BUDGET_RUN ? before : NULL;
+    if (!budget && place.key[0])
+        budget = gmd_limits_find_budget(limits, kind, place.key);
+    if (!budget && place.key[0]) {
+        budget = gmd_budget_new(kind, place.key, place.name);
         if (!budget)
             return -ENOMEM;
         TAILQ_INSERT_TAIL(&limits->budgets, budget, link);
     }
-    gmd_member_join(&limited->member, budget);
+    if (budget && budget->n_members == 0) {
+        budget->uid = applicant->uid;
+        budget->is_private = place.is_private;
+    }
+
+    int r = gmd_member_move(member, kind, budget, place.cap);
+    if (before != budget)
+        retire_if_empty(limits, before, false);
+    retire_if_empty(limits, budget, false);
     limits->is_dirty = true;
-    return 0;
+    return r;
 }
 
-/* Under the name that ps gives the job. */
-static int join_job(struct gmd_limits *limits, struct gmd_limited_process *limited, const char *run)
+/* All but the shared one, which follows from what the process asks for. */
+static int join_budgets(struct gmd_limits *limits, struct gmd_limited_process *limited)
 {
-    char key[KEY_BYTES];
-    char name[NAME_BYTES];
+    struct gmd_applicant applicant = describe(limits, limited);
+    int r = 0;
 
-    snprintf(key, sizeof(key), "%s", run);
-    if (*key)
-        snprintf(name, sizeof(name), "run:%.*s", (int)strcspn(key, "/"), key);
-    else
-        snprintf(name, sizeof(name), "process:%u", limited->process->pid);
-    return join(limits, limited, GMD_BUDGET_JOB, *key ? key : NULL, name,
-                gmd_rules_for_user(&limits->core->config.rules, limited->process->uid));
+    for (enum gmd_budget_kind kind = 0; r == 0 && kind < GMD_N_BUDGET_KINDS; kind++)
+        if (kind != GMD_BUDGET_SHARED)
+            r = join(limits, &limited->member, kind, &applicant);
+    return r;
 }
 
-static int join_cgroup(struct gmd_limits *limits, struct gmd_limited_process *limited)
+void gmd_limits_apply_rules(struct gmd_limits *limits)
 {
-    char text[GMD_CGROUPS_TEXT_BYTES];
-    char name[NAME_BYTES];
-    const char *path;
+    struct gmd_limited_process **slot;
 
-    const struct gmd_rule *rule = match_cgroup(limits, limited->process->pid, text, &path);
-    if (!rule)
-        return 0;
-    snprintf(name, sizeof(name), "cgroup:%s", path);
-    return join(limits, limited, GMD_BUDGET_CGROUP, path, name, rule->limit);
+    memset(limits->has_matched, 0, sizeof(limits->has_matched));
+    for (size_t cursor = 0; (slot = gmd_map_next(&limits->by_key, &cursor));)
+        if (join_budgets(limits, *slot) < 0)
+            gmd_log("out of memory: the new limits do not hold for PID %u", (*slot)->process->pid);
+    for (size_t cursor = 0; (slot = gmd_map_next(&limits->by_key, &cursor));)
+        gmd_limits_notify(*slot);
 }
 
-static int join_shared(struct gmd_limits *limits, struct gmd_limited_process *limited,
-                       uint64_t shared_key)
+void gmd_limits_change(struct gmd_limits *limits, struct gmd_budget *budget,
+                       const Gmd__LimitChange *change, bool is_admins)
 {
-    char key[KEY_BYTES];
-    char name[NAME_BYTES];
-
-    snprintf(key, sizeof(key), "%016" PRIx64, shared_key);
-    snprintf(name, sizeof(name), "shared:%.8s", key);
-    return join(limits, limited, GMD_BUDGET_SHARED, key, name, (struct gmd_limit){0});
+    gmd_budget_change(budget, change, is_admins);
+    gmd_limits_notify_members(budget);
+    limits->saved.is_stale = true;
+    gmd_turns_hurry(&limits->core->turns);
 }
 
-static struct gmd_limited_process *add(struct gmd_limits *limits, struct gmd_process *process)
+static struct gmd_limited_process *add(struct gmd_limits *limits, struct gmd_process *process,
+                                       const char *run)
 {
     struct gmd_limited_process *limited = calloc(1, sizeof(*limited));
     struct gmd_limited_process **slot = limited ? gmd_map_put(&limits->by_key, process->key) : NULL;
@@ -126,6 +132,7 @@ static struct gmd_limited_process *add(struct gmd_limits *limits, struct gmd_pro
         return NULL;
     }
     limited->process = process;
+    snprintf(limited->run, sizeof(limited->run), "%s", run);
     return *slot = limited;
 }
 
@@ -136,13 +143,11 @@ int gmd_limits_join(struct gmd_limits *limits, struct gmd_process *process, cons
         return 0;
 
     struct gmd_limited_process *limited = gmd_limits_find(limits, process->key);
-    if (!limited) {
-        limited = add(limits, process);
-        if (!limited || join_job(limits, limited, hello->run) < 0 ||
-            join_cgroup(limits, limited) < 0) {
-            gmd_limits_leave(limits, process->key);
-            return GMD_NO_MEMORY(error);
-        }
+    if (!limited)
+        limited = add(limits, process, hello->run);
+    if (!limited || join_budgets(limits, limited) < 0) {
+        gmd_limits_leave(limits, process->key);
+        return GMD_NO_MEMORY(error);
     }
     limited->sent_hash = limited->recall = limited->recall_since_ns = 0;
     gmd_limits_notify(limited);
@@ -157,9 +162,12 @@ int gmd_limits_ask(struct gmd_limits *limits, struct gmd_process *process, const
         return 0;
 
     struct gmd_member *member = &limited->member;
+    struct gmd_applicant applicant = describe(limits, limited);
+    applicant.shared_key = ask->shared_key;
+    applicant.is_default_cache = ask->is_default_cache;
     int r = gmd_member_ask(member, ask);
-    if (r == 0 && ask->shared_key && !member->budgets[GMD_BUDGET_SHARED] && member->n_grants == 0)
-        r = join_shared(limits, limited, ask->shared_key);
+    if (r == 0)
+        r = join(limits, member, GMD_BUDGET_SHARED, &applicant);
     if (r == -EBADMSG)
         return GMD_BAD_EVENT(error, "the limits that the process asks for are out of range");
     if (r < 0)
@@ -188,12 +196,6 @@ int gmd_limits_define(struct gmd_limits *limits, struct gmd_process *process,
     return 0;
 }
 
-static void remove_budget(struct gmd_limits *limits, struct gmd_budget *budget)
-{
-    TAILQ_REMOVE(&limits->budgets, budget, link);
-    gmd_budget_free(budget);
-}
-
 void gmd_limits_leave(struct gmd_limits *limits, uint32_t key)
 {
     struct gmd_limited_process *limited = gmd_limits_find(limits, key);
@@ -201,20 +203,17 @@ void gmd_limits_leave(struct gmd_limits *limits, uint32_t key)
         return;
 
     const struct gmd_member before = limited->member;
+    bool has_ended = limited->process->ended_ns != 0;
     gmd_limits_cancel_request(limited);
     gmd_member_leave(&limited->member);
     gmd_map_erase(&limits->by_key, gmd_map_find(&limits->by_key, key));
     free(limited);
     limits->is_dirty = true;
 
-    for (size_t kind = 0; kind < GMD_N_BUDGET_KINDS; kind++) {
-        struct gmd_budget *budget = before.budgets[kind];
-        if (!budget || budget->n_members > 0)
-            continue;
-        budget->empty_since_ns = gmd_now_ns();
-        if (!budget->key || !gmd_budget_is_changed(budget))
-            remove_budget(limits, budget);
-    }
+    for (size_t kind = 0; kind < GMD_N_BUDGET_KINDS; kind++)
+        if (before.budgets[kind])
+            retire_if_empty(limits, before.budgets[kind],
+                            has_ended && before.budgets[kind]->is_private);
 }
 
 /* It may have called exec, or closed our socket for good. Either way NVML knows what it holds. */
@@ -224,7 +223,7 @@ static void follow_nvml(struct gmd_limits *limits, const struct gmd_limited_proc
     for (size_t i = 0; i < limited->member.n_grants; i++) {
         struct gmd_grant *grant = limited->member.grants[i];
         const Gmd__GpuReading *gpu =
-            gmd_readings_gpu(limits->readings, grant->gpu_budgets[GMD_BUDGET_JOB]->uuid, since_ns);
+            gmd_readings_gpu(limits->readings, grant->gpu_budgets[GMD_BUDGET_RUN]->uuid, since_ns);
         if (!grant->is_known || !gpu || !gpu->holders_known)
             continue;
 
@@ -246,18 +245,20 @@ void gmd_limits_tick(struct gmd_limits *limits, uint64_t now_ns)
 {
     size_t n_empty = 0;
 
-    for (struct gmd_budget *budget = TAILQ_FIRST(&limits->budgets), *next; budget; budget = next) {
-        next = TAILQ_NEXT(budget, link);
+    for (struct gmd_budget *budget = TAILQ_LAST(&limits->budgets, gmd_budgets), *older; budget;
+         budget = older) {
+        uint64_t keep_ns = budget->kind == GMD_BUDGET_SHARED ? KEEP_EMPTY_SHARED_NS : KEEP_EMPTY_NS;
+        older = TAILQ_PREV(budget, gmd_budgets, link);
         if (budget->n_members == 0 &&
-            (++n_empty > KEEP_EMPTY_MAX || now_ns - budget->empty_since_ns > KEEP_EMPTY_NS)) {
+            (++n_empty > KEEP_EMPTY_MAX || now_ns > budget->empty_since_ns + keep_ns)) {
             remove_budget(limits, budget);
             continue;
         }
-        if (budget->kind != GMD_BUDGET_JOB)
+        if (budget->kind != GMD_BUDGET_RUN)
             continue;
 
         struct gmd_member *member;
-        LIST_FOREACH (member, &budget->members, links[GMD_BUDGET_JOB]) {
+        LIST_FOREACH (member, &budget->members, links[GMD_BUDGET_RUN]) {
             struct gmd_limited_process *limited = (struct gmd_limited_process *)member;
             if (limited->is_subscribed && TAILQ_EMPTY(&limited->process->connections))
                 follow_nvml(limits, limited, now_ns - GMD_TICK_NS);
@@ -266,18 +267,6 @@ void gmd_limits_tick(struct gmd_limits *limits, uint64_t now_ns)
                 gmd_limits_notify(limited);
         }
     }
-}
-
-bool gmd_budget_is_enforced(const struct gmd_budget *budget)
-{
-    const struct gmd_member *member;
-
-    LIST_FOREACH (member, &budget->members, links[budget->kind]) {
-        const struct gmd_limited_process *limited = (const struct gmd_limited_process *)member;
-        if (!limited->process->answers_syncs || limited->cannot_refuse)
-            return false;
-    }
-    return true;
 }
 
 void gmd_limits_init(struct gmd_limits *limits, struct gmd_core *core,

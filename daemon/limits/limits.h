@@ -5,7 +5,8 @@
 #ifndef GMD_DAEMON_LIMITS_LIMITS_H
 #define GMD_DAEMON_LIMITS_LIMITS_H
 
-#include "daemon/limits/budget.h"
+#include "daemon/limits/placement.h"
+#include "daemon/limits/saved_changes.h"
 #include "daemon/nvml/nvml.h"
 #include "daemon/process/process.h"
 
@@ -13,6 +14,7 @@
 struct gmd_limited_process {
     struct gmd_member member;    /* First, so that a grant's member can be cast. */
     struct gmd_process *process; /* Borrowed. */
+    char run[256];               /* From its Hello. */
     bool cannot_refuse;
 
     bool is_subscribed; /* It is sent the limits in force. */
@@ -35,12 +37,15 @@ struct gmd_limits {
     const struct gmd_processes *processes;
     const struct gmd_readings *readings;
 
-    struct gmd_map by_key;            /* To an owned struct gmd_limited_process *. */
-    TAILQ_HEAD(, gmd_budget) budgets; /* Owned; oldest first. */
+    struct gmd_map by_key;      /* To an owned struct gmd_limited_process *. */
+    struct gmd_budgets budgets; /* Owned; oldest first. */
     LIST_HEAD(, gmd_limited_process) waiting;
     uint64_t last_recall;
     bool is_dirty;
     uint64_t notified_ns;
+
+    bool has_matched[GMD_RULES_MAX]; /* For each rule, since the settings were read. */
+    struct gmd_saved_changes saved;
 };
 
 /* limits.c */
@@ -50,6 +55,13 @@ void gmd_limits_init(struct gmd_limits *limits, struct gmd_core *core,
 /* Call it after the last connection has closed, and before the processes are freed. */
 void gmd_limits_deinit(struct gmd_limits *limits);
 void gmd_limits_tick(struct gmd_limits *limits, uint64_t now_ns);
+
+/* Call when the core's rules have been replaced. */
+void gmd_limits_apply_rules(struct gmd_limits *limits);
+
+/* Changes a budget's limits, tells its members, and has the change saved. */
+void gmd_limits_change(struct gmd_limits *limits, struct gmd_budget *budget,
+                       const Gmd__LimitChange *change, bool is_admins);
 
 /* These three take a report that the daemon has otherwise accepted. An error ends the connection.
  */
@@ -77,16 +89,17 @@ static inline struct gmd_limited_process *gmd_limits_find(const struct gmd_limit
     return slot ? *slot : NULL;
 }
 
-/* True if every member can be held to the limits. */
-bool gmd_budget_is_enforced(const struct gmd_budget *budget);
+/* Returns NULL if there is none. */
+struct gmd_budget *gmd_limits_find_budget(const struct gmd_limits *limits,
+                                          enum gmd_budget_kind kind, const char *key);
 
-/* These three return NULL if there is none. The last one gives the limit of a new budget too. */
-struct gmd_budget *gmd_limits_find_run(const struct gmd_limits *limits, uint32_t uid,
-                                       const char *run);
-struct gmd_budget *gmd_limits_find_shared(const struct gmd_limits *limits, uint32_t uid,
-                                          uint64_t shared_key);
-struct gmd_budget *gmd_limits_find_cgroup(const struct gmd_limits *limits, uint32_t pid,
-                                          struct gmd_limit *out_cap);
+/* enforcement.c */
+
+/* True if a process of the budget's Slurm job, pod or container is on a GPU with no injector. */
+bool gmd_limits_has_outsider(const struct gmd_limits *limits, const struct gmd_budget *budget);
+
+/* True if every process that belongs in the budget can be held to its limits. */
+bool gmd_limits_are_enforced(const struct gmd_limits *limits, const struct gmd_budget *budget);
 
 /* grant_request.c */
 

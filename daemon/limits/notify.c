@@ -40,7 +40,7 @@ void gmd_limits_notify(struct gmd_limited_process *limited)
     update.gpus = pointers;
     update.n_gpus = GMD_MIN(member->n_grants, GMD_GPUS_MAX) + 1;
     update.recall = limited->recall;
-    update.job = change_of(member, GMD_BUDGET_JOB);
+    update.job = change_of(member, GMD_BUDGET_RUN);
     update.shared = change_of(member, GMD_BUDGET_SHARED);
 
     bool is_limited = false;

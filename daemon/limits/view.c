@@ -14,7 +14,8 @@ struct view {
     uint32_t pids[GPUS_MAX][PIDS_MAX];
 };
 
-/* The job of the process, or of the program that ran it, as a script runs nvidia-smi. */
+/* The run or own budget of the process, or of the program that ran it, as a script runs nvidia-smi.
+ */
 static struct gmd_budget *find_by_descent(const struct gmd_limits *limits,
                                           const struct gmd_client *client)
 {
@@ -26,7 +27,7 @@ static struct gmd_budget *find_by_descent(const struct gmd_limits *limits,
         const struct gmd_limited_process *limited =
             process ? gmd_limits_find(limits, process->key) : NULL;
         if (limited && process->uid == client->peer.viewer.uid)
-            return limited->member.budgets[GMD_BUDGET_JOB];
+            return limited->member.budgets[GMD_BUDGET_RUN];
         if (gmd_proc_read_stat(&stat, stat.parent_pid) < 0)
             break;
     }
@@ -79,18 +80,21 @@ static bool is_already_added(struct gmd_budget *const *budgets, size_t kind, con
     return false;
 }
 
-static void fill(struct view *view, struct gmd_budget *const *budgets, uint64_t *memory_limits)
+static void fill(struct view *view, struct gmd_budget *const *budgets, const uint64_t *caps,
+                 const Gmd__LimitAsk *ask)
 {
+    uint64_t memory_limits[GMD_N_BUDGET_KINDS] = {
+        [GMD_BUDGET_RUN] = asked_bytes(ask->job), [GMD_BUDGET_SHARED] = asked_bytes(ask->shared)};
+
     gmd__limit_view__init(&view->message);
     view->message.gpus = view->pointers;
     for (size_t kind = 0; kind < GMD_N_BUDGET_KINDS; kind++) {
         const struct gmd_budget *budget = budgets[kind];
-        if (budget && budget->change.has_memory) {
-            memory_limits[kind] = budget->limit.memory_bytes;
-            view->message.is_changed |= kind != GMD_BUDGET_CGROUP;
-        } else if (budget) {
+        memory_limits[kind] = gmd_lower_limit(memory_limits[kind], caps[kind]);
+        if (budget && budget->change.has_memory)
+            memory_limits[kind] = budget->is_memory_uncapped ? 0 : caps[kind];
+        if (budget)
             memory_limits[kind] = gmd_lower_limit(memory_limits[kind], budget->limit.memory_bytes);
-        }
         view->message.limit_bytes = gmd_lower_limit(view->message.limit_bytes, memory_limits[kind]);
     }
 
@@ -109,21 +113,26 @@ void gmd_limits_show(const struct gmd_limits *limits, struct gmd_client *client,
     static const Gmd__LimitAsk nothing = GMD__LIMIT_ASK__INIT;
     static struct view view;
     const Gmd__LimitAsk *ask = look->ask ? look->ask : &nothing;
-    uint32_t uid = client->peer.viewer.uid;
-    struct gmd_limit cgroup_cap;
+    struct gmd_cgroup cgroup = {0};
+    struct gmd_budget *budgets[GMD_N_BUDGET_KINDS];
+    uint64_t caps[GMD_N_BUDGET_KINDS];
 
-    struct gmd_budget *const budgets[GMD_N_BUDGET_KINDS] = {
-        *look->run ? gmd_limits_find_run(limits, uid, look->run) : find_by_descent(limits, client),
-        gmd_limits_find_shared(limits, uid, ask->shared_key),
-        gmd_limits_find_cgroup(limits, client->peer.pid, &cgroup_cap),
-    };
-    uint64_t memory_limits[GMD_N_BUDGET_KINDS] = {
-        gmd_lower_limit(gmd_rules_for_user(&limits->core->config.rules, uid).memory_bytes,
-                        asked_bytes(ask->job)),
-        asked_bytes(ask->shared),
-        cgroup_cap.memory_bytes,
-    };
-    fill(&view, budgets, memory_limits);
+    gmd_cgroup_read(&cgroup, client->peer.pid);
+    const struct gmd_applicant applicant = {.uid = client->peer.viewer.uid,
+                                            .pid = client->peer.pid,
+                                            .cgroup = &cgroup,
+                                            .own_cgroup = &limits->processes->own_cgroup,
+                                            .run = look->run,
+                                            .shared_key = ask->shared_key,
+                                            .is_default_cache = ask->is_default_cache};
+    for (enum gmd_budget_kind kind = 0; kind < GMD_N_BUDGET_KINDS; kind++) {
+        struct gmd_budget_place place;
+        gmd_budget_place_find(&place, kind, &applicant, &limits->core->config.rules);
+        budgets[kind] = place.is_private ? find_by_descent(limits, client)
+                                         : gmd_limits_find_budget(limits, kind, place.key);
+        caps[kind] = place.cap.memory_bytes;
+    }
+    fill(&view, budgets, caps, ask);
 
     Gmd__Reply reply = GMD__REPLY__INIT;
     reply.body_case = GMD__REPLY__BODY_LIMIT_VIEW;

@@ -157,6 +157,13 @@ int gmd_readings_init(struct gmd_readings *readings, struct gmd_core *core,
                           readings->core->config.nvml_interval_ns / GMD_MS);
 }
 
+void gmd_readings_apply_interval(struct gmd_readings *readings)
+{
+    uint64_t interval_ms = readings->core->config.nvml_interval_ns / GMD_MS;
+    if (interval_ms != uv_timer_get_repeat(&readings->period))
+        uv_timer_start(&readings->period, on_period, interval_ms, interval_ms);
+}
+
 bool gmd_readings_close(struct gmd_readings *readings)
 {
     uv_close((uv_handle_t *)&readings->period, NULL);

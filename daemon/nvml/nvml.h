@@ -26,6 +26,8 @@ struct gmd_readings {
 __attribute__((warn_unused_result)) int gmd_readings_init(struct gmd_readings *readings,
                                                           struct gmd_core *core,
                                                           struct gmd_processes *processes);
+/* Call when the core has new settings. */
+void gmd_readings_apply_interval(struct gmd_readings *readings);
 
 /* Returns false if NVML is stuck; see gmd_sampler_close. */
 bool gmd_readings_close(struct gmd_readings *readings);

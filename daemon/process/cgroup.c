@@ -197,3 +197,11 @@ void gmd_cgroup_read(struct gmd_cgroup *out, uint32_t pid)
         end[1] = '\0';
     gmd_cgroup_parse(out, text);
 }
+
+bool gmd_cgroup_is_job(const struct gmd_cgroup *cgroup, const struct gmd_cgroup *own)
+{
+    /* To a daemon inside it, a container is the whole machine, and no job. */
+    return cgroup->scope[0] &&
+           (cgroup->slurm_job[0] || strcmp(cgroup->container, own->container) != 0 ||
+            strcmp(cgroup->scope, own->scope) != 0);
+}

@@ -2,6 +2,7 @@
 #ifndef GMD_DAEMON_PROCESS_CGROUP_H
 #define GMD_DAEMON_PROCESS_CGROUP_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* The fields of Placement, each empty when absent. */
@@ -20,5 +21,8 @@ void gmd_cgroup_parse(struct gmd_cgroup *out, const char *text);
 
 /* Leaves *out alone if /proc does not show the process. */
 void gmd_cgroup_read(struct gmd_cgroup *out, uint32_t pid);
+
+/* True if it is that of a Slurm job, pod or container, to a daemon whose cgroup is own. */
+bool gmd_cgroup_is_job(const struct gmd_cgroup *cgroup, const struct gmd_cgroup *own);
 
 #endif

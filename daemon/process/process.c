@@ -81,10 +81,7 @@ static Gmd__Placement place_of(struct gmd_process *process)
     place.slurm_step = cgroup->slurm_step;
     place.container = cgroup->container;
     place.pod = cgroup->pod;
-    /* To a daemon inside it, a container is the whole machine, and no job. */
-    const struct gmd_cgroup *own = &process->table->own_cgroup;
-    if (cgroup->slurm_job[0] || strcmp(cgroup->container, own->container) != 0 ||
-        strcmp(cgroup->scope, own->scope) != 0)
+    if (gmd_cgroup_is_job(cgroup, &process->table->own_cgroup))
         place.scope = cgroup->scope;
     return place;
 }

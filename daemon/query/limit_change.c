@@ -19,17 +19,37 @@ static bool is_named(const struct gmd_budget *budget, const char *name)
     return strcmp(budget->name, name) == 0 || strcmp(strchr(budget->name, ':') + 1, name) == 0;
 }
 
-/* A Slurm job, pod or container is no budget itself, and stands for those of its processes. */
-static bool is_meant(const struct gmd_query *query, const struct gmd_budget *budget)
+static const struct gmd_process *process_of(const struct gmd_member *member)
+{
+    return ((const struct gmd_limited_process *)member)->process;
+}
+
+/* How many members are in the Slurm job, pod or container that the query names. */
+static size_t count_placed(const struct gmd_query *query, const struct gmd_budget *budget)
 {
     const struct gmd_member *member;
+    size_t n = 0;
 
-    LIST_FOREACH (member, &budget->members, links[budget->kind]) {
-        uint32_t key = ((const struct gmd_limited_process *)member)->process->key;
-        if (gmd_model_is_placed_in(query->core->model, key, query->selector.job))
-            return true;
-    }
-    return is_named(budget, query->selector.job);
+    LIST_FOREACH (member, &budget->members, links[budget->kind])
+        n += gmd_model_is_placed_in(query->core->model, process_of(member)->key,
+                                    query->selector.job);
+    return n;
+}
+
+static bool is_meant(const struct gmd_query *query, const struct gmd_budget *budget)
+{
+    return is_named(budget, query->selector.job) || count_placed(query, budget) > 0;
+}
+
+static bool may_change(const struct gmd_query *query, const struct gmd_budget *budget)
+{
+    const struct gmd_viewer *viewer = gmd_query_viewer(query);
+    const struct gmd_member *member;
+    bool is_owner = budget->kind != GMD_BUDGET_CGROUP;
+
+    LIST_FOREACH (member, &budget->members, links[budget->kind])
+        is_owner &= process_of(member)->uid == viewer->uid;
+    return is_owner || viewer->privileged;
 }
 
 bool gmd_query_selects_budget(const struct gmd_query *query, const struct gmd_budget *budget)
@@ -63,6 +83,18 @@ static int resolve_process(struct gmd_query *query, const struct gmd_member **ou
     return 0;
 }
 
+/* A container inside a larger job has no budget of its own. */
+static struct gmd_budget *find_job(const struct gmd_query *query)
+{
+    struct gmd_budget *budget;
+
+    TAILQ_FOREACH (budget, &query->services->limits->budgets, link)
+        if (budget->kind == GMD_BUDGET_JOB && budget->n_members > 0 &&
+            count_placed(query, budget) == budget->n_members)
+            return budget;
+    return NULL;
+}
+
 /* Anybody can give a run the name of another's, so the viewer's own goes first. */
 static int resolve_name(struct gmd_query *query, struct gmd_budget **out)
 {
@@ -72,7 +104,7 @@ static int resolve_name(struct gmd_query *query, struct gmd_budget **out)
 
     TAILQ_FOREACH (budget, &query->services->limits->budgets, link) {
         if (budget->n_members == 0 ||
-            !(budget->kind == GMD_BUDGET_JOB ? is_meant(query, budget)
+            !(budget->kind == GMD_BUDGET_RUN ? is_meant(query, budget)
                                              : is_named(budget, query->selector.job)))
             continue;
         size_t is_foreign = budget->uid != gmd_query_viewer(query)->uid;
@@ -95,29 +127,58 @@ static int resolve_name(struct gmd_query *query, struct gmd_budget **out)
     return 0;
 }
 
-static bool bears_on(const struct gmd_budget *budget, const Gmd__LimitChange *change)
+/* The lower, the more the budget is what the change is about; UINT64_MAX if it is not at all. */
+static uint64_t rank_budget(const struct gmd_budget *budget, const Gmd__LimitChange *change)
 {
     struct gmd_limit lowest = gmd_budget_lowest(budget);
-    return (change->has_memory && (lowest.memory_bytes || budget->change.has_memory)) ||
-           (change->has_sm && (lowest.sm_percent || budget->change.has_sm));
+
+    if (change->has_memory && lowest.memory_bytes)
+        return lowest.memory_bytes;
+    if (change->has_sm && lowest.sm_percent)
+        return (uint64_t)INT64_MAX + lowest.sm_percent;
+    bool was_lifted = (change->has_memory && budget->change.has_memory) ||
+                      (change->has_sm && budget->change.has_sm);
+    return UINT64_MAX - was_lifted;
 }
 
-/* A process stands for its job, unless that limit comes from a budget that it shares. */
-static struct gmd_budget *choose(const struct gmd_member *member, const Gmd__LimitChange *change)
+static bool has_same_members(const struct gmd_budget *budget, const struct gmd_budget *other)
+{
+    const struct gmd_member *member;
+
+    LIST_FOREACH (member, &budget->members, links[budget->kind])
+        if (member->budgets[other->kind] != other)
+            return false;
+    return budget->n_members == other->n_members;
+}
+
+/*
+ * The budget that the member's lowest limit comes from, or else its job. If a whole job is meant,
+ * only those count that have the same members.
+ */
+static struct gmd_budget *choose(const struct gmd_query *query, const struct gmd_member *member,
+                                 const Gmd__LimitChange *change, bool is_whole_job)
 {
     struct gmd_budget *job = member->budgets[GMD_BUDGET_JOB];
-    struct gmd_budget *shared = member->budgets[GMD_BUDGET_SHARED];
-    return shared && !bears_on(job, change) && bears_on(shared, change) ? shared : job;
+    struct gmd_budget *best =
+        job && (is_whole_job || may_change(query, job)) ? job : member->budgets[GMD_BUDGET_RUN];
+
+    for (size_t kind = GMD_BUDGET_RUN; kind <= GMD_BUDGET_SHARED; kind++) {
+        struct gmd_budget *budget = member->budgets[kind];
+        if (budget && (is_whole_job ? has_same_members(budget, job) : may_change(query, budget)) &&
+            rank_budget(budget, change) < rank_budget(best, change))
+            best = budget;
+    }
+    return best;
 }
 
 static int check_change(struct gmd_query *query, const struct gmd_budget *budget,
                         const Gmd__LimitChange *change)
 {
-    if (change->sm_percent > 100 || change->memory_bytes > INT64_MAX)
+    if (!gmd_change_is_valid(change))
         return GMD_FAIL(&query->error, -EINVAL, "the new limit is out of range");
     if (gmd_query_viewer(query)->privileged)
         return 0;
-    if (budget->kind == GMD_BUDGET_CGROUP || budget->uid != gmd_query_viewer(query)->uid)
+    if (!may_change(query, budget))
         return GMD_FAIL(&query->error, -EACCES,
                         "only %sroot and the admin group may change the limits of %s",
                         budget->kind == GMD_BUDGET_CGROUP ? "" : "its owner, ", budget->name);
@@ -143,8 +204,7 @@ static int make_change(struct gmd_query *query, struct gmd_budget *budget,
     if (r < 0)
         return r;
 
-    gmd_budget_change(budget, change);
-    gmd_limits_notify_members(budget);
+    gmd_limits_change(query->services->limits, budget, change, gmd_query_viewer(query)->privileged);
 
     if (gmd_query_viewer(query)->privileged ||
         gmd_user_may_log(query->client->user, GMD_LOG_OOMS, query->began_ns))
@@ -168,9 +228,13 @@ static int resolve_and_change(struct gmd_query *query)
         const struct gmd_member *member;
         r = resolve_process(query, &member);
         if (r == 0 && change)
-            budget = choose(member, change);
+            budget = choose(query, member, change, false);
     } else if (*selector->job) {
-        r = resolve_name(query, &budget);
+        const struct gmd_budget *job = find_job(query);
+        if (!job)
+            r = resolve_name(query, &budget);
+        else if (change)
+            budget = choose(query, LIST_FIRST(&job->members), change, true);
     }
     return r == 0 && change ? make_change(query, budget, change) : r;
 }
@@ -185,8 +249,7 @@ static int select_budgets(struct gmd_query *query)
             continue;
         for (const struct gmd_member *member = LIST_FIRST(&budget->members); r == 0 && member;
              member = LIST_NEXT(member, links[budget->kind]))
-            r = gmd_query_add_target(query,
-                                     ((const struct gmd_limited_process *)member)->process->key);
+            r = gmd_query_add_target(query, process_of(member)->key);
     }
     return r;
 }

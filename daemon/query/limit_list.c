@@ -28,6 +28,8 @@ static void write_unenforced_reasons(struct gmd_writer *writer, const struct gmd
         else if (limited->cannot_refuse)
             memory_reason = "the driver or CUPTI lets a refused allocation through";
     }
+    if (gmd_limits_has_outsider(query->services->limits, budget))
+        memory_reason = compute_reason = "a process is not traced";
     gmd_writer_text(writer, "memory_unenforced_reason", memory_reason);
     gmd_writer_text(writer, "sm_unenforced_reason", compute_reason);
 }
@@ -74,7 +76,7 @@ static void write_budget(struct gmd_writer *writer, const struct gmd_query *quer
         n_suspended += gmd_model_is_suspended(query->core->model, limited->process->key);
     }
     gmd_writer_close(writer, ']');
-    gmd_writer_bool(writer, "enforced", gmd_budget_is_enforced(budget));
+    gmd_writer_bool(writer, "enforced", gmd_limits_are_enforced(query->services->limits, budget));
     write_unenforced_reasons(writer, query, budget);
     gmd_writer_uint(writer, "n_suspended", n_suspended);
 
@@ -84,6 +86,23 @@ static void write_budget(struct gmd_writer *writer, const struct gmd_query *quer
         write_gpu_budget(writer, query, *slot);
     gmd_writer_close(writer, ']');
     gmd_writer_close(writer, '}');
+}
+
+static void write_defaults(struct gmd_writer *writer, const struct gmd_query *query)
+{
+    const struct gmd_rules *rules = &query->core->config.rules;
+
+    gmd_writer_open(writer, "defaults", '[');
+    for (size_t i = 0; i < rules->n_items; i++) {
+        gmd_writer_open(writer, NULL, '{');
+        gmd_writer_text(writer, "key", gmd_rule_key(rules->items[i].kind));
+        gmd_writer_text(writer, "subject", rules->items[i].subject);
+        gmd_writer_uint(writer, "line", rules->items[i].line);
+        write_limit(writer, rules->items[i].limit);
+        gmd_writer_bool(writer, "matched", query->services->limits->has_matched[i]);
+        gmd_writer_close(writer, '}');
+    }
+    gmd_writer_close(writer, ']');
 }
 
 static int answer(struct gmd_query *query)
@@ -97,6 +116,9 @@ static int answer(struct gmd_query *query)
         if (gmd_query_selects_budget(query, budget))
             write_budget(&writer, query, budget);
     gmd_writer_close(&writer, ']');
+    write_defaults(&writer, query);
+    const char *problem = query->core->settings_problem.message;
+    gmd_writer_text(&writer, "settings_problem", *problem ? problem : NULL);
 
     int r = gmd_answer_end(&writer, 0, 0, &query->error);
     if (r == 0)

@@ -29,10 +29,9 @@ static int find_index(device_t device)
 
 /* Without starting CUDA. Like GPUs have the same order in both; the daemon knows the ones in use.
  */
-static int guess_ordinal(device_t device, const char *uuid)
+static int guess_ordinal(int index, const char *uuid)
 {
     const char *entry = getenv("CUDA_VISIBLE_DEVICES");
-    int index = find_index(device);
     if (!entry)
         return index;
 
@@ -90,9 +89,10 @@ static bool narrow(device_t device, struct gmd_nvml_memory *memory)
 
     if (get_uuid)
         get_uuid(device, uuid, sizeof(uuid));
-    int ordinal = guess_ordinal(device, uuid);
+    int index = find_index(device);
+    int ordinal = guess_ordinal(index, uuid);
     gmd_uuid_as_cuda(uuid);
-    struct gmd_limit_view view = gmd_limit_view_take(uuid, ordinal);
+    struct gmd_limit_view view = gmd_limit_view_take(uuid, ordinal, index);
     if (view.limit_bytes > 0) {
         uint64_t used_bytes = view.has_use ? view.used_bytes : find_own_use(device, memory->used);
         memory->total = GMD_MIN(memory->total, view.limit_bytes);

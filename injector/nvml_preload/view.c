@@ -24,6 +24,8 @@ static _Atomic uint64_t retry_ns;
 
 static _Thread_local struct {
     const char *uuid;
+    uint64_t job_bytes; /* What the variables ask for on that GPU. */
+    uint64_t shared_bytes;
     struct gmd_limit_view view;
 } question;
 
@@ -51,8 +53,7 @@ static int on_reply(const Gmd__Reply *reply)
         return 0;
 
     const Gmd__LimitView *job = reply->limit_view;
-    uint64_t own_bytes = job->is_changed ? 0 : question.view.limit_bytes;
-    question.view = (struct gmd_limit_view){gmd_lower_limit(job->limit_bytes, own_bytes), 0, true};
+    question.view = (struct gmd_limit_view){job->limit_bytes, 0, true};
     for (size_t i = 0; i < job->n_gpus; i++)
         if (strcmp(job->gpus[i]->uuid, question.uuid) == 0)
             question.view =
@@ -64,6 +65,10 @@ static int ask(struct gmd_link *link)
 {
     struct gmd_ask asked_limits;
     gmd_ask_init(&asked_limits, &settings);
+    asked_limits.job.memory_bytes = &question.job_bytes;
+    asked_limits.shared.memory_bytes = &question.shared_bytes;
+    asked_limits.job.n_memory_bytes = asked_limits.job.n_sm_percent = 1;
+    asked_limits.shared.n_memory_bytes = asked_limits.shared.n_sm_percent = 1;
     Gmd__LimitLook look = GMD__LIMIT_LOOK__INIT;
     look.ask = &asked_limits.message;
     look.run = run;
@@ -85,7 +90,7 @@ static int ask(struct gmd_link *link)
     return r;
 }
 
-struct gmd_limit_view gmd_limit_view_take(const char *uuid, int ordinal)
+struct gmd_limit_view gmd_limit_view_take(const char *uuid, int ordinal, int index)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     struct gmd_link link = {.fd = -1};
@@ -95,8 +100,12 @@ struct gmd_limit_view gmd_limit_view_take(const char *uuid, int ordinal)
         return (struct gmd_limit_view){0};
 
     question.uuid = uuid;
-    question.view =
-        (struct gmd_limit_view){.limit_bytes = gmd_limit_settings_memory_bytes(&settings, ordinal)};
+    question.job_bytes = gmd_asked_memory_bytes(&settings.job, ordinal);
+    question.shared_bytes =
+        gmd_lower_limit(gmd_asked_memory_bytes(&settings.shared, ordinal),
+                        ordinal < 0 ? gmd_hami_memory_bytes(&settings, index) : 0);
+    question.view = (struct gmd_limit_view){
+        .limit_bytes = gmd_lower_limit(question.job_bytes, question.shared_bytes)};
     if (gmd_now_ns() >= retry_ns && gmd_link_open(&link, &paths) == 0 && ask(&link) == -ETIMEDOUT)
         retry_ns = gmd_now_ns() + RETRY_NS;
     gmd_link_close(&link);

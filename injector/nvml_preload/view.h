@@ -11,7 +11,7 @@ struct gmd_limit_view {
     bool has_use; /* False if no daemon answered. */
 };
 
-/* ordinal is CUDA's, or -1. It waits at most half a second for the daemon. */
-struct gmd_limit_view gmd_limit_view_take(const char *uuid, int ordinal);
+/* ordinal is CUDA's and index is NVML's; each may be -1. It waits at most 0.5 s for the daemon. */
+struct gmd_limit_view gmd_limit_view_take(const char *uuid, int ordinal, int index);
 
 #endif

@@ -57,6 +57,17 @@ int gmd_model_new(struct gmd_model **out, const struct gmd_model_options *option
     return 0;
 }
 
+void gmd_model_set_bounds(struct gmd_model *model, const struct gmd_model_options *options)
+{
+    model->options.keep_ended_ns = options->keep_ended_ns;
+    model->options.max_ended = options->max_ended;
+    model->options.max_user_bytes = options->max_user_bytes;
+    model->options.max_total_bytes = options->max_total_bytes;
+    model->options.idle_after_ns = options->idle_after_ns;
+    model->options.unused_after_ns = options->unused_after_ns;
+    model->options.shared_history_bytes = options->shared_history_bytes;
+}
+
 void gmd_model_free(struct gmd_model *model)
 {
     if (!model)

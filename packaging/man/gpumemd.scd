@@ -20,10 +20,15 @@ _/run/gpumemd/gpumemd.sock.off_
 _/var/lib/gpumemd_
 	The service's state folder. _history.sqlite_ there holds the ended processes and jobs, for
 	*gpumemctl history*. A damaged one is renamed to _history.sqlite.damaged-TIME.N_, and stays.
+	_limits_ holds what *gpumemctl limit* has changed.
+
+# SIGNALS
+
+SIGHUP makes the daemon read its settings again. New default limits reach running jobs.
 
 # EXIT STATUS
 
-0 after SIGTERM, SIGINT or SIGHUP, 1 for a failure and 2 for wrong usage.
+0 after SIGTERM or SIGINT, 1 for a failure and 2 for wrong usage.
 
 # SEE ALSO
 

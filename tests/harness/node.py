@@ -99,6 +99,13 @@ class Node:
         wait_until(self._is_listening, "the daemon's socket")
         return self.daemon
 
+    def reload(self, config):
+        """Replaces the daemon's configuration file, and waits until SIGHUP has had it read."""
+        before = self.daemon.log.count("reloaded the settings")
+        (self.folder / "gpumemd.conf").write_text(config)
+        self.daemon.signal(signal.SIGHUP)
+        wait_until(lambda: self.daemon.log.count("reloaded the settings") > before, "the reload")
+
     def _is_listening(self):
         if self.daemon.status is not None:
             raise RuntimeError(f"gpumemd ended with status {self.daemon.status}\n{self.daemon.log}")

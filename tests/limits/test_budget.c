@@ -16,16 +16,21 @@ static struct gmd_budget *cgroup;
 static struct gmd_member members[N_MEMBERS];
 static struct gmd_grant *grants[N_MEMBERS];
 
+static void move(size_t i, enum gmd_budget_kind kind, struct gmd_budget *budget,
+                 struct gmd_limit cap)
+{
+    assert_int_equal(gmd_member_move(&members[i], kind, budget, cap), 0);
+}
+
 /* All three are in the run, and the first two in a cgroup that has no limit yet. */
 static int set_up(void **state)
 {
     (void)state;
-    run = gmd_budget_new(GMD_BUDGET_JOB, 1, "r", "run:r", (struct gmd_limit){LIMIT_BYTES, 60});
-    cgroup = gmd_budget_new(GMD_BUDGET_CGROUP, 0, "/c", "cgroup:/c", (struct gmd_limit){0});
+    run = gmd_budget_new(GMD_BUDGET_RUN, "r", "run:r");
+    cgroup = gmd_budget_new(GMD_BUDGET_CGROUP, "/c", "cgroup:/c");
     for (size_t i = 0; i < N_MEMBERS; i++) {
-        gmd_member_join(&members[i], run);
-        if (i < 2)
-            gmd_member_join(&members[i], cgroup);
+        move(i, GMD_BUDGET_RUN, run, (struct gmd_limit){LIMIT_BYTES, 60});
+        move(i, GMD_BUDGET_CGROUP, i < 2 ? cgroup : NULL, (struct gmd_limit){0});
         assert_int_equal(gmd_member_add_gpu(&members[i], "GPU-a", 0), 0);
         grants[i] = members[i].grants[0];
     }
@@ -58,7 +63,7 @@ static void test_grants_and_equal_shares_never_add_up_to_more_than_the_limit(voi
         struct gmd_grant *grant = grants[random % N_MEMBERS];
         uint64_t want_bytes = (random >> 8) % (6 * GMD_GIB);
         uint64_t before_bytes = grant->granted_bytes;
-        uint64_t others_bytes = grant->gpu_budgets[GMD_BUDGET_JOB]->granted_bytes - before_bytes;
+        uint64_t others_bytes = grant->gpu_budgets[GMD_BUDGET_RUN]->granted_bytes - before_bytes;
 
         gmd_grant_raise(grant, want_bytes, step % 2);
         if (others_bytes + want_bytes <= LIMIT_BYTES)
@@ -74,7 +79,8 @@ static void test_grants_and_equal_shares_never_add_up_to_more_than_the_limit(voi
 static void test_a_request_must_fit_every_budget(void **state)
 {
     (void)state;
-    gmd_budget_change(cgroup, &(Gmd__LimitChange){.has_memory = true, .memory_bytes = 4 * GMD_GIB});
+    gmd_budget_change(cgroup, &(Gmd__LimitChange){.has_memory = true, .memory_bytes = 4 * GMD_GIB},
+                      true);
     gmd_grant_raise(grants[0], 3 * GMD_GIB, false);
     assert_int_equal(gmd_grant_available_bytes(grants[1]), GMD_GIB);
     assert_int_equal(gmd_grant_available_bytes(grants[2]), 6 * GMD_GIB);
@@ -92,6 +98,29 @@ static void test_a_budget_that_is_over_leaves_nothing_and_does_not_wrap(void **s
     assert_int_equal(gmd_grant_available_bytes(grants[1]), 0);
     assert_int_equal(effective(1).room_bytes + effective(1).alone_bytes, 0);
     assert_int_equal(effective(0).alone_bytes, LIMIT_BYTES);
+}
+
+static void test_a_member_takes_its_grants_with_it(void **state)
+{
+    (void)state;
+    gmd_grant_raise(grants[2], 3 * GMD_GIB, false);
+    move(2, GMD_BUDGET_CGROUP, cgroup, (struct gmd_limit){4 * GMD_GIB, 0});
+    assert_int_equal(gmd_grant_available_bytes(grants[0]), GMD_GIB);
+    move(2, GMD_BUDGET_CGROUP, NULL, (struct gmd_limit){0});
+    assert_int_equal(gmd_grant_available_bytes(grants[0]), 6 * GMD_GIB);
+}
+
+static void test_only_an_administrators_change_passes_a_default(void **state)
+{
+    (void)state;
+    gmd_budget_change(run, &(Gmd__LimitChange){.has_memory = true, .memory_bytes = 8 * GMD_GIB},
+                      false);
+    gmd_budget_change(run, &(Gmd__LimitChange){.has_sm = true, .sm_percent = 90}, true);
+    gmd_budget_change(run, &(Gmd__LimitChange){.has_sm = true, .sm_percent = 80}, false);
+    assert_int_equal(run->limit.memory_bytes, 8 * GMD_GIB);
+    move(0, GMD_BUDGET_RUN, run, (struct gmd_limit){GMD_GIB, 10});
+    assert_int_equal(run->limit.memory_bytes, GMD_GIB);
+    assert_int_equal(run->limit.sm_percent, 80);
 }
 
 static uint32_t share_at(uint32_t first, uint32_t second, uint32_t third)
@@ -120,6 +149,8 @@ int main(void)
         TEST(test_grants_and_equal_shares_never_add_up_to_more_than_the_limit),
         TEST(test_a_request_must_fit_every_budget),
         TEST(test_a_budget_that_is_over_leaves_nothing_and_does_not_wrap),
+        TEST(test_a_member_takes_its_grants_with_it),
+        TEST(test_only_an_administrators_change_passes_a_default),
         TEST(test_gpu_time_goes_to_those_who_want_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -4,7 +4,7 @@ import os
 import shutil
 
 import pytest
-from limited import RUN, budget, limited, refused, says, total
+from limited import RUN, budget, budgets, limited, refused, says, total
 
 from harness import GIB, MIB
 
@@ -57,7 +57,7 @@ def test_a_bad_variable_is_refused_by_name_and_never_means_no_limit(node, name, 
     assert {oom["cause"] for oom in node.query("ooms")["ooms"]} == {"limit"}
 
 
-def test_hamis_ordinals_are_cudas_and_the_lowest_limit_wins(node):
+def test_hamis_numbers_are_the_containers_and_the_lowest_limit_wins(node):
     env = {
         "CUDA_VISIBLE_DEVICES": "2,0,1",
         "GPUMEM_MEMORY_LIMIT": "3G",
@@ -66,10 +66,10 @@ def test_hamis_ordinals_are_cudas_and_the_lowest_limit_wins(node):
         "CUDA_DEVICE_MEMORY_LIMIT_1": "2048m",
         "CUDA_DEVICE_SM_LIMIT_1": "30",
     }
-    job = node.job(1, env=env)
-    assert [job.call("total_memory", n) for n in range(3)] == [3 * GIB, 2 * GIB, 3 * GIB]
-    (gpu,) = budget(node)["gpus"]
-    assert gpu["uuid"] == job.uuid(1)
+    job = node.job(2, env=env)
+    assert [job.call("total_memory", n) for n in range(3)] == [3 * GIB, 3 * GIB, 2 * GIB]
+    (gpu,) = budgets(node)[1]["gpus"]
+    assert gpu["uuid"] == job.uuid(2)
     assert (gpu["memory_limit_bytes"], gpu["sm_limit_percent"]) == (2 * GIB, 30)
 
 

@@ -30,11 +30,11 @@ static void test_a_users_own_rule_goes_before_everyones(void **state)
                            "User-Limit = *\tSM=50% memory=1.5G # all\r\n"
                            "user_limit = \"1004 memory=8Gi\"\n"),
                      0);
-    assert_int_equal(gmd_rules_for_user(&config.rules, 0).memory_bytes, 0);
-    assert_int_equal(gmd_rules_for_user(&config.rules, 1004).memory_bytes, 8 * GMD_GIB);
-    assert_int_equal(gmd_rules_for_user(&config.rules, 1004).sm_percent, 0);
-    assert_int_equal(gmd_rules_for_user(&config.rules, 7).memory_bytes, 1536 * GMD_MIB);
-    assert_int_equal(gmd_rules_for_user(&config.rules, 7).sm_percent, 50);
+    assert_int_equal(gmd_rules_for_user(&config.rules, 0)->limit.memory_bytes, 0);
+    assert_int_equal(gmd_rules_for_user(&config.rules, 1004)->limit.memory_bytes, 8 * GMD_GIB);
+    assert_int_equal(gmd_rules_for_user(&config.rules, 1004)->limit.sm_percent, 0);
+    assert_int_equal(gmd_rules_for_user(&config.rules, 7)->limit.memory_bytes, 1536 * GMD_MIB);
+    assert_int_equal(gmd_rules_for_user(&config.rules, 7)->limit.sm_percent, 50);
 }
 
 static void test_a_cgroup_matches_by_its_ancestors_in_any_hierarchy(void **state)
@@ -75,6 +75,7 @@ static void test_a_bad_rule_names_its_line_and_cause(void **state)
         {"user_limit = * sm=1 sm=2", "once each"},
         {"user_limit = * sm=1\nuser_limit = * sm=2", "already set on line 1"},
         {"user_limit = no.such.user sm=1", "f:1: user_limit: there is no user"},
+        {"job_limit = 4211 sm=1", "job_limit: it must start with slurm, pod or container"},
         {"cgroup_limit = slurm sm=1", "it must start with a path"},
     };
     for (size_t i = 0; i < GMD_COUNT(cases); i++) {
@@ -90,7 +91,8 @@ static void test_printed_rules_read_back(void **state)
     char *text = NULL;
     size_t length = 0;
 
-    assert_int_equal(parse("user_limit = * memory=3G\ncgroup_limit = /a/* sm=25"), 0);
+    assert_int_equal(
+        parse("user_limit = * memory=3G\ncgroup_limit = /a/* sm=25\njob_limit = pod sm=5"), 0);
     FILE *file = open_memstream(&text, &length);
     gmd_config_print(&config, file);
     fclose(file);
@@ -99,6 +101,8 @@ static void test_printed_rules_read_back(void **state)
     assert_int_equal(config.rules.items[0].limit.memory_bytes, 3 * GMD_GIB);
     assert_string_equal(config.rules.items[1].subject, "/a/*");
     assert_int_equal(config.rules.items[1].limit.sm_percent, 25);
+    assert_int_equal(gmd_rules_for_job(&config.rules, "pod")->limit.sm_percent, 5);
+    assert_null(gmd_rules_for_job(&config.rules, "slurm"));
 }
 
 int main(void)

@@ -9,7 +9,7 @@ import pytest
 from harness import MIB, wait_until
 
 CHECKS = {"environment", "socket", "driver", "hooks", "cupti", "trace", "nvml"}
-CHECKS |= {"history", "counters"}
+CHECKS |= {"history", "settings", "counters"}
 BY_CUPTI = {"GPUMEM_HOOKS": "cupti"}
 
 

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from harness import MIB, wait_until
+from harness.cgroups import Cgroups, slurm
 
 LIMIT = 2048 * MIB
 SHARED = {"CUDA_DEVICE_MEMORY_LIMIT": "2g", "CUDA_DEVICE_MEMORY_SHARED_CACHE": "/job"}
@@ -64,11 +65,49 @@ def test_it_shows_the_whole_card_otherwise(node, preload, env):
 def test_a_limit_for_one_ordinal_follows_the_visible_devices(bare_node, preload):
     job = bare_node.job(traced=False)
     first, second = job.uuid(0), job.uuid(1)
-    env = preload | {"CUDA_DEVICE_MEMORY_LIMIT_1": "2g"}
+    env = preload | {"GPUMEM_MEMORY_LIMIT_1": "2g"}
     for visible in (f"{second},{first[:12]}", "0,1"):  # The simulator's NVML lists it second.
         env["CUDA_VISIBLE_DEVICES"] = visible
         assert totals(bare_node, first, env) == {LIMIT}
         assert min(totals(bare_node, second, env)) > LIMIT
+
+
+@pytest.mark.sim_only
+def test_each_gpu_shows_hamis_limit_as_the_injector_has_it(bare_node, preload):
+    node = bare_node
+    uuids = [node.job(traced=False).uuid(n) for n in range(2)]
+    env = {"CUDA_DEVICE_MEMORY_LIMIT": "2g", "CUDA_DEVICE_MEMORY_LIMIT_1": "8g"}
+    env |= {"NVIDIA_VISIBLE_DEVICES": ",".join(uuids[::-1]), "CUDA_VISIBLE_DEVICES": uuids[0]}
+
+    def seen():
+        return [totals(node, uuid, preload | env) for uuid in uuids]
+
+    assert seen() == [{4 * LIMIT}, {LIMIT}]
+    node.start_daemon()
+    assert seen() == [{4 * LIMIT}, {LIMIT}]
+    assert node.job(env=env).call("mem_info")[1] == 4 * LIMIT
+    assert seen() == [{4 * LIMIT}, {LIMIT}]
+
+
+@pytest.mark.sim_only
+def test_it_shows_the_budget_of_its_slurm_job_and_a_lower_limit_of_its_own(bare_node, preload):
+    node, cgroups = bare_node, Cgroups(bare_node)
+    node.start_daemon(config="user_limit = * memory=2G\n", env=cgroups.env)
+    job = cgroups.job(slurm(7))
+    job.call("alloc", 512 * MIB)
+    node.ctl("limit")
+
+    def read(**env):
+        reader = node.build.testbin / "nvml_reader"
+        argv = ["sh", "-c", 'read go; exec "$0" "$1"', reader, job.uuid()]
+        task = node.spawn(argv, traced=False, env=preload | env)
+        cgroups.put(task.pid, slurm(7))
+        task.send("go")
+        return [int(word) // MIB for word in task.read_line().split()[:2]]
+
+    total, used = read()
+    assert (total, 1024 < used < 1100) == (2048, True)
+    assert read(CUDA_DEVICE_MEMORY_LIMIT_1="512m") == [512, 0]
 
 
 @pytest.mark.sim_only

@@ -285,9 +285,9 @@ def test_every_command_selects_by_job(bare_node, cgroups):
     (budget,) = node.query("limit", "--memory-limit", "3G", *job)["limits"]
     assert (budget["pids"], budget["memory_limit_bytes"]) == ([ours.pid], 3 * GIB)
     second = cgroups.job(slurm(1, 1), env={"GPUMEM_MEMORY_LIMIT": "4G"})
-    assert [b["pids"] for b in node.query("limit", *job)["limits"]] == [[ours.pid], [second.pid]]
-    refusal = node.ctl("limit", "--memory-limit", "2G", *job, check=False)
-    assert refusal.returncode == 1 and "separate budgets" in refusal.stderr
+    assert [len(b["pids"]) for b in node.query("limit", *job)["limits"]] == [2, 1]
+    changed = node.query("limit", "--memory-limit", "3.5G", *job)["limits"]
+    assert [b["memory_limit_bytes"] for b in changed] == [3.5 * GIB, 4 * GIB]
 
     second.call("alloc", GIB)
     node.ctl("record", "--for", "1ms", "-o", "job.gpumem", *job)
