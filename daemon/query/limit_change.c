@@ -156,15 +156,16 @@ static bool has_same_members(const struct gmd_budget *budget, const struct gmd_b
  * only those count that have the same members.
  */
 static struct gmd_budget *choose(const struct gmd_query *query, const struct gmd_member *member,
-                                 const Gmd__LimitChange *change, bool is_whole_job)
+                                 const Gmd__LimitChange *change, struct gmd_budget *whole_job)
 {
-    struct gmd_budget *job = member->budgets[GMD_BUDGET_JOB];
-    struct gmd_budget *best =
-        job && (is_whole_job || may_change(query, job)) ? job : member->budgets[GMD_BUDGET_RUN];
+    struct gmd_budget *best = whole_job ? whole_job : member->budgets[GMD_BUDGET_JOB];
+    if (!best || (!whole_job && !may_change(query, best)))
+        best = member->budgets[GMD_BUDGET_RUN];
 
     for (size_t kind = GMD_BUDGET_RUN; kind <= GMD_BUDGET_SHARED; kind++) {
         struct gmd_budget *budget = member->budgets[kind];
-        if (budget && (is_whole_job ? has_same_members(budget, job) : may_change(query, budget)) &&
+        if (budget &&
+            (whole_job ? has_same_members(budget, whole_job) : may_change(query, budget)) &&
             rank_budget(budget, change) < rank_budget(best, change))
             best = budget;
     }
@@ -228,13 +229,13 @@ static int resolve_and_change(struct gmd_query *query)
         const struct gmd_member *member;
         r = resolve_process(query, &member);
         if (r == 0 && change)
-            budget = choose(query, member, change, false);
+            budget = choose(query, member, change, NULL);
     } else if (*selector->job) {
-        const struct gmd_budget *job = find_job(query);
+        struct gmd_budget *job = find_job(query);
         if (!job)
             r = resolve_name(query, &budget);
         else if (change)
-            budget = choose(query, LIST_FIRST(&job->members), change, true);
+            budget = choose(query, LIST_FIRST(&job->members), change, job);
     }
     return r == 0 && change ? make_change(query, budget, change) : r;
 }
