@@ -1,3 +1,5 @@
+#include <pthread.h>
+
 #include "cli/analysis/analysis.h"
 #include "cli/commands/commands.h"
 #include "cli/render/groups.h"
@@ -74,33 +76,47 @@ static int compare_times(struct gmd_options *options)
     return present(options, before, after);
 }
 
-static json_object *ask_capture(const struct gmd_options *options, size_t index,
-                                const struct gmd_time_argument *argument)
-{
-    struct gmd_options side = *options;
-    side.files = (struct gmd_words){.items = options->files.items + index, .n_items = 1};
-    Gmd__Query query = gmd_query_from_options(GMD__TOPIC__TOPIC_STACKS, &side);
-    gmd_time_argument_apply(argument, &query);
-
-    struct gmd_answer_source *source = NULL;
+struct side {
+    struct gmd_options options;
+    const struct gmd_time_argument *moment;
+    json_object *answer; /* NULL after a failure. */
     struct gmd_error error;
-    json_object *answer = NULL;
-    if (gmd_answer_source_new(&source, &side, &error) < 0 ||
-        gmd_ask_packed(source, &query, &answer, &error) < 0)
-        gmd_fail(&error);
+};
+
+static void *ask_capture(void *context)
+{
+    struct side *side = context;
+    Gmd__Query query = gmd_query_from_options(GMD__TOPIC__TOPIC_STACKS, &side->options);
+    struct gmd_answer_source *source = NULL;
+
+    gmd_time_argument_apply(side->moment, &query);
+    if (gmd_answer_source_new(&source, &side->options, &side->error) == 0)
+        gmd_ask_packed(source, &query, &side->answer, &side->error);
     gmd_answer_source_free(source);
-    return answer;
+    return NULL;
 }
 
+/* Each capture has a model of its own, so the two are read at the same time. */
 static int compare_captures(const struct gmd_options *options)
 {
     static const struct gmd_time_argument peak = {.kind = GMD__MOMENT__MOMENT_PEAK};
     const struct gmd_time_argument *at = GMD_GIVEN(options, AT) ? &options->at : &peak;
+    struct side before = {*options, .moment = GMD_GIVEN(options, FROM) ? &options->from : at};
+    struct side after = {*options, .moment = GMD_GIVEN(options, TO) ? &options->to : at};
+    pthread_t thread;
 
-    json_object *before = ask_capture(options, 0, GMD_GIVEN(options, FROM) ? &options->from : at);
-    json_object *after =
-        before ? ask_capture(options, 1, GMD_GIVEN(options, TO) ? &options->to : at) : NULL;
-    return present(options, before, after);
+    before.options.files = (struct gmd_words){.items = options->files.items, .n_items = 1};
+    after.options.files = (struct gmd_words){.items = options->files.items + 1, .n_items = 1};
+    bool has_thread = pthread_create(&thread, NULL, ask_capture, &after) == 0;
+    ask_capture(&before);
+    if (has_thread)
+        pthread_join(thread, NULL);
+    else
+        ask_capture(&after);
+
+    if (!before.answer || !after.answer)
+        gmd_fail(before.answer ? &after.error : &before.error);
+    return present(options, before.answer, after.answer);
 }
 
 static int diff_main(struct gmd_options *options)
