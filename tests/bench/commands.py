@@ -27,6 +27,7 @@ from harness import Build, Node  # noqa: E402
 
 INPUTS = {"small": ("stacks", 20), "wide": ("stacks", 30_000), "long": ("churn", 2_000_000)}
 NEIGHBOUR_RATE = 300_000
+N_RANKS = 20
 # Seconds and MiB, on the wide input.
 QUICK, EXPORT = (0.3, 100), (2, 300)
 FORMATS = ("timeline", "csv", "mem-events", "perfetto", "massif", "pprof", "folded")
@@ -54,13 +55,23 @@ ANYWHERE = {
 }
 LIVE = {**ANYWHERE, "history": None, "limit": None, "doctor": None, "env": None, "top": QUICK}
 OFFLINE = {**ANYWHERE, "diff job.gpumem job.gpumem": QUICK}
+OF_A_JOB = dict.fromkeys(
+    f"{command} --job run:ranks"
+    for command in (
+        "ps",
+        "plot",
+        "plot --by stack",
+        "report -o out.html",
+        "export --format perfetto -o /dev/null",
+    )
+)
 
 
 @contextlib.contextmanager
-def fresh_node():
+def fresh_node(config=""):
     node = Node(Build(), "sim")
     try:
-        node.start_daemon("--state-dir", node.folder / "history", config="")
+        node.start_daemon("--state-dir", node.folder / "history", config=config)
         (node.folder / "rules.supp").write_text("function:other*\nfile:lib/*.c\nleak:third\n")
         yield node
     finally:
@@ -147,14 +158,13 @@ def table(node, options, title, commands, pid, has_targets):
     return [row(node, options, words, target) for words, target in rows]
 
 
-def neighbour(node, options, pid):
-    """Asks the long questions again while another job makes records."""
+@contextlib.contextmanager
+def neighbour(node, options, results):
+    """Has another job make records meanwhile, and adds to results whether it lost none."""
     job = node.spawn([options.job, "rate", str(NEIGHBOUR_RATE)])
     other = int(job.read_line())
     start = time.monotonic()
-    for command, target in ANYWHERE.items():
-        if target and re.search(options.only, command):
-            measure(node, expand(command, pid))
+    yield
     job.finish()
     seconds = time.monotonic() - start
     records = node.query("show", other)["records"]["memory"]
@@ -164,7 +174,7 @@ def neighbour(node, options, pid):
         f"another job meanwhile: {made / seconds:,.0f} records a second, {dropped:,} lost"
         f"  ({'met' if met else 'MISSED'}: none at {NEIGHBOUR_RATE:,})"
     )
-    return met
+    results.append(met)
 
 
 def bench_input(options, name):
@@ -178,7 +188,10 @@ def bench_input(options, name):
         title = f"{name} ({kind} {n:,})"
         results = table(node, options, f"{title}, live", LIVE, pid, is_wide)
         if is_wide:
-            results.append(neighbour(node, options, pid))
+            with neighbour(node, options, results):
+                for command, target in ANYWHERE.items():
+                    if target and re.search(options.only, command):
+                        measure(node, expand(command, pid))
         print(f"the daemon's peak: {daemon_mib(node):.0f} MiB")
         results.append(run.finish(timeout=600) == 0)
         mib = (node.folder / "job.gpumem").stat().st_size / 2**20
@@ -186,7 +199,40 @@ def bench_input(options, name):
         return all(results + table(node, options, title, OFFLINE, None, is_wide))
 
 
-BENCHMARKS = dict.fromkeys(INPUTS, bench_input)
+def bench_ranks(options, name):
+    """One job of many wide processes. As "quota", the daemon has too little room for its stacks."""
+    config = "max_user_model_bytes = 128MiB" if name == "quota" else ""
+    with fresh_node(config) as node:
+        argv = [options.job, *map(str, INPUTS["wide"])]
+        ranks = []
+        for _ in range(N_RANKS):
+            ranks.append(node.spawn(argv, env={"GPUMEM_RUN": "ranks"}))
+            node.ctl("show", ranks[-1].read_line(timeout=600))
+        results = []
+        with neighbour(node, options, results):
+            title = f"{name} ({N_RANKS} wide processes), live"
+            results += table(node, options, title, OF_A_JOB, None, False)
+        for rank in ranks:
+            rank.finish()
+
+        rows = node.query("ps", "--all", "--job", "run:ranks")["processes"]
+        peak_bytes = sum(512 * (1 + i % 97) for i in range(1, INPUTS["wide"][1] + 1))
+        n_exact = sum(
+            row["complete"]
+            and row["exit_status"] == 0
+            and row["gpus"][0]["peak_allocated_bytes"] == peak_bytes
+            for row in rows
+        )
+        n_reduced = sum(bool(row.get("lost_detail")) for row in rows)
+        print(
+            f"{n_exact} have their exact peak and exit status, and {n_reduced} lost detail"
+            f"  ({'met' if n_exact == N_RANKS else 'MISSED'}: all {N_RANKS} exact)"
+        )
+        print(f"the daemon's peak: {daemon_mib(node):.0f} MiB")
+        return all(results) and n_exact == N_RANKS
+
+
+BENCHMARKS = {**dict.fromkeys(INPUTS, bench_input), "ranks": bench_ranks, "quota": bench_ranks}
 
 
 def main():
