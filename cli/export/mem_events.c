@@ -4,6 +4,7 @@
  */
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "cli/export/export.h"
 #include "cli/export/mem_events_names.h"
@@ -221,6 +222,26 @@ static void on_memory(void *context, const struct gmd_memory_row *row)
         release(log, record->site, record->address, 0 - bytes);
 }
 
+static bool is_of_graphs(const struct log *log, uint32_t site)
+{
+    return strcmp(gmd_walk_site(log->process->proc, site).kind, "graph") == 0;
+}
+
+/* The driver keeps graphs' memory to the end, and that must not read as a leak. */
+static void free_graph_memory(struct log *log)
+{
+    size_t cursor = 0;
+
+    log->time_ns = GMD_MAX(log->time_ns, log->process->end_ns);
+    for (struct block *block; (block = gmd_map_next(&log->blocks, &cursor));)
+        for (uint32_t i = 0; i < block->count && is_of_graphs(log, block->site); i++)
+            put_line(log, block->site, block->address + i, block->bytes, true);
+    for (uint32_t site = 1; site <= log->process->n_sites; site++)
+        if (log->remainders[site].bytes > 0 && is_of_graphs(log, site))
+            change_remainder(log, site, (int64_t)(0 - log->remainders[site].bytes));
+    put_remainders(log);
+}
+
 int gmd_export_mem_events(struct gmd_export *export)
 {
     const struct gmd_walk_process *process = export->processes;
@@ -240,6 +261,8 @@ int gmd_export_mem_events(struct gmd_export *export)
     int r = gmd_export_visit(export, process,
                              &(struct gmd_record_visitor){.memory = on_memory, .context = &log});
     enter(&log, 0);
+    if (process->has_ended)
+        free_graph_memory(&log);
 
     gmd_name_cache_deinit(&log.names);
     gmd_name_cache_deinit(&log.region_names);

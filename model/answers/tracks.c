@@ -6,6 +6,7 @@
 
 #include "common/common.h"
 #include "model/answers/select.h"
+#include "model/state/footprint.h"
 
 /* Captures of one host share its monotonic clock, though each has read the wall clock anew. */
 static uint64_t clock_offset(struct gmd_timeline *timeline, const struct gmd_source *source)
@@ -55,9 +56,21 @@ static int add_tracks(struct gmd_timeline *timeline, const struct gmd_question *
     return 0;
 }
 
+static bool lacks_footprint(const struct gmd_proc *proc)
+{
+    for (size_t i = 0; i < proc->gpus.n; i++)
+        if (gmd_footprint_is_kept(proc->gpus.items[i]))
+            return false;
+    return proc->defined.sites.n > 0 && proc->defined.gpus.n > 0;
+}
+
 static int add_process(struct gmd_timeline *timeline, const struct gmd_question *question,
                        const struct gmd_proc *proc)
 {
+    if (question->query->space == GMD__SPACE__SPACE_FOOTPRINT && lacks_footprint(proc))
+        return GMD_FAIL(question->error, -ENODATA,
+                        "process %u has no footprint over time, as its injector kept none",
+                        proc->identity.pid);
     if (gmd_array_reserve(&timeline->members.items, &timeline->members.capacity,
                           timeline->members.n + 1, sizeof(struct gmd_timeline_member)) < 0)
         return -ENOMEM;

@@ -78,7 +78,8 @@ def test_graph_memory_is_allocated_by_its_launch_until_a_trim(node):
 def test_a_check_fails_on_graph_memory_which_is_no_leak(node):
     checks = ["--fail-above", "1G", "--error-exitcode", "9"]
     argv = [node.build.gpujob, "use 0", *GRAPH, "replay $7 1", "sync"]
-    result = node.ctl("run", "--json", *checks, "--", *argv, check=False)
+    capture, events = node.folder / "run.gpumem", node.folder / "run.mem_events"
+    result = node.ctl("run", "--json", "-o", capture, *checks, "--", *argv, check=False)
     summary = json.loads(result.stderr[result.stderr.index("{") :])
     assert result.returncode == 9
     assert {c["name"]: c["result"] for c in summary["checks"]} == {
@@ -86,6 +87,9 @@ def test_a_check_fails_on_graph_memory_which_is_no_leak(node):
         "leak": "passed",
     }
     assert summary["processes"][0]["gpus"][0]["peak_allocated_bytes"] == 3 * GIB
+    node.ctl("export", "--file", capture, "--format", "mem-events", "-o", events)
+    assert node.query("stacks", "--file", events, "--at", "peak")["bytes"] == 3 * GIB
+    assert node.query("leaks", "--file", events)["groups"] == []
 
 
 def test_a_job_adds_its_processes_at_one_moment(node):

@@ -145,6 +145,7 @@ static void test_an_injector_that_keeps_none_gets_an_estimate(void **state UNUSE
     send_sample(gpu_sample(0, 0), 0);
     expect_process(10 * GIB + CONTEXT, "estimated");
     expect_job(10 * GIB + CONTEXT, false);
+    assert_int_equal(try_ask(QUERY(TIMELINE, .space = GMD__SPACE__SPACE_FOOTPRINT)), -ENODATA);
 }
 
 static void test_an_untraced_process_has_its_highest_reading(void **state UNUSED)
