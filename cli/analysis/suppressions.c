@@ -150,6 +150,20 @@ static const char *find_rule(const struct gmd_suppressions *suppressions, struct
     return suppressions->has_defaults && !is_growth && matches_defaults(group) ? "default" : NULL;
 }
 
+/* Whoever names a cache in a rule has accepted that it is not looked into. */
+static void excuse_unseen(const struct gmd_suppressions *suppressions, struct gmd_map *known,
+                          json_object *answer)
+{
+    json_object *kept = gmd_list_new();
+
+    GMD_EACH (cache, gmd_field(answer, "unseen"))
+        if (first_rule(suppressions, known, cache) == suppressions->n_rules)
+            gmd_append(kept, json_object_get(cache));
+    if (gmd_length(kept) < gmd_length(gmd_field(answer, "unseen")))
+        gmd_set_int(answer, "unseen_bytes", gmd_sum_field(kept, "bytes"));
+    gmd_set(answer, "unseen", kept);
+}
+
 void gmd_suppressions_apply(const struct gmd_suppressions *suppressions, json_object *answer)
 {
     json_object *kept = gmd_list_new();
@@ -157,13 +171,13 @@ void gmd_suppressions_apply(const struct gmd_suppressions *suppressions, json_ob
     struct gmd_map known = GMD_MAP_INIT(size_t);
 
     GMD_EACH (group, gmd_field(answer, "groups")) {
-        const char *rule = find_rule(suppressions, &known, group,
-                                     gmd_field_is(answer, "verdict", "running") ||
-                                         gmd_field_true(group, "tensors"));
+        const char *rule =
+            find_rule(suppressions, &known, group, gmd_field_int(group, "bytes_per_second") > 0);
         if (rule)
             gmd_set_text(group, "rule", rule);
         gmd_append(rule ? quieted : kept, json_object_get(group));
     }
+    excuse_unseen(suppressions, &known, answer);
     gmd_map_deinit(&known);
 
     if (gmd_length(quieted) > 0)

@@ -26,7 +26,7 @@ int gmd_suppressions_read(struct gmd_suppressions *suppressions, FILE *file, con
 /*
  * Moves the groups that match from the answer's "groups" to "suppressed", each with its "rule",
  * and their bytes from "bytes" to "suppressed_bytes". The defaults excuse what is kept until exit,
- * not growth, so they do not apply to the verdict "running".
+ * not growth. Only a rule of the user's takes a cache out of "unseen_bytes".
  */
 void gmd_suppressions_apply(const struct gmd_suppressions *suppressions, json_object *answer);
 

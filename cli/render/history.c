@@ -1,5 +1,6 @@
 #include "cli/render/history.h"
 
+#include "cli/render/leak_verdict.h"
 #include "cli/render/process.h"
 #include "common/common.h"
 
@@ -28,6 +29,7 @@ static const struct gmd_column process_columns[] = {
     {"RANK", .right = true, .sparse = true, .expendable = 6},
     {"STATE", .expendable = 2},
     {"OOMS", .right = true, .sparse = true, .expendable = 3},
+    {"GREW", .right = true, .sparse = true, .expendable = 3},
     {"COMMAND", .fit = gmd_fit_text, .min_width = 8},
 };
 
@@ -67,6 +69,7 @@ static bool add_process(struct gmd_table *table, json_object *process)
 {
     json_object *gpus = gmd_field(process, "gpus");
     int64_t n_ooms = gmd_field_int(process, "n_ooms");
+    int64_t rate = gmd_field_int(gmd_field(process, "growth"), "bytes_per_second");
     struct gmd_label pid = gmd_label_id(gmd_field_int(process, "pid"));
     bool has_job = !gmd_field_is(process, "job", gmd_label("process:%s", pid.text).text);
     bool is_marked = false;
@@ -81,6 +84,7 @@ static bool add_process(struct gmd_table *table, json_object *process)
         gmd_table_add(table, GMD_PLAIN, gmd_label_id(gmd_field_int(process, "rank")).text);
         gmd_table_add(table, GMD_PLAIN, gmd_process_state(process).text);
         gmd_table_add(table, GMD_WARNING, i == 0 && n_ooms > 0 ? gmd_label_count(n_ooms).text : "");
+        gmd_table_add(table, GMD_BAD, i == 0 && rate > 0 ? gmd_label_rate(rate).text : "");
         gmd_table_add(table, GMD_PLAIN, gmd_field_text(process, "command", "-"));
     }
     return is_marked;

@@ -5,6 +5,7 @@
 #include "cli/render/allocator.h"
 #include "cli/render/breakdown.h"
 #include "cli/render/groups.h"
+#include "cli/render/leak_verdict.h"
 #include "cli/render/process.h"
 
 #define INDENT ((size_t)2)
@@ -129,6 +130,9 @@ void gmd_draw_oom(struct gmd_screen *screen, json_object *oom, bool all_frames)
     char *verdict = gmd_allocator_verdict(oom);
 
     draw_heading(screen, oom);
+    if (gmd_field(oom, "growth"))
+        gmd_screen_say(screen, GMD_BOLD, INDENT, "%s",
+                       gmd_growth_sentence(gmd_field(oom, "growth")).text);
     if (verdict)
         gmd_screen_say(screen, gmd_allocator_figures(oom) ? GMD_BOLD : GMD_DIM, INDENT, "%s",
                        verdict);

@@ -7,6 +7,7 @@
 #include "cli/render/counters.h"
 #include "cli/render/groups.h"
 #include "cli/render/label.h"
+#include "cli/render/leak_verdict.h"
 #include "cli/report/compact.h"
 #include "common/clock.h"
 #include "common/common.h"
@@ -147,6 +148,12 @@ static json_object *gather_timelines(struct collector *collector)
     return timelines;
 }
 
+static void set_sentence(json_object *object, const char *name, char *text)
+{
+    gmd_set_text(object, name, text);
+    free(text);
+}
+
 static json_object *gather_leaks(struct collector *collector)
 {
     json_object *answer = ask_about(collector, GMD__TOPIC__TOPIC_LEAKS);
@@ -154,6 +161,8 @@ static json_object *gather_leaks(struct collector *collector)
         return answer;
 
     gmd_suppressions_apply(collector->suppressions, answer);
+    gmd_set_text(answer, "result", gmd_leak_result_name(gmd_leak_result(answer)));
+    set_sentence(answer, "sentence", gmd_leak_verdict(answer));
     gmd_set_int(answer, "n_suppressed", (int64_t)gmd_length(gmd_field(answer, "suppressed")));
     json_object_object_del(answer, "suppressed");
     return limit(answer, "groups", rows_budget.least);
@@ -178,12 +187,6 @@ static json_object *gather_kernels(struct collector *collector)
         gmd_truncate(launches, n_rows);
     }
     return limit(answer, "kernels", n_rows);
-}
-
-static void set_sentence(json_object *object, const char *name, char *text)
-{
-    gmd_set_text(object, name, text);
-    free(text);
 }
 
 static void gather_tensors(struct collector *collector, const struct gmd_framework *framework,
@@ -326,6 +329,7 @@ static void gather_all(struct collector *collector, json_object *report, json_ob
 
     rank(processes, gmd_field(ooms, "ooms"));
     GMD_EACH (oom, gmd_field(ooms, "ooms")) {
+        gmd_set_text(oom, "growth_sentence", gmd_growth_sentence(gmd_field(oom, "growth")).text);
         set_sentence(oom, "allocator_verdict", gmd_allocator_verdict(oom));
         if (gmd_allocator_figures(oom))
             gmd_set(oom, "framework", describe_framework(gmd_framework_of(oom)));

@@ -1,5 +1,6 @@
 #include "cli/run/checks.h"
 
+#include "cli/render/leak_verdict.h"
 #include "cli/render/process.h"
 
 /* From best to worst. */
@@ -49,14 +50,21 @@ static void judge_leaks(struct verdict *verdict, json_object *process,
     (void)options;
     json_object *leaks = gmd_field(process, "leaks");
     struct gmd_label title = gmd_process_title(process);
+    enum gmd_leak_result result = gmd_leak_result(leaks);
 
-    if (!gmd_field_is(leaks, "verdict", "exited")) {
-        if (worsen(verdict, UNKNOWN))
-            gmd_error_set(&verdict->reason, "what %s would have freed is unknown", title.text);
-    } else if (gmd_length(gmd_field(leaks, "groups")) > 0 && worsen(verdict, FAILED)) {
+    if (result == GMD_LEAK_GROWING && worsen(verdict, FAILED))
+        gmd_error_set(&verdict->reason, "the memory of %s kept growing, to %s", title.text,
+                      gmd_label_size_of(gmd_item(gmd_field(leaks, "groups"), 0), "bytes").text);
+    if (result == GMD_LEAK_UNFREED && worsen(verdict, FAILED))
         gmd_error_set(&verdict->reason, "%s never freed %s", title.text,
                       gmd_label_size_of(leaks, "bytes").text);
-    }
+    if (result != GMD_LEAK_UNKNOWN || !worsen(verdict, UNKNOWN))
+        return;
+    if (gmd_field_int(leaks, "unseen_bytes") > 0)
+        gmd_error_set(&verdict->reason, "%s held %s in a cache whose contents cannot be seen",
+                      title.text, gmd_label_size_of(leaks, "unseen_bytes").text);
+    else
+        gmd_error_set(&verdict->reason, "what %s would have freed is unknown", title.text);
 }
 
 static void judge_evidence(struct verdict *verdict, json_object *process)

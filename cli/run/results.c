@@ -8,6 +8,7 @@
 
 #include "cli/render/counters.h"
 #include "cli/render/label.h"
+#include "cli/render/leak_verdict.h"
 #include "cli/run/counter_sums.h"
 #include "cli/run/counters.h"
 #include "cli/source/source.h"
@@ -138,16 +139,38 @@ static void keep_kernels(struct gmd_results *results, json_object *process, json
     gmd_set(process, "kernels", is_known ? json_object_get(kernels) : NULL);
 }
 
+/* Leaves the answer only what grew. Returns false if nothing did. */
+static bool keep_growth(json_object *leaks)
+{
+    json_object *growing = gmd_list_new();
+
+    GMD_EACH (group, gmd_field(leaks, "groups"))
+        if (gmd_group_grows(group))
+            gmd_append(growing, json_object_get(group));
+    bool has_any = gmd_length(growing) > 0;
+    if (has_any) {
+        gmd_set_int(leaks, "bytes", gmd_sum_field(growing, "bytes"));
+        gmd_set(leaks, "groups", json_object_get(growing));
+    }
+    json_object_put(growing);
+    return has_any;
+}
+
+/* Growth is told of unasked. What was merely never freed is left to the check. */
 static int add_leaks(struct gmd_results *results, struct gmd_answer_source *source,
                      json_object *process, struct gmd_error *error)
 {
     json_object *leaks = NULL;
     int r = ask_about(source, process, GMD__TOPIC__TOPIC_LEAKS, &leaks, error);
-    if (leaks) {
-        gmd_suppressions_apply(results->suppressions, leaks);
+
+    if (leaks)
         json_object_object_del(leaks, "schema");
-    }
-    gmd_set(process, "leaks", leaks);
+    if (leaks && results->suppressions)
+        gmd_suppressions_apply(results->suppressions, leaks);
+    if (results->suppressions || keep_growth(leaks))
+        gmd_set(process, "leaks", leaks);
+    else
+        json_object_put(leaks);
     return r;
 }
 
@@ -155,10 +178,8 @@ static int add_details(struct gmd_results *results, struct gmd_answer_source *so
                        json_object *process, struct gmd_error *error)
 {
     json_object *kernels = NULL;
-    int r = 0;
 
-    if (results->suppressions)
-        r = add_leaks(results, source, process, error);
+    int r = add_leaks(results, source, process, error);
     if (r == 0)
         r = ask_about(source, process, GMD__TOPIC__TOPIC_KERNELS, &kernels, error);
     keep_kernels(results, process, kernels);

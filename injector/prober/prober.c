@@ -4,6 +4,7 @@
 #include "common/map.h"
 #include "injector/allocators/allocators.h"
 #include "injector/base/base.h"
+#include "injector/base/gpus.h"
 #include "injector/base/mailbox.h"
 #include "injector/calls/loads.h"
 #include "injector/cupti/activity.h"
@@ -11,6 +12,7 @@
 #include "injector/kernels/kernels.h"
 #include "injector/kernels/sampling.h"
 #include "injector/kernels/timer.h"
+#include "injector/ledger/ledger.h"
 #include "injector/limits/compute.h"
 #include "injector/limits/grant.h"
 #include "injector/limits/limits.h"
@@ -42,6 +44,7 @@ static uint64_t hash_parts(const Gmd__Sample *sample)
             gpu->vmm_bytes,
             gpu->pool_used_bytes,
             gpu->n_contexts,
+            gpu->room_bytes,
             (uint64_t)gpu->footprint_lacks_part,
             (uint64_t)gpu->context_bytes,
             (uint64_t)gmd_sample_known_bytes(gpu),
@@ -57,6 +60,20 @@ static bool has_context(const Gmd__Sample *sample)
         if (sample->gpus[i]->n_contexts > 0)
             return true;
     return false;
+}
+
+static void add_limits(const Gmd__Sample *sample)
+{
+    if (!gmd_limits_has_memory())
+        return;
+
+    gmd_ledger_lock();
+    for (size_t i = 0; i < sample->n_gpus; i++) {
+        Gmd__GpuSample *gpu = sample->gpus[i];
+        struct gmd_effective_limit limit = gmd_limits_effective(gmd_gpus_get(gpu->gpu)->ordinal);
+        gpu->room_bytes = limit.limit_bytes ? GMD_MAX(limit.room_bytes, 1) : 0;
+    }
+    gmd_ledger_unlock();
 }
 
 /* Returns false if the sample was wanted and could not be sent. */
@@ -81,6 +98,7 @@ static bool sample_driver(uint64_t sync, bool is_wanted)
         state_since_ns = gmd_host_now_ns();
     }
 
+    add_limits(&sample.message);
     uint64_t hash = hash_parts(&sample.message);
     sample.message.sync = sync;
     bool is_done = !is_wanted && hash == sent_hash;

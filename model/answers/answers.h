@@ -6,6 +6,7 @@
 #ifndef GMD_MODEL_ANSWERS_ANSWERS_H
 #define GMD_MODEL_ANSWERS_ANSWERS_H
 
+#include "model/state/oom.h"
 #include "model/state/state.h"
 
 /* Everything in it is borrowed. */
@@ -60,6 +61,9 @@ void gmd_write_shape(struct gmd_writer *writer, const char *key, uint32_t x, uin
                      uint32_t z);
 void gmd_write_breakdown(struct gmd_writer *writer, const struct gmd_parts *parts,
                          int64_t driver_bytes);
+
+/* Writes growth, which is null for a rate of 0. */
+void gmd_write_growth(struct gmd_writer *writer, struct gmd_growth_rate growth);
 
 /* Writes all but the scope. */
 void gmd_write_placement(struct gmd_writer *writer, const struct gmd_placement *place);

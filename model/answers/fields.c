@@ -181,3 +181,15 @@ void gmd_write_placement(struct gmd_writer *writer, const struct gmd_placement *
     gmd_writer_text(writer, "container", place->container);
     gmd_writer_text(writer, "pod", place->pod);
 }
+
+void gmd_write_growth(struct gmd_writer *writer, struct gmd_growth_rate growth)
+{
+    if (growth.bytes_per_second == 0) {
+        gmd_writer_null(writer, "growth");
+        return;
+    }
+    gmd_writer_open(writer, "growth", '{');
+    gmd_writer_uint(writer, "bytes_per_second", growth.bytes_per_second);
+    gmd_writer_seconds(writer, "seconds", growth.span_ns);
+    gmd_writer_close(writer, '}');
+}

@@ -69,11 +69,10 @@ void gmd_write_group(struct gmd_writer *writer, const struct gmd_shown_group *sh
     write_names(writer, shown->name, &shown->place);
     gmd_writer_uint(writer, "bytes", group->amount.bytes);
     gmd_writer_uint(writer, "count", group->amount.count);
-    bool has_tensors = group->kind == GMD__KIND__KIND_TENSOR;
-    gmd_writer_bool(writer, "tensors", has_tensors);
+    gmd_writer_bool(writer, "tensors", group->kind == GMD__KIND__KIND_TENSOR);
     if (extra == GMD_GROUP_RECLAIMED)
         gmd_writer_uint(writer, "reclaimed_bytes", group->reclaimed_bytes);
-    if (extra == GMD_GROUP_RATE || (extra == GMD_GROUP_RECLAIMED && has_tensors))
+    if (group->bytes_per_second > 0)
         gmd_writer_uint(writer, "bytes_per_second", group->bytes_per_second);
     if (extra == GMD_GROUP_MAXIMA) {
         gmd_writer_uint(writer, "current_bytes", group->current_bytes);

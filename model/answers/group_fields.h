@@ -7,7 +7,6 @@
 enum gmd_group_extra {
     GMD_GROUP_PLAIN,
     GMD_GROUP_RECLAIMED,
-    GMD_GROUP_RATE,
     GMD_GROUP_MAXIMA,
 };
 

@@ -1,162 +1,162 @@
-/* leaks: what a program never freed, or what keeps growing while it runs. */
+/* leaks: what keeps growing or grew until the end, and what a program never freed. */
 #include <errno.h>
 #include <stdlib.h>
 
 #include "common/common.h"
 #include "model/allocators/allocators.h"
 #include "model/answers/allocators.h"
-#include "model/answers/growth.h"
 #include "model/answers/packed_groups.h"
-#include "model/answers/tensor_growth.h"
+#include "model/answers/select.h"
+#include "model/growth/growth.h"
 
-/* Snapshots of tensors come about once a second, and telling growth takes eight. */
-#define MIN_TENSOR_SECONDS 8U
-
-static int find_unfreed(const struct gmd_question *question, struct gmd_site_groups *groups)
+static int find_growth(const struct gmd_question *question, struct gmd_growth *growth)
 {
     const struct gmd_proc *proc = question->proc;
+    int r = 0;
 
-    for (size_t i = 0; i < proc->defined.sites.n; i++) {
-        const struct gmd_tally *tally = &proc->defined.sites.items[i].tally;
-        struct gmd_amount amount = {tally->live.bytes + tally->reclaimed.bytes,
-                                    tally->live.count + tally->reclaimed.count};
-        /* The driver keeps graphs' memory for later graphs, whatever the program frees. */
-        if (amount.bytes == 0 || proc->defined.sites.items[i].kind == GMD__KIND__KIND_GRAPH ||
-            !gmd_question_covers(question, &proc->defined.sites.items[i]))
-            continue;
+    if (!gmd_space_is_on_gpu(growth->space))
+        return gmd_growth_judge(growth, NULL);
+    for (size_t i = 0; r == 0 && i < proc->gpus.n; i++)
+        if (gmd_process_gpu_matches(question->selector->gpu, proc->gpus.items[i]))
+            r = gmd_growth_judge(growth, proc->gpus.items[i]);
+    return r;
+}
 
-        int index = gmd_site_groups_add(groups, (uint32_t)i + 1, amount);
-        if (index < 0)
-            return index;
-        struct gmd_site_group *group = &groups->groups.items[index];
-        group->reclaimed_bytes = gmd_add_saturating(group->reclaimed_bytes, tally->reclaimed.bytes);
-    }
+static bool has_exited(const struct gmd_proc *proc)
+{
+    return gmd_proc_has_ended(proc) && proc->state.goodbye_ns;
+}
+
+/* Tensors that live to the end are no leak. The driver keeps graphs' memory for later graphs. */
+static struct gmd_amount unfreed(const struct gmd_proc *proc, const struct gmd_proc_site *site)
+{
+    const struct gmd_tally *tally = &site->tally;
+
+    if (!has_exited(proc) || site->kind == GMD__KIND__KIND_TENSOR ||
+        site->kind == GMD__KIND__KIND_GRAPH)
+        return (struct gmd_amount){0};
+    return (struct gmd_amount){tally->live.bytes + tally->reclaimed.bytes,
+                               tally->live.count + tally->reclaimed.count};
+}
+
+/* growing is NULL for a site that does not grow. */
+static int add_site(struct gmd_site_groups *groups, uint32_t id,
+                    const struct gmd_site_growth *growing)
+{
+    const struct gmd_proc_site *site = &groups->proc->defined.sites.items[id - 1];
+    struct gmd_amount amount = unfreed(groups->proc, site);
+
+    if (growing && growing->amount.bytes > amount.bytes)
+        amount = growing->amount;
+    if (amount.bytes == 0)
+        return 0;
+
+    int index = gmd_site_groups_add(groups, id, amount);
+    if (index < 0)
+        return index;
+    struct gmd_site_group *group = &groups->groups.items[index];
+    group->reclaimed_bytes =
+        gmd_add_saturating(group->reclaimed_bytes, site->tally.reclaimed.bytes);
+    if (growing)
+        group->bytes_per_second =
+            GMD_MIN(group->bytes_per_second + growing->bytes_per_second, INT64_MAX);
     return 0;
 }
 
-/* Empties the groups that do not grow. */
-static int keep_growing(const struct gmd_question *question, struct gmd_site_groups *groups,
-                        const int *group_of_site)
-{
-    const Gmd__ProcessState *state = &question->proc->state;
-    uint64_t from_ns = gmd_add_saturating(state->start_ns, question->query->since_elapsed_ns);
-    from_ns = GMD_MAX(from_ns, state->history_since_ns);
-    uint64_t span_ns = gmd_elapsed_ns(from_ns, gmd_question_now_ns(question, question->proc));
-    uint64_t window_ns = GMD_MAX(span_ns / GMD_GROWTH_WINDOWS, 1);
-
-    struct gmd_growth *growth = calloc(groups->groups.n + 1, sizeof(*growth));
-    if (!growth)
-        return -ENOMEM;
-    int r = gmd_growth_measure(growth, question->proc, group_of_site, from_ns, window_ns);
-    for (size_t i = 0; r == 0 && i < groups->groups.n; i++) {
-        struct gmd_site_group *group = &groups->groups.items[i];
-        group->bytes_per_second = gmd_growth_rate(&growth[i], group->amount.bytes, window_ns);
-        if (group->bytes_per_second == 0)
-            group->amount.bytes = 0;
-    }
-    free(growth);
-    return r;
-}
-
-static int find_growing(const struct gmd_question *question, struct gmd_site_groups *groups)
+static int add_sites(const struct gmd_question *question, const struct gmd_growth *growth,
+                     struct gmd_site_groups *groups)
 {
     const struct gmd_proc *proc = question->proc;
-    int *group_of_site = calloc(proc->defined.sites.n + 1, sizeof(*group_of_site));
-    if (!group_of_site)
-        return -ENOMEM;
+    bool *is_added = calloc(proc->defined.sites.n + 1, sizeof(*is_added));
+    bool has_tensors = false;
+    int r = is_added ? 0 : -ENOMEM;
 
-    int r = 0;
-    for (size_t i = 0; r >= 0 && i < proc->defined.sites.n; i++) {
-        const struct gmd_proc_site *site = &proc->defined.sites.items[i];
-        group_of_site[i] = -1;
-        if (site->tally.live.bytes > 0 && gmd_question_covers(question, site))
-            r = group_of_site[i] = gmd_site_groups_add(groups, (uint32_t)i + 1, site->tally.live);
+    for (size_t i = 0; r == 0 && i < growth->sites.table.n; i++) {
+        const struct gmd_site_growth *growing = &growth->sites.table.items[i];
+        is_added[growing->site - 1] = true;
+        has_tensors |= proc->defined.sites.items[growing->site - 1].kind == GMD__KIND__KIND_TENSOR;
+        r = add_site(groups, growing->site, growing);
     }
-    if (r >= 0)
-        r = keep_growing(question, groups, group_of_site);
-    free(group_of_site);
+    /* Tensors that grow are the better answer than the segments that their allocator took. */
+    for (size_t i = 0; r == 0 && i < proc->defined.sites.n; i++)
+        if (!is_added[i] && gmd_question_covers(question, &proc->defined.sites.items[i]) &&
+            !(has_tensors && growth->roles[i] == GMD_SITE_TENSOR_CACHE))
+            r = add_site(groups, (uint32_t)i + 1, NULL);
+    free(is_added);
     return r;
 }
 
-static bool grows_outside_cache(const struct gmd_question *question,
-                                const struct gmd_site_groups *groups)
+static void write_unseen(struct gmd_writer *writer, const struct gmd_growth *growth)
 {
-    for (size_t i = 0; !gmd_proc_has_ended(question->proc) && i < groups->groups.n; i++)
-        if (groups->groups.items[i].amount.bytes > 0 && !groups->groups.items[i].is_tensor_cache)
-            return true;
-    return false;
+    uint64_t bytes = 0;
+
+    gmd_writer_open(writer, "unseen", '[');
+    for (size_t i = 0; i < growth->unseen.n; i++) {
+        gmd_writer_open(writer, NULL, '{');
+        gmd_writer_text(writer, "library", growth->unseen.items[i].library);
+        gmd_writer_uint(writer, "bytes", growth->unseen.items[i].bytes);
+        gmd_writer_close(writer, '}');
+        bytes = gmd_add_saturating(bytes, growth->unseen.items[i].bytes);
+    }
+    gmd_writer_close(writer, ']');
+    gmd_writer_uint(writer, "unseen_bytes", bytes);
+    gmd_writer_bool(writer, "unseen_grew", growth->unseen_grew);
 }
 
-/*
- * Tensors that grow are the better answer than the segments that they made their allocator take.
- * Those that merely live to the end, as a model's do, are no leak.
- */
-static int add_tensors(const struct gmd_question *question, struct gmd_site_groups *groups,
-                       uint64_t age_ns, const char **doubt)
+static void write_answer(const struct gmd_question *question, const struct gmd_growth *growth,
+                         struct gmd_site_groups *groups)
 {
-    uint64_t since_ns = question->query->since_elapsed_ns;
-    int n_found = gmd_tensors_find_growing(question, groups);
-    bool is_too_short = n_found == 0 && since_ns > 0 &&
-                        gmd_space_sampled_ns(question->proc, GMD__SPACE__SPACE_TENSOR) > 0 &&
-                        gmd_elapsed_ns(since_ns, age_ns) < MIN_TENSOR_SECONDS * GMD_SECOND;
+    const struct gmd_proc *proc = question->proc;
+    struct gmd_writer *writer = question->writer;
+    bool is_running = !gmd_proc_has_ended(proc);
 
-    if (is_too_short && !*doubt)
-        *doubt = "--since leaves too little time to tell whether tensors grow too";
-    if (is_too_short && !grows_outside_cache(question, groups))
-        return GMD_FAIL(question->error, -ENODATA,
-                        "--since must leave %u s to tell whether tensors grow, and process %u has "
-                        "run for only %.1f s",
-                        MIN_TENSOR_SECONDS, question->proc->identity.pid,
-                        (double)age_ns / (double)GMD_SECOND);
-    for (size_t i = 0; n_found > 0 && i < groups->groups.n; i++)
-        if (groups->groups.items[i].is_tensor_cache)
-            groups->groups.items[i].amount.bytes = 0;
-    return GMD_MIN(n_found, 0);
+    gmd_write_heading(writer, proc, gmd_proc_space_incomplete_reason(proc, growth->space));
+    gmd_writer_text(writer, "verdict",
+                    is_running ? "running" : (has_exited(proc) ? "exited" : "killed"));
+    gmd_write_allocators(question, proc);
+    gmd_write_space(writer, proc, growth->space);
+    gmd_writer_text(writer, "by", gmd_grouping_name(groups->by));
+    gmd_writer_uint(writer, "bytes", groups->bytes);
+    gmd_writer_uint(writer, "bytes_per_second", growth->rate.bytes_per_second);
+    if (growth->has_forecast)
+        gmd_writer_seconds(writer, "seconds_to_oom", growth->until_oom_ns);
+    else
+        gmd_writer_null(writer, "seconds_to_oom");
+    write_unseen(writer, growth);
+    gmd_writer_text(writer, "unknown_reason", growth->unknown_reason);
+    gmd_writer_bool(writer, "caching_allocator", groups->caches);
+    gmd_write_asked_groups(question, groups, is_running ? GMD_GROUP_PLAIN : GMD_GROUP_RECLAIMED);
 }
 
 int gmd_answer_leaks(const struct gmd_question *question)
 {
     const struct gmd_proc *proc = question->proc;
-    struct gmd_writer *writer = question->writer;
-    bool running = !gmd_proc_has_ended(proc);
-    uint64_t since_ns = question->query->since_elapsed_ns;
-    uint64_t age_ns = gmd_elapsed_ns(proc->state.start_ns, gmd_question_now_ns(question, proc));
-    Gmd__Space space = question->query->space;
-    bool is_sampled = gmd_space_is_sampled(space);
-    const char *verdict = "killed";
-    const char *doubt = gmd_proc_space_incomplete_reason(proc, space);
+    const Gmd__Query *query = question->query;
+    struct gmd_growth growth = {.proc = proc,
+                                .space = query->space,
+                                .since_ns = query->since_elapsed_ns,
+                                .now_ns = gmd_question_now_ns(question, proc),
+                                .names_tensors = query->by == GMD__GROUPING__GROUPING_STACK};
+    uint64_t age_ns = gmd_elapsed_ns(proc->state.start_ns, growth.now_ns);
     struct gmd_site_groups groups;
-    int r = 0;
 
-    gmd_site_groups_init(&groups, proc, question->query->by, question->query->all_frames);
-    groups.depth = question->query->depth;
-    if (gmd_space_is_parts(space)) {
-        r = GMD_FAIL(question->error, -EINVAL, "no line owns those parts; use --space tensor");
-    } else if (running && since_ns > 0 && since_ns >= age_ns) {
-        r = GMD_FAIL(question->error, -ENODATA,
-                     "--since leaves nothing to look at: process %u has run for only %.1f s",
-                     proc->identity.pid, (double)age_ns / (double)GMD_SECOND);
-    } else if (running) {
-        verdict = "running";
-        r = is_sampled ? 0 : find_growing(question, &groups);
-    } else if (proc->state.goodbye_ns) {
-        verdict = "exited";
-        r = is_sampled ? 0 : find_unfreed(question, &groups);
-    }
-    if (r == 0 && (is_sampled || (space == GMD__SPACE__SPACE_DEVICE &&
-                                  groups.by == GMD__GROUPING__GROUPING_STACK)))
-        r = add_tensors(question, &groups, age_ns, &doubt);
+    if (gmd_space_is_parts(growth.space))
+        return GMD_FAIL(question->error, -EINVAL, "no line owns those parts; use --space tensor");
+    if (!gmd_proc_has_ended(proc) && growth.since_ns > 0 && growth.since_ns >= age_ns)
+        return GMD_FAIL(question->error, -ENODATA,
+                        "--since leaves nothing to look at: process %u has run for only %.1f s",
+                        proc->identity.pid, (double)age_ns / (double)GMD_SECOND);
+
+    gmd_site_groups_init(&groups, proc, query->by, query->all_frames);
+    groups.depth = query->depth;
+    int r = find_growth(question, &growth);
+    if (r == 0)
+        r = add_sites(question, &growth, &groups);
     if (r == 0) {
         gmd_site_groups_sort(&groups);
-        gmd_write_heading(writer, proc, doubt);
-        gmd_writer_text(writer, "verdict", verdict);
-        gmd_write_allocators(question, proc);
-        gmd_write_space(writer, proc, space);
-        gmd_writer_text(writer, "by", gmd_grouping_name(groups.by));
-        gmd_writer_uint(writer, "bytes", groups.bytes);
-        gmd_writer_bool(writer, "caching_allocator", groups.caches);
-        gmd_write_asked_groups(question, &groups, running ? GMD_GROUP_RATE : GMD_GROUP_RECLAIMED);
+        write_answer(question, &growth, &groups);
     }
     gmd_site_groups_deinit(&groups);
+    gmd_growth_deinit(&growth);
     return r;
 }

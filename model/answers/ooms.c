@@ -6,6 +6,7 @@
 #include "model/answers/allocators.h"
 #include "model/answers/group_fields.h"
 #include "model/answers/select.h"
+#include "model/growth/growth.h"
 #include "model/stacks/oom_stacks.h"
 
 struct entry {
@@ -62,12 +63,7 @@ static void write_stacks(const struct gmd_question *question, const struct gmd_p
 
 static const char *outcome(const struct gmd_proc *proc, const struct gmd_oom *oom)
 {
-    const Gmd__ProcessState *state = &proc->state;
-    uint64_t last_work_ns = oom->proc_gpu ? oom->proc_gpu->state.last_work_ns : 0;
-    bool went_on = gmd_elapsed_ns(oom->state.last_ns, last_work_ns) >= GMD_OOM_SURVIVED_NS;
-
-    if (oom->state.recovered || went_on || state->by_exec ||
-        (state->goodbye_ns && state->exit_status == 0))
+    if (gmd_oom_is_recovered(proc, oom))
         return "recovered";
     return gmd_proc_has_ended(proc) ? "fatal" : "pending";
 }
@@ -98,7 +94,10 @@ static void write_oom(const struct gmd_question *question, const struct gmd_proc
     struct gmd_writer *writer = question->writer;
     const Gmd__OomState *state = &oom->state;
     const struct gmd_process_gpu *proc_gpu = oom->proc_gpu;
+    struct gmd_growth_rate growth = {0};
 
+    if (!writer->error)
+        writer->error = gmd_growth_before_oom(proc, oom, &growth);
     gmd_writer_open(writer, NULL, '{');
     gmd_write_identity(writer, proc);
     gmd_write_time(writer, "time", proc->source, state->first_ns);
@@ -120,6 +119,7 @@ static void write_oom(const struct gmd_question *question, const struct gmd_proc
         gmd_writer_null(writer, "breakdown_bytes");
     gmd_write_time(writer, "holders_time", proc->source, state->holders_ns);
     write_holders(writer, oom);
+    gmd_write_growth(writer, growth);
     gmd_write_allocators_of_oom(writer, proc, oom);
     write_stacks(question, proc, oom);
     gmd_writer_close(writer, '}');

@@ -6,6 +6,7 @@
 #include "common/units.h"
 #include "model/answers/answers.h"
 #include "model/answers/jobs.h"
+#include "model/growth/growth.h"
 #include "model/jobs/name.h"
 #include "model/state/completeness.h"
 
@@ -63,8 +64,11 @@ static int write_process(struct gmd_buffer *out, const struct gmd_proc *proc)
                                           .selector = &selector,
                                           .viewer = &other_user,
                                           .writer = &writer};
+    struct gmd_growth_rate growth;
 
+    writer.error = gmd_growth_at_end(proc, &growth);
     gmd_write_process(&question, proc);
+    gmd_write_growth(&writer, growth);
     return finish(&writer);
 }
 

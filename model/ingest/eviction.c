@@ -1,6 +1,7 @@
 /* Forgets ended processes. Of one that ran out of memory, the reports stay. */
 #include <string.h>
 
+#include "model/growth/growth.h"
 #include "model/ingest/ingest.h"
 #include "model/jobs/members.h"
 #include "model/stacks/oom_stacks.h"
@@ -26,8 +27,12 @@ static size_t least_needed_forgotten(const struct gmd_model *model)
 
 static void keep_ooms(struct gmd_model *model, struct gmd_proc *proc)
 {
-    for (size_t i = 0; i < proc->ooms.n; i++)
-        gmd_oom_keep_stacks(proc->ooms.reports[i], proc);
+    for (size_t i = 0; i < proc->ooms.n; i++) {
+        struct gmd_oom *oom = proc->ooms.reports[i];
+        /* With no memory to judge it, the report goes without its growth. */
+        (void)gmd_growth_before_oom(proc, oom, &oom->growth);
+        gmd_oom_keep_stacks(oom, proc);
+    }
     gmd_proc_strip(proc);
     if (model->n_forgotten == GMD_FORGOTTEN_MAX) {
         size_t i = least_needed_forgotten(model);

@@ -69,6 +69,7 @@ static int sample_gpu(struct gmd_proc *proc, struct gmd_process_gpu *proc_gpu,
 
     proc_gpu->sampled = parts;
     gmd_footprint_note_sample(proc_gpu, proc_gpu->state.sample_ns);
+    proc_gpu->state.room_bytes = gpu->room_bytes;
     proc_gpu->state.sample_ns = sample->time_ns;
     proc_gpu->state.steady_since_ns = sample->steady_since_ns;
     gmd_process_gpu_pair(proc, proc_gpu);

@@ -79,11 +79,7 @@ int gmd_site_groups_add(struct gmd_site_groups *groups, uint32_t id, struct gmd_
     struct gmd_site_group *group = &groups->groups.items[*number - 1];
     group->amount.bytes = gmd_add_saturating(group->amount.bytes, amount.bytes);
     group->amount.count = gmd_add_saturating(group->amount.count, amount.count);
-    if (site->kind != GMD__KIND__KIND_TENSOR && groups->shown.caches) {
-        group->caches = true;
-        group->is_tensor_cache |=
-            strcmp(groups->shown.library, gmd_tensor_allocator(groups->proc)->cache_library) == 0;
-    }
+    group->caches |= site->kind != GMD__KIND__KIND_TENSOR && groups->shown.caches;
     return (int)*number - 1;
 }
 
@@ -114,6 +110,8 @@ static int larger_group_first(const void *left, const void *right)
 
     if ((a->kind == GMD__KIND__KIND_TENSOR) != (b->kind == GMD__KIND__KIND_TENSOR))
         return a->kind == GMD__KIND__KIND_TENSOR ? -1 : 1;
+    if ((a->bytes_per_second > 0) != (b->bytes_per_second > 0))
+        return a->bytes_per_second > 0 ? -1 : 1;
     if (a->amount.bytes != b->amount.bytes)
         return a->amount.bytes > b->amount.bytes ? -1 : 1;
     if (a->max_bytes != b->max_bytes)

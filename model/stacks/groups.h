@@ -18,7 +18,6 @@ struct gmd_site_group {
     struct gmd_proc_place place;
     Gmd__Kind kind;
     bool caches;
-    bool is_tensor_cache; /* Segments of the allocator whose tensors can be seen. */
 };
 
 struct gmd_site_groups {

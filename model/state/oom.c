@@ -140,3 +140,13 @@ bool gmd_proc_fold_oom_burst(struct gmd_proc *proc, const Gmd__Oom *report)
     }
     return false;
 }
+
+bool gmd_oom_is_recovered(const struct gmd_proc *proc, const struct gmd_oom *oom)
+{
+    const Gmd__ProcessState *state = &proc->state;
+    uint64_t last_work_ns = oom->proc_gpu ? oom->proc_gpu->state.last_work_ns : 0;
+    bool went_on = gmd_elapsed_ns(oom->state.last_ns, last_work_ns) >= GMD_OOM_SURVIVED_NS;
+
+    return oom->state.recovered || went_on || state->by_exec ||
+           (state->goodbye_ns && state->exit_status == 0);
+}

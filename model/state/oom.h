@@ -15,6 +15,12 @@ struct gmd_site_amount {
     struct gmd_amount amount;
 };
 
+/* How fast memory grew, and for at least how long. Zero means that it did not. */
+struct gmd_growth_rate {
+    uint64_t bytes_per_second;
+    uint64_t span_ns;
+};
+
 /* The failures at one site. The details are those of the last that had any. */
 struct gmd_oom {
     Gmd__OomState state;
@@ -31,6 +37,7 @@ struct gmd_oom {
     uint64_t charged_bytes;
     bool is_forgotten;             /* The process's definitions are gone, and with them held. */
     struct gmd_oom_stacks *stacks; /* What is left of those, in one block; or NULL. */
+    struct gmd_growth_rate growth; /* What led up to it; set only once it is forgotten. */
 };
 
 /* Makes a report on a defined site, with zeroed lists. Returns 0, -EDQUOT or -ENOMEM. */
@@ -43,6 +50,9 @@ void gmd_oom_name_holder(Gmd__OomHolder *holder, const char *command);
 
 /* Takes the report over, folding into it the earlier one for its site. */
 void gmd_proc_add_oom(struct gmd_proc *proc, struct gmd_oom *oom);
+
+/* True if the program is known to have got over the failure. */
+bool gmd_oom_is_recovered(const struct gmd_proc *proc, const struct gmd_oom *oom);
 
 /* An allocation succeeded, which may show that the program got over a failure. */
 void gmd_proc_note_success(struct gmd_proc *proc, uint32_t site, uint64_t bytes, uint64_t time_ns);

@@ -63,7 +63,8 @@ def test_training_names_its_libraries_lines_and_kernels(ask):
     )
     kernels = ask("pytorch-train", "kernels")["kernels"]
     assert any(kernel["name"].startswith("void at::native::") for kernel in kernels)
-    assert ask("pytorch-train", "leaks")["groups"] == []
+    leaks = ask("pytorch-train", "leaks")
+    assert (leaks["groups"], leaks["result"], leaks["unseen_bytes"]) == ([], "unknown", 576 * MIB)
 
 
 @pytest.mark.parametrize(
@@ -108,8 +109,6 @@ def test_a_small_tensor_leak_comes_before_the_large_temporaries(ask):
 
 
 @pytest.mark.parametrize("since", ["10.5s", "2m"])
-def test_too_late_a_start_is_refused_and_clears_no_leak(bare_node, since):
-    capture = FOLDER / "pytorch-leak.gpumem"
-    result = bare_node.ctl("--file", capture, "leaks", "--since", since, check=False)
-    assert (result.returncode, result.stdout) == (1, "")
-    assert "--since must leave 8 s" in result.stderr
+def test_too_late_a_start_clears_no_leak(ask, since):
+    answer = ask("pytorch-leak", "leaks", "--since", since)
+    assert answer["result"] == "unknown" and "--since must leave 8 s" in answer["unknown_reason"]

@@ -30,6 +30,13 @@ TEST(test_nothing_passes_on_unknown_figures)
     assert_result(GMD_OPT(FAIL_ABOVE), "{" SOUND ", 'traced': false}", "unknown");
     assert_result(GMD_OPT(FAIL_ABOVE), "{" SOUND ", 'complete': false" PEAK(1) "}", "unknown");
     assert_result(GMD_OPT(FAIL_ABOVE), "{" SOUND ", 'state': 'running'" PEAK(1) "}", "unknown");
+#define EXITED "'verdict': 'exited', 'complete': true, 'unseen_bytes': "
+    assert_result(GMD_OPT(ERROR_EXITCODE), "{" SOUND ", 'leaks': {" EXITED "0}}", "passed");
+    assert_result(GMD_OPT(ERROR_EXITCODE), "{" SOUND ", 'leaks': {" EXITED "1}}", "unknown");
+    assert_result(GMD_OPT(ERROR_EXITCODE),
+                  "{" SOUND
+                  ", 'leaks': {'verdict': 'killed', 'groups': [{'bytes_per_second': 1}]}}",
+                  "failed");
     assert_result(GMD_OPT(ERROR_EXITCODE), "{" SOUND ", 'leaks': null}", "unknown");
     assert_result(GMD_OPT(ERROR_EXITCODE), "{" SOUND ", 'leaks': {'verdict': 'killed'}}",
                   "unknown");

@@ -68,13 +68,13 @@ TEST(test_files_as_editors_save_them)
 
 TEST(test_defaults_excuse_what_frameworks_keep_but_not_its_growth)
 {
-#define GROUPS                                                                                     \
-    "'bytes': 15, 'groups': [{'bytes': 8, 'library': 'PyTorch allocator', 'caching_allocator': "   \
-    "true}, {'bytes': 4, 'library': 'cuBLAS'}, {'bytes': 2, 'library': 'NCCL'}, "                  \
+#define GROUPS(more)                                                                               \
+    "{'bytes': 15, 'groups': [{'bytes': 8, 'library': 'PyTorch allocator', 'caching_allocator': "  \
+    "true" more "}, {'bytes': 4, 'library': 'cuBLAS'}, {'bytes': 2, 'library': 'NCCL'" more "}, "  \
     "{'bytes': 1, 'library': 'my_extension.so'}]}"
-    assert_int_equal(bytes_left("\n", "{'verdict': 'exited', " GROUPS), 1);
-    assert_int_equal(bytes_left("\n", "{'verdict': 'running', " GROUPS), 15);
-    assert_int_equal(bytes_left("library:NCCL", "{'verdict': 'running', " GROUPS), 13);
+    assert_int_equal(bytes_left("\n", GROUPS("")), 1);
+    assert_int_equal(bytes_left("\n", GROUPS(", 'bytes_per_second': 1")), 11);
+    assert_int_equal(bytes_left("library:NCCL", GROUPS(", 'bytes_per_second': 1")), 9);
 }
 
 TEST(test_a_bad_line_is_named)

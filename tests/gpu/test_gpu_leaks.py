@@ -64,7 +64,7 @@ def test_a_leak_in_pytorch_is_traced_to_its_line_while_the_job_runs(start):
 def test_a_healthy_pytorch_program_passes_the_leak_check(node, scenario, setting):
     argv = python_argv("pytorch_jobs.py", scenario)
     result = run_traced(
-        node, argv, "--error-exitcode", 42, env={"PYTORCH_CUDA_ALLOC_CONF": setting}
+        node, argv, "--torch", "--error-exitcode", 42, env={"PYTORCH_CUDA_ALLOC_CONF": setting}
     )
     assert result.returncode == 0
     (row,) = (row for row in node.query("ps", "--all")["processes"] if row["traced"])

@@ -94,8 +94,19 @@ def test_a_small_leak_among_large_temporaries_comes_first(tensor_job, allocator)
     eventually(lambda: the_leak(lambda: job.query("leaks")))
     eventually(lambda: the_leak(lambda: job.query("leaks", "--space", "tensor")))
     assert "live tensors" in job.print_report("leaks")
-    job.finish()
+    job.job.kill()
+    wait_until(lambda: job.query("leaks")["verdict"] == "killed", "its end")
+    the_leak(lambda: job.query("leaks"))
+
+
+@pytest.mark.sim_only
+def test_tensors_that_grew_and_were_freed_before_a_normal_exit_are_no_leak(tensor_job):
+    job = tensor_job("serve")
+    job.advance()
     eventually(lambda: the_leak(lambda: job.query("leaks")))
+    job.finish()
+    wait_until(lambda: job.query("leaks")["verdict"] == "exited", "its end")
+    assert job.query("leaks")["result"] == "none"
 
 
 @pytest.mark.sim_only
@@ -107,8 +118,8 @@ def test_a_span_too_short_for_tensors_still_shows_another_leak(tensor_job):
 
     @eventually
     def _():
-        answer = job.query("leaks", "--since", f"{max(time.monotonic() - start - 2, 0.1):.1f}s")
-        assert answer["groups"] and "tensors" in (answer["incomplete_reason"] or "")
+        answer = job.query("leaks", "--since", f"{max(time.monotonic() - start - 3, 0.1):.1f}s")
+        assert answer["groups"] and "tensors" in (answer["unknown_reason"] or "")
 
 
 @pytest.mark.sim_only

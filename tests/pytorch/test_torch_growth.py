@@ -8,24 +8,30 @@ from harness import MIB
 pytestmark = pytest.mark.sim_only
 
 SECOND = 10**9
-WEIGHTS, LEAK = 1, 2
+WEIGHTS, LEAK = 2, 3
 
 
-def capture(node, sites, tensors_per_look=1, lines_reason="", last_delay_ns=0):
-    """Ten looks a second, at each of which one site has grown. The figures go on for a minute."""
+def capture(node, sites, segments_grow):
+    """Ten looks a second, at each of which one site has grown. The job goes on for a minute."""
+    stack = {"module": [1], "address": [1], "function": [0], "file": [0], "line": [0]}
     reports = [
         {"hello": {"instance": 1, "started_ns": 1}},
         {"definition": {"id": 1, "gpu": {"uuid": "GPU-1", "name": "G"}}},
+        {"definition": {"id": 1, "module": {"path": "/libc10_cuda.so"}}},
+        {"definition": {"id": 1, "stack": stack}},
+        {"definition": {"id": 1, "site": {"gpu": 1, "kind": "KIND_ALLOCATION", "stack": 1}}},
     ]
     for site in WEIGHTS, LEAK:
         reports += [{"definition": {"id": site, "site": {"gpu": 1, "kind": "KIND_TENSOR"}}}]
-    for n, site in enumerate(sites, 1):
-        lines_ns = n * SECOND // 10 + (last_delay_ns if n == len(sites) else 0)
-        look = {"base_ns": lines_ns, "site": [site] * tensors_per_look}
-        reports += [{"memory": memory(*[MIB] * tensors_per_look) | look}]
+    for n in range(1, len(sites) + 600):
+        batch = memory(MIB) | {"base_ns": n * SECOND // 10}
+        if n <= len(sites) or segments_grow:
+            reports += [{"memory": batch}]
+        if n <= len(sites):
+            reports += [{"memory": batch | {"site": [sites[n - 1]]}}]
+    lines_ns = len(sites) * SECOND // 10
     now_ns = lines_ns + 60 * SECOND
-    torch = {"state": "TORCH_STATE_ON", "time_ns": now_ns, "lines_ns": lines_ns}
-    reports += [{"torch": torch | {"lines_reason": lines_reason}}]
+    reports += [{"torch": {"state": "TORCH_STATE_ON", "time_ns": now_ns, "lines_ns": lines_ns}}]
     events = [
         {"time_ns": 1, "node": {"format_version": 1, "host": "h", "unix_ns": 1}},
         {"time_ns": 1, "process": 1, "identity": {"pid": 5, "has_uid": True, "command": "serve"}},
@@ -37,34 +43,13 @@ def capture(node, sites, tensors_per_look=1, lines_reason="", last_delay_ns=0):
     return path
 
 
-def test_weights_that_were_seen_to_stop_growing_are_no_leak(bare_node):
-    path = capture(bare_node, [WEIGHTS] * 30 + [LEAK] * 3)
-    assert bare_node.query("--file", path, "leaks")["groups"] == []
+def test_a_load_that_was_last_seen_growing_is_no_leak_and_is_not_cleared(bare_node):
+    answer = bare_node.query("--file", capture(bare_node, [WEIGHTS] * 30, False), "leaks")
+    assert (answer["result"], answer["groups"], answer["unseen_bytes"]) == ("unknown", [], 30 * MIB)
 
 
-def test_what_grew_at_the_last_look_is_a_leak_whose_age_is_told(bare_node):
-    path = capture(bare_node, [WEIGHTS] * 10 + [LEAK] * 30)
-    assert bare_node.query("--file", path, "leaks")["bytes"] == 30 * MIB
+def test_the_last_look_names_the_line_while_the_segments_grow_on(bare_node):
+    path = capture(bare_node, [WEIGHTS] * 10 + [LEAK] * 50, True)
+    (group,) = bare_node.query("--file", path, "leaks")["groups"]
+    assert (group["tensors"], group["bytes"]) == (True, 50 * MIB)
     assert "last listed 1m" in bare_node.ctl("--file", path, "leaks").stdout
-
-
-@pytest.mark.parametrize(
-    ("n_looks", "tensors_per_look", "is_leak"),
-    [(5, 1000, True), (4, 2000, False), (7, 500, False), (8, 1, True)],
-)
-def test_thousands_of_tensors_need_fewer_looks(bare_node, n_looks, tensors_per_look, is_leak):
-    path = capture(bare_node, [LEAK] * n_looks, tensors_per_look)
-    counts = [group["count"] for group in bare_node.query("--file", path, "leaks")["groups"]]
-    assert counts == ([n_looks * tensors_per_look] if is_leak else [])
-
-
-@pytest.mark.parametrize(("delay_seconds", "n_groups"), [(5, 1), (40, 0)])
-def test_a_load_whose_end_is_seen_late_did_not_grow_until_then(bare_node, delay_seconds, n_groups):
-    path = capture(bare_node, [WEIGHTS] * 8, 1000, last_delay_ns=delay_seconds * SECOND)
-    assert len(bare_node.query("--file", path, "leaks")["groups"]) == n_groups
-
-
-def test_a_job_whose_lines_are_missing_is_not_cleared(bare_node):
-    path = capture(bare_node, [LEAK] * 3, lines_reason="it has too many blocks")
-    text = bare_node.ctl("--file", path, "leaks").stdout
-    assert "no leak was found, but" in text and "too many blocks" in text

@@ -2,30 +2,17 @@
 
 // Returns [style, sentence].
 function leakVerdict(leaks) {
-  const nStacks = leaks.groups.length + (leaks.rest?.n ?? 0);
-  const stacks = plural(nStacks, "stack");
-  const clean = leaks.complete ? "good" : "";
-  const nGrowing = leaks.groups.filter((group) => group.tensors).length;
-  const course = leaks.verdict === "running" ? "keep growing" : "grew until the end";
-  if (nGrowing > 0) return ["bad", `Its live tensors ${course} at ${plural(nGrowing, "stack")}.`];
-  if (leaks.verdict === "killed")
-    return ["", "It ended with no chance to free its memory, so none counts as leaked."];
-  if (leaks.verdict === "running")
-    return nStacks
-      ? ["bad", `Its ${leaks.space} memory keeps growing at ${stacks}.`]
-      : [clean, `No stack's ${leaks.space} memory keeps growing.`];
-  if (nStacks === 0) return [clean, `It leaked no ${leaks.space} memory.`];
-  return [
-    "bad",
-    `It never freed ${size(leaks.bytes, leaks.complete)} of ${leaks.space} memory, from ${stacks}.`,
-  ];
+  const styles = { growing: "bad", unfreed: "bad", unknown: "warning", none: "good" };
+  return [styles[leaks.result], leaks.sentence];
 }
 
 function leakFigures(group, leaks) {
   const amount = groupAmount(group, leaks.complete);
   const rate = group.bytes_per_second;
-  if (leaks.verdict === "running" || group.tensors)
-    return `+${rate < 2 ** 20 ? `${size(rate * 60)}/min` : `${size(rate)}/s`}, now ${amount}`;
+  if (rate > 0) {
+    const speed = rate < 2 ** 20 ? `${size(rate * 60)}/min` : `${size(rate)}/s`;
+    return `+${speed}, ${leaks.verdict === "running" ? "now" : "to"} ${amount}`;
+  }
   return group.reclaimed_bytes > 0
     ? `${amount} (${size(group.reclaimed_bytes)} reclaimed with its context)`
     : amount;

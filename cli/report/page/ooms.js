@@ -63,6 +63,7 @@ function drawOom(oom, index) {
       ". ",
       oom.free_bytes != null && `${size(oom.free_bytes)} of ${size(oom.total_bytes)} was free.`,
     ),
+    oom.growth && say("bad", oom.growth_sentence),
     oom.allocator_verdict && say(oom.framework ? "" : "faint", oom.allocator_verdict),
     html(
       "div",

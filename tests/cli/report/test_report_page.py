@@ -213,7 +213,7 @@ def test_a_live_node_shows_its_gaps_and_what_is_unknown(page, node):
     page.open()
     assert page.all("#timeline .gap") and "incomplete" in page.text("#timeline")
     assert "last moment known" in page.text("#last h2")
-    assert page.rows("#processes")[1][2:6] == ["-", "", "-", "4.5 GiB"]
+    assert page.rows("#processes")[1][2:7] == ["-", "", "~4.5 GiB", "-", "4.5 GiB"]
     page.click("#processes button", str(untraced.pid))
     assert re.search(r"Peak allocated\s+-.*Untraced: no injector", page.text("#summary"), re.S)
 
@@ -319,7 +319,7 @@ def test_a_caching_allocator_is_explained(page, node):
     program = shutil.copy(node.build.gpujob, node.folder / "libc10_cuda.so")
     page.open("--file", record(node, program, "use 0", "alloc 1G"))
     assert all("grew the cache" in page.text(part) for part in ("#timeline", "#peak", "#last"))
-    assert "leaked no device memory" in page.text("#leaks") and "Suppressed" in page.text("#leaks")
+    assert "it leaks is unknown" in page.text("#leaks") and "Suppressed" in page.text("#leaks")
     page.open("--file", node.folder, "--no-default-suppressions")
     assert "1.0 GiB in 1 segment" in page.text("#leaks")
 

@@ -56,7 +56,7 @@ def test_every_answer_about_an_ended_process_is_the_same_after_a_restart(history
     assert steady(node.query("show")) == before[0]
 
     (row,) = node.query("history")["processes"]
-    assert steady(row) == steady(listed) | {"id": 1, "n_ooms": 1, "arguments": None}
+    assert steady(row) == steady(listed) | {"id": 1, "n_ooms": 1, "arguments": None, "growth": None}
     node.ctl("plot", pid, "-o", "past.svg")
     node.ctl("report", "--id", 1, "-o", "past.html")
     assert "planted_leak" in node.ctl("export", "--id", 1, "--format", "folded").stdout

@@ -1,0 +1,303 @@
+#include "model/growth/growth.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/common.h"
+#include "model/allocators/allocators.h"
+#include "model/growth/forecast.h"
+#include "model/growth/period.h"
+#include "model/stacks/stacks.h"
+
+/* Sampled tensors are listed about once a second. It takes this long to see them grow, */
+#define MIN_SAMPLED_NS (8 * GMD_SECOND)
+/* and a list is out of date once it is this old, and a quarter of the run. */
+#define STALE_NS (3 * GMD_SECOND)
+
+static int find_roles(struct gmd_growth *growth)
+{
+    const struct gmd_proc *proc = growth->proc;
+    const char *tensor_library = gmd_tensor_allocator(proc)->cache_library;
+    struct gmd_shown_stack shown = {0};
+    int r = 0;
+
+    growth->roles = calloc(proc->defined.sites.n + 1, sizeof(*growth->roles));
+    if (!growth->roles)
+        return -ENOMEM;
+    for (size_t i = 0; r == 0 && i < proc->defined.sites.n; i++) {
+        const struct gmd_proc_site *site = &proc->defined.sites.items[i];
+        if (gmd_kind_space(site->kind) != growth->space || gmd_space_is_sampled(growth->space))
+            continue;
+        r = gmd_shown_stack_fill(&shown, proc, site->stack, false);
+        if (r == 0 && shown.caches)
+            growth->roles[i] = growth->space == GMD__SPACE__SPACE_DEVICE &&
+                                       strcmp(shown.library, tensor_library) == 0
+                                   ? GMD_SITE_TENSOR_CACHE
+                                   : GMD_SITE_CACHE;
+    }
+    gmd_shown_stack_deinit(&shown);
+    return r;
+}
+
+static const struct gmd_space_account *
+account_of(const struct gmd_proc *proc, const struct gmd_process_gpu *proc_gpu, Gmd__Space space)
+{
+    return proc_gpu ? &proc_gpu->spaces[space] : gmd_proc_find_space(proc, 0, space);
+}
+
+static struct gmd_growth_period period_of(const struct gmd_growth *growth,
+                                          const struct gmd_process_gpu *proc_gpu, Gmd__Space space)
+{
+    const struct gmd_proc *proc = growth->proc;
+    struct gmd_growth_period period = {
+        .from_ns = GMD_MAX(gmd_add_saturating(proc->state.start_ns, growth->since_ns),
+                           proc->state.history_since_ns),
+        .until_ns = growth->oom
+                        ? gmd_oom_full_ns(proc, growth->oom)
+                        : gmd_growth_until_ns(proc, proc_gpu, account_of(proc, proc_gpu, space),
+                                              growth->now_ns),
+        .must_be_held =
+            !growth->oom && (!gmd_proc_has_ended(proc) || gmd_proc_exited_normally(proc)),
+    };
+
+    if (gmd_space_is_sampled(space))
+        period.until_ns = GMD_MIN(period.until_ns, gmd_space_sampled_ns(proc, space));
+    return period;
+}
+
+static bool sees_tensors(const struct gmd_proc *proc, struct gmd_growth_period period)
+{
+    const struct gmd_allocator_state *state =
+        &proc->allocators[gmd_space_allocator(proc, GMD__SPACE__SPACE_TENSOR)];
+    /* An allocator is last read as its interpreter begins to shut down, which can take long. */
+    uint64_t until_ns =
+        proc->state.goodbye_ns ? GMD_MIN(period.until_ns, state->time_ns) : period.until_ns;
+    uint64_t most_ns = GMD_MAX(gmd_elapsed_ns(period.from_ns, until_ns) / 4, STALE_NS);
+
+    return state->status == GMD_ALLOCATOR_IS_ON && !state->lines_reason && state->lines_ns &&
+           gmd_elapsed_ns(state->lines_ns, until_ns) <= most_ns;
+}
+
+static void note_short_period(struct gmd_growth *growth, struct gmd_growth_period period,
+                              bool is_sampled)
+{
+    uint64_t span_ns = gmd_elapsed_ns(period.from_ns, period.until_ns);
+
+    if (is_sampled && growth->since_ns > 0 && span_ns < MIN_SAMPLED_NS)
+        growth->unknown_reason = "--since must leave 8 s to tell whether tensors grow";
+    /* What a process never freed is known at its exit, however brief its run. */
+    else if (!is_sampled && !growth->proc->state.goodbye_ns && span_ns < GMD_SERIES_MIN_NS)
+        growth->unknown_reason = "it takes 2 s of a run to tell whether memory grows";
+}
+
+static bool is_unseen(const struct gmd_growth *growth, enum gmd_site_role role)
+{
+    return role == GMD_SITE_CACHE || (role == GMD_SITE_TENSOR_CACHE && growth->hides_tensors);
+}
+
+static int add_to_cache(struct gmd_growth *growth, const char *library, uint64_t bytes)
+{
+    size_t i = 0;
+
+    while (i < growth->unseen.n && strcmp(growth->unseen.items[i].library, library) != 0)
+        i++;
+    if (gmd_array_reserve(&growth->unseen.items, &growth->unseen.capacity, i + 1,
+                          sizeof(struct gmd_unseen_cache)) < 0)
+        return -ENOMEM;
+    if (i == growth->unseen.n)
+        growth->unseen.items[growth->unseen.n++] = (struct gmd_unseen_cache){library, 0};
+    growth->unseen.items[i].bytes = gmd_add_saturating(growth->unseen.items[i].bytes, bytes);
+    return 0;
+}
+
+/* A cache that is emptied as the interpreter shuts down has hidden its contents no less. */
+static int add_unseen(struct gmd_growth *growth, const struct gmd_space_account *account,
+                      uint64_t until_ns)
+{
+    const struct gmd_proc *proc = growth->proc;
+    struct gmd_amount *amounts = gmd_sites_amounts_at(proc, account, until_ns);
+    struct gmd_shown_stack shown = {0};
+    int r = amounts ? 0 : -ENOMEM;
+
+    for (size_t i = 0; r == 0 && i < proc->defined.sites.n; i++) {
+        if (amounts[i].bytes == 0 || !is_unseen(growth, growth->roles[i]))
+            continue;
+        r = gmd_shown_stack_fill(&shown, proc, proc->defined.sites.items[i].stack, false);
+        if (r == 0)
+            r = add_to_cache(growth, shown.library, amounts[i].bytes);
+    }
+    gmd_shown_stack_deinit(&shown);
+    free(amounts);
+    return r;
+}
+
+static bool has_role(const struct gmd_growing_sites *sites, enum gmd_site_role role)
+{
+    for (size_t i = 0; i < sites->table.n; i++)
+        if (sites->table.items[i].role == role)
+            return true;
+    return false;
+}
+
+/* Lists that have stopped still name the lines, while the segments show that the growth went on. */
+static int find_tensors(struct gmd_growth *growth, const struct gmd_process_gpu *proc_gpu,
+                        const struct gmd_growing_sites *segments, struct gmd_growing_sites *out)
+{
+    const Gmd__Space space = GMD__SPACE__SPACE_TENSOR;
+    const struct gmd_proc *proc = growth->proc;
+
+    if (growth->hides_tensors &&
+        (gmd_proc_exited_normally(proc) || !has_role(segments, GMD_SITE_TENSOR_CACHE)))
+        return 0;
+
+    struct gmd_growth_period period = period_of(growth, proc_gpu, space);
+    note_short_period(growth, period, gmd_space_is_sampled(space));
+    return gmd_sites_find_growing(out, proc, &proc_gpu->spaces[space], NULL, period);
+}
+
+static bool counts(struct gmd_growth *growth, const struct gmd_site_growth *site, bool tensors_grow)
+{
+    if (site->role == GMD_SITE_TENSOR_CACHE && tensors_grow)
+        return !growth->names_tensors;
+    if (growth->oom || !gmd_proc_exited_normally(growth->proc))
+        return true;
+
+    /* A cache keeps its segments, and the driver graphs' memory, whatever the program frees. */
+    growth->unseen_grew |= is_unseen(growth, site->role);
+    return site->role == GMD_SITE_PLAIN &&
+           growth->proc->defined.sites.items[site->site - 1].kind != GMD__KIND__KIND_GRAPH;
+}
+
+static int keep(struct gmd_growth *growth, const struct gmd_site_growth *site, uint64_t *rate)
+{
+    struct gmd_growing_sites *sites = &growth->sites;
+
+    if (gmd_array_reserve(&sites->table.items, &sites->table.capacity, sites->table.n + 1,
+                          sizeof(*site)) < 0)
+        return -ENOMEM;
+    sites->table.items[sites->table.n++] = *site;
+    growth->rate.span_ns = GMD_MAX(growth->rate.span_ns, site->span_ns);
+    *rate = gmd_add_saturating(*rate, site->bytes_per_second);
+    return 0;
+}
+
+/* Tensors first fill what their cache has free. */
+static uint64_t free_cache_bytes(const struct gmd_growth *growth,
+                                 const struct gmd_process_gpu *proc_gpu)
+{
+    uint64_t bytes = 0;
+
+    for (size_t i = 0; i < growth->proc->defined.sites.n; i++) {
+        const struct gmd_proc_site *site = &growth->proc->defined.sites.items[i];
+        if (growth->roles[i] == GMD_SITE_TENSOR_CACHE &&
+            site->space == &proc_gpu->spaces[GMD__SPACE__SPACE_DEVICE])
+            bytes += site->tally.live.bytes;
+    }
+    return bytes - GMD_MIN(bytes, proc_gpu->spaces[GMD__SPACE__SPACE_TENSOR].account.bytes);
+}
+
+static int add_forecast(struct gmd_growth *growth, const struct gmd_process_gpu *proc_gpu,
+                        uint64_t bytes_per_second, bool tensors_grow)
+{
+    uint64_t spare_bytes = tensors_grow ? free_cache_bytes(growth, proc_gpu) : 0;
+    uint64_t until_ns;
+
+    int r = gmd_forecast_oom(growth->proc, proc_gpu, bytes_per_second, spare_bytes, growth->now_ns,
+                             &until_ns);
+    if (r > 0) {
+        growth->until_oom_ns =
+            GMD_MIN(growth->has_forecast ? growth->until_oom_ns : UINT64_MAX, until_ns);
+        growth->has_forecast = true;
+    }
+    return GMD_MIN(r, 0);
+}
+
+static int conclude(struct gmd_growth *growth, const struct gmd_process_gpu *proc_gpu,
+                    const struct gmd_growing_sites *own, const struct gmd_growing_sites *tensors)
+{
+    bool is_tensor_space = growth->space == GMD__SPACE__SPACE_TENSOR;
+    bool tensors_grow = tensors->table.n > 0;
+    uint64_t rate = 0;
+    int r = 0;
+
+    /* With no segments to stand for them, tensors are listed under any grouping. */
+    bool lists_tensors = growth->names_tensors || !has_role(own, GMD_SITE_TENSOR_CACHE);
+    for (size_t i = 0; r == 0 && lists_tensors && i < tensors->table.n; i++)
+        r = keep(growth, &tensors->table.items[i], &rate);
+    for (size_t i = 0; r == 0 && i < own->table.n; i++)
+        if (counts(growth, &own->table.items[i], tensors_grow))
+            r = keep(growth, &own->table.items[i], &rate);
+    growth->rate.bytes_per_second =
+        GMD_MIN(gmd_add_saturating(growth->rate.bytes_per_second, rate), INT64_MAX);
+
+    bool fills_gpu = growth->space == GMD__SPACE__SPACE_DEVICE || is_tensor_space;
+    if (r == 0 && rate > 0 && fills_gpu && !growth->oom && !gmd_proc_has_ended(growth->proc))
+        r = add_forecast(growth, proc_gpu, rate, tensors_grow || is_tensor_space);
+    return r;
+}
+
+int gmd_growth_judge(struct gmd_growth *growth, const struct gmd_process_gpu *proc_gpu)
+{
+    const struct gmd_space_account *account = account_of(growth->proc, proc_gpu, growth->space);
+    struct gmd_growth_period period = period_of(growth, proc_gpu, growth->space);
+    struct gmd_growing_sites own = {0};
+    struct gmd_growing_sites tensors = {0};
+    bool has_tensors = growth->space == GMD__SPACE__SPACE_DEVICE &&
+                       proc_gpu->spaces[GMD__SPACE__SPACE_TENSOR].log.n_changes > 0;
+
+    if (account->log.n_changes == 0 && !has_tensors)
+        return 0;
+    note_short_period(growth, period, gmd_space_is_sampled(growth->space));
+    growth->hides_tensors |= !sees_tensors(growth->proc, period);
+    if (growth->hides_tensors && (has_tensors || growth->space == GMD__SPACE__SPACE_TENSOR))
+        growth->unknown_reason = "its tensors were not listed to the end";
+
+    int r = growth->roles ? 0 : find_roles(growth);
+    if (r == 0)
+        r = add_unseen(growth, account, period.until_ns);
+    if (r == 0)
+        r = gmd_sites_find_growing(&own, growth->proc, account, growth->roles, period);
+    if (r == 0 && has_tensors)
+        r = find_tensors(growth, proc_gpu, &own, &tensors);
+    if (r == 0)
+        r = conclude(growth, proc_gpu, &own, &tensors);
+    free(own.table.items);
+    free(tensors.table.items);
+    return r;
+}
+
+void gmd_growth_deinit(struct gmd_growth *growth)
+{
+    free(growth->sites.table.items);
+    free(growth->unseen.items);
+    free(growth->roles);
+}
+
+int gmd_growth_at_end(const struct gmd_proc *proc, struct gmd_growth_rate *out)
+{
+    struct gmd_growth growth = {.proc = proc, .now_ns = proc->state.end_ns, .names_tensors = true};
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < proc->gpus.n; i++)
+        r = gmd_growth_judge(&growth, proc->gpus.items[i]);
+    *out = growth.rate;
+    gmd_growth_deinit(&growth);
+    return r;
+}
+
+int gmd_growth_before_oom(const struct gmd_proc *proc, const struct gmd_oom *oom,
+                          struct gmd_growth_rate *out)
+{
+    if (oom->is_forgotten) {
+        *out = oom->growth;
+        return 0;
+    }
+
+    Gmd__Space space = gmd_kind_space(proc->defined.sites.items[oom->state.site - 1].kind);
+    struct gmd_growth growth = {.proc = proc, .space = space, .oom = oom, .names_tensors = true};
+    int r = gmd_growth_judge(&growth, oom->proc_gpu);
+    *out = growth.rate;
+    gmd_growth_deinit(&growth);
+    return r;
+}

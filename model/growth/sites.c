@@ -1,0 +1,249 @@
+#include "model/growth/sites.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "common/common.h"
+
+/* A leak may begin days into a run, so ever shorter ends of it are judged too, down to this. */
+#define ZOOM 8U
+#define MIN_ZOOMED_NS (600 * GMD_SECOND)
+
+/* Arrays are by site id - 1. */
+struct search {
+    struct gmd_growing_sites *out;
+    const struct gmd_proc *proc;
+    const struct gmd_space_account *account;
+    const uint8_t *roles;
+    bool must_be_held;
+    struct gmd_series_span span;
+    struct gmd_amount *amounts;
+    bool *is_found;
+    uint32_t *own_series; /* An index into series, for a site that holds anything. */
+    uint32_t *shared_series;
+    struct gmd_series *series;
+    size_t n_series;
+};
+
+struct gmd_amount *gmd_sites_amounts_at(const struct gmd_proc *proc,
+                                        const struct gmd_space_account *account, uint64_t time_ns)
+{
+    struct gmd_amount *amounts = calloc(proc->defined.sites.n + 1, sizeof(*amounts));
+    size_t n_changes = gmd_change_log_count_until(&account->log, time_ns);
+
+    for (size_t i = 0; amounts && i < n_changes; i++) {
+        const struct gmd_change *change = &account->log.changes[i];
+        struct gmd_amount *amount = &amounts[change->site - 1];
+        amount->bytes += change->bytes;
+        amount->count = (uint32_t)(amount->count + change->count);
+    }
+    return amounts;
+}
+
+static enum gmd_site_role role_of(const struct search *search, size_t index)
+{
+    return search->roles ? search->roles[index] : GMD_SITE_PLAIN;
+}
+
+static uint64_t held_bytes(const struct search *search, size_t index)
+{
+    return gmd_site_held_bytes(&search->proc->defined.sites.items[index]);
+}
+
+static struct gmd_series_trend judge(const struct search *search, const struct gmd_series *series,
+                                     uint64_t now_bytes)
+{
+    struct gmd_series_trend trend = gmd_series_judge(series, search->span);
+    size_t middle = (trend.first_window + GMD_SERIES_WINDOWS) / 2;
+
+    if (search->must_be_held && now_bytes < gmd_series_kept_bytes(series, middle))
+        return (struct gmd_series_trend){0};
+    return trend;
+}
+
+static int add(struct search *search, size_t index, uint64_t bytes_per_second, uint64_t span_ns)
+{
+    if (gmd_array_reserve(&search->out->table.items, &search->out->table.capacity,
+                          search->out->table.n + 1, sizeof(struct gmd_site_growth)) < 0)
+        return -ENOMEM;
+    search->out->table.items[search->out->table.n++] = (struct gmd_site_growth){
+        .site = (uint32_t)index + 1,
+        .role = role_of(search, index),
+        .amount = search->amounts[index],
+        .bytes_per_second = GMD_MAX(bytes_per_second, 1),
+        .span_ns = span_ns,
+    };
+    search->is_found[index] = true;
+    return 0;
+}
+
+static int judge_each(struct search *search)
+{
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < search->proc->defined.sites.n; i++) {
+        if (search->own_series[i] == GMD_NO_SERIES || search->is_found[i] ||
+            role_of(search, i) != GMD_SITE_PLAIN)
+            continue;
+        struct gmd_series_trend trend =
+            judge(search, &search->series[search->own_series[i]], held_bytes(search, i));
+        if (trend.bytes_per_second > 0)
+            r = add(search, i, trend.bytes_per_second, trend.span_ns);
+    }
+    return r;
+}
+
+/* A site's part in the growth of a sum. The last quarter may be a sawtooth's edge. */
+static uint64_t share_of(const struct search *search, size_t index, struct gmd_series_trend trend,
+                         bool by_size)
+{
+    if (search->shared_series[index] == GMD_NO_SERIES || search->own_series[index] == GMD_NO_SERIES)
+        return 0;
+    if (by_size)
+        return search->amounts[index].bytes;
+
+    const struct gmd_series *series = &search->series[search->own_series[index]];
+    size_t last = GMD_SERIES_WINDOWS - 1 - (GMD_SERIES_WINDOWS - trend.first_window) / 4;
+    return gmd_series_kept_bytes(series, last) - gmd_series_kept_bytes(series, trend.first_window);
+}
+
+static uint64_t sum_shares(const struct search *search, struct gmd_series_trend trend, bool by_size)
+{
+    uint64_t sum = 0;
+
+    for (size_t i = 0; i < search->proc->defined.sites.n; i++)
+        sum = gmd_add_saturating(sum, share_of(search, i, trend, by_size));
+    return sum;
+}
+
+static int share_out(struct search *search, struct gmd_series_trend trend)
+{
+    bool by_size = sum_shares(search, trend, false) == 0;
+    uint64_t sum = sum_shares(search, trend, by_size);
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && sum > 0 && i < search->proc->defined.sites.n; i++) {
+        __uint128_t share = share_of(search, i, trend, by_size);
+        if (share > 0)
+            r = add(search, i, (uint64_t)(share * trend.bytes_per_second / sum), trend.span_ns);
+    }
+    return r;
+}
+
+static bool has_fallen(const struct search *search, size_t index)
+{
+    if (search->own_series[index] == GMD_NO_SERIES)
+        return true;
+
+    const uint64_t *floor_bytes = search->series[search->own_series[index]].floor_bytes;
+    for (size_t i = 1; i < GMD_SERIES_WINDOWS; i++)
+        if (floor_bytes[i] < floor_bytes[i - 1])
+            return true;
+    return false;
+}
+
+/* Leaves shared_series at 0 for the sites that were summed. */
+static int judge_sum(struct search *search, enum gmd_site_role role, bool only_rising,
+                     struct gmd_series_trend *out)
+{
+    struct gmd_series sum = {0};
+    uint64_t now_bytes = 0;
+    bool has_any = false;
+
+    for (size_t i = 0; i < search->proc->defined.sites.n; i++) {
+        bool counts = search->proc->defined.sites.items[i].space == search->account &&
+                      role_of(search, i) == role && !search->is_found[i] &&
+                      !(only_rising && has_fallen(search, i));
+        search->shared_series[i] = counts ? 0 : GMD_NO_SERIES;
+        now_bytes += counts ? held_bytes(search, i) : 0;
+        has_any |= counts;
+    }
+    int r = has_any ? gmd_series_measure(&sum, 1, &search->account->log, search->shared_series,
+                                         search->span)
+                    : 0;
+    *out = judge(search, &sum, now_bytes);
+    return r;
+}
+
+/*
+ * The plain sites are summed too, for a leak that is spread over many stacks or regions. A sawtooth
+ * on top of a warm-up would pass for one, so those that never fell must grow by themselves.
+ */
+static int judge_sums(struct search *search)
+{
+    int r = 0;
+
+    for (enum gmd_site_role role = 0; r == 0 && role < GMD_N_SITE_ROLES; role++) {
+        struct gmd_series_trend trend;
+        r = judge_sum(search, role, false, &trend);
+        if (r == 0 && trend.bytes_per_second > 0 && role == GMD_SITE_PLAIN)
+            r = judge_sum(search, role, true, &trend);
+        if (r == 0 && trend.bytes_per_second > 0)
+            r = share_out(search, trend);
+    }
+    return r;
+}
+
+static int judge_span(struct search *search)
+{
+    search->series = calloc(search->n_series + 1, sizeof(*search->series));
+    int r = search->series
+                ? gmd_series_measure(search->series, search->n_series, &search->account->log,
+                                     search->own_series, search->span)
+                : -ENOMEM;
+    if (r == 0)
+        r = judge_each(search);
+    if (r == 0)
+        r = judge_sums(search);
+    free(search->series);
+    return r;
+}
+
+static int judge_spans(struct search *search)
+{
+    struct gmd_series_span *span = &search->span;
+
+    for (size_t i = 0; i < search->proc->defined.sites.n; i++)
+        search->own_series[i] =
+            search->amounts[i].bytes > 0 ? (uint32_t)search->n_series++ : GMD_NO_SERIES;
+
+    int r = judge_span(search);
+    while (r == 0 && (span->until_ns - span->from_ns) / ZOOM >= MIN_ZOOMED_NS) {
+        span->from_ns = span->until_ns - (span->until_ns - span->from_ns) / ZOOM;
+        r = judge_span(search);
+    }
+    return r;
+}
+
+int gmd_sites_find_growing(struct gmd_growing_sites *out, const struct gmd_proc *proc,
+                           const struct gmd_space_account *account, const uint8_t *roles,
+                           struct gmd_growth_period period)
+{
+    if (account->log.n_changes == 0)
+        return 0;
+    uint64_t from_ns = GMD_MAX(period.from_ns, account->log.changes->time_ns);
+    if (gmd_elapsed_ns(from_ns, period.until_ns) < GMD_SERIES_MIN_NS)
+        return 0;
+
+    size_t n_sites = proc->defined.sites.n + 1;
+    struct search search = {
+        .out = out,
+        .proc = proc,
+        .account = account,
+        .roles = roles,
+        .must_be_held = period.must_be_held,
+        .span = {from_ns, from_ns, period.until_ns},
+        .amounts = gmd_sites_amounts_at(proc, account, period.until_ns),
+        .is_found = calloc(n_sites, sizeof(*search.is_found)),
+        .own_series = calloc(n_sites, sizeof(*search.own_series)),
+        .shared_series = calloc(n_sites, sizeof(*search.shared_series)),
+    };
+    int r = search.amounts && search.is_found && search.own_series && search.shared_series
+                ? judge_spans(&search)
+                : -ENOMEM;
+    free(search.amounts);
+    free(search.is_found);
+    free(search.own_series);
+    free(search.shared_series);
+    return r;
+}
