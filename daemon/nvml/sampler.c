@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "common/clock.h"
-#include "daemon/core/thread.h"
+#include "common/thread.h"
 
 #define JOIN_LIMIT_NS (500 * GMD_MS)
 
