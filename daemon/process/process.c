@@ -5,6 +5,7 @@
 
 #include "common/clock.h"
 #include "common/common.h"
+#include "daemon/core/log.h"
 
 /* A shell's nohup job is meant to outlive it. Its workers inherit the signal mask, but no shell. */
 static bool was_left_running(const struct gmd_process *process)
@@ -97,6 +98,10 @@ int gmd_process_identify(struct gmd_process *process, struct gmd_error *error)
     identity.started_ns = gmd_proc_started_ns(process->start_ticks);
     identity.parent_pid = process->parent_pid;
     identity.parent_command = process->parent_command;
+    struct gmd_error reason = {""};
+    if (!process->has_said_hello)
+        reason = gmd_untraced_explain(&process->table->untraced, process->pid, identity.started_ns);
+    identity.untraced_reason = reason.message;
     identity.place = process->cgroup.path[0] ? &place : NULL;
 
     Gmd__Event event = GMD__EVENT__INIT;
@@ -104,6 +109,17 @@ int gmd_process_identify(struct gmd_process *process, struct gmd_error *error)
     event.body_case = GMD__EVENT__BODY_IDENTITY;
     event.identity = &identity;
     return gmd_core_apply(process->table->core, &event, error);
+}
+
+void gmd_processes_note_refusal(struct gmd_processes *processes, uint32_t pid, const char *message)
+{
+    struct gmd_process *process = gmd_processes_find_pid(processes, pid);
+    struct gmd_error error;
+
+    gmd_untraced_note_refusal(&processes->untraced, pid, message);
+    if (process && !process->has_said_hello && !process->ended_ns &&
+        gmd_process_identify(process, &error) < 0)
+        gmd_log("%s", error.message);
 }
 
 struct gmd_client *gmd_process_injector(const struct gmd_process *process)

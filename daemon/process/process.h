@@ -8,6 +8,7 @@
 #include "daemon/client/client.h"
 #include "daemon/process/gpu_names.h"
 #include "daemon/process/info.h"
+#include "daemon/process/untraced.h"
 #include "daemon/process/watch.h"
 
 /* An injector's connection, as its process sees it. */
@@ -66,6 +67,7 @@ struct gmd_processes {
     struct gmd_map gone;   /* PID to the key that it had, for NVML passes that began earlier. */
     TAILQ_HEAD(, gmd_process) ending; /* Ended, with reports yet to be read; oldest first. */
     struct gmd_cgroup own_cgroup;
+    struct gmd_untraced_causes untraced;
     size_t n_with_hello;
     uint32_t last_key;
     uint64_t last_sync;
@@ -113,6 +115,9 @@ void gmd_process_describe(struct gmd_process *process, const struct gmd_process_
 /* Applies the process's Identity. */
 __attribute__((warn_unused_result)) int gmd_process_identify(struct gmd_process *process,
                                                              struct gmd_error *error);
+
+/* A connection was refused before it could say who it is. */
+void gmd_processes_note_refusal(struct gmd_processes *processes, uint32_t pid, const char *message);
 
 /* The connection of an injector that can answer, or NULL. */
 struct gmd_client *gmd_process_injector(const struct gmd_process *process);

@@ -23,6 +23,10 @@ static void refuse(struct gmd_server *server, int fd, int code, const char *mess
     if (gmd_rate_allows(&server->log_rate, 60 * GMD_SECOND, 8, gmd_now_ns()))
         gmd_log("refused a connection: %s", message);
 
+    struct ucred peer;
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) == 0)
+        gmd_processes_note_refusal(server->sessions.ingest->processes, (uint32_t)peer.pid, message);
+
     struct gmd_refusal refusal;
     struct gmd_buffer frame = {0};
     gmd_refusal_init(&refusal, code, message);
@@ -95,6 +99,7 @@ int gmd_server_init(struct gmd_server *server, struct gmd_core *core, struct gmd
     TAILQ_INIT(&server->sessions.all);
     gmd_channel_queue_init(&server->sessions.queue, &core->turns);
     server->spare_fd = open_spare();
+    ingest->processes->untraced.socket_path = server->listener.path;
 
     int r = uv_poll_init(core->loop, &server->poll, server->listener.fd);
     server->poll.data = server;

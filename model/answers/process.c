@@ -36,8 +36,9 @@ static void write_life(struct gmd_writer *writer, const struct gmd_proc *proc)
 
 static void write_trust(struct gmd_writer *writer, const struct gmd_proc *proc)
 {
-    const char *untraced_reason =
-        proc->hello.has_come ? proc->hello.untraced_reason : "no injector";
+    const char *untraced_reason = proc->hello.has_come || proc->hello.untraced_reason
+                                      ? proc->hello.untraced_reason
+                                      : "no injector";
     const char *incomplete_reason = gmd_proc_incomplete_reason(proc);
 
     gmd_writer_bool(writer, "traced", proc->hello.traced);

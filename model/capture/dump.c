@@ -21,6 +21,8 @@ static int dump_identity(const struct gmd_dump *dump)
     identity.started_ns = proc->state.start_ns;
     identity.parent_pid = proc->identity.parent_pid;
     identity.parent_command = gmd_message_text(proc->identity.parent_command);
+    if (!proc->hello.has_come)
+        identity.untraced_reason = gmd_message_text(proc->hello.untraced_reason);
     identity.place = &place;
     event.body_case = GMD__EVENT__BODY_IDENTITY;
     event.identity = &identity;

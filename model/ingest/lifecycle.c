@@ -16,6 +16,9 @@ int gmd_apply_identity(struct gmd_proc *proc, const Gmd__Identity *identity)
     int r = gmd_proc_charge_to_user(proc);
     if (r == 0)
         r = gmd_set_label(&proc->identity.command, identity->command);
+    if (r == 0 && !proc->hello.has_come)
+        r = gmd_set_label(&proc->hello.untraced_reason,
+                          gmd_message_text(identity->untraced_reason));
     if (r == 0 && identity->place)
         r = gmd_placement_set(&proc->identity.place, identity->place);
     /* An orphan's parent of interest is the one that it lost. */
