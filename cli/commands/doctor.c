@@ -43,10 +43,15 @@ static void draw(struct gmd_screen *screen, json_object *answer, const struct gm
 
     int64_t n_failures = (int64_t)gmd_findings_count(findings, "failed");
     int64_t n_warnings = (int64_t)gmd_findings_count(findings, "warning");
+    size_t n_skipped = gmd_findings_count(findings, "skipped");
     gmd_screen_newline(screen);
-    gmd_screen_say(screen, n_failures ? GMD_BAD : GMD_GOOD, 0, "%s, %s.",
-                   gmd_label_plural(n_failures, "failure", "failures").text,
-                   gmd_label_plural(n_warnings, "warning", "warnings").text);
+    gmd_screen_say(screen,
+                   n_failures   ? GMD_BAD
+                   : n_warnings ? GMD_WARNING
+                                : GMD_GOOD,
+                   0, "%s, %s%s.", gmd_label_plural(n_failures, "failure", "failures").text,
+                   gmd_label_plural(n_warnings, "warning", "warnings").text,
+                   n_skipped ? gmd_label(", %zu not checked", n_skipped).text : "");
 }
 
 /* Returns NULL if there is no injector. */

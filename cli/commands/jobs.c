@@ -1,4 +1,5 @@
 #include "cli/commands/commands.h"
+#include "cli/render/absence.h"
 #include "cli/render/process.h"
 #include "cli/render/render.h"
 #include "cli/render/table.h"
@@ -78,9 +79,11 @@ static void draw(struct gmd_screen *screen, json_object *answer, const struct gm
             options->selector.pid || (options->given & (GMD_OPTS_SELECT | GMD_OPT(USER)));
         const char *hint = GMD_GIVEN(options, ALL) ? " `gpumemctl history` has older ones."
                                                    : " --all lists those that have ended.";
-        gmd_screen_say(screen, GMD_PLAIN, 0, "No job %s%s",
-                       is_filtered ? "matches." : "uses a GPU.",
-                       GMD_GIVEN(options, FILE) ? "" : hint);
+        gmd_screen_say(
+            screen, GMD_PLAIN, 0, "%s%s",
+            gmd_absence_sentence(answer, "job", is_filtered, GMD_GIVEN(options, FILE)).text,
+            GMD_GIVEN(options, FILE) ? "" : hint);
+        gmd_absence_draw_doubt(screen, answer);
         return;
     }
 

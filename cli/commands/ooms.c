@@ -1,4 +1,5 @@
 #include "cli/commands/commands.h"
+#include "cli/render/absence.h"
 #include "cli/render/oom.h"
 #include "cli/render/render.h"
 #include "cli/source/source.h"
@@ -7,9 +8,11 @@ static void draw(struct gmd_screen *screen, json_object *answer, const struct gm
 {
     json_object *ooms = gmd_field(answer, "ooms");
 
-    if (gmd_length(ooms) == 0)
-        gmd_screen_say(screen, GMD_PLAIN, 0,
-                       "No failed allocation is on record. Only traced processes report them.");
+    if (gmd_length(ooms) == 0 && gmd_field_true(answer, "complete"))
+        gmd_screen_say(screen, GMD_PLAIN, 0, "No failed allocation is on record.");
+    else if (gmd_length(ooms) == 0)
+        gmd_screen_say(screen, GMD_WARNING, 0, "Whether an allocation failed is unknown: %s",
+                       gmd_field_text(answer, "incomplete_reason", "-"));
     if (gmd_length(ooms) > 1)
         gmd_draw_oom_table(screen, ooms, 0);
     GMD_EACH (oom, ooms) {
@@ -23,11 +26,51 @@ static void draw(struct gmd_screen *screen, json_object *answer, const struct gm
                        gmd_label_count(gmd_field_int(answer, "n_dropped")).text);
 }
 
-static int ooms_main(struct gmd_options *options)
+/* Having no failures is not the same as being unknown, so the processes are asked for too. */
+static int ask(struct gmd_answer_source *source, const struct gmd_options *options,
+               json_object **out, struct gmd_error *error)
 {
+    const Gmd__Selector *selector = &options->selector;
     Gmd__Query query = gmd_query_from_options(GMD__TOPIC__TOPIC_OOMS, options);
     query.with_history = true;
-    return gmd_present(options, gmd_ask_once(options, &query), draw);
+    int r = gmd_ask(source, &query, out, error);
+    if (r < 0)
+        return r;
+
+    json_object *listing = NULL;
+    query = gmd_query_from_options(GMD__TOPIC__TOPIC_PS, options);
+    query.all = true;
+    r = gmd_ask(source, &query, &listing, error);
+    bool is_named = selector->pid || selector->key || *selector->job || selector->has_rank;
+    bool is_unknown = r == 0 && is_named && gmd_length(gmd_field(listing, "processes")) == 0 &&
+                      gmd_length(gmd_field(*out, "ooms")) == 0 &&
+                      gmd_field_int(*out, "n_dropped") == 0;
+    const char *warning = gmd_field_text(listing, "history_warning", NULL);
+    if (is_unknown)
+        gmd_error_set(error, "%s; %s",
+                      selector->pid && !(options->given & GMD_OPTS_SELECT)
+                          ? gmd_label("no process with PID %u is known", selector->pid).text
+                          : "no process matches",
+                      warning ? warning : "see `gpumemctl ps --all`");
+    gmd_absence_judge_ooms(*out, listing);
+    json_object_put(listing);
+    return is_unknown ? -ESRCH : 0;
+}
+
+static int ooms_main(struct gmd_options *options)
+{
+    struct gmd_answer_source *source = NULL;
+    struct gmd_error error;
+    json_object *answer = NULL;
+
+    int r = gmd_answer_source_new(&source, options, &error);
+    if (r == 0)
+        r = ask(source, options, &answer, &error);
+    gmd_answer_source_free(source);
+    if (r == 0)
+        return gmd_present(options, answer, draw);
+    json_object_put(answer);
+    return gmd_fail(&error);
 }
 
 const struct gmd_command gmd_command_ooms = {

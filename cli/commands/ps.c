@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "cli/commands/commands.h"
+#include "cli/render/absence.h"
 #include "cli/render/listing.h"
 #include "cli/render/render.h"
 #include "cli/source/source.h"
@@ -13,15 +14,18 @@ static void draw(struct gmd_screen *screen, json_object *answer, const struct gm
         bool is_filtered =
             options->selector.pid || (options->given & (GMD_OPTS_SELECT | GMD_OPT(USER)));
         bool has_ended = GMD_GIVEN(options, ALL) || GMD_GIVEN(options, FILE);
-        gmd_screen_say(screen, GMD_PLAIN, 0, "No %s%s",
-                       is_filtered ? "process matches." : "process uses a GPU.",
-                       has_ended ? "" : " --all lists those that have ended.");
+        gmd_screen_say(
+            screen, GMD_PLAIN, 0, "%s%s",
+            gmd_absence_sentence(answer, "process", is_filtered, GMD_GIVEN(options, FILE)).text,
+            has_ended ? "" : " --all lists those that have ended.");
+        gmd_absence_draw_doubt(screen, answer);
         return;
     }
 
     size_t n_rows;
     struct gmd_row *rows = gmd_listing_rows(processes, &n_rows);
     gmd_draw_listing(screen, processes, rows, n_rows);
+    gmd_absence_draw_doubt(screen, answer);
     free(rows);
 }
 

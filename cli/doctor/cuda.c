@@ -224,6 +224,11 @@ static void judge_process(struct gmd_check check, json_object *process, const ch
                        "run the daemon in the host's PID namespace: --pid=host, or hostPID: true",
                        "the daemon cannot see the job's PID, so the driver's figures for it are "
                        "unknown");
+    else if (is_exact(process) && !gmd_field(gpu, "latest_driver_bytes"))
+        gmd_check_warn(
+            check, "see that nvidia-smi shows a job's memory under its PID where the daemon runs",
+            "NVML gave no figure for the test job, so jobs' driver bytes and contexts "
+            "may be unknown");
 }
 
 void gmd_doctor_check_trace(json_object *findings, const struct gmd_probe_facts *facts,

@@ -232,6 +232,11 @@ void gmd_doctor_check_history(json_object *findings, const struct gmd_doctor_dae
         gmd_check_warn(check, "save its rows with 'sqlite3 FILE .recover', then move it away",
                        "earlier history was damaged, and is set aside as %s",
                        gmd_field_text(status, "set_aside_path", "-"));
+    else if (gmd_field_int(status, "n_dropped") > 0)
+        gmd_check_warn(check, "keep the history on a faster disk",
+                       "%s never reached %s since the daemon started",
+                       gmd_label_plural(gmd_field_int(status, "n_dropped"), "row", "rows").text,
+                       gmd_field_text(status, "path", "-"));
     else
         gmd_check_pass(check, "ended jobs are kept in %s", gmd_field_text(status, "path", "-"));
     json_object_put(answer);

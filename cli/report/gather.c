@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "cli/render/absence.h"
 #include "cli/render/allocator.h"
 #include "cli/render/counters.h"
 #include "cli/render/groups.h"
@@ -327,6 +328,7 @@ static void gather_all(struct collector *collector, json_object *report, json_ob
     size_t most = GMD_MIN(gmd_options_top(collector->options, DEFAULT_DETAILED), MAX_LISTED);
     size_t n_traced = 0;
 
+    gmd_absence_judge_ooms(ooms, listing);
     rank(processes, gmd_field(ooms, "ooms"));
     GMD_EACH (oom, gmd_field(ooms, "ooms")) {
         gmd_set_text(oom, "growth_sentence", gmd_growth_sentence(gmd_field(oom, "growth")).text);

@@ -14,6 +14,7 @@
 #include "common/map.h"
 #include "common/text.h"
 #include "model/feed.h"
+#include "model/walk.h"
 #include "proto/proto.h"
 
 #define READ_BYTES (256U << 10)
@@ -23,6 +24,7 @@ struct loader {
     struct gmd_model *model;
     struct gmd_map seen; /* Of bool, by device and inode. */
     struct gmd_progress progress;
+    bool has_cut_file;
     struct gmd_error *error;
 };
 
@@ -33,6 +35,7 @@ struct input {
     uint8_t *data;
     size_t size_bytes;
     struct gmd_progress *progress;
+    bool is_cut;
 };
 
 static int read_piece(struct input *input, size_t min_bytes, struct gmd_error *error)
@@ -51,8 +54,9 @@ static int read_piece(struct input *input, size_t min_bytes, struct gmd_error *e
     return 0;
 }
 
-static void warn(const struct input *input, const struct gmd_error *error)
+static void warn(struct input *input, const struct gmd_error *error)
 {
+    input->is_cut = true;
     gmd_progress_wipe(input->progress);
     gmd_say("warning: %s: %s", input->path, error->message);
 }
@@ -123,6 +127,7 @@ static int load_file(struct loader *loader, int fd, const char *path)
         r = (is_mem_events(&input) ? load_mem_events : load_capture)(loader->model, &input, &cause);
     if (r < 0)
         gmd_error_set(loader->error, "%s: %s", path, cause.message);
+    loader->has_cut_file |= input.is_cut;
     free(input.data);
     return r;
 }
@@ -218,5 +223,8 @@ int gmd_captures_load(struct gmd_model *model, const struct gmd_words *paths,
     }
     gmd_progress_wipe(&loader.progress);
     gmd_map_deinit(&loader.seen);
+    if (r == 0 && loader.has_cut_file && gmd_model_next_key(model, 0) == 0)
+        return GMD_FAIL(error, -ENODATA,
+                        "the capture is empty, or was cut short before its first process");
     return r;
 }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "cli/base/group_rows.h"
 #include "cli/source/captures.h"
@@ -110,9 +111,24 @@ static void demangle_name(json_object *object)
     free(name);
 }
 
+/* malloc can leave ENOMEM behind when it succeeds at its second try. */
+static bool lacks_memory(size_t size_bytes)
+{
+    void *volatile room = malloc(size_bytes);
+    bool is_lacking = !room;
+    free(room);
+    return is_lacking;
+}
+
 static int parse_packed(json_object **out, const char *text, struct gmd_error *error)
 {
+    errno = 0;
     json_object *answer = json_tokener_parse(text);
+    /* Before 0.17, json-c has no error for this, and may even go on with a shortened string. */
+    if (errno == ENOMEM && (!answer || lacks_memory(2 * strlen(text)))) {
+        json_object_put(answer);
+        return GMD_FAIL(error, -ENOMEM, "out of memory");
+    }
     if (!json_object_is_type(answer, json_type_object)) {
         json_object_put(answer);
         return GMD_FAIL(error, -EPROTO, "the answer is not a JSON object");

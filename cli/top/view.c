@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "cli/render/absence.h"
 #include "cli/top/gauges.h"
 #include "common/clock.h"
 #include "common/common.h"
@@ -133,7 +134,7 @@ static void draw_processes(struct gmd_top_view *view, struct gmd_text_page *body
     if (n_shown == 0) {
         bool is_narrowed = list->n_unfiltered > 0 || (top->options->given & GMD_OPTS_SELECT);
         put_line(&body->screen, GMD_DIM,
-                 is_narrowed ? "No process matches." : "No process uses a GPU.");
+                 gmd_absence_sentence(outcome->answer, "process", is_narrowed, false).text);
         return;
     }
     if (n_lines >= 2)

@@ -42,6 +42,12 @@ const char *gmd_proc_space_incomplete_reason(const struct gmd_proc *proc, Gmd__S
     return gmd_space_is_parts(space) ? NULL : state->lines_reason;
 }
 
+void gmd_allocators_keep_status(struct gmd_proc *proc)
+{
+    for (size_t id = 0; id < GMD_N_ALLOCATORS; id++)
+        proc->allocators[id].could_be_on = proc->model->allocators[id]->could_be_on(proc);
+}
+
 void *gmd_allocator_keep_figures(struct gmd_proc *proc, enum gmd_allocator_id id, uint32_t gpu,
                                  size_t size_bytes)
 {

@@ -63,6 +63,9 @@ uint64_t gmd_space_sampled_ns(const struct gmd_proc *proc, Gmd__Space space);
 /* As gmd_proc_incomplete_reason, for one space. */
 const char *gmd_proc_space_incomplete_reason(const struct gmd_proc *proc, Gmd__Space space);
 
+/* Call before the process's definitions are dropped. */
+void gmd_allocators_keep_status(struct gmd_proc *proc);
+
 /* The rest is for the allocators themselves. */
 
 /* Room for its figures of a defined GPU, always of one size. Returns NULL without memory. */

@@ -9,7 +9,9 @@
 static const char *status_name(const struct gmd_proc *proc, size_t id)
 {
     if (proc->allocators[id].status == GMD_ALLOCATOR_IS_UNREPORTED)
-        return proc->model->allocators[id]->could_be_on(proc) ? "off" : NULL;
+        return proc->allocators[id].could_be_on || proc->model->allocators[id]->could_be_on(proc)
+                   ? "off"
+                   : NULL;
     return proc->allocators[id].status == GMD_ALLOCATOR_IS_ON ? "on" : "left_alone";
 }
 

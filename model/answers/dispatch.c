@@ -49,6 +49,17 @@ static int find_process(struct gmd_question *question, enum scope scope)
     return gmd_check_sampled_space(question);
 }
 
+/* Only NVML shows a process that is not traced. */
+static void write_nvml_doubt(const struct gmd_question *question)
+{
+    const char *doubt = NULL;
+
+    for (const struct gmd_source *source = question->model->source; source && !doubt;
+         source = source->next)
+        doubt = source->is_foreign ? NULL : gmd_source_holders_doubt(source);
+    gmd_writer_text(question->writer, "nvml_error", doubt);
+}
+
 int gmd_model_answer(struct gmd_model *model, const Gmd__Query *query,
                      const struct gmd_viewer *viewer, uint64_t now_ns, struct gmd_buffer *out,
                      struct gmd_error *error)
@@ -89,5 +100,7 @@ int gmd_model_answer(struct gmd_model *model, const Gmd__Query *query,
     int r = scope == SCOPE_NODE ? 0 : find_process(&question, scope);
     if (r == 0)
         r = topics[topic].answer(&question);
+    if (r == 0 && (topic == GMD__TOPIC__TOPIC_PS || topic == GMD__TOPIC__TOPIC_JOBS))
+        write_nvml_doubt(&question);
     return gmd_answer_end(&writer, first_byte, r, error);
 }

@@ -1,6 +1,7 @@
 /* Forgets ended processes. Of one that ran out of memory, the reports stay. */
 #include <string.h>
 
+#include "model/allocators/allocators.h"
 #include "model/growth/growth.h"
 #include "model/ingest/ingest.h"
 #include "model/jobs/members.h"
@@ -33,6 +34,7 @@ static void keep_ooms(struct gmd_model *model, struct gmd_proc *proc)
         (void)gmd_growth_before_oom(proc, oom, &oom->growth);
         gmd_oom_keep_stacks(oom, proc);
     }
+    gmd_allocators_keep_status(proc);
     gmd_proc_strip(proc);
     if (model->n_forgotten == GMD_FORGOTTEN_MAX) {
         size_t i = least_needed_forgotten(model);

@@ -2,6 +2,7 @@
 #ifndef GMD_MODEL_STATE_ALLOCATOR_STATE_H
 #define GMD_MODEL_STATE_ALLOCATOR_STATE_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum gmd_allocator_status {
@@ -15,6 +16,7 @@ struct gmd_allocator_state {
     enum gmd_allocator_status status;
     uint64_t time_ns;  /* When its totals were last read, or 0. */
     uint64_t lines_ns; /* The same for the lines that hold its tensors. */
+    bool could_be_on;  /* Noted when the process is forgotten, as its modules go then. */
     char *reason;
     char *version;
     char *lines_reason;

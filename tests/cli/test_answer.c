@@ -1,7 +1,9 @@
 #include <math.h>
+#include <sys/resource.h>
 
 #include "cli/render/label.h"
 #include "cli/source/demangle.h"
+#include "cli/source/source.h"
 #include "tests/cli/support.h"
 
 TEST(test_what_is_missing_or_mistyped_is_unknown)
@@ -65,6 +67,26 @@ TEST(test_only_mangled_names_are_demangled)
     assert_null(gmd_demangle("_Z"));
 }
 
+TEST(test_a_lack_of_memory_is_not_blamed_on_the_answer)
+{
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    skip();
+#endif
+    char *text = gmd_sprintf("{\"text\": \"%*s\"}", 8 << 20, "");
+    json_object *answer = NULL;
+    struct gmd_error error;
+    struct rlimit before;
+
+    assert_int_equal(getrlimit(RLIMIT_AS, &before), 0);
+    assert_int_equal(setrlimit(RLIMIT_AS, &(struct rlimit){0, before.rlim_max}), 0);
+    int r = gmd_answer_parse(&answer, text, &error);
+    assert_int_equal(setrlimit(RLIMIT_AS, &before), 0);
+    assert_int_equal(r, -ENOMEM);
+    assert_string_equal(error.message, "out of memory");
+    assert_int_equal(gmd_answer_parse(&answer, "{", &error), -EPROTO);
+    free(text);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -72,6 +94,7 @@ int main(void)
         cmocka_unit_test(test_a_sum_with_an_unknown_term_is_unknown),
         cmocka_unit_test(test_printed_json_cannot_steer_a_terminal),
         cmocka_unit_test(test_figures_read_well),
+        cmocka_unit_test(test_a_lack_of_memory_is_not_blamed_on_the_answer),
         cmocka_unit_test(test_only_mangled_names_are_demangled),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

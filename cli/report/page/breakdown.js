@@ -76,7 +76,10 @@ function drawBeside(process, holder, kind, title) {
 
 function drawBreakdowns(process) {
   return [
-    process.gpus.length === 0 && say("", "It used no GPU memory."),
+    process.gpus.length === 0 && 
+      (process.complete
+        ? say("", "It used no GPU memory.")
+        : warn(`Its use of GPU memory is unknown: ${process.incomplete_reason}`)),
     process.state !== "running" &&
       process.gpus.length > 0 &&
       say("faint", "The process has ended. These are its last figures."),

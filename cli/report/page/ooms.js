@@ -93,8 +93,11 @@ function drawOom(oom, index) {
 }
 
 function drawOoms() {
-  return unlessRefused(report.ooms, ({ ooms, rest, n_dropped }) => [
-    ooms.length === 0 && say("faint", "No failed allocation is on record."),
+  return unlessRefused(report.ooms, ({ ooms, rest, n_dropped, complete, incomplete_reason }) => [
+    ooms.length === 0 &&
+      (complete
+        ? say("faint", "No failed allocation is on record.")
+        : warn(`Whether an allocation failed is unknown: ${incomplete_reason}`)),
     ooms.length > 1 &&
       say("faint", "Fatal ones come first, and among them the one that failed first."),
     ooms.map(drawOom),
