@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/run_notice.h"
 #include "injector/allocators/torch/torch.h"
 #include "injector/base/base.h"
 #include "injector/cupti/activity.h"
@@ -189,6 +190,7 @@ static bool begin_start(void)
 
 static void start_reporting(const char *untraced_reason)
 {
+    gmd_run_notice_send("");
     gmd_hello_init(untraced_reason);
     int r = gmd_sender_start(untraced_reason == NULL);
     if (r < 0)
@@ -303,6 +305,8 @@ int InitializeInjection(void)
         if (before != FINAL)
             start_with_cuda(before);
         pthread_mutex_unlock(&start_lock);
+    } else if (gmd_host.disabled) {
+        gmd_run_notice_send(gmd_host_disabled_reason());
     }
     errno = saved_errno;
     return 1; /* Anything else could fail the job's cuInit. */

@@ -13,6 +13,7 @@
 #include "common/clock.h"
 #include "common/map.h"
 #include "common/rank.h"
+#include "common/thread.h"
 
 #define UPDATE_INTERVAL_NS (10 * GMD_SECOND)
 #define EXIT_CANNOT_RUN 126
@@ -26,6 +27,8 @@ struct run {
     struct gmd_suppressions suppressions;
     struct gmd_results results;
     struct gmd_child job;
+    struct gmd_run_watch *watch; /* NULL unless the job was set up for tracing. */
+    struct gmd_holders holders;
     struct gmd_recorder recorder;
     pthread_t recorder_thread;
     bool is_limited;
@@ -119,13 +122,7 @@ static void *record(void *context)
 
 static void start_recording(struct run *run)
 {
-    /* Signals are passed on one at a time, so only this thread may take them. */
-    sigset_t all;
-    sigset_t mask;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &mask);
-    int error = pthread_create(&run->recorder_thread, NULL, record, run);
-    pthread_sigmask(SIG_SETMASK, &mask, NULL);
+    int error = -gmd_thread_start(&run->recorder_thread, "gpumem-record", record, run);
     if (error) {
         gmd_error_set(&run->capture_error, "cannot start a thread: %s", strerror(error));
         gmd_connection_close(&run->recorder.connection);
@@ -143,6 +140,11 @@ static int start_job(struct run *run)
     if (!variables)
         return GMD_EXIT_FAILURE;
     int r = gmd_child_prepare(&run->job, argv, variables);
+    const char *injector = gmd_field_text(variables, GMD_INJECTION_VARIABLE, NULL);
+    if (r == 0 && injector)
+        run->watch = gmd_run_watch_new((uint32_t)run->job.pid, injector, run->token,
+                                       GMD_GIVEN(run->options, FAIL_ABOVE) ||
+                                           GMD_GIVEN(run->options, ERROR_EXITCODE));
     json_object_put(variables);
 
     if (r == 0 && run->options->output && prepare_recording(run, &error) < 0) {
@@ -155,6 +157,7 @@ static int start_job(struct run *run)
         gmd_say("cannot run %s: %s", argv[0], strerror(-r));
         return r == -ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
     }
+    gmd_run_watch_start(run->watch);
     if (run->is_recording)
         start_recording(run);
     return 0;
@@ -165,8 +168,11 @@ static json_object *wait_for_job(struct run *run)
     uint64_t start_ns = gmd_now_ns();
     /* Often at first, when launchers start their short-lived probes. */
     for (uint64_t wait_ns = GMD_SECOND; !gmd_child_wait(&run->job, wait_ns);
-         wait_ns = GMD_MIN(wait_ns + GMD_SECOND / 4, UPDATE_INTERVAL_NS))
+         wait_ns = GMD_MIN(wait_ns + GMD_SECOND / 4, UPDATE_INTERVAL_NS)) {
         gmd_results_update(&run->results);
+        if (run->watch && run->watch->is_for_checks)
+            gmd_holders_fetch(&run->holders, run->options);
+    }
 
     int status = run->job.wait_status;
     double seconds = (double)(gmd_now_ns() - start_ns) / (double)GMD_SECOND;
@@ -179,7 +185,12 @@ static json_object *wait_for_job(struct run *run)
     gmd_set_int(summary, "exit_status", WIFEXITED(status) ? WEXITSTATUS(status) : GMD_UNKNOWN);
     gmd_set_int(summary, "signal", WIFSIGNALED(status) ? WTERMSIG(status) : GMD_UNKNOWN);
     gmd_set(summary, "seconds", gmd_must(json_object_new_double_s(seconds, seconds_text)));
+    gmd_run_watch_stop(run->watch);
     gmd_results_finish(&run->results, summary);
+    /* A daemon that has failed to answer is not waited for once more. */
+    if (gmd_field_true(summary, "complete"))
+        gmd_holders_fetch(&run->holders, run->options);
+    gmd_unseen_add(summary, run->watch, &run->holders);
     return summary;
 }
 
@@ -282,6 +293,8 @@ static int run_main(struct gmd_options *options)
 
     gmd_recorder_deinit(&run.recorder);
     gmd_results_deinit(&run.results);
+    gmd_run_watch_free(run.watch);
+    json_object_put(run.holders.rows);
     gmd_suppressions_deinit(&run.suppressions);
     if (has_run)
         gmd_child_forward_death(&run.job);

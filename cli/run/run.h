@@ -1,6 +1,6 @@
 /*
- * Starts a traced job and reports on it, for `run` and `env`. All runs on the main thread, or in
- * its signal handlers.
+ * Starts a traced job and reports on it, for `run` and `env`. All but the watch runs on the main
+ * thread, or in its signal handlers.
  */
 #ifndef GMD_CLI_RUN_RUN_H
 #define GMD_CLI_RUN_RUN_H
@@ -15,5 +15,6 @@
 #include "cli/run/own_daemon.h"
 #include "cli/run/results.h"
 #include "cli/run/summary.h"
+#include "cli/run/unseen.h"
 
 #endif

@@ -9,9 +9,11 @@
 #include "cli/render/leaks.h"
 #include "cli/render/oom.h"
 #include "cli/render/process.h"
+#include "cli/run/unseen.h"
 #include "common/common.h"
 
 #define LEAKERS_SHOWN 4U
+#define UNSEEN_SHOWN 4U
 #define MEASURED_KERNELS_SHOWN 20U
 
 static const struct gmd_column columns[] = {
@@ -54,6 +56,20 @@ static void draw_heading(struct gmd_screen *screen, json_object *summary)
                            ? "Processes may be missing here"
                            : "Its use of the GPU is unknown",
                        gmd_field_text(summary, "incomplete_reason", "-"));
+}
+
+static void draw_unseen(struct gmd_screen *screen, json_object *summary)
+{
+    json_object *unseen = gmd_field(summary, "unseen");
+
+    for (size_t i = 0; i < GMD_MIN(gmd_length(unseen), UNSEEN_SHOWN); i++) {
+        struct gmd_error text = gmd_unseen_describe(gmd_item(unseen, i));
+        if (!gmd_field_is(summary, "incomplete_reason", text.message))
+            gmd_screen_say(screen, GMD_WARNING, 0, "%s", text.message);
+    }
+    if (gmd_length(unseen) > UNSEEN_SHOWN)
+        gmd_screen_say(screen, GMD_WARNING, 0, "... and %zu more; --json lists them all.",
+                       gmd_length(unseen) - UNSEEN_SHOWN);
 }
 
 static struct gmd_label label_gpu_time(struct gmd_screen *screen, json_object *process)
@@ -310,6 +326,7 @@ void gmd_draw_summary(struct gmd_screen *screen, json_object *answer,
                       const struct gmd_options *options)
 {
     draw_heading(screen, answer);
+    draw_unseen(screen, answer);
     if (gmd_length(gmd_field(answer, "processes")) > 0)
         draw_processes(screen, answer);
     json_object *counters = gmd_field(answer, "counters");

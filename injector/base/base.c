@@ -96,6 +96,11 @@ bool gmd_host_is_disabled(void)
     return is_switched_off || gmd_job_switch("GPUMEM_DISABLE", false, true);
 }
 
+const char *gmd_host_disabled_reason(void)
+{
+    return is_switched_off ? "the off switch was set" : "GPUMEM_DISABLE was set";
+}
+
 void gmd_host_init(void)
 {
     gmd_job_log_init();

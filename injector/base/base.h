@@ -30,8 +30,10 @@ extern struct gmd_host gmd_host;
 
 void gmd_host_init(void);
 
-/* These two need no gmd_host_init. */
+/* These three need no gmd_host_init. */
 bool gmd_host_is_disabled(void);
+/* Says which switch, for a process that is disabled. */
+const char *gmd_host_disabled_reason(void);
 /* True if dlopen of the path would give this very library. */
 bool gmd_host_is_own_file(const char *path);
 

@@ -100,3 +100,18 @@ def test_without_the_flag_a_failure_suggests_it(node, tensor_job):
     job.advance()
     wait_until(lambda: "tells live tensors from" in job.print_report("ooms"), "the hint")
     assert all(oom["torch"] is None for oom in node.query("ooms", job.pid)["ooms"])
+
+
+def test_the_state_outlives_the_process(node, tensor_job):
+    node.daemon.stop()
+    node.start_daemon(config="keep_ended = 1s\n")
+    job = tensor_job("exceed", 1400, env={"GPUMEM_MEMORY_LIMIT": "2G", "GPUMEM_TORCH": None})
+    job.advance()
+
+    def states():
+        return {oom["torch_state"] for oom in node.query("ooms", job.pid)["ooms"]}
+
+    wait_until(lambda: states() == {"off"})
+    job.finish()
+    wait_until(lambda: not node.rows(job.pid), "the process to be forgotten")
+    assert states() == {"off"}

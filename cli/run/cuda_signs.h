@@ -1,0 +1,23 @@
+/* What /proc shows of a process's use of CUDA. It needs neither the daemon nor NVML. */
+#ifndef GMD_CLI_RUN_CUDA_SIGNS_H
+#define GMD_CLI_RUN_CUDA_SIGNS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define GMD_N_TRACING_VARIABLES 2
+
+enum gmd_cuda_sign {
+    GMD_SIGN_NONE,
+    GMD_SIGN_DENIED,  /* We may not look into the process. */
+    GMD_SIGN_DRIVER,  /* It was started without the variables, and has loaded the driver. */
+    GMD_SIGN_CONTEXT, /* It has the thread that the driver starts for a context. */
+};
+
+/* Returns one of the first three. Each of the variables is NAME=VALUE. */
+enum gmd_cuda_sign gmd_sign_from_files(uint32_t pid,
+                                       char *const variables[static GMD_N_TRACING_VARIABLES]);
+
+bool gmd_has_context_thread(uint32_t pid);
+
+#endif
