@@ -78,3 +78,10 @@ def test_doctor_does_not_pass_over_a_driver_with_no_figures_for_processes(node):
     text = " ".join(node.ctl("doctor", traced=True).stdout.split())
     assert "NVML gave no figure for the test job" in text
     assert "1 warning" in text and "not checked" in text
+
+
+def test_the_report_claims_no_absence_of_failures_for_an_untraced_process(node):
+    job = node.job(traced=False)
+    wait_until(lambda: node.rows(job.pid))
+    node.ctl("report", job.pid, "-o", "page.html")
+    assert f"unseen in PID {job.pid}" in (node.folder / "page.html").read_text()
