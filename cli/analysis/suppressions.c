@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/base/group_rows.h"
 #include "common/common.h"
 #include "common/lines.h"
-#include "common/map.h"
 
 #define BLANKS " \t"
 
@@ -95,36 +95,33 @@ static bool matches_frame(const struct gmd_suppression *rule, json_object *frame
             matches_path(rule, gmd_field_text(frame, "library", "")));
 }
 
-/* Groups share their frames, so known keeps each frame's result, plus 1, by its address. */
-static size_t first_rule_of_frame(const struct gmd_suppressions *suppressions,
-                                  struct gmd_map *known, json_object *frame)
+/* Gives each frame the index of its first rule, or n_rules. The caller frees the list. */
+static size_t *match_frames(const struct gmd_suppressions *suppressions, json_object *frames)
 {
-    size_t *number = gmd_must(gmd_map_put(known, (uintptr_t)frame));
+    size_t *firsts = gmd_must(calloc(gmd_length(frames) + 1, sizeof(*firsts)));
 
-    if (*number == 0) {
-        size_t i = 0;
-        while (i < suppressions->n_rules && !matches_frame(&suppressions->rules[i], frame))
-            i++;
-        *number = i + 1;
+    GMD_EACH (frame, frames) {
+        size_t *first = &firsts[frame_index];
+        while (*first < suppressions->n_rules &&
+               !matches_frame(&suppressions->rules[*first], frame))
+            ++*first;
     }
-    return *number - 1;
+    return firsts;
 }
 
 /* Returns n_rules if none matches. */
-static size_t first_rule(const struct gmd_suppressions *suppressions, struct gmd_map *known,
-                         json_object *group)
+static size_t first_rule(const struct gmd_suppressions *suppressions, const size_t *frame_rules,
+                         const struct gmd_group_row *row)
 {
-    const char *library = gmd_field_text(group, "library", "");
+    const char *library = gmd_field_text(row->fields, "library", "");
     size_t first = 0;
 
     while (first < suppressions->n_rules &&
            !((suppressions->rules[first].targets & TARGET_LIBRARY) &&
              rule_matches(&suppressions->rules[first], library)))
         first++;
-    GMD_EACH (frame, first > 0 ? gmd_field(group, "frames") : NULL) {
-        size_t index = first_rule_of_frame(suppressions, known, frame);
-        first = GMD_MIN(first, index);
-    }
+    for (size_t i = 0; first > 0 && i < row->n_frames; i++)
+        first = GMD_MIN(first, frame_rules[row->frames[i]]);
     return first;
 }
 
@@ -141,50 +138,119 @@ static bool matches_defaults(json_object *group)
     return gmd_field_true(group, "caching_allocator");
 }
 
-static const char *find_rule(const struct gmd_suppressions *suppressions, struct gmd_map *known,
-                             json_object *group, bool is_growth)
-{
-    size_t index = first_rule(suppressions, known, group);
-    if (index < suppressions->n_rules)
-        return suppressions->rules[index].text;
-    return suppressions->has_defaults && !is_growth && matches_defaults(group) ? "default" : NULL;
-}
-
 /* Whoever names a cache in a rule has accepted that it is not looked into. */
-static void excuse_unseen(const struct gmd_suppressions *suppressions, struct gmd_map *known,
-                          json_object *answer)
+static void excuse_unseen(const struct gmd_suppressions *suppressions, json_object *answer)
 {
     json_object *kept = gmd_list_new();
 
     GMD_EACH (cache, gmd_field(answer, "unseen"))
-        if (first_rule(suppressions, known, cache) == suppressions->n_rules)
+        if (first_rule(suppressions, NULL, &(struct gmd_group_row){.fields = cache}) ==
+            suppressions->n_rules)
             gmd_append(kept, json_object_get(cache));
     if (gmd_length(kept) < gmd_length(gmd_field(answer, "unseen")))
         gmd_set_int(answer, "unseen_bytes", gmd_sum_field(kept, "bytes"));
     gmd_set(answer, "unseen", kept);
 }
 
+struct selection {
+    const struct gmd_suppressions *suppressions;
+    json_object *answer;
+    struct gmd_group_rows rows;
+    size_t *frame_rules;
+    bool *is_listed; /* By rule, with the defaults last. NULL to list every suppressed group. */
+    size_t n_places; /* Left for groups that do not grow. */
+    struct sum {
+        json_object *groups;
+        int64_t n, bytes;
+    } kept, omitted, suppressed;
+};
+
+static void count(struct sum *sum, const struct gmd_group_row *row)
+{
+    sum->n++;
+    sum->bytes = gmd_add(sum->bytes, row->bytes);
+}
+
+static void suppress(struct selection *selection, const struct gmd_group_row *row, size_t rule)
+{
+    bool is_default = rule == selection->suppressions->n_rules;
+
+    count(&selection->suppressed, row);
+    if (selection->is_listed && selection->is_listed[rule])
+        return;
+    if (selection->is_listed)
+        selection->is_listed[rule] = true;
+
+    json_object *group = gmd_group_row_unpack(&selection->rows, row);
+    gmd_set_text(group, "rule", is_default ? "default" : selection->suppressions->rules[rule].text);
+    gmd_append(selection->suppressed.groups, group);
+}
+
+static void select_row(struct selection *selection, const struct gmd_group_row *row)
+{
+    const struct gmd_suppressions *suppressions = selection->suppressions;
+    size_t rule = first_rule(suppressions, selection->frame_rules, row);
+    bool grows = gmd_field_int(row->fields, "bytes_per_second") > 0;
+
+    if (rule < suppressions->n_rules ||
+        (suppressions->has_defaults && !grows && matches_defaults(row->fields))) {
+        suppress(selection, row, rule);
+    } else if (grows || selection->n_places > 0) {
+        selection->n_places -= !grows;
+        count(&selection->kept, row);
+        gmd_append(selection->kept.groups, gmd_group_row_unpack(&selection->rows, row));
+    } else {
+        count(&selection->omitted, row);
+    }
+}
+
+static void write_selection(const struct selection *selection)
+{
+    json_object *answer = selection->answer;
+
+    if (selection->suppressed.n > 0)
+        gmd_set_int(answer, "bytes", gmd_add(selection->kept.bytes, selection->omitted.bytes));
+    gmd_set(answer, "groups", selection->kept.groups);
+    if (selection->omitted.n > 0) {
+        gmd_set_int(answer, "n_omitted", selection->omitted.n);
+        gmd_set_int(answer, "omitted_bytes", selection->omitted.bytes);
+    }
+    gmd_set_int(answer, "suppressed_bytes", selection->suppressed.bytes);
+    gmd_set(answer, "suppressed", selection->suppressed.groups);
+    if (selection->is_listed)
+        gmd_set_int(answer, "n_suppressed", selection->suppressed.n);
+}
+
+int gmd_suppressions_select(const struct gmd_suppressions *suppressions, json_object *answer,
+                            size_t top, bool lists_suppressed, struct gmd_error *error)
+{
+    struct selection selection = {
+        .suppressions = suppressions, .answer = answer, .n_places = GMD_MAX(top, 1)};
+    int r = gmd_group_rows_take(&selection.rows, answer, error);
+    if (r < 0)
+        return r;
+
+    selection.frame_rules = match_frames(suppressions, selection.rows.frames);
+    if (!lists_suppressed)
+        selection.is_listed = gmd_must(calloc(suppressions->n_rules + 1, sizeof(bool)));
+    selection.kept.groups = gmd_list_new();
+    selection.suppressed.groups = gmd_list_new();
+    for (size_t i = 0; i < selection.rows.n_items; i++)
+        select_row(&selection, &selection.rows.items[i]);
+    excuse_unseen(suppressions, answer);
+    write_selection(&selection);
+
+    free(selection.is_listed);
+    free(selection.frame_rules);
+    gmd_group_rows_deinit(&selection.rows);
+    return 0;
+}
+
 void gmd_suppressions_apply(const struct gmd_suppressions *suppressions, json_object *answer)
 {
-    json_object *kept = gmd_list_new();
-    json_object *quieted = gmd_list_new();
-    struct gmd_map known = GMD_MAP_INIT(size_t);
-
-    GMD_EACH (group, gmd_field(answer, "groups")) {
-        const char *rule =
-            find_rule(suppressions, &known, group, gmd_field_int(group, "bytes_per_second") > 0);
-        if (rule)
-            gmd_set_text(group, "rule", rule);
-        gmd_append(rule ? quieted : kept, json_object_get(group));
-    }
-    excuse_unseen(suppressions, &known, answer);
-    gmd_map_deinit(&known);
-
-    if (gmd_length(quieted) > 0)
-        gmd_set_int(answer, "bytes", gmd_sum_field(kept, "bytes"));
-    gmd_set(answer, "groups", kept);
-    gmd_set_int(answer, "suppressed_bytes", gmd_sum_field(quieted, "bytes"));
-    gmd_set(answer, "suppressed", quieted);
+    struct gmd_error error;
+    /* Only packed groups can be damaged. */
+    gmd_suppressions_select(suppressions, answer, SIZE_MAX, true, &error);
 }
 
 static char *trim(char *text)

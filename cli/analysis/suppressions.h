@@ -30,4 +30,13 @@ int gmd_suppressions_read(struct gmd_suppressions *suppressions, FILE *file, con
  */
 void gmd_suppressions_apply(const struct gmd_suppressions *suppressions, json_object *answer);
 
+/*
+ * The same for an answer whose groups may be packed. Of the groups that do not grow it keeps only
+ * the first top, or one, and sums the rest as the model would. Unless lists_suppressed,
+ * "suppressed" has only the first of each rule, and "n_suppressed" counts them all. Returns 0 or
+ * -EPROTO.
+ */
+int gmd_suppressions_select(const struct gmd_suppressions *suppressions, json_object *answer,
+                            size_t top, bool lists_suppressed, struct gmd_error *error);
+
 #endif

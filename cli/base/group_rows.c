@@ -120,7 +120,8 @@ json_object *gmd_group_row_frames(const struct gmd_group_rows *rows,
     return frames;
 }
 
-static json_object *make_group(const struct gmd_group_rows *rows, const struct gmd_group_row *row)
+json_object *gmd_group_row_unpack(const struct gmd_group_rows *rows,
+                                  const struct gmd_group_row *row)
 {
     json_object *group = gmd_object_new();
     struct json_object_iter field;
@@ -145,7 +146,7 @@ int gmd_groups_unpack(json_object *answer, struct gmd_error *error)
 
     json_object *groups = gmd_list_new();
     for (size_t i = 0; i < rows.n_items; i++)
-        gmd_append(groups, make_group(&rows, &rows.items[i]));
+        gmd_append(groups, gmd_group_row_unpack(&rows, &rows.items[i]));
     gmd_set(answer, "groups", groups);
     gmd_group_rows_deinit(&rows);
     return 0;

@@ -30,6 +30,10 @@ void gmd_group_rows_deinit(struct gmd_group_rows *rows);
 json_object *gmd_group_row_frames(const struct gmd_group_rows *rows,
                                   const struct gmd_group_row *row);
 
+/* A new GROUP, which shares its values with other rows. */
+json_object *gmd_group_row_unpack(const struct gmd_group_rows *rows,
+                                  const struct gmd_group_row *row);
+
 /*
  * Replaces "packed_groups", if the answer has it, by "groups". Those share their frames and other
  * values. Returns 0 or -EPROTO.

@@ -3,6 +3,7 @@
 
 #include "cli/analysis/analysis.h"
 #include "cli/commands/commands.h"
+#include "cli/render/groups.h"
 #include "cli/render/leak_scan.h"
 #include "cli/render/leak_verdict.h"
 #include "cli/render/leaks.h"
@@ -17,13 +18,17 @@ struct scan {
     struct gmd_error error;
 };
 
-static int ask_leaks(struct scan *scan, const Gmd__Query *query, json_object **out)
+/* Unless it is_shown, only its sums and its first group are needed. */
+static int ask_leaks(struct scan *scan, const Gmd__Query *query, bool is_shown, json_object **out)
 {
-    int r = gmd_ask(scan->source, query, out, &scan->error);
-    if (r == 0) {
-        gmd_suppressions_apply(&scan->suppressions, *out);
+    size_t top = is_shown ? gmd_groups_wanted(scan->options, GMD_DEFAULT_GROUPS) : 1;
+
+    int r = gmd_ask_packed(scan->source, query, out, &scan->error);
+    if (r == 0)
+        r = gmd_suppressions_select(&scan->suppressions, *out, top,
+                                    is_shown && GMD_GIVEN(scan->options, JSON), &scan->error);
+    if (r == 0)
         gmd_set_text(*out, "result", gmd_leak_result_name(gmd_leak_result(*out)));
-    }
     return r;
 }
 
@@ -76,8 +81,13 @@ static int most_urgent_first(const void *left, const void *right)
 }
 
 /* Returns 1 for a process that the caller may not see, else 0 or a negative errno. */
-static int add_row(struct scan *scan, json_object *rows, json_object *process)
+static int add_row(struct scan *scan, json_object *rows, json_object *process, json_object *known)
 {
+    if (gmd_field_int(known, "key") == gmd_field_int(process, "key")) {
+        gmd_append(rows, make_row(process, known));
+        return 0;
+    }
+
     Gmd__Query query = gmd_query_from_options(GMD__TOPIC__TOPIC_LEAKS, scan->options);
     Gmd__Selector selector = *query.selector;
     json_object *leaks = NULL;
@@ -86,7 +96,7 @@ static int add_row(struct scan *scan, json_object *rows, json_object *process)
     query.selector = &selector;
     /* A stopped job would hold the scan up, and a trend does not need the last few records. */
     query.skip_sync = true;
-    int r = ask_leaks(scan, &query, &leaks);
+    int r = ask_leaks(scan, &query, false, &leaks);
     if (r == 0 || r == -ENODATA)
         gmd_append(rows, make_row(process, leaks));
     json_object_put(leaks);
@@ -105,7 +115,7 @@ static int scan_processes(struct scan *scan, json_object *answer, bool with_ende
     query.all = with_ended;
     int r = gmd_ask(scan->source, &query, &listing, &scan->error);
     GMD_EACH (process, gmd_field(listing, "processes")) {
-        r = r < 0 ? r : add_row(scan, rows, process);
+        r = r < 0 ? r : add_row(scan, rows, process, answer);
         n_hidden += r > 0;
     }
     json_object_put(listing);
@@ -120,7 +130,7 @@ static int ask_all(struct scan *scan, const Gmd__Query *query, json_object **out
 {
     bool with_ended = GMD_GIVEN(scan->options, FILE) || *query->selector->job;
 
-    int r = ask_leaks(scan, query, out);
+    int r = ask_leaks(scan, query, true, out);
     if (r < 0 && r != -ENOTUNIQ && r != -ENODATA)
         return r;
     struct gmd_error why_not_one = scan->error;
@@ -166,7 +176,7 @@ static int leaks_main(struct gmd_options *options)
     if (r == 0)
         r = gmd_answer_source_new(&scan.source, options, &scan.error);
     if (r == 0)
-        r = query.selector->pid || GMD_GIVEN(options, ID) ? ask_leaks(&scan, &query, &answer)
+        r = query.selector->pid || GMD_GIVEN(options, ID) ? ask_leaks(&scan, &query, true, &answer)
                                                           : ask_all(&scan, &query, &answer);
     gmd_answer_source_free(scan.source);
     gmd_suppressions_deinit(&scan.suppressions);

@@ -5,6 +5,7 @@
 #include "cli/render/allocator.h"
 #include "cli/render/groups.h"
 #include "cli/render/leak_verdict.h"
+#include "common/common.h"
 
 static struct gmd_label figures(json_object *group, json_object *answer)
 {
@@ -47,6 +48,8 @@ void gmd_draw_leaks(struct gmd_screen *screen, json_object *answer,
     gmd_draw_allocator_remarks(screen, answer);
 
     json_object *suppressed = gmd_field(answer, "suppressed");
+    int64_t n_suppressed =
+        GMD_MAX(gmd_field_int(answer, "n_suppressed"), (int64_t)gmd_length(suppressed));
     bool used_defaults = false;
     GMD_EACH (group, suppressed)
         used_defaults |= gmd_field_is(group, "rule", "default");
@@ -55,7 +58,7 @@ void gmd_draw_leaks(struct gmd_screen *screen, json_object *answer,
     gmd_screen_newline(screen);
     gmd_screen_say(screen, GMD_DIM, 0, "Suppressed: %s from %s.%s",
                    gmd_label_size_of(answer, "suppressed_bytes").text,
-                   gmd_label_plural((int64_t)gmd_length(suppressed), "stack", "stacks").text,
+                   gmd_label_plural(n_suppressed, "stack", "stacks").text,
                    used_defaults ? " Frameworks keep their caches and workspaces until exit; "
                                    "--no-default-suppressions lists them."
                                  : "");

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from daemon.wire import Connection
+from harness import wait_until
 
 pytestmark = pytest.mark.sim_only
 
@@ -26,6 +27,27 @@ def test_json_has_the_groups_that_the_daemon_gives_unpacked(node, by):
     )
     assert len(plain["groups"]) == (60 if by == "stack" else 1)
     assert printed == plain
+
+
+def test_leaks_counts_the_groups_that_it_does_not_show(node):
+    job = node.spawn([node.build.testbin / "bench-commands-job", "stacks", "300"])
+    pid = int(job.read_line())
+    assert job.finish() == 0
+    rules = node.folder / "rules"
+    rules.write_text("function:branch_1\n")
+    wait_until(lambda: node.rows(pid)[0]["state"] == "exited", "its end")
+
+    groups = node.query("leaks", pid)["groups"]
+    assert len(groups) == 300
+    text = node.ctl("leaks", pid).stdout
+    assert "from 300 stacks" in text
+    assert f"{sum(group['bytes'] for group in groups[10:]) / 2**20:.1f} MiB in 290 more" in text
+
+    matching = [g for g in groups if any(f["function"] == "branch_1" for f in g["frames"])]
+    answer = node.query("leaks", pid, "--suppressions", rules, "--top", "1")
+    assert answer["suppressed"] == [{**group, "rule": "function:branch_1"} for group in matching]
+    text = node.ctl("leaks", pid, "--suppressions", rules).stdout
+    assert re.search(rf"Suppressed: .* from {len(matching)} stacks", text)
 
 
 def test_what_is_left_out_is_summed_and_exports_keep_every_byte(node):
