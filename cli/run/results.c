@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "cli/render/counters.h"
+#include "cli/render/groups.h"
 #include "cli/render/label.h"
 #include "cli/render/leak_verdict.h"
 #include "cli/run/counter_sums.h"
@@ -88,7 +89,7 @@ static int ask_about(struct gmd_answer_source *source, json_object *process, Gmd
     query.topic = topic;
     query.selector = &selector;
 
-    int r = gmd_ask(source, &query, out, error);
+    int r = gmd_ask_packed(source, &query, out, error);
     return r == -ETIMEDOUT || r == -ECONNRESET ? r : 0;
 }
 
@@ -142,8 +143,12 @@ static void keep_kernels(struct gmd_results *results, json_object *process, json
 /* Leaves the answer only what grew. Returns false if nothing did. */
 static bool keep_growth(json_object *leaks)
 {
+    static const char *const unasked[] = {"suppressed", "suppressed_bytes", "n_omitted",
+                                          "omitted_bytes"};
     json_object *growing = gmd_list_new();
 
+    for (size_t i = 0; i < GMD_COUNT(unasked); i++)
+        json_object_object_del(leaks, unasked[i]);
     GMD_EACH (group, gmd_field(leaks, "groups"))
         if (gmd_group_grows(group))
             gmd_append(growing, json_object_get(group));
@@ -160,14 +165,24 @@ static bool keep_growth(json_object *leaks)
 static int add_leaks(struct gmd_results *results, struct gmd_answer_source *source,
                      json_object *process, struct gmd_error *error)
 {
+    static const struct gmd_suppressions no_rules;
+    const struct gmd_suppressions *rules = results->suppressions;
+    size_t top = rules ? gmd_groups_wanted(results->options, GMD_DEFAULT_GROUPS) : 1;
     json_object *leaks = NULL;
-    int r = ask_about(source, process, GMD__TOPIC__TOPIC_LEAKS, &leaks, error);
 
+    int r = ask_about(source, process, GMD__TOPIC__TOPIC_LEAKS, &leaks, error);
     if (leaks)
-        json_object_object_del(leaks, "schema");
-    if (leaks && results->suppressions)
-        gmd_suppressions_apply(results->suppressions, leaks);
-    if (results->suppressions || keep_growth(leaks))
+        r = gmd_suppressions_select(rules ? rules : &no_rules, leaks, top,
+                                    !rules || GMD_GIVEN(results->options, JSON), error);
+    if (r < 0 || !leaks) {
+        json_object_put(leaks);
+        if (rules)
+            gmd_set(process, "leaks", NULL);
+        return r;
+    }
+
+    json_object_object_del(leaks, "schema");
+    if (rules || keep_growth(leaks))
         gmd_set(process, "leaks", leaks);
     else
         json_object_put(leaks);
