@@ -47,6 +47,26 @@ static void on_symbols_idle(void *context, uint32_t key)
     gmd_turns_hurry(&core->turns);
 }
 
+/* A job's newest peak can be saved only once all its processes have reported up to that moment. */
+static void ask_for_records(struct gmd_daemon *daemon)
+{
+    for (uint32_t key = 0; (key = gmd_model_next_key(daemon->core.model, key));) {
+        struct gmd_process *process = gmd_processes_find(&daemon->processes, key);
+        if (process && gmd_history_is_recording(daemon->history))
+            gmd_process_sync(process, false);
+    }
+}
+
+static bool awaits_records(const struct gmd_daemon *daemon)
+{
+    for (uint32_t key = 0; (key = gmd_model_next_key(daemon->core.model, key));) {
+        const struct gmd_process *process = gmd_processes_find(&daemon->processes, key);
+        if (process && gmd_process_injector(process) && process->answered_sync < process->sent_sync)
+            return true;
+    }
+    return false;
+}
+
 static void stop(struct gmd_daemon *daemon)
 {
     if (daemon->stop_by_ns)
@@ -57,14 +77,15 @@ static void stop(struct gmd_daemon *daemon)
     gmd_exporter_close(daemon->exporter);
     gmd_queries_abort(&daemon->queries);
     gmd_watcher_poll(&daemon->processes.watcher);
+    ask_for_records(daemon);
     gmd_turns_hurry(&daemon->core.turns);
 }
 
-/* True while an ended process's last reports, or its stacks' names, are still to come. */
+/* True while a process's last reports, or an ended one's stacks' names, are still to come. */
 static bool awaits_ended(const struct gmd_daemon *daemon)
 {
     return gmd_history_is_recording(daemon->history) &&
-           (!TAILQ_EMPTY(&daemon->processes.ending) ||
+           (!TAILQ_EMPTY(&daemon->processes.ending) || awaits_records(daemon) ||
             gmd_history_is_behind(daemon->history, UINT64_MAX));
 }
 

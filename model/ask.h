@@ -17,6 +17,7 @@
 #define GMD_NO_FIGURE INT64_C(-1) /* Any signed figure may be this. */
 #define GMD_LABEL_BYTES 256U      /* Of a name or a reason, with the NUL; longer ones are cut. */
 #define GMD_JOB_BYTES (GMD_LABEL_BYTES + 16U)
+#define GMD_SCOPE_BYTES (GMD_LABEL_BYTES + 64U)
 #define GMD_SHORT_CONTAINER_LENGTH 12U /* As `docker ps` prints it. */
 
 struct gmd_job;
@@ -56,6 +57,13 @@ int gmd_answer_end(struct gmd_writer *writer, size_t first_byte, int r, struct g
  */
 int gmd_model_resolve(const struct gmd_model *model, const Gmd__Selector *selector,
                       const struct gmd_viewer *viewer, uint32_t *out_key, struct gmd_error *error);
+
+/* True if a running process is the answer to that, or among them, whatever has ended. */
+bool gmd_model_resolves_to_running(const struct gmd_model *model, const Gmd__Selector *selector,
+                                   const struct gmd_viewer *viewer);
+
+/* True if `jobs --all` would list any for the selector. */
+bool gmd_model_has_job(const struct gmd_model *model, const Gmd__Selector *selector);
 
 /* True if the selector matches the process, and the viewer may see its private parts. */
 bool gmd_model_selects(const struct gmd_model *model, const Gmd__Selector *selector,
@@ -300,6 +308,8 @@ struct gmd_summary {
 /* Returns NULL if the model does not have the process. */
 const struct gmd_proc *gmd_model_get_proc(const struct gmd_model *model, uint32_t key);
 uint32_t gmd_proc_key(const struct gmd_proc *proc);
+/* NULL if it is in none. */
+const struct gmd_job *gmd_proc_get_job(const struct gmd_proc *proc);
 /* True for the job of one process that is in no other, whose summary says it all. */
 bool gmd_job_is_lone_process(const struct gmd_job *job);
 
@@ -345,21 +355,41 @@ int gmd_model_answer_with(struct gmd_model *model, const struct gmd_loaded_procs
                           const Gmd__Query *query, const struct gmd_viewer *viewer, uint64_t now_ns,
                           struct gmd_buffer *out, struct gmd_error *error);
 
-/* A job that may have had steps before the model knew it. */
-struct gmd_resumable_job {
+/* Keeping jobs. A job's state is a packed JobCheckpoint. */
+
+/* Jobs of one boot with the same name and scope may be one. */
+struct gmd_job_identity {
     uint32_t id;
-    const char *name;
-    uint32_t uid;
-    uint64_t boot_unix_ns; /* No step is older. */
+    char name[GMD_JOB_BYTES];
+    char scope[GMD_SCOPE_BYTES]; /* Private. */
+    int64_t uid;
+    bool has_lasting_name; /* They always are. */
+    bool is_looked_up;     /* gmd_model_resume_job has been called. */
+    bool has_ended;
+    uint64_t start_ns;
+    uint64_t boot_unix_ns;
 };
 
-/* Finds the first with an id above *last_id that is not resumed yet, and moves *last_id on. */
-bool gmd_model_next_resumable(const struct gmd_model *model, uint32_t *last_id,
-                              struct gmd_resumable_job *out);
+void gmd_job_identify(const struct gmd_job *job, struct gmd_job_identity *out);
+/* The first job with a higher id, or NULL. */
+const struct gmd_job *gmd_model_job_after(const struct gmd_model *model, uint32_t id);
+
 /*
- * Gives a job the peak of those steps, or GMD_NO_FIGURE if it had none. If it had some and has
- * ended, on_job_ended is called again. Safe on a job that has been forgotten.
+ * Fills the empty buffer with the state at now_ns. With 0 it takes the settled peaks, which costs
+ * little, and gives the same bytes until a peak or a member changes. Returns 0 or -ENOMEM.
  */
-void gmd_model_resume_job(struct gmd_model *model, uint32_t id, int64_t peak_bytes);
+int gmd_job_save(const struct gmd_job *job, uint64_t now_ns, struct gmd_buffer *out);
+
+/*
+ * Offers a job the state, age_ns old, of an earlier one of its identity, or an empty one. Returns
+ * true if it goes on from that. This and the next are safe on a job that has been forgotten.
+ */
+bool gmd_model_resume_job(struct gmd_model *model, uint32_t id, const struct gmd_buffer *state,
+                          uint64_t age_ns);
+/* After that: a job had earlier steps, which reached that peak. */
+void gmd_model_raise_job_peak(struct gmd_model *model, uint32_t id, uint64_t peak_bytes);
+
+/* Makes a loaded process's job the whole job. Returns 0, -EBADMSG or -ENOMEM. Any thread. */
+int gmd_saved_add_job(struct gmd_proc *proc, const struct gmd_buffer *state);
 
 #endif

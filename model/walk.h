@@ -26,6 +26,23 @@ typedef int gmd_event_fn(void *context, const Gmd__Event *event);
 int gmd_model_dump_process(const struct gmd_model *model, uint32_t key, uint64_t now_ns,
                            gmd_event_fn *emit, void *context);
 
+/*
+ * Emits one event with the peaks of that process's job, to follow the dumps of its processes.
+ * Thinning and gaps from before then no longer make those peaks inexact.
+ */
+int gmd_model_dump_job(const struct gmd_model *model, uint32_t key, uint64_t now_ns,
+                       gmd_event_fn *emit, void *context);
+/* Tells the jobs of one model apart; 0 for none. */
+uint32_t gmd_model_job_id(const struct gmd_model *model, uint32_t key);
+/* Equal for processes of one job, though they are in different models. Never 0. */
+uint64_t gmd_proc_job_hash(const struct gmd_proc *proc);
+
+/* The model that a process from gmd_saved_load is in. */
+const struct gmd_model *gmd_saved_model(const struct gmd_proc *proc);
+
+/* What the daemon could not add to a capture from its history, or NULL. */
+const char *gmd_model_history_warning(const struct gmd_model *model);
+
 /* For an Event's n_job_processes. */
 uint64_t gmd_model_job_size(const struct gmd_model *model, uint32_t key);
 

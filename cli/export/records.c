@@ -125,6 +125,8 @@ static void warn(const struct gmd_export *export, enum gmd_record_scope scope)
     }
 
     const char *when = export->options->files.n_items > 0 ? " from before the recording" : "";
+    if (gmd_model_history_warning(export->model))
+        gmd_say("warning: %s", gmd_model_history_warning(export->model));
     if (incomplete)
         gmd_say("warning: the figures are incomplete: %s", incomplete);
     if (is_thinned)

@@ -24,6 +24,8 @@ struct gmd_db_thread {
     pthread_mutex_t mutex; /* Guards the rest, and is never held across slow work. */
     pthread_cond_t changed;
     struct gmd_entries entries; /* Each stays here until it is committed. */
+    uint64_t n_added;           /* So far, of either sort. */
+    uint64_t n_removed;
     uint64_t queue_bytes;
     struct gmd_map user_bytes; /* Of uint64_t, by user_key. */
     TAILQ_HEAD(, gmd_search) searches;
@@ -40,7 +42,8 @@ static uint64_t user_key(int64_t uid)
 
 static size_t weigh(const struct gmd_entry *entry)
 {
-    return sizeof(*entry) + entry->summary.json.capacity_bytes + entry->capture.capacity_bytes;
+    return sizeof(*entry) + entry->summary.json.capacity_bytes + entry->capture.capacity_bytes +
+           entry->state.capacity_bytes;
 }
 
 /* Its user's account exists. */
@@ -55,13 +58,24 @@ static void charge(struct gmd_db_thread *db_thread, struct gmd_entry *entry, siz
         gmd_map_erase(&db_thread->user_bytes, used_bytes);
 }
 
+static uint64_t *count_of(struct gmd_db_thread *db_thread, const struct gmd_entry *entry)
+{
+    return entry->is_state_only ? &db_thread->state.n_states_queued : &db_thread->state.n_queued;
+}
+
+static bool has_entries(const struct gmd_db_thread *db_thread)
+{
+    return !STAILQ_EMPTY(&db_thread->entries);
+}
+
 static void remove_first(struct gmd_db_thread *db_thread)
 {
     struct gmd_entry *entry = STAILQ_FIRST(&db_thread->entries);
 
     STAILQ_REMOVE_HEAD(&db_thread->entries, link);
     charge(db_thread, entry, 0);
-    db_thread->state.n_queued--;
+    (*count_of(db_thread, entry))--;
+    db_thread->n_removed++;
     gmd_entry_free(entry);
 }
 
@@ -84,12 +98,12 @@ static void write_batch(struct gmd_db_thread *db_thread)
     pthread_mutex_lock(&db_thread->mutex);
 
     for (size_t i = 0; i < n_packed; i++) {
+        db_thread->state.n_written += is_written && !batch[i]->is_state_only;
         if (is_written)
             remove_first(db_thread);
         else
             charge(db_thread, batch[i], weigh(batch[i]));
     }
-    db_thread->state.n_written += is_written ? n_packed : 0;
     db_thread->state.disk = db_thread->recovery.state;
     db_thread->upkeep_ns = gmd_now_ns();
     if (db_thread->state.disk.is_failing)
@@ -101,7 +115,7 @@ static void write_batch(struct gmd_db_thread *db_thread)
 static bool should_write(const struct gmd_db_thread *db_thread)
 {
     return gmd_now_ns() >= db_thread->upkeep_ns ||
-           (db_thread->state.n_queued > 0 && !db_thread->state.disk.is_failing);
+           (has_entries(db_thread) && !db_thread->state.disk.is_failing);
 }
 
 /* Users take turns by the order of their ids, so that many searches of one delay no other. */
@@ -127,10 +141,10 @@ static struct gmd_search *take_search(struct gmd_db_thread *db_thread)
 static void serve(struct gmd_db_thread *db_thread, struct gmd_search *search)
 {
     uint64_t n_due = db_thread->state.n_written + db_thread->state.n_queued;
+    uint64_t n_added = db_thread->n_added;
     uint64_t deadline_ns = gmd_now_ns() + CATCH_UP_NS;
 
-    while (db_thread->state.n_written < n_due && should_write(db_thread) &&
-           gmd_now_ns() < deadline_ns)
+    while (db_thread->n_removed < n_added && should_write(db_thread) && gmd_now_ns() < deadline_ns)
         write_batch(db_thread);
     search->n_unwritten = n_due - GMD_MIN(n_due, db_thread->state.n_written);
     db_thread->state.busy_since_ns = gmd_now_ns();
@@ -165,7 +179,7 @@ static void *run(void *argument)
             pthread_cond_timedwait(&db_thread->changed, &db_thread->mutex, &deadline);
         }
     }
-    for (bool may_work = true; may_work && db_thread->state.n_queued > 0;) {
+    for (bool may_work = true; may_work && has_entries(db_thread);) {
         write_batch(db_thread);
         may_work = !db_thread->state.disk.is_failing;
     }
@@ -178,7 +192,7 @@ static void on_closed(uv_handle_t *handle)
 {
     struct gmd_db_thread *db_thread = handle->data;
 
-    while (db_thread->state.n_queued > 0)
+    while (has_entries(db_thread))
         remove_first(db_thread);
     gmd_map_deinit(&db_thread->user_bytes);
     pthread_cond_destroy(&db_thread->changed);
@@ -241,20 +255,23 @@ size_t gmd_db_thread_room(struct gmd_db_thread *db_thread, int64_t uid)
     return bytes;
 }
 
-void gmd_db_thread_add(struct gmd_db_thread *db_thread, struct gmd_entry *entry)
+bool gmd_db_thread_add(struct gmd_db_thread *db_thread, struct gmd_entry *entry)
 {
     pthread_mutex_lock(&db_thread->mutex);
-    if (entry && weigh(entry) <= find_room(db_thread, entry->summary.uid, 1) &&
-        gmd_map_put(&db_thread->user_bytes, user_key(entry->summary.uid))) {
+    bool is_taken = entry && weigh(entry) <= find_room(db_thread, entry->summary.uid, 1) &&
+                    gmd_map_put(&db_thread->user_bytes, user_key(entry->summary.uid));
+    if (is_taken) {
         charge(db_thread, entry, weigh(entry));
         STAILQ_INSERT_TAIL(&db_thread->entries, entry, link);
-        db_thread->state.n_queued++;
+        (*count_of(db_thread, entry))++;
+        db_thread->n_added++;
         pthread_cond_signal(&db_thread->changed);
     } else {
-        db_thread->state.n_dropped++;
+        db_thread->state.n_dropped += !entry || !entry->is_state_only;
         gmd_entry_free(entry);
     }
     pthread_mutex_unlock(&db_thread->mutex);
+    return is_taken;
 }
 
 void gmd_db_thread_ask(struct gmd_db_thread *db_thread, struct gmd_search *search)

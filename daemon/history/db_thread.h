@@ -17,6 +17,7 @@ struct gmd_db_thread_state {
     uint64_t n_written;
     uint64_t n_dropped; /* For lack of room in the queue. */
     uint64_t n_queued;
+    uint64_t n_states_queued; /* Entries with only a state, which the other counts leave out. */
 };
 
 /* The loop makes a turn whenever a search is done. */
@@ -26,8 +27,9 @@ int gmd_db_thread_new(struct gmd_db_thread **out, uv_loop_t *loop,
 /* How large a capture of that user's, who may be GMD_NO_FIGURE, the queue would take now. */
 size_t gmd_db_thread_room(struct gmd_db_thread *db_thread, int64_t uid);
 
-/* Takes the entry over. NULL, and one for which its user has no room, count as dropped. */
-void gmd_db_thread_add(struct gmd_db_thread *db_thread, struct gmd_entry *entry);
+/* Takes the entry over. NULL, and one for which its user has no room, count as dropped and
+ * give false. */
+bool gmd_db_thread_add(struct gmd_db_thread *db_thread, struct gmd_entry *entry);
 
 /* The search is the database thread's until it is done. The entries added before it are written
  * first. */

@@ -20,12 +20,27 @@ struct gmd_entry *gmd_entry_of_process(const struct gmd_proc *proc)
     return NULL;
 }
 
-struct gmd_entry *gmd_entry_of_job(const struct gmd_job *job)
+struct gmd_entry *gmd_entry_of_job_state(const struct gmd_job *job)
 {
     struct gmd_entry *entry = calloc(1, sizeof(*entry));
+    if (!entry)
+        return NULL;
 
-    if (entry && gmd_job_summarize(job, unix_offset_ns(), &entry->summary) == 0)
+    gmd_job_identify(job, &entry->job);
+    entry->summary.uid = entry->job.uid;
+    entry->made_unix_ns = gmd_clock_ns(CLOCK_REALTIME);
+    entry->is_state_only = true;
+    return entry;
+}
+
+struct gmd_entry *gmd_entry_of_job(const struct gmd_job *job)
+{
+    struct gmd_entry *entry = gmd_entry_of_job_state(job);
+
+    if (entry && gmd_job_summarize(job, unix_offset_ns(), &entry->summary) == 0) {
+        entry->is_state_only = false;
         return entry;
+    }
     free(entry);
     return NULL;
 }
@@ -42,6 +57,7 @@ void gmd_entry_free(struct gmd_entry *entry)
         return;
     gmd_buffer_deinit(&entry->summary.json);
     gmd_buffer_deinit(&entry->capture);
+    gmd_buffer_deinit(&entry->state);
     free(entry);
 }
 

@@ -1,4 +1,5 @@
-/* An ended process or job on its way into the history. One thread at a time. */
+/* An ended process or job, or a running job's state, on its way into the history. One thread at a
+ * time. */
 #ifndef GMD_DAEMON_HISTORY_ENTRY_H
 #define GMD_DAEMON_HISTORY_ENTRY_H
 
@@ -10,19 +11,33 @@
 /* Of one process, before it is trimmed and compressed. */
 #define GMD_ENTRY_CAPTURE_MAX_BYTES (64 * GMD_MIB)
 
+/* The run of the daemon that first saw a job, and the job's id there. Its rows go by that. */
+struct gmd_job_origin {
+    uint64_t daemon_ns;
+    uint32_t id;
+};
+
 struct gmd_entry {
     STAILQ_ENTRY(gmd_entry) link;
     struct gmd_summary summary; /* The columns of its row. */
     struct gmd_buffer capture;  /* Empty for a job, and where there was no room. */
     size_t plain_bytes;         /* Of the capture, once that is compressed; 0 before. */
     size_t queued_bytes;        /* For the queue that holds it. */
+
+    /* For a job. */
+    struct gmd_job_identity job;
+    struct gmd_job_origin origin; /* Zero unless it continues another. */
+    struct gmd_buffer state;      /* From gmd_job_save. Empty: it is to have none. */
+    uint64_t made_unix_ns;
+    bool is_state_only; /* It has no row in `ended`, and of the summary only the user. */
 };
 
 STAILQ_HEAD(gmd_entries, gmd_entry);
 
-/* Both return NULL if memory ran out. */
+/* These return NULL if memory ran out. They leave the capture and the state empty. */
 struct gmd_entry *gmd_entry_of_process(const struct gmd_proc *proc);
 struct gmd_entry *gmd_entry_of_job(const struct gmd_job *job);
+struct gmd_entry *gmd_entry_of_job_state(const struct gmd_job *job);
 
 /* A capture that would pass the bound is left out. */
 void gmd_entry_add_capture(struct gmd_entry *entry, const struct gmd_proc *proc, size_t max_bytes);

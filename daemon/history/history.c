@@ -8,6 +8,7 @@
 #include "daemon/core/log.h"
 #include "daemon/core/turns.h"
 #include "daemon/history/job_resume.h"
+#include "daemon/history/job_saving.h"
 #include "daemon/history/state.h"
 #include "daemon/symbols/symbols.h"
 
@@ -31,8 +32,11 @@ int gmd_history_new(struct gmd_history **out, const struct gmd_history_parts *pa
     if (!history)
         return -ENOMEM;
 
-    *history = (struct gmd_history){
-        .parts = *parts, .daemon_ns = options.daemon_ns, .waiting = GMD_MAP_INIT(uint64_t)};
+    *history = (struct gmd_history){.parts = *parts,
+                                    .daemon_ns = options.daemon_ns,
+                                    .started_ns = gmd_now_ns(),
+                                    .waiting = GMD_MAP_INIT(uint64_t)};
+    gmd_job_saving_init(history);
     int r = 0;
     if (parts->folder && config->keep_history_ns > 0)
         r = gmd_db_thread_new(&history->db_thread, parts->loop, &options,
@@ -52,6 +56,8 @@ void gmd_history_free(struct gmd_history *history)
 
 void gmd_history_seal(struct gmd_history *history)
 {
+    if (gmd_history_is_recording(history))
+        gmd_job_saving_finish(history);
     history->is_sealed = true;
 }
 
@@ -91,12 +97,6 @@ void gmd_history_save_forgotten(struct gmd_history *history, const struct gmd_pr
         return;
     gmd_map_erase(&history->waiting, waiting);
     save_process(history, proc);
-}
-
-void gmd_history_save_job(struct gmd_history *history, const struct gmd_job *job)
-{
-    if (gmd_history_is_recording(history) && !gmd_job_is_lone_process(job))
-        gmd_db_thread_add(history->db_thread, gmd_entry_of_job(job));
 }
 
 static void save_waiting(struct gmd_history *history, bool is_last_chance)
@@ -210,6 +210,8 @@ void gmd_history_tick(struct gmd_history *history, uint64_t now_ns)
         return;
     gmd_db_thread_get_state(history->db_thread, &state);
     log_changes(history, &state, now_ns);
+    if (!history->is_sealed)
+        gmd_job_saving_tick(history, now_ns);
 }
 
 bool gmd_history_close(struct gmd_history *history)
@@ -221,6 +223,7 @@ bool gmd_history_close(struct gmd_history *history)
     save_waiting(history, true);
     gmd_map_deinit(&history->waiting);
     gmd_job_resume_stop(history);
+    gmd_job_saving_deinit(history);
     bool has_left = gmd_db_thread_close(history->db_thread, &state);
     history->db_thread = NULL;
 

@@ -39,7 +39,10 @@ struct gmd_history_health {
 /* With no folder, or with keep_history at 0, the history is off and keeps nothing. */
 __attribute__((warn_unused_result)) int gmd_history_new(struct gmd_history **out,
                                                         const struct gmd_history_parts *parts);
-/* Keeps nothing that ends from now on: with connections being closed, it would seem killed. */
+/*
+ * Saves the running jobs, and keeps nothing that ends from now on: with connections being closed,
+ * it would seem killed.
+ */
 void gmd_history_seal(struct gmd_history *history);
 /* Writes what is left. Returns false if the disk hangs; the process must then end with _exit. */
 bool gmd_history_close(struct gmd_history *history);
@@ -61,6 +64,9 @@ bool gmd_history_is_recording(const struct gmd_history *history);
 /* True if a process that ended by then has not been saved. */
 bool gmd_history_is_behind(const struct gmd_history *history, uint64_t time_ns);
 
+/* True while new jobs are being looked up, unless that is failing. */
+bool gmd_history_is_resuming(const struct gmd_history *history);
+
 struct gmd_history_health gmd_history_get_health(const struct gmd_history *history);
 
 /*
@@ -71,11 +77,19 @@ struct gmd_history_health gmd_history_get_health(const struct gmd_history *histo
 /* A search that takes longer is given up. It is under gpumemctl's default timeout. */
 #define GMD_SEARCH_LIMIT_NS (5 * GMD_SECOND)
 
-/* Leaves *out alone unless the history may know processes that the query means and the model not.
+/*
+ * Leaves *out alone unless the history may know processes that the query means and the model not.
+ * A recording asks as TOPIC_PS with `all` does, and with is_recorded.
  */
 int gmd_history_find_processes(struct gmd_history *history, const Gmd__Query *query,
-                               const struct gmd_viewer *viewer, struct gmd_search **out,
-                               struct gmd_error *error);
+                               bool is_recorded, const struct gmd_viewer *viewer,
+                               struct gmd_search **out, struct gmd_error *error);
+/*
+ * Gives what that has found and the model does not have, with what may be missing in `note`. The
+ * processes are the search's; the caller frees out->procs, after a failure too.
+ */
+int gmd_history_lend(struct gmd_history *history, const struct gmd_search *search, Gmd__Topic topic,
+                     struct gmd_loaded_procs *out, struct gmd_error *note, struct gmd_error *error);
 /* As gmd_model_answer, together with what that has found. */
 int gmd_history_answer_with(struct gmd_history *history, const struct gmd_search *search,
                             const Gmd__Query *query, const struct gmd_viewer *viewer,
@@ -88,7 +102,8 @@ int gmd_history_list(struct gmd_history *history, const Gmd__Query *query,
 int gmd_history_answer_list(struct gmd_history *history, const struct gmd_search *search,
                             struct gmd_buffer *out, struct gmd_error *error);
 
-bool gmd_history_search_is_done(struct gmd_history *history, const struct gmd_search *search);
+/* A search runs once more if processes have left memory since it began. */
+bool gmd_history_search_is_over(struct gmd_history *history, struct gmd_search *search);
 /* True if the disk had already let one limit pass by then, and is not worth waiting for. */
 bool gmd_history_is_stalled(struct gmd_history *history, uint64_t time_ns);
 /* Accepts NULL. */

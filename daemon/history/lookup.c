@@ -20,6 +20,7 @@ struct gmd_search *gmd_lookup_new(const Gmd__Selector *selector, const struct gm
                                   .uid = selector->uid,
                                   .has_rank = selector->has_rank,
                                   .rank = selector->rank,
+                                  .in_memory = GMD_MAP_INIT(bool),
                                   .asker = viewer->uid};
     gmd_text_copy(search->job, sizeof(search->job), selector->job);
     return search;
@@ -31,11 +32,6 @@ bool gmd_history_is_stalled(struct gmd_history *history, uint64_t time_ns)
 
     gmd_db_thread_get_state(history->db_thread, &state);
     return state.busy_since_ns && state.busy_since_ns + GMD_SEARCH_LIMIT_NS <= time_ns;
-}
-
-bool gmd_history_search_is_done(struct gmd_history *history, const struct gmd_search *search)
-{
-    return gmd_db_thread_is_done(history->db_thread, search);
 }
 
 void gmd_history_remark(struct gmd_error *note, const char *format, ...)

@@ -3,10 +3,12 @@
 
 #include "daemon/core/core.h"
 #include "daemon/history/lookup.h"
+#include "model/walk.h"
 #include "proto/history_key.h"
 
 #define MAX_OOM_PROCESSES 100U
-#define MAX_JOB_PROCESSES 1024U
+/* More than a search has room to load. */
+#define MAX_JOB_PROCESSES 100000U
 
 static bool is_about_ooms(const Gmd__Query *query)
 {
@@ -16,6 +18,11 @@ static bool is_about_ooms(const Gmd__Query *query)
 static bool names_something(const Gmd__Selector *selector)
 {
     return selector->pid || selector->key || *selector->job;
+}
+
+static bool names_whole_job(const Gmd__Selector *selector)
+{
+    return *selector->job && !selector->pid && !selector->key;
 }
 
 static bool model_has_match(const struct gmd_history *history, const Gmd__Query *query,
@@ -40,14 +47,36 @@ static bool needs_history(const struct gmd_history *history, const Gmd__Query *q
     if (gmd_query_sums_processes(query))
         return names_something(selector) &&
                !(selector->pid && model_has_match(history, query, viewer));
+    if (query->topic == GMD__TOPIC__TOPIC_JOBS)
+        return query->all && names_something(selector) &&
+               !gmd_model_has_job(history->parts.model, selector);
     if (query->topic == GMD__TOPIC__TOPIC_PS)
-        return query->all && names_something(selector) && !model_has_match(history, query, viewer);
+        return query->all && names_something(selector) &&
+               (names_whole_job(selector) || !model_has_match(history, query, viewer));
+    if (names_whole_job(selector))
+        return !gmd_model_resolves_to_running(history->parts.model, selector, viewer);
     return !model_has_match(history, query, viewer);
 }
 
+static int note_in_memory(const struct gmd_history *history, const Gmd__Selector *selector,
+                          struct gmd_search *search)
+{
+    const struct gmd_model *model = history->parts.model;
+    const struct gmd_viewer anybody = {.privileged = true};
+
+    for (uint32_t key = 0; (key = gmd_model_next_key(model, key));) {
+        if (!gmd_model_selects(model, selector, &anybody, key))
+            continue;
+        if (!gmd_map_put(&search->in_memory, key))
+            return -ENOMEM;
+        search->boot_unix_ns = gmd_clock_ns(CLOCK_REALTIME) - gmd_now_ns();
+    }
+    return 0;
+}
+
 int gmd_history_find_processes(struct gmd_history *history, const Gmd__Query *query,
-                               const struct gmd_viewer *viewer, struct gmd_search **out,
-                               struct gmd_error *error)
+                               bool is_recorded, const struct gmd_viewer *viewer,
+                               struct gmd_search **out, struct gmd_error *error)
 {
     if (!needs_history(history, query, viewer))
         return 0;
@@ -55,11 +84,18 @@ int gmd_history_find_processes(struct gmd_history *history, const Gmd__Query *qu
     if (!search)
         return GMD_NO_MEMORY(error);
 
+    search->daemon_ns = history->daemon_ns;
     search->needs_ooms = is_about_ooms(query);
-    if (search->needs_ooms) {
-        search->max_rows = MAX_OOM_PROCESSES;
-    } else if (search->job[0] && !search->pid) {
+    search->wants_jobs = is_recorded || query->topic == GMD__TOPIC__TOPIC_JOBS;
+    if (names_whole_job(query->selector) && query->topic != GMD__TOPIC__TOPIC_JOBS) {
         search->max_rows = MAX_JOB_PROCESSES;
+        search->is_of_one_boot = true;
+        if (note_in_memory(history, query->selector, search) < 0) {
+            gmd_search_free(search);
+            return GMD_NO_MEMORY(error);
+        }
+    } else if (search->needs_ooms) {
+        search->max_rows = MAX_OOM_PROCESSES;
     } else {
         /* A PID means its latest holder, and no name at all the viewer's only process. */
         search->max_rows = 1;
@@ -71,6 +107,28 @@ int gmd_history_find_processes(struct gmd_history *history, const Gmd__Query *qu
     gmd_db_thread_ask(history->db_thread, search);
     *out = search;
     return 0;
+}
+
+/* True if a process that was not loaded, as it was in memory, is there no longer. */
+static bool is_stale(const struct gmd_history *history, const struct gmd_search *search)
+{
+    const void *entry;
+
+    for (size_t cursor = 0; (entry = gmd_map_next(&search->in_memory, &cursor));)
+        if (!gmd_model_get_proc(history->parts.model, (uint32_t)gmd_map_key(entry)))
+            return !search->is_second_try;
+    return false;
+}
+
+bool gmd_history_search_is_over(struct gmd_history *history, struct gmd_search *search)
+{
+    if (!gmd_db_thread_is_done(history->db_thread, search))
+        return false;
+    if (!is_stale(history, search))
+        return true;
+    search->is_second_try = true;
+    gmd_db_thread_ask(history->db_thread, search);
+    return false;
 }
 
 /* Fills loaded with the processes that the model does not have too. Returns 0 or -ENOMEM. */
@@ -92,7 +150,12 @@ static int choose_found(struct gmd_loaded_procs *loaded, const struct gmd_histor
 /* Returns 0 if an answer from only the newest rows is of use, with a remark if one is due. */
 static int check_excess(const struct gmd_search *search, struct gmd_error *note)
 {
-    if (!search->has_more || (search->pid && !search->needs_ooms))
+    if (search->has_older_boot)
+        gmd_history_remark(note, "a job of that name from an earlier boot is left out; "
+                                 "`gpumemctl history --job` lists its processes");
+    /* A PID means its latest holder, and any one process leads to its job. */
+    if (!search->has_more || (search->pid && !search->needs_ooms) ||
+        (search->wants_jobs && !search->is_of_one_boot))
         return 0;
     if (search->needs_ooms) {
         gmd_history_remark(note, "older reports are left out; choose by PID, --job or --user");
@@ -100,11 +163,29 @@ static int check_excess(const struct gmd_search *search, struct gmd_error *note)
     }
     if (search->job[0])
         return GMD_FAIL(note, -E2BIG,
-                        "that job has too many ended processes to load at once; "
+                        "that job's ended processes take over 256 MiB, too much to load at once; "
                         "choose one by PID or --rank, from `gpumemctl history --job`");
     return GMD_FAIL(note, -ENODATA,
                     "no running process matches, and several ended ones do; "
                     "choose one by PID, from `gpumemctl history`");
+}
+
+int gmd_history_lend(struct gmd_history *history, const struct gmd_search *search, Gmd__Topic topic,
+                     struct gmd_loaded_procs *out, struct gmd_error *note, struct gmd_error *error)
+{
+    *out = (struct gmd_loaded_procs){.warning = note->message};
+
+    /* Without the history, the model still says what it knows, and the note what is missing. */
+    if (gmd_lookup_check(history, search, note) < 0)
+        return 0;
+    if (is_stale(history, search))
+        gmd_history_remark(note, "processes that have just left memory are missing; ask again");
+    int r = check_excess(search, note);
+    if (r < 0) {
+        *error = *note;
+        return r;
+    }
+    return choose_found(out, history, search, topic) < 0 ? GMD_NO_MEMORY(error) : 0;
 }
 
 int gmd_history_answer_with(struct gmd_history *history, const struct gmd_search *search,
@@ -112,17 +193,9 @@ int gmd_history_answer_with(struct gmd_history *history, const struct gmd_search
                             struct gmd_buffer *out, struct gmd_error *error)
 {
     struct gmd_error note;
-    struct gmd_loaded_procs loaded = {.warning = note.message};
+    struct gmd_loaded_procs loaded;
 
-    /* Without the history, the model still says what it knows, and the note what is missing. */
-    int r = 0;
-    if (gmd_lookup_check(history, search, &note) == 0) {
-        r = check_excess(search, &note);
-        if (r < 0)
-            *error = note;
-        else if (choose_found(&loaded, history, search, query->topic) < 0)
-            r = GMD_NO_MEMORY(error);
-    }
+    int r = gmd_history_lend(history, search, query->topic, &loaded, &note, error);
     /* What else the history lacks is no concern of a process that was asked for by its id. */
     if (r == 0 && loaded.n_procs > 0 && query->selector->key)
         note.message[0] = '\0';

@@ -62,13 +62,31 @@ static const char *const steps[] = {
     "  DELETE FROM captures WHERE id = old.id;\n"
     "  UPDATE usage SET size_bytes = size_bytes - old.size_bytes WHERE uid = ifnull(old.uid, -1);\n"
     "END;\n",
+
+    "CREATE TABLE job_states (\n"
+    "  daemon_ns INTEGER NOT NULL,\n"
+    "  live_key INTEGER NOT NULL,\n"
+    "  job TEXT NOT NULL,\n"
+    "  scope TEXT NOT NULL,\n"
+    "  running INTEGER NOT NULL,\n"
+    "  saved_ns INTEGER NOT NULL,\n"
+    "  checksum INTEGER NOT NULL,\n"
+    "  state BLOB NOT NULL,\n"
+    "  PRIMARY KEY (daemon_ns, live_key));\n"
+    "CREATE INDEX job_states_by_job ON job_states (job, saved_ns);\n"
+    "CREATE INDEX job_states_running ON job_states (saved_ns) WHERE running;\n"
+    "CREATE TRIGGER on_remove_job AFTER DELETE ON ended WHEN old.kind = 'job' BEGIN\n"
+    "  DELETE FROM job_states\n"
+    "    WHERE daemon_ns = old.daemon_ns AND live_key = old.live_key AND NOT running;\n"
+    "END;\n",
 };
 
 const struct gmd_schema gmd_history_schema = {
     .steps = steps,
     .version = GMD_COUNT(steps),
-    .check = "SELECT e.id, kind, daemon_ns, live_key, pid, e.uid, command, job_kind, job_name,"
-             " rank, start_ns, end_ns, peak_allocated_bytes, exact, n_ooms, e.size_bytes, checksum,"
-             " summary, inner_container, inner_run, c.id, plain_bytes, data, u.uid, u.size_bytes"
-             " FROM ended e, captures c, usage u",
+    .check = "SELECT e.id, kind, e.daemon_ns, e.live_key, pid, e.uid, command, job_kind, job_name,"
+             " rank, start_ns, end_ns, peak_allocated_bytes, exact, n_ooms, e.size_bytes,"
+             " e.checksum, summary, inner_container, inner_run, c.id, plain_bytes, data, u.uid,"
+             " u.size_bytes, j.daemon_ns, j.live_key, job, scope, running, saved_ns, j.checksum,"
+             " state FROM ended e, captures c, usage u, job_states j",
 };

@@ -1,18 +1,19 @@
 #include "daemon/history/search.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "common/common.h"
 #include "common/json_writer.h"
 #include "daemon/core/core.h"
 #include "daemon/history/matching.h"
 #include "daemon/history/store.h"
+#include "model/walk.h"
 #include "proto/history_key.h"
 
 #define LISTING_MAX_BYTES (32 * GMD_MIB)
-/* Of the captures that one search unpacks, beyond the first. */
-#define LOADED_MAX_BYTES (64 * GMD_MIB)
+/* Of the captures that one search unpacks, beyond the first, and of their models. */
+#define LOADED_MAX_BYTES (256 * GMD_MIB)
+#define MODEL_BYTES (16 * GMD_KIB)
 
 static void write_row(struct gmd_search *search, struct gmd_writer *writer, sqlite3_stmt *row,
                       bool is_job)
@@ -70,7 +71,7 @@ static int read_capture(struct gmd_buffer *out, struct gmd_database *database, i
     return r;
 }
 
-/* Returns how many bytes it unpacked. */
+/* Returns about how much memory it took. */
 static size_t load_row(struct gmd_search *search, struct gmd_database *database, sqlite3_stmt *row,
                        const struct gmd_model_options *options)
 {
@@ -96,7 +97,7 @@ static size_t load_row(struct gmd_search *search, struct gmd_database *database,
     else
         search->n_damaged++;
 
-    size_t size_bytes = capture.size_bytes;
+    size_t size_bytes = r == 0 ? capture.size_bytes + MODEL_BYTES : 0;
     gmd_buffer_deinit(&capture);
     return size_bytes;
 }
@@ -111,46 +112,62 @@ static int first_seen_first(const void *left, const void *right)
     return (a->live_key > b->live_key) - (a->live_key < b->live_key);
 }
 
+/* The row has the columns that load asks for. */
+static bool is_in_memory(const struct gmd_search *search, sqlite3_stmt *row)
+{
+    return !search->is_second_try && (uint64_t)sqlite3_column_int64(row, 1) == search->daemon_ns &&
+           gmd_map_find(&search->in_memory, (uint32_t)sqlite3_column_int64(row, 2));
+}
+
+static bool is_of_older_boot(const struct gmd_search *search, sqlite3_stmt *row)
+{
+    const struct gmd_job *newest = search->n_found ? gmd_proc_get_job(search->found->proc) : NULL;
+    struct gmd_job_identity identity = {.boot_unix_ns = search->boot_unix_ns};
+
+    if (!identity.boot_unix_ns && newest)
+        gmd_job_identify(newest, &identity);
+    return search->is_of_one_boot && sqlite3_column_int64(row, 3) < (int64_t)identity.boot_unix_ns;
+}
+
+static int add_jobs(struct gmd_search *search, struct gmd_database *database)
+{
+    struct gmd_map seen = GMD_MAP_INIT(bool);
+    int r = 0;
+
+    for (size_t i = search->n_found; r == 0 && i-- > 0;) {
+        struct gmd_proc *proc = search->found[i].proc;
+        bool *is_seen = gmd_map_put(&seen, gmd_proc_job_hash(proc));
+        if (!is_seen) {
+            r = -ENOMEM;
+        } else if (!*is_seen) {
+            *is_seen = true;
+            r = gmd_job_states_add_to(database, proc);
+        }
+    }
+    gmd_map_deinit(&seen);
+    return r;
+}
+
 static void load(struct gmd_search *search, struct gmd_database *database,
                  const struct gmd_model_options *options)
 {
-    sqlite3_stmt *row = gmd_matching_rows(search, database, "id, daemon_ns, live_key", false);
+    sqlite3_stmt *row =
+        gmd_matching_rows(search, database, "id, daemon_ns, live_key, ended.end_ns", false);
     size_t loaded_bytes = 0;
 
     for (size_t n = 0; !search->has_more && !search->failure && gmd_sql_next(database, row); n++) {
+        search->has_older_boot = is_of_older_boot(search, row);
+        if (search->has_older_boot)
+            break;
         search->has_more = n == search->max_rows || loaded_bytes > LOADED_MAX_BYTES;
-        if (!search->has_more)
+        if (!search->has_more && !is_in_memory(search, row))
             loaded_bytes += load_row(search, database, row, options);
     }
     sqlite3_finalize(row);
     if (search->n_found > 1)
         qsort(search->found, search->n_found, sizeof(struct gmd_found), first_seen_first);
-}
-
-/* A job that ran when its daemon stopped has no row, but its ended processes have. */
-#define PREVIOUS(kind, condition)                                                                  \
-    "SELECT * FROM (SELECT peak_allocated_bytes AS peak, daemon_ns, live_key FROM ended"           \
-    " INDEXED BY ended_by_user_job WHERE uid = ?1 AND job_name = ?2 AND job_kind = ?3"             \
-    " AND kind = '" kind "' AND end_ns >= ?4 ORDER BY end_ns DESC LIMIT 10000) WHERE " condition
-#define PREVIOUS_JOBS PREVIOUS("job", "daemon_ns != ?5 OR live_key != ?6")
-#define PREVIOUS_PROCESSES PREVIOUS("process", "daemon_ns != ?5")
-
-static void find_previous_peak(struct gmd_search *search, struct gmd_database *database)
-{
-    size_t kind_bytes = strcspn(search->job, ":");
-    const struct gmd_value values[] = {
-        GMD_SQL_INT(search->uid),
-        GMD_SQL_TEXT(search->job + kind_bytes + (search->job[kind_bytes] == ':')),
-        {SQLITE_TEXT, (int64_t)kind_bytes, search->job},
-        GMD_SQL_INT(search->since_unix_ns),
-        GMD_SQL_INT(search->daemon_ns),
-        GMD_SQL_INT(search->key),
-    };
-    search->previous_peak_bytes =
-        gmd_sql_run(database,
-                    "SELECT ifnull(max(ifnull(peak, 0)), -1) FROM (" PREVIOUS_JOBS
-                    " UNION ALL " PREVIOUS_PROCESSES ")",
-                    values);
+    if (search->wants_jobs && add_jobs(search, database) < 0)
+        search->failure = GMD_NO_MEMORY(&search->error);
 }
 
 static void clear(struct gmd_search *search)
@@ -158,7 +175,8 @@ static void clear(struct gmd_search *search)
     gmd_buffer_deinit(&search->listing);
     while (search->n_found > 0)
         gmd_saved_free(search->found[--search->n_found].proc);
-    search->has_more = false;
+    gmd_buffer_deinit(&search->earlier.state);
+    search->has_more = search->has_older_boot = false;
     search->n_damaged = search->n_bare = 0;
     search->failure = 0;
 }
@@ -167,8 +185,9 @@ void gmd_search_run(struct gmd_search *search, struct gmd_database *database,
                     const struct gmd_model_options *options)
 {
     clear(search);
-    if (search->wants_previous_peak) {
-        find_previous_peak(search, database);
+    if (search->wants_earlier_job) {
+        if (gmd_job_states_find_earlier(database, &search->earlier, search->daemon_ns) < 0)
+            search->failure = GMD_NO_MEMORY(&search->error);
     } else if (search->is_listing) {
         struct gmd_writer writer = {.out = &search->listing, .max_bytes = SIZE_MAX};
         list(search, database, &writer, true);
@@ -190,6 +209,7 @@ void gmd_search_free(struct gmd_search *search)
     if (!search)
         return;
     clear(search);
+    gmd_map_deinit(&search->in_memory);
     free(search->found);
     free(search);
 }

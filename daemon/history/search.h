@@ -4,7 +4,8 @@
 
 #include <sys/queue.h>
 
-#include "daemon/history/database.h"
+#include "common/map.h"
+#include "daemon/history/job_states.h"
 #include "model/ask.h"
 
 /* A process that was loaded whole. */
@@ -30,19 +31,26 @@ struct gmd_search {
     bool is_listing; /* Wants the summaries of jobs and processes, and loads none. */
     size_t max_rows; /* The newest so many. */
 
-    /* Goes only by job, uid and since_unix_ns, and leaves out the job `key` of that daemon. */
-    bool wants_previous_peak;
-    uint64_t daemon_ns;
-    int64_t previous_peak_bytes; /* GMD_NO_FIGURE if there is no row, and 0 if none has a peak. */
+    uint64_t daemon_ns;       /* This run of the daemon, */
+    struct gmd_map in_memory; /* and the keys there of the matches that need no loading. */
+    bool is_second_try;       /* Those are loaded too. */
+    /* Stops at the first row that ended before this, or if it is 0 before the newest one's boot. */
+    bool is_of_one_boot;
+    uint64_t boot_unix_ns;
+    bool wants_jobs; /* The newest process of each job gets the job's state. */
+
+    bool wants_earlier_job; /* Goes only by earlier.identity. */
+    struct gmd_earlier_job earlier;
 
     struct gmd_buffer listing; /* The members "jobs" and "processes". */
     struct gmd_found *found;   /* In the order that they had in memory. */
     size_t n_found;
     size_t found_capacity;
-    bool has_more;      /* Older rows match too. */
-    size_t n_damaged;   /* Rows that were left out, as are those */
-    size_t n_bare;      /* that have only a summary. */
-    size_t n_unwritten; /* Entries that were still waiting for the disk. */
+    bool has_more;       /* Older rows match too. */
+    bool has_older_boot; /* Rows of an earlier boot do. */
+    size_t n_damaged;    /* Rows that were left out, as are those */
+    size_t n_bare;       /* that have only a summary. */
+    size_t n_unwritten;  /* Entries that were still waiting for the disk. */
     int failure;
     struct gmd_error error;
 

@@ -9,8 +9,10 @@
 struct gmd_history {
     struct gmd_history_parts parts;
     struct gmd_db_thread *db_thread; /* NULL while history is off. */
-    uint64_t daemon_ns;     /* The wall clock at the start, which names this run of the daemon. */
-    struct gmd_map waiting; /* Keys of ended processes not yet saved, to their end_ns. */
+    uint64_t daemon_ns; /* The wall clock at the start, which names this run of the daemon. */
+    uint64_t started_ns;
+    struct gmd_map saved_jobs; /* By id. Owner: job_saving.c. */
+    struct gmd_map waiting;    /* Keys of ended processes not yet saved, to their end_ns. */
     bool is_sealed;
 
     struct gmd_job_resume {

@@ -4,6 +4,7 @@
 #include <zlib.h>
 
 #include "common/common.h"
+#include "daemon/history/job_states.h"
 
 /* A transaction is kept short, because queries wait for it. */
 #define REMOVALS_PER_PASS 512
@@ -23,7 +24,8 @@ uint32_t gmd_store_checksum(const void *summary, size_t size_bytes)
     return (uint32_t)crc32(0, summary, (uInt)size_bytes);
 }
 
-void gmd_store_add(struct gmd_database *database, const struct gmd_entry *entry, uint64_t daemon_ns)
+static void add_row(struct gmd_database *database, const struct gmd_entry *entry,
+                    uint64_t daemon_ns, uint32_t live_key)
 {
     const struct gmd_summary *summary = &entry->summary;
     size_t kind_bytes = strcspn(summary->job, ":");
@@ -31,7 +33,7 @@ void gmd_store_add(struct gmd_database *database, const struct gmd_entry *entry,
     const struct gmd_value row[] = {
         GMD_SQL_TEXT(summary->is_job ? "job" : "process"),
         GMD_SQL_INT(daemon_ns),
-        GMD_SQL_INT(summary->live_key),
+        GMD_SQL_INT(live_key),
         GMD_SQL_TEXT(summary->job + kind_bytes + (summary->job[kind_bytes] == ':')),
         {SQLITE_TEXT, (int64_t)kind_bytes, summary->job},
         FIGURE(summary->pid),
@@ -43,7 +45,8 @@ void gmd_store_add(struct gmd_database *database, const struct gmd_entry *entry,
         FIGURE(summary->peak_allocated_bytes),
         GMD_SQL_INT(summary->is_exact),
         GMD_SQL_INT(summary->n_ooms),
-        GMD_SQL_INT(ROW_BYTES + json->size_bytes + entry->capture.size_bytes),
+        GMD_SQL_INT(ROW_BYTES + json->size_bytes + entry->capture.size_bytes +
+                    entry->state.size_bytes),
         GMD_SQL_INT(gmd_store_checksum(json->data, json->size_bytes)),
         GMD_SQL_BUFFER(SQLITE_TEXT, json),
         NAME(summary->inner_container),
@@ -67,6 +70,26 @@ void gmd_store_add(struct gmd_database *database, const struct gmd_entry *entry,
                                                GMD_SQL_BUFFER(SQLITE_BLOB, &entry->capture)});
 }
 
+void gmd_store_add(struct gmd_database *database, const struct gmd_entry *entry, uint64_t daemon_ns)
+{
+    const struct gmd_job_origin own = {daemon_ns, entry->job.id};
+    const struct gmd_job_origin origin = entry->origin.daemon_ns ? entry->origin : own;
+
+    if (!entry->job.id) {
+        add_row(database, entry, daemon_ns, entry->summary.live_key);
+        return;
+    }
+    /* It may have ended, and got a row, before it was known to continue another. */
+    if (entry->origin.daemon_ns)
+        gmd_sql_run(database, REMOVE_PREVIOUS,
+                    (const struct gmd_value[]){
+                        GMD_SQL_TEXT("job"), GMD_SQL_INT(own.daemon_ns), GMD_SQL_INT(own.id),
+                        GMD_SQL_TEXT(gmd_job_name_skip_kind(entry->job.name))});
+    if (!entry->is_state_only)
+        add_row(database, entry, origin.daemon_ns, origin.id);
+    gmd_job_states_put(database, entry, origin);
+}
+
 static int64_t count_bytes(struct gmd_database *database, const char *pragma)
 {
     return gmd_sql_run(database, pragma, NULL) * gmd_sql_run(database, "PRAGMA page_size", NULL);
@@ -84,6 +107,7 @@ static int count_changes(const struct gmd_database *database)
 
 static bool remove_expired(struct gmd_database *database, uint64_t before_unix_ns)
 {
+    gmd_job_states_prune(database, before_unix_ns);
     gmd_sql_run(
         database,
         "DELETE FROM ended WHERE id IN (SELECT id FROM ended INDEXED BY ended_by_time"

@@ -10,19 +10,19 @@
 /* Under the shortest wait for a Sync, so that a wait which was given up always counts. */
 #define LATE_NS (400 * GMD_MS)
 
+#define NOT_OWN "only its owner, root and the admin group may record that process"
+
 static int resolve(struct gmd_query *query)
 {
-    /* A process from the history has nothing to wait for. */
-    if (query->search)
-        return 0;
-
     uint32_t key;
     int r = gmd_model_resolve(query->core->model, &query->selector, gmd_query_viewer(query), &key,
                               &query->error);
+    /* With a search, the answer chooses among what that has found too. */
     if (r < 0)
-        return r;
+        return query->search ? 0 : r;
     /* Or a process that starts while we wait could make the selector ambiguous. */
-    query->selector.key = key;
+    if (!query->search)
+        query->selector.key = key;
     return gmd_query_add_target(query, key);
 }
 
@@ -35,7 +35,7 @@ static bool is_own(const struct gmd_query *query, uint32_t key)
 static int resolve_own(struct gmd_query *query)
 {
     int r = resolve(query);
-    if (r == 0 && !is_own(query, query->selector.key))
+    if (query->n_targets > 0 && !is_own(query, query->targets->key))
         query->n_targets = 0;
     return r;
 }
@@ -64,13 +64,10 @@ static int select_recorded(struct gmd_query *query)
     uint32_t key;
     int r = gmd_model_resolve(query->core->model, &query->selector, gmd_query_viewer(query), &key,
                               &query->error);
-    if (r == -ESRCH && gmd_history_get_health(query->services->history).is_enabled)
-        gmd_history_remark(&query->error, "one that is only in the history cannot be recorded");
     if (r < 0)
-        return r;
+        return r == -ESRCH && query->search ? 0 : r;
     if (!is_own(query, key))
-        return GMD_FAIL(&query->error, -EACCES,
-                        "only its owner, root and the admin group may record that process");
+        return GMD_FAIL(&query->error, -EACCES, NOT_OWN);
     return gmd_query_add_target(query, key);
 }
 
@@ -137,15 +134,59 @@ static int answer(struct gmd_query *query)
 
 const struct gmd_query_step gmd_step_answer = {answer, NULL, 0};
 
-static int start_recording(struct gmd_query *query)
+/* Keeps the loaded processes that the viewer may record. */
+static int select_loaded(struct gmd_query *query, struct gmd_loaded_procs *loaded)
 {
-    query->recording =
-        gmd_recording_new(query->services->recordings, query->client, &query->selector);
+    size_t n_kept = 0;
+
+    for (size_t i = 0; i < loaded->n_procs; i++)
+        if (gmd_model_selects(gmd_saved_model(loaded->procs[i]), &query->selector,
+                              gmd_query_viewer(query), gmd_proc_key(loaded->procs[i])))
+            loaded->procs[n_kept++] = loaded->procs[i];
+
+    bool has_any = loaded->n_procs > 0;
+    loaded->n_procs = n_kept;
+    if (!follows_one_process(query) || query->n_targets + n_kept > 0)
+        return 0;
+    if (has_any)
+        return GMD_FAIL(&query->error, -EACCES, NOT_OWN);
+    return GMD_FAIL(&query->error, -ESRCH, "no process matches; %s",
+                    *loaded->warning ? loaded->warning : "the history has none either");
+}
+
+static int open_recording(struct gmd_query *query, const struct gmd_loaded_procs *loaded)
+{
+    /* Only what will take in nothing of this boot can go by the clock of another. */
+    bool is_all_past =
+        query->n_targets == 0 && (query->request->record->state_only || follows_one_process(query));
+
+    query->recording = gmd_recording_new(query->services->recordings, query->client,
+                                         &query->selector, loaded, is_all_past);
     if (!query->recording)
         return GMD_NO_MEMORY(&query->error);
+    /* One that has left memory meanwhile is among the loaded. */
     for (size_t i = 0; i < query->n_targets; i++)
-        gmd_recording_take_in(query->recording, query->targets[i].key);
+        if (loaded->n_procs == 0 || gmd_model_get_proc(query->core->model, query->targets[i].key))
+            gmd_recording_take_in(query->recording, query->targets[i].key);
     return 0;
+}
+
+static int start_recording(struct gmd_query *query)
+{
+    struct gmd_error note = {""};
+    struct gmd_loaded_procs loaded = {.warning = note.message};
+    int r = 0;
+
+    if (query->search)
+        r = gmd_history_lend(query->services->history, query->search, GMD__TOPIC__TOPIC_PS, &loaded,
+                             &note, &query->error);
+    if (r == 0)
+        r = select_loaded(query, &loaded);
+    if (r == 0)
+        r = open_recording(query, &loaded);
+    free(loaded.procs);
+    gmd_query_end_search(query);
+    return r;
 }
 
 static bool is_recorded(struct gmd_query *query)

@@ -3,26 +3,42 @@
 #include "daemon/query/steps.h"
 
 #define SAVING_LIMIT_NS (2 * GMD_SECOND)
+#define RESUMING_LIMIT_NS (500 * GMD_MS)
+
+static int give_up_if_stalled(struct gmd_query *query)
+{
+    if (query->search && gmd_history_is_stalled(query->services->history, query->began_ns))
+        query->deadline_ns = query->began_ns;
+    return 0;
+}
 
 static int start_search(struct gmd_query *query)
 {
     struct gmd_history *history = query->services->history;
     const struct gmd_viewer *viewer = gmd_query_viewer(query);
-    Gmd__Query question = *query->request->query;
+    bool is_recorded = query->request->body_case == GMD__REQUEST__BODY_RECORD;
+    Gmd__Query question = GMD__QUERY__INIT;
 
+    question.topic = GMD__TOPIC__TOPIC_PS;
+    question.all = true;
+    if (!is_recorded)
+        question = *query->request->query;
     question.selector = &query->selector;
-    int r =
-        question.topic == GMD__TOPIC__TOPIC_HISTORY
-            ? gmd_history_list(history, &question, viewer, &query->search, &query->error)
-            : gmd_history_find_processes(history, &question, viewer, &query->search, &query->error);
-    if (query->search && gmd_history_is_stalled(history, query->began_ns))
-        query->deadline_ns = query->began_ns;
-    return r;
+    int r = question.topic == GMD__TOPIC__TOPIC_HISTORY
+                ? gmd_history_list(history, &question, viewer, &query->search, &query->error)
+                : gmd_history_find_processes(history, &question, is_recorded, viewer,
+                                             &query->search, &query->error);
+    return r < 0 ? r : give_up_if_stalled(query);
 }
 
 static bool is_search_over(struct gmd_query *query)
 {
-    return !query->search || gmd_history_search_is_done(query->services->history, query->search);
+    return !query->search || gmd_history_search_is_over(query->services->history, query->search);
+}
+
+static bool are_jobs_resumed(struct gmd_query *query)
+{
+    return *query->selector.run || !gmd_history_is_resuming(query->services->history);
 }
 
 void gmd_query_end_search(struct gmd_query *query)
@@ -50,5 +66,8 @@ static int answer_history(struct gmd_query *query)
 
 const struct gmd_query_step gmd_step_search_history = {start_search, is_search_over,
                                                        GMD_SEARCH_LIMIT_NS};
+const struct gmd_query_step gmd_step_finish_search = {give_up_if_stalled, is_search_over,
+                                                      GMD_SEARCH_LIMIT_NS};
+const struct gmd_query_step gmd_step_await_resuming = {NULL, are_jobs_resumed, RESUMING_LIMIT_NS};
 const struct gmd_query_step gmd_step_await_saving = {NULL, is_saved, SAVING_LIMIT_NS};
 const struct gmd_query_step gmd_step_answer_history = {answer_history, NULL, 0};

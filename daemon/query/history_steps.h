@@ -6,6 +6,11 @@
 
 /* Starts a listing, or looks for processes that the query may mean and the model does not have. */
 extern const struct gmd_query_step gmd_step_search_history;
+/* After other steps: searches again if processes have left memory meanwhile. */
+extern const struct gmd_query_step gmd_step_finish_search;
+
+/* Waits briefly for new jobs to get what the history has of them. */
+extern const struct gmd_query_step gmd_step_await_resuming;
 
 /* For TOPIC_HISTORY. The first waits until ended processes are on their way to the disk. */
 extern const struct gmd_query_step gmd_step_await_saving;

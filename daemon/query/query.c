@@ -21,7 +21,8 @@ static plan overview =
     PLAN(&gmd_step_recent_reading, &gmd_step_settle, &gmd_step_await_turn, &gmd_step_answer);
 /* The sync brings every member's records up to one moment, which makes a new peak certain. */
 static plan jobs = PLAN(&gmd_step_recent_reading, &gmd_step_settle, &gmd_step_select_jobs,
-                        &gmd_step_sync, &gmd_step_await_turn, &gmd_step_answer);
+                        &gmd_step_sync, &gmd_step_await_resuming, &gmd_step_search_history,
+                        &gmd_step_await_turn, &gmd_step_answer);
 /* A breakdown needs a Reading that lies between two equal Samples, which may take a few tries. */
 #define ONCE_MORE &gmd_step_reading_if_unmatched, &gmd_step_sync_if_unmatched
 static plan show =
@@ -52,13 +53,15 @@ static plan history = PLAN(&gmd_step_settle, &gmd_step_await_saving, &gmd_step_s
                            &gmd_step_await_turn, &gmd_step_answer_history);
 static plan history_status = PLAN(&gmd_step_await_turn, &gmd_step_answer_history);
 static plan record_state =
-    PLAN(&gmd_step_settle, &gmd_step_select_recorded, &gmd_step_sync_kernels,
-         &gmd_step_fresh_reading, &gmd_step_sync, &gmd_step_symbols, &gmd_step_await_turn,
+    PLAN(&gmd_step_settle, &gmd_step_search_history, &gmd_step_select_recorded,
+         &gmd_step_sync_kernels, &gmd_step_fresh_reading, &gmd_step_sync, &gmd_step_symbols,
+         &gmd_step_await_resuming, &gmd_step_finish_search, &gmd_step_await_turn,
          &gmd_step_start_recording, &gmd_step_finish_recording);
-static plan record = PLAN(&gmd_step_settle, &gmd_step_await_turn, &gmd_step_select_recorded,
-                          &gmd_step_start_recording, &gmd_step_record, &gmd_step_settle,
-                          &gmd_step_select_members, &gmd_step_sync_kernels, &gmd_step_fresh_reading,
-                          &gmd_step_sync, &gmd_step_symbols, &gmd_step_finish_recording);
+static plan record =
+    PLAN(&gmd_step_settle, &gmd_step_search_history, &gmd_step_await_turn,
+         &gmd_step_select_recorded, &gmd_step_start_recording, &gmd_step_record, &gmd_step_settle,
+         &gmd_step_select_members, &gmd_step_sync_kernels, &gmd_step_fresh_reading, &gmd_step_sync,
+         &gmd_step_symbols, &gmd_step_finish_recording);
 
 static const struct gmd_query_step *const *plan_for(const Gmd__Request *request)
 {

@@ -9,6 +9,8 @@
 #include "model/walk.h"
 
 #define FLUSH_BYTES (64 * GMD_KIB)
+/* Clocks that began further apart than this are of two boots. */
+#define SAME_BOOT_NS (60 * GMD_SECOND)
 
 void gmd_recording_fail(struct gmd_recording *recording, int code, const char *message)
 {
@@ -74,10 +76,72 @@ void gmd_recording_take_in(struct gmd_recording *recording, uint32_t key)
                          : -ENOMEM);
 }
 
-static void write_head(struct gmd_recording *recording)
+/* When the clock of its times began; 0 if that is unknown. */
+static uint64_t boot_unix_ns(const struct gmd_proc *proc)
+{
+    struct gmd_job_identity job = {0};
+
+    if (gmd_proc_get_job(proc))
+        gmd_job_identify(gmd_proc_get_job(proc), &job);
+    return job.boot_unix_ns;
+}
+
+/* Writes the job of a process, unless `written` has that already. */
+static void write_job(struct gmd_recording *recording, const struct gmd_model *model, uint32_t key,
+                      uint64_t now_ns, struct gmd_map *written)
+{
+    const struct gmd_proc *proc = gmd_model_get_proc(model, key);
+    if (!proc || gmd_map_find(written, gmd_proc_job_hash(proc)))
+        return;
+    check(recording, gmd_map_put(written, gmd_proc_job_hash(proc))
+                         ? gmd_model_dump_job(model, key, now_ns, write_event, recording)
+                         : -ENOMEM);
+}
+
+static bool is_of_whole_jobs(const struct gmd_recording *recording)
+{
+    const Gmd__Selector *selector = recording->selector;
+    return (*selector->job || *selector->run) && !selector->pid && !selector->key;
+}
+
+static void write_loaded(struct gmd_recording *recording, const struct gmd_loaded_procs *loaded)
+{
+    struct gmd_map written = GMD_MAP_INIT(bool);
+
+    for (size_t i = 0; i < loaded->n_procs; i++)
+        check(recording,
+              gmd_model_dump_process(gmd_saved_model(loaded->procs[i]),
+                                     gmd_proc_key(loaded->procs[i]), 0, write_event, recording));
+    /* The newest process of each job has the job's state. */
+    for (size_t i = loaded->n_procs; is_of_whole_jobs(recording) && i-- > 0;)
+        write_job(recording, gmd_saved_model(loaded->procs[i]), gmd_proc_key(loaded->procs[i]), 0,
+                  &written);
+    gmd_map_deinit(&written);
+}
+
+static void write_jobs(struct gmd_recording *recording)
+{
+    struct gmd_map written = GMD_MAP_INIT(bool);
+    const void *member;
+
+    for (size_t cursor = 0; (member = gmd_map_next(&recording->members, &cursor));)
+        write_job(recording, recording->recordings->core->model, (uint32_t)gmd_map_key(member),
+                  gmd_now_ns(), &written);
+    gmd_map_deinit(&written);
+}
+
+static void write_head(struct gmd_recording *recording, const struct gmd_loaded_procs *loaded,
+                       bool is_all_past)
 {
     struct gmd_node_event node;
     gmd_node_event_init(&node);
+
+    /* A search gives the processes of one boot. */
+    uint64_t now_unix_ns = node.event.node->unix_ns;
+    uint64_t boot_ns = loaded->n_procs ? boot_unix_ns(loaded->procs[loaded->n_procs - 1]) : 0;
+    uint64_t then_unix_ns = boot_ns ? boot_ns + node.event.time_ns : now_unix_ns;
+    if (is_all_past)
+        node.event.node->unix_ns = then_unix_ns;
     check(recording,
           gmd_buffer_append(&recording->pending, GMD_CAPTURE_MAGIC, GMD_CAPTURE_MAGIC_BYTES));
     write_event(recording, &node.event);
@@ -90,10 +154,13 @@ static void write_head(struct gmd_recording *recording)
         event.reading = &last->reading;
         write_event(recording, &event);
     }
+    if (is_all_past || now_unix_ns - then_unix_ns + SAME_BOOT_NS < 2 * SAME_BOOT_NS)
+        write_loaded(recording, loaded);
 }
 
 struct gmd_recording *gmd_recording_new(struct gmd_recordings *recordings,
-                                        struct gmd_client *client, const Gmd__Selector *selector)
+                                        struct gmd_client *client, const Gmd__Selector *selector,
+                                        const struct gmd_loaded_procs *loaded, bool is_all_past)
 {
     struct gmd_recording *recording = malloc(sizeof(*recording));
     if (!recording)
@@ -104,7 +171,8 @@ struct gmd_recording *gmd_recording_new(struct gmd_recordings *recordings,
                                         .members = GMD_MAP_INIT(bool)};
     LIST_INSERT_HEAD(&recordings->all, recording, link);
 
-    write_head(recording);
+    gmd_error_set(&recording->history_warning, "%s", loaded->warning);
+    write_head(recording, loaded, is_all_past);
     return recording;
 }
 
@@ -145,7 +213,11 @@ bool gmd_recording_has_running_member(const struct gmd_recording *recording)
 
 void gmd_recording_finish(struct gmd_recording *recording)
 {
+    if (is_of_whole_jobs(recording))
+        write_jobs(recording);
+
     Gmd__Trailer trailer = GMD__TRAILER__INIT;
+    trailer.history_warning = recording->history_warning.message;
     if (recording->failure < 0)
         trailer.error = recording->error.message;
     Gmd__Event event = GMD__EVENT__INIT;

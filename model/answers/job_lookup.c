@@ -13,6 +13,19 @@ bool gmd_job_is_lone_process(const struct gmd_job *job)
     return job->kind == GMD_JOB_PROCESS;
 }
 
+const struct gmd_job *gmd_proc_get_job(const struct gmd_proc *proc)
+{
+    return proc->member.job;
+}
+
+bool gmd_model_has_job(const struct gmd_model *model, const Gmd__Selector *selector)
+{
+    for (size_t i = 0; i < model->jobs.n; i++)
+        if (gmd_job_matches(model->jobs.items[i], selector))
+            return true;
+    return false;
+}
+
 static bool has_unmerged_records(const struct gmd_job *job)
 {
     bool has_queued = false;

@@ -1,9 +1,12 @@
 #include "model/answers/jobs.h"
 
+#include <stdlib.h>
+
 #include "model/answers/answers.h"
 #include "model/answers/select.h"
 #include "model/jobs/merge.h"
 #include "model/jobs/name.h"
+#include "model/jobs/past.h"
 
 static bool uses_gpu(const struct gmd_job *job, const char *pattern)
 {
@@ -41,17 +44,22 @@ static void write_figures(struct gmd_writer *writer, const struct gmd_job *job,
 
 static void write_pids(struct gmd_writer *writer, const struct gmd_job *job)
 {
+    uint32_t *pids = NULL;
+    int n_pids = gmd_job_list_pids(job, job->end_ns != 0, &pids);
     uint64_t n_suspended = 0;
 
+    if (n_pids < 0)
+        writer->error = n_pids;
     gmd_writer_open(writer, "pids", '[');
+    for (int i = 0; i < n_pids; i++)
+        gmd_writer_uint(writer, NULL, pids[i]);
+    gmd_writer_close(writer, ']');
+    free(pids);
+
     for (size_t i = 0; i < job->members.n; i++) {
         const struct gmd_proc *proc = job->members.items[i];
-        if (proc->identity.pid && !gmd_member_is_duplicate(proc) &&
-            (job->end_ns || !gmd_proc_has_ended(proc)))
-            gmd_writer_uint(writer, NULL, proc->identity.pid);
-        n_suspended += !gmd_member_is_duplicate(proc) && gmd_proc_is_suspended(proc);
+        n_suspended += gmd_proc_is_suspended(proc) && !gmd_member_is_duplicate(proc);
     }
-    gmd_writer_close(writer, ']');
     gmd_writer_uint(writer, "n_suspended", n_suspended);
 }
 

@@ -1,5 +1,6 @@
 /* Answers that take in processes which were saved. The contracts are in ask.h. */
 #include <errno.h>
+#include <stdlib.h>
 
 #include "common/common.h"
 #include "model/state/state.h"
@@ -22,22 +23,44 @@ static int add_warning(struct gmd_buffer *out, const char *warning)
     return writer.error;
 }
 
+static uint64_t start_unix_ns(const struct gmd_proc *proc)
+{
+    return gmd_source_unix_ns(proc->source, proc->state.start_ns);
+}
+
+/* Each goes where it would be had it stayed. No topic that is lent any finds processes by key. */
+static void merge_processes(struct gmd_model *joint, const struct gmd_model *model,
+                            const struct gmd_loaded_procs *loaded)
+{
+    size_t own = 0;
+
+    for (size_t i = 0; i < loaded->n_procs; i++) {
+        while (own < model->procs.n &&
+               start_unix_ns(model->procs.items[own]) < start_unix_ns(loaded->procs[i]))
+            joint->procs.items[joint->procs.n++] = model->procs.items[own++];
+        joint->procs.items[joint->procs.n++] = loaded->procs[i];
+    }
+    while (own < model->procs.n)
+        joint->procs.items[joint->procs.n++] = model->procs.items[own++];
+}
+
 int gmd_model_answer_with(struct gmd_model *model, const struct gmd_loaded_procs *loaded,
                           const Gmd__Query *query, const struct gmd_viewer *viewer, uint64_t now_ns,
                           struct gmd_buffer *out, struct gmd_error *error)
 {
-    size_t n_lent = loaded->n_procs;
+    struct gmd_model joint = *model;
 
-    if (gmd_array_reserve(&model->procs.items, &model->procs.capacity, model->procs.n + n_lent,
-                          sizeof(struct gmd_proc *)) < 0)
+    joint.procs.n = 0;
+    joint.procs.items = calloc(model->procs.n + loaded->n_procs + 1, sizeof(struct gmd_proc *));
+    if (!joint.procs.items)
         return GMD_FAIL(error, -ENOMEM, "out of memory");
+    merge_processes(&joint, model, loaded);
+    /* A job is looked for only if the model has none that matches. */
+    if (query->topic == GMD__TOPIC__TOPIC_JOBS && loaded->n_procs > 0)
+        joint.jobs = loaded->procs[0]->model->jobs;
 
-    /* Their keys are above the model's own, which can therefore still be searched for. */
-    for (size_t i = 0; i < n_lent; i++)
-        model->procs.items[model->procs.n++] = loaded->procs[i];
-    int r = gmd_model_answer(model, query, viewer, now_ns, out, error);
-    model->procs.n -= n_lent;
-
+    int r = gmd_model_answer(&joint, query, viewer, now_ns, out, error);
+    free(joint.procs.items);
     if (r == 0 && *loaded->warning && add_warning(out, loaded->warning) < 0)
         return GMD_FAIL(error, -ENOMEM, "out of memory");
     return r;

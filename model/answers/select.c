@@ -183,6 +183,18 @@ int gmd_model_resolve(const struct gmd_model *model, const Gmd__Selector *select
     return r;
 }
 
+bool gmd_model_resolves_to_running(const struct gmd_model *model, const Gmd__Selector *selector,
+                                   const struct gmd_viewer *viewer)
+{
+    for (size_t i = 0; i < model->procs.n; i++) {
+        const struct gmd_proc *proc = model->procs.items[i];
+        if (!gmd_proc_has_ended(proc) && proc->hello.traced && gmd_viewer_may_see(viewer, proc) &&
+            gmd_proc_matches(proc, selector))
+            return true;
+    }
+    return false;
+}
+
 bool gmd_model_selects(const struct gmd_model *model, const Gmd__Selector *selector,
                        const struct gmd_viewer *viewer, uint32_t key)
 {

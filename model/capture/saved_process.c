@@ -76,6 +76,9 @@ int gmd_proc_save(const struct gmd_proc *proc, uint64_t unix_offset_ns, size_t m
         r = save_gpus(&saving, proc);
     if (r == 0)
         r = gmd_model_dump_process(proc->model, proc->key, proc->state.end_ns, append, &saving);
+    /* Such a job has no row of its own. */
+    if (r == 0 && proc->member.job && gmd_job_is_lone_process(proc->member.job))
+        r = gmd_model_dump_job(proc->model, proc->key, proc->state.end_ns, append, &saving);
     if (r == 0)
         r = append(&saving, &last);
     if (r < 0)
@@ -117,6 +120,11 @@ int gmd_saved_load(struct gmd_proc **out, const struct gmd_buffer *capture, uint
     *out = model->procs.items[0];
     (*out)->key = (*out)->source_key = key;
     return 0;
+}
+
+const struct gmd_model *gmd_saved_model(const struct gmd_proc *proc)
+{
+    return proc->model;
 }
 
 void gmd_saved_free(struct gmd_proc *proc)

@@ -8,6 +8,7 @@
 #include "model/allocators/torch/torch.h"
 #include "model/ingest/ingest.h"
 #include "model/jobs/members.h"
+#include "model/jobs/past.h"
 #include "model/state/registry.h"
 
 /* A new framework is one more row.  */
@@ -83,6 +84,7 @@ void gmd_model_free(struct gmd_model *model)
         gmd_source_free(model->source);
     }
     free(model->procs.items);
+    free(model->history_warning);
     gmd_map_deinit(&model->user_bytes);
     free(model);
 }
@@ -91,6 +93,11 @@ void gmd_model_source_cut(struct gmd_model *model)
 {
     if (model->source)
         model->source->cut = true;
+}
+
+const char *gmd_model_history_warning(const struct gmd_model *model)
+{
+    return model->history_warning;
 }
 
 static int start_source(struct gmd_model *model, const Gmd__Node *node, uint64_t time_ns)
@@ -173,6 +180,13 @@ static int apply_report(struct gmd_proc *proc, const Gmd__Report *report, uint64
     return apply_traced_report(proc, report, time_ns, error);
 }
 
+static int apply_job(const struct gmd_proc *proc, const Gmd__JobCheckpoint *saved,
+                     struct gmd_error *error)
+{
+    int r = proc->member.job ? gmd_job_restore(proc->member.job, saved) : 0;
+    return r == -EBADMSG ? GMD_BAD_EVENT(error, "the checkpoint of a job is damaged") : r;
+}
+
 static int apply_to_process(struct gmd_proc *proc, const Gmd__Event *event, struct gmd_error *error)
 {
     /* 0 stands for never in the state. */
@@ -195,6 +209,8 @@ static int apply_to_process(struct gmd_proc *proc, const Gmd__Event *event, stru
         return gmd_apply_symbols(proc, event->symbols, error);
     case GMD__EVENT__BODY_CHECKPOINT:
         return gmd_apply_checkpoint(proc, event->checkpoint, error);
+    case GMD__EVENT__BODY_JOB:
+        return apply_job(proc, event->job, error);
     default:
         return 0;
     }
@@ -215,7 +231,8 @@ static int apply(struct gmd_model *model, const Gmd__Event *event, struct gmd_pr
         return gmd_apply_reading(model, event->reading, error);
     if (event->body_case == GMD__EVENT__BODY_TRAILER) {
         gmd_text_copy(source->trailer_error, sizeof(source->trailer_error), event->trailer->error);
-        return 0;
+        const char *warning = event->trailer->history_warning;
+        return warning && *warning ? gmd_set_label(&model->history_warning, warning) : 0;
     }
 
     *proc = gmd_model_find_in(model, source, event->process);

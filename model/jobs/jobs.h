@@ -45,6 +45,20 @@ struct gmd_job_slot {
     bool is_footprint_inexact; /* That of a member that has left was. */
 };
 
+struct gmd_awaited;
+
+/* What it has from a checkpoint, and of members that have left. Owner: past.c. */
+struct gmd_job_past {
+    uint64_t time_ns; /* Of the checkpoint; 0 if there was none. */
+    /* In a replay: the slots' peaks cover all up to then, and so many processes had ended. */
+    uint64_t merged_ns;
+    uint64_t n_ended;
+    uint64_t covered_ns[GMD_JOB_N_SUMS]; /* A gap that ends by then hides no higher peak. */
+    bool has_lost_member;
+    GMD_TABLE(uint32_t) pids;
+    GMD_TABLE(struct gmd_awaited) awaited;
+};
+
 struct gmd_job {
     uint32_t id; /* Never reused in one model. */
     enum gmd_job_kind kind;
@@ -70,6 +84,7 @@ struct gmd_job {
     GMD_TABLE(struct gmd_job_slot) slots; /* The total, then each GPU. */
     char inexact_reason[GMD_LABEL_BYTES]; /* One that the members do not show. */
     uint64_t last_end_ns;
+    struct gmd_job_past past;
     uint64_t n_recorded; /* Its n_processes in the daemon that made the captures. */
     struct gmd_merge_mark {
         uint32_t key;
@@ -85,5 +100,21 @@ void gmd_job_mark_inexact(struct gmd_job *job, const char *reason);
 
 /* Why a member makes the peak inexact; false if it does not. */
 bool gmd_member_is_inexact(const struct gmd_proc *proc, char out[static GMD_LABEL_BYTES]);
+/* The same, for what a replay cannot merge as the daemon did. */
+bool gmd_member_is_inexact_in_capture(const struct gmd_proc *proc,
+                                      char out[static GMD_LABEL_BYTES]);
+/* True if a gap or thinning may hide the job's highest footprint. */
+bool gmd_member_hides_footprint(const struct gmd_proc *proc,
+                                const struct gmd_process_gpu *proc_gpu);
+
+/* A member's own peak on one GPU, which is 0 if it is unknown. */
+struct gmd_peak gmd_member_peak(const struct gmd_proc *proc, const struct gmd_process_gpu *proc_gpu,
+                                enum gmd_job_sum sum);
+
+/* 0 if the job has none for that GPU. */
+static inline uint32_t gmd_process_gpu_job_slot(const struct gmd_process_gpu *proc_gpu)
+{
+    return proc_gpu->spaces[GMD__SPACE__SPACE_DEVICE].job_slot;
+}
 
 #endif

@@ -7,6 +7,7 @@
 
 #include "common/common.h"
 #include "model/jobs/merge.h"
+#include "model/jobs/past.h"
 #include "model/state/breakdown.h"
 #include "model/state/completeness.h"
 #include "model/state/footprint.h"
@@ -32,13 +33,11 @@ static void raise_peak(struct gmd_job_figures *figures, const struct gmd_process
 static void add_footprint(struct gmd_job_figures *figures, const struct gmd_proc *proc,
                           const struct gmd_process_gpu *proc_gpu)
 {
-    const struct gmd_job *job = proc->member.job;
     struct gmd_footprint_peak peak = gmd_footprint_peak(proc, proc_gpu);
-    bool is_thinned = job->model->options.is_replay && (job->members.n > 1 || job->slots.n > 2) &&
-                      gmd_footprint_space(proc_gpu)->log.shift;
 
     figures->peak_footprint_bytes = GMD_MAX(figures->peak_footprint_bytes, peak.bytes);
-    figures->is_footprint_exact &= !peak.inexact_reason && !is_thinned;
+    figures->is_footprint_exact &=
+        !peak.inexact_reason && !gmd_member_hides_footprint(proc, proc_gpu);
 }
 
 /* The driver has held at least what one reading gave, and what was allocated. */
@@ -74,18 +73,8 @@ static void add_gpu(struct gmd_job_figures *figures, const struct gmd_proc *proc
             gmd_add_figures(figures->driver_bytes, gmd_process_gpu_driver_bytes(proc, proc_gpu));
 }
 
-static bool is_thinned(const struct gmd_proc *proc)
-{
-    for (size_t i = 0; i < proc->gpus.n; i++)
-        if (proc->gpus.items[i]->spaces[GMD__SPACE__SPACE_DEVICE].log.shift)
-            return true;
-    return false;
-}
-
 static void add_member(struct gmd_job_view *view, const struct gmd_proc *proc)
 {
-    const struct gmd_job *job = proc->member.job;
-
     for (size_t i = 0; i < proc->gpus.n; i++) {
         const struct gmd_process_gpu *proc_gpu = proc->gpus.items[i];
         uint32_t slot = proc_gpu->spaces[GMD__SPACE__SPACE_DEVICE].job_slot;
@@ -96,19 +85,8 @@ static void add_member(struct gmd_job_view *view, const struct gmd_proc *proc)
     }
 
     view->is_complete &= gmd_proc_has_ended(proc) || !gmd_proc_incomplete_reason(proc);
-    if (view->inexact_reason[0] || gmd_member_is_inexact(proc, view->inexact_reason))
-        return;
-    /* Thinning keeps each account's own peak, but not what the others held at that moment. */
-    if (job->model->options.is_replay && (job->members.n > 1 || job->slots.n > 2) &&
-        is_thinned(proc))
-        snprintf(view->inexact_reason, sizeof(view->inexact_reason),
-                 "PID %u: the capture has only a thinned history of the process",
-                 proc->identity.pid);
-    else if (job->model->options.is_replay && job->members.n > 1 &&
-             proc->state.suspension_changed_ns)
-        snprintf(view->inexact_reason, sizeof(view->inexact_reason),
-                 "PID %u: in a capture, its memory counts while it was suspended too",
-                 proc->identity.pid);
+    if (!view->inexact_reason[0] && !gmd_member_is_inexact(proc, view->inexact_reason))
+        gmd_member_is_inexact_in_capture(proc, view->inexact_reason);
 }
 
 static void mark_traced_slots(bool *has_ledger, const struct gmd_proc *proc)
@@ -160,8 +138,7 @@ static bool holds_memory(const struct gmd_proc *proc)
     return false;
 }
 
-/* Past this, a sum could count memory whose free is still on its way. */
-static uint64_t horizon_ns(const struct gmd_job *job, bool *out_is_held_up)
+uint64_t gmd_job_horizon_ns(const struct gmd_job *job, bool *out_is_held_up)
 {
     uint64_t until_ns = UINT64_MAX;
     uint64_t silent_since_ns = UINT64_MAX;
@@ -185,7 +162,10 @@ static int take_levels(struct gmd_job_view *view, const struct gmd_job *job, uin
                        uint64_t window_ns)
 {
     struct gmd_job_level *levels = calloc(job->slots.n * GMD_JOB_N_SUMS, sizeof(*levels));
-    int r = levels ? gmd_job_preview(job, horizon_ns(job, &view->is_provisional), levels) : -ENOMEM;
+    uint64_t until_ns = gmd_job_horizon_ns(job, &view->is_provisional);
+    if (job->model->options.is_replay)
+        until_ns = UINT64_MAX;
+    int r = levels ? gmd_job_preview(job, until_ns, levels) : -ENOMEM;
 
     for (size_t i = 0; r == 0 && i < job->slots.n; i++) {
         const struct gmd_job_slot *slot = &job->slots.items[i];
@@ -222,9 +202,11 @@ int gmd_job_measure(const struct gmd_job *job, uint64_t now_ns, uint64_t window_
                     struct gmd_job_view *out)
 {
     out->is_complete = true;
-    out->n_processes = job->n_processes;
+    out->n_processes = job->n_processes + gmd_job_count_left_out(job);
     out->n_gpus = job->slots.n - 1;
     snprintf(out->inexact_reason, sizeof(out->inexact_reason), "%s", job->inexact_reason);
+    if (!out->inexact_reason[0])
+        gmd_job_awaits(job, out->inexact_reason);
     int r = take_levels(out, job, now_ns, window_ns);
     if (r < 0)
         return r;

@@ -38,6 +38,12 @@ __attribute__((warn_unused_result)) int gmd_job_measure(const struct gmd_job *jo
                                                         uint64_t window_ns,
                                                         struct gmd_job_view *out);
 
+/*
+ * Past this time, a sum could count memory whose free is still on its way. It is held up if newer
+ * records wait for a member that does not answer.
+ */
+uint64_t gmd_job_horizon_ns(const struct gmd_job *job, bool *out_is_held_up);
+
 /* The larger of its peaks by the ledger and by NVML, to rank jobs by. Merges nothing. */
 uint64_t gmd_job_settled_size(const struct gmd_job *job);
 

@@ -7,6 +7,7 @@
 #include "common/common.h"
 #include "model/jobs/merge.h"
 #include "model/jobs/name.h"
+#include "model/jobs/past.h"
 #include "model/state/footprint.h"
 
 /* Captures whose wall clocks differ by more than this at one monotonic time are of two boots. */
@@ -14,6 +15,7 @@
 
 static void free_job(struct gmd_job *job)
 {
+    gmd_job_free_past(job);
     free(job->command);
     free(job->pod_name);
     free(job->pod_namespace);
@@ -46,6 +48,18 @@ static bool add_slot(struct gmd_job *job, const char *uuid)
     *slot = (struct gmd_job_slot){.peak_driver_bytes = GMD_NO_FIGURE};
     snprintf(slot->uuid, sizeof(slot->uuid), "%s", uuid);
     return true;
+}
+
+uint32_t gmd_job_find_slot(struct gmd_job *job, const char *uuid)
+{
+    uint32_t slot = 1;
+
+    while (slot < job->slots.n && strcmp(job->slots.items[slot].uuid, uuid) != 0)
+        slot++;
+    if (slot < job->slots.n || add_slot(job, uuid))
+        return slot;
+    gmd_job_mark_inexact(job, "the job uses too many GPUs");
+    return 0;
 }
 
 static struct gmd_job *add_job(const struct gmd_proc *proc, const char *name, const char *scope)
@@ -160,6 +174,10 @@ void gmd_job_leave(struct gmd_proc *proc)
     memmove(&job->members.items[i], &job->members.items[i + 1],
             (--job->members.n - i) * sizeof(struct gmd_proc *));
     proc->member.job = NULL;
+    proc->member.is_welcomed = false;
+    job->past.has_lost_member = true;
+    if (!moves)
+        gmd_job_keep_pid(job, proc->identity.pid);
 
     /* NVML may list a process before it says which run it is in. That was no job of its own. */
     if (moves && job->n_processes == 1)
@@ -235,24 +253,21 @@ static void catch_up(struct gmd_proc *proc)
     for (size_t i = 0; i < proc->gpus.n; i++) {
         struct gmd_process_gpu *proc_gpu = proc->gpus.items[i];
         struct gmd_space_account *space = &proc_gpu->spaces[GMD__SPACE__SPACE_DEVICE];
-        if (lacks_slot(proc_gpu)) {
-            uint32_t slot = 1;
-            while (slot < job->slots.n && strcmp(job->slots.items[slot].uuid, proc_gpu->uuid) != 0)
-                slot++;
-            if (slot < job->slots.n || add_slot(job, proc_gpu->uuid))
-                set_slot(proc_gpu, slot);
-            else
-                gmd_job_mark_inexact(job, "the job uses too many GPUs");
-        }
+        if (lacks_slot(proc_gpu))
+            set_slot(proc_gpu, gmd_job_find_slot(job, proc_gpu->uuid));
         if (space->job_slot)
             gmd_job_catch_up(proc, proc_gpu);
     }
 }
 
+static bool is_report(const Gmd__Event *event, Gmd__Report__BodyCase kind)
+{
+    return event->body_case == GMD__EVENT__BODY_REPORT && event->report->body_case == kind;
+}
+
 void gmd_jobs_follow(struct gmd_proc *proc, const Gmd__Event *event)
 {
-    bool is_hello = event->body_case == GMD__EVENT__BODY_REPORT &&
-                    event->report->body_case == GMD__REPORT__BODY_HELLO;
+    bool is_hello = is_report(event, GMD__REPORT__BODY_HELLO);
     bool is_checkpoint = event->body_case == GMD__EVENT__BODY_CHECKPOINT;
 
     if (!proc->member.goodbye_heard_ns && proc->state.goodbye_ns && !is_checkpoint)
@@ -268,6 +283,7 @@ void gmd_jobs_follow(struct gmd_proc *proc, const Gmd__Event *event)
     proc->member.job->n_recorded = GMD_MAX(proc->member.job->n_recorded, event->n_job_processes);
     describe(proc->member.job, proc);
     catch_up(proc);
+    gmd_job_welcome(proc, is_report(event, GMD__REPORT__BODY_SNAPSHOT));
     if (gmd_proc_has_ended(proc))
         stop_running(proc);
 }
@@ -327,6 +343,7 @@ static void take_reading(struct gmd_proc *proc)
     if (proc->member.job) {
         describe(proc->member.job, proc);
         catch_up(proc);
+        gmd_job_welcome(proc, false);
     }
 }
 

@@ -4,6 +4,9 @@
 
 #include "model/state/state.h"
 
+/* The job's slot for that GPU, which it adds if need be. Returns 0 if it has no room. */
+uint32_t gmd_job_find_slot(struct gmd_job *job, const char *uuid);
+
 /* Call after each event about the process, applied in full or not. */
 void gmd_jobs_follow(struct gmd_proc *proc, const Gmd__Event *event);
 

@@ -85,11 +85,11 @@ static void take_point(struct walk *walk, struct cursor *cursor)
     walk->merged[0].time_ns = GMD_MAX(walk->merged[0].time_ns, change->time_ns);
 }
 
-static void run(struct walk *walk)
+static void run(struct walk *walk, uint64_t until_ns)
 {
     for (size_t i = walk->n_cursors / 2; i-- > 0;)
         sift_down(walk, i);
-    while (walk->n_cursors > 0) {
+    while (walk->n_cursors > 0 && walk->heap->next->time_ns <= until_ns) {
         take_point(walk, walk->heap);
         if (walk->heap->next == walk->heap->end)
             *walk->heap = walk->heap[--walk->n_cursors];
@@ -120,7 +120,7 @@ static int walk_queues(struct walk *walk, const struct gmd_job *job, uint64_t un
         add_cursor(walk, proc, proc->member.queue.changes,
                    gmd_change_log_count_until(&proc->member.queue, until_ns), 0);
     }
-    run(walk);
+    run(walk, until_ns);
     free(walk->heap);
     return 0;
 }
@@ -314,13 +314,14 @@ void gmd_job_keep_peaks(const struct gmd_proc *proc, const struct gmd_process_gp
     struct gmd_job *job = proc->member.job;
     const struct gmd_space_account *device = &proc_gpu->spaces[GMD__SPACE__SPACE_DEVICE];
     struct gmd_job_slot *slots[] = {&job->slots.items[0], &job->slots.items[device->job_slot]};
-    struct gmd_footprint_peak peak = gmd_footprint_peak(proc, proc_gpu);
+    struct gmd_peak peak = gmd_member_peak(proc, proc_gpu, GMD_JOB_FOOTPRINT);
+    bool is_inexact = gmd_footprint_peak(proc, proc_gpu).inexact_reason ||
+                      gmd_member_hides_footprint(proc, proc_gpu);
 
     keep_allocated_peak(job, device);
     for (size_t i = 0; i < GMD_COUNT(slots); i++) {
-        raise_level(&slots[i]->levels[GMD_JOB_FOOTPRINT], (uint64_t)GMD_MAX(peak.bytes, 0),
-                    gmd_footprint_space(proc_gpu)->account.peak_ns);
-        slots[i]->is_footprint_inexact |= peak.inexact_reason != NULL;
+        raise_level(&slots[i]->levels[GMD_JOB_FOOTPRINT], (uint64_t)peak.bytes, peak.time_ns);
+        slots[i]->is_footprint_inexact |= is_inexact;
     }
 }
 
@@ -432,7 +433,20 @@ static void add_logs(struct walk *walk, const struct gmd_proc *proc, struct log_
     }
 }
 
-static int walk_logs(struct walk *walk, const struct gmd_job *job)
+/* Up to its time a checkpoint has the peaks, whatever the logs have kept. */
+static void skip_checkpoint(struct walk *walk, const struct gmd_job *job)
+{
+    run(walk, job->past.merged_ns);
+    for (size_t i = 0; i < job->slots.n; i++) {
+        for (enum gmd_job_sum sum = 0; sum < GMD_JOB_N_SUMS; sum++) {
+            struct gmd_job_level *level = &walk->levels[gmd_job_level_index(i, sum)];
+            level->peak_bytes = job->slots.items[i].levels[sum].peak_bytes;
+            level->peak_ns = job->slots.items[i].levels[sum].peak_ns;
+        }
+    }
+}
+
+static int walk_logs(struct walk *walk, const struct gmd_job *job, uint64_t until_ns)
 {
     size_t n_spaces = 0;
     for (size_t i = 0; i < job->members.n; i++)
@@ -449,7 +463,9 @@ static int walk_logs(struct walk *walk, const struct gmd_job *job)
                 add_logs(walk, proc, ends + first);
             first += proc->gpus.n * GMD_JOB_N_SUMS;
         }
-        run(walk);
+        if (job->past.merged_ns)
+            skip_checkpoint(walk, job);
+        run(walk, until_ns);
     }
     free(walk->heap);
     free(ends);
@@ -460,6 +476,6 @@ int gmd_job_preview(const struct gmd_job *job, uint64_t until_ns, struct gmd_job
 {
     struct walk walk = {.levels = levels};
 
-    return job->model->options.is_replay ? walk_logs(&walk, job)
+    return job->model->options.is_replay ? walk_logs(&walk, job, until_ns)
                                          : walk_queues(&walk, job, until_ns);
 }

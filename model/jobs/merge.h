@@ -40,7 +40,7 @@ static inline size_t gmd_job_level_index(size_t slot, enum gmd_job_sum sum)
 
 /*
  * Fills in the levels of each slot, by that index, as gmd_job_settle would, and leaves the job as
- * it is. Captures are merged whole. Returns 0 or -ENOMEM.
+ * it is. Returns 0 or -ENOMEM.
  */
 __attribute__((warn_unused_result)) int
 gmd_job_preview(const struct gmd_job *job, uint64_t until_ns, struct gmd_job_level *levels);

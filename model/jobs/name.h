@@ -4,8 +4,6 @@
 
 #include "model/jobs/jobs.h"
 
-#define GMD_SCOPE_BYTES (GMD_LABEL_BYTES + 64U)
-
 void gmd_proc_job(const struct gmd_proc *proc, char out[static GMD_JOB_BYTES]);
 
 enum gmd_job_kind gmd_proc_job_kind(const struct gmd_proc *proc);

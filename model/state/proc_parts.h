@@ -64,6 +64,7 @@ struct gmd_proc_status {
 struct gmd_proc_member {
     struct gmd_job *job; /* Borrowed. NULL until a Hello, or until NVML lists the process. */
     bool is_running;     /* It counts in job->n_running. */
+    bool is_welcomed;    /* The job does not await it from before a restart. */
     uint64_t goodbye_heard_ns;
     struct gmd_change_log
         queue; /* Changes that wait to be merged, with the job's slot for a site. */

@@ -31,6 +31,8 @@ struct gmd_model {
     struct gmd_proc *forgotten[GMD_FORGOTTEN_MAX];
     size_t n_forgotten;
 
+    char *history_warning; /* Of the last Trailer that had one; or NULL. */
+
     struct gmd_map user_bytes; /* Of uint64_t, by a charge's user. */
     uint64_t used_bytes;
     uint64_t log_bytes;

@@ -121,10 +121,10 @@ def test_pods_and_containers_on_one_gpu_count_each_byte_once(cluster, cgroups):
 
     ask_across_restart(cluster, "show", jobs[0].pid)
     assert node.query("jobs", "--all")["jobs"] == []
-    assert "gpumemctl history" in node.ctl("jobs", "--all", "--job", pods[0]).stdout
     for i, name in enumerate([*pods, container], 1):
         (job,) = node.query("history", "--job", name)["jobs"]
-        assert job["peak_allocated_bytes"] == i * 10 * MIB
+        (whole,) = node.query("jobs", "--all", "--job", name)["jobs"]
+        assert job["peak_allocated_bytes"] == whole["peak_allocated_bytes"] == i * 10 * MIB
         assert node.query("stacks", "--job", name, "--at", "peak")["bytes"] == i * 10 * MIB
 
 

@@ -61,7 +61,7 @@ def test_every_answer_about_an_ended_process_is_the_same_after_a_restart(history
     node.ctl("report", "--id", 1, "-o", "past.html")
     assert "planted_leak" in node.ctl("export", "--id", 1, "--format", "folded").stdout
     assert node.query("diff", "--id", 1, "--from", "peak")["bytes"] == -300 * MIB
-    assert "cannot be recorded" in node.ctl("export", pid, "--format", "csv", check=False).stderr
+    assert "planted_leak" in node.ctl("export", pid, "--format", "csv").stdout
     assert "planted_leak" in (node.folder / "past.svg").read_text() + node.ctl("leaks", pid).stdout
     assert "planted_leak" in (node.folder / "past.html").read_text()
     table = node.ctl("history").stdout.splitlines()
