@@ -47,6 +47,8 @@ static json_object *make_row(json_object *process, json_object *leaks)
     gmd_set_text(row, "result", gmd_leak_result_name(gmd_leak_result(leaks)));
     for (size_t i = 0; i < GMD_COUNT(of_leaks); i++)
         gmd_share(row, leaks, of_leaks[i]);
+    if (gmd_field_is(row, "result", "unknown"))
+        gmd_set(row, "bytes", NULL);
     gmd_share(row, gmd_item(gmd_field(leaks, "groups"), 0), "name");
     return row;
 }

@@ -49,8 +49,8 @@ def test_a_process_that_is_not_traced_is_unknown(node):
 
     @eventually
     def _():
-        results = {row["pid"]: row["result"] for row in node.query("leaks")["processes"]}
-        assert results == {traced.pid: "none", untraced.pid: "unknown"}
+        results = {r["pid"]: (r["result"], r["bytes"]) for r in node.query("leaks")["processes"]}
+        assert results == {traced.pid: ("none", 0), untraced.pid: ("unknown", None)}
 
 
 @pytest.mark.needs_root
