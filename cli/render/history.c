@@ -13,6 +13,7 @@ static const struct gmd_column job_columns[] = {
     {"GPUS", .right = true, .expendable = 5},
     {"PEAK", .right = true},
     {"DRIVER PEAK", .right = true, .expendable = 6},
+    {"FOOTPRINT", .right = true},
     {"COMMAND", .expendable = 2, .fit = gmd_fit_text, .min_width = 12},
 };
 
@@ -25,6 +26,7 @@ static const struct gmd_column process_columns[] = {
     {"GPU", .right = true},
     {"PEAK", .right = true},
     {"DRIVER PEAK", .right = true, .expendable = 7},
+    {"FOOTPRINT", .right = true},
     {"JOB", .sparse = true, .expendable = 4},
     {"RANK", .right = true, .sparse = true, .expendable = 6},
     {"STATE", .expendable = 2},
@@ -44,14 +46,16 @@ static void add_life(struct gmd_table *table, json_object *row)
                   gmd_label_seconds(end - gmd_field_real(row, "start_time")).text);
 }
 
-/* Adds PEAK and DRIVER PEAK. Returns true if the first is marked. */
+/* Adds PEAK, DRIVER PEAK and FOOTPRINT. Returns true if any is marked ~. */
 static bool add_peaks(struct gmd_table *table, json_object *figures, bool is_exact)
 {
     int64_t bytes = gmd_field_int(figures, "peak_allocated_bytes");
 
     gmd_table_add(table, GMD_PLAIN, gmd_label_size_marked(bytes, is_exact).text);
     gmd_table_add(table, GMD_PLAIN, gmd_process_driver_peak(figures).text);
-    return !is_exact && bytes != GMD_UNKNOWN;
+    gmd_table_add(table, GMD_PLAIN, gmd_process_footprint(figures).text);
+    return (!is_exact && bytes != GMD_UNKNOWN) || (!gmd_field_true(figures, "footprint_exact") &&
+                                                   gmd_field(figures, "peak_footprint_bytes"));
 }
 
 static bool add_job(struct gmd_table *table, json_object *job)
@@ -120,7 +124,8 @@ void gmd_draw_history(struct gmd_screen *screen, json_object *answer,
     if (gmd_length(jobs) + gmd_length(processes) == 0)
         gmd_screen_say(screen, GMD_PLAIN, 0, "Nothing in the history matches.");
     if (is_marked)
-        gmd_screen_say(screen, GMD_DIM, 2, "~ Not exact; --json says why.");
+        gmd_screen_say(screen, GMD_DIM, 2,
+                       "~ Not exact; --json, or show with a process's --id, says why.");
     if (gmd_field_true(answer, "more_jobs") || gmd_field_true(answer, "more_processes"))
         gmd_screen_say(screen, GMD_DIM, 0, "Older ones match too; see --top and --until.");
 }

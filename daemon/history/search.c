@@ -6,6 +6,7 @@
 #include "common/json_writer.h"
 #include "daemon/core/core.h"
 #include "daemon/history/matching.h"
+#include "daemon/history/old_summary.h"
 #include "daemon/history/store.h"
 #include "model/walk.h"
 #include "proto/history_key.h"
@@ -15,8 +16,9 @@
 #define LOADED_MAX_BYTES (256 * GMD_MIB)
 #define MODEL_BYTES (16 * GMD_KIB)
 
-static void write_row(struct gmd_search *search, struct gmd_writer *writer, sqlite3_stmt *row,
-                      bool is_job)
+static void write_row(struct gmd_search *search, struct gmd_database *database,
+                      struct gmd_writer *writer, sqlite3_stmt *row, bool is_job,
+                      size_t *unpacked_bytes)
 {
     int64_t id = sqlite3_column_int64(row, 0);
     struct gmd_buffer summary = {.data = (uint8_t *)sqlite3_column_blob(row, 3)};
@@ -33,7 +35,7 @@ static void write_row(struct gmd_search *search, struct gmd_writer *writer, sqli
         gmd_writer_uint(writer, "key", gmd_history_key((uint64_t)id));
         gmd_writer_int(writer, "n_ooms", sqlite3_column_int64(row, 1));
     }
-    gmd_writer_splice(writer, &summary);
+    gmd_splice_summary(writer, &summary, database, id, unpacked_bytes);
     gmd_writer_close(writer, '}');
 }
 
@@ -43,12 +45,13 @@ static void list(struct gmd_search *search, struct gmd_database *database,
     sqlite3_stmt *row =
         gmd_matching_rows(search, database, "id, n_ooms, checksum, summary", is_job);
     bool has_more = false;
+    size_t unpacked_bytes = 0;
 
     gmd_writer_open(writer, is_job ? "jobs" : "processes", '[');
     for (size_t n = 0; !has_more && gmd_sql_next(database, row); n++) {
         has_more = n == search->max_rows || writer->out->size_bytes > LISTING_MAX_BYTES;
         if (!has_more)
-            write_row(search, writer, row, is_job);
+            write_row(search, database, writer, row, is_job, &unpacked_bytes);
     }
     gmd_writer_close(writer, ']');
     gmd_writer_bool(writer, is_job ? "more_jobs" : "more_processes", has_more);

@@ -52,6 +52,23 @@ def test_a_released_file_gives_the_answers_that_it_gave_and_takes_new_rows(histo
     assert history.sql(LAYOUT) == layout
 
 
+@pytest.mark.needs_root
+def test_rows_with_no_footprint_get_an_estimate_from_their_captures(history):
+    shutil.copyfile(VERSIONS / "1.sqlite", history.file)
+    history.start(FOR_EVER)
+    answer = history.node.query("history")
+    gpus = {row["id"]: gpu for row in answer["processes"] for gpu in row["gpus"]}
+    (shown,) = history.node.query("show", "--id", 3)["gpus"]
+    assert gpus[3]["peak_footprint_bytes"] == shown["peak_footprint_bytes"]
+    assert shown["peak_footprint_bytes"] > shown["peak_driver_bytes"]
+    for job in answer["jobs"]:
+        for figures in (job, *job["gpus"], *gpus.values()):
+            assert figures["footprint_exact"] is False
+            assert figures["peak_footprint_bytes"] >= (figures["peak_driver_bytes"] or 0)
+        assert job["peak_footprint_bytes"] >= shown["peak_footprint_bytes"]
+    assert re.search(r"FOOTPRINT.*\n.* ~[\d.]+ GiB", history.node.ctl("history").stdout)
+
+
 def test_the_present_schema_has_its_file_and_is_documented(history):
     ((version,),) = history.sql("PRAGMA user_version")
     assert {path.stem for path in VERSIONS.glob("*.sqlite")} == set(map(str, range(1, version + 1)))
