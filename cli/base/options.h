@@ -99,6 +99,8 @@ struct gmd_options {
     struct gmd_bound since, until;
     Gmd__Grouping by;
     Gmd__Space space;
+    Gmd__Space
+        checked_space; /* `run` moves --space here, as its own queries are of device memory. */
     uint32_t depth, points;
     size_t top; /* SIZE_MAX for all. */
     uint64_t timeout_ns, interval_ns, for_ns, fail_above_bytes;

@@ -62,7 +62,7 @@ static int check_usage(const struct format *format, const struct gmd_options *op
     if (GMD_GIVEN(options, JSON) && (!options->output || strcmp(options->output, "-") == 0))
         return gmd_usage_error(command, "with --json, export needs -o FILE");
     if (options->space == GMD__SPACE__SPACE_FOOTPRINT)
-        return gmd_usage_error(command, "only plot and timeline take --space footprint");
+        return gmd_usage_error(command, "only plot and timeline show --space footprint");
     if (format->from_records != gmd_export_mem_events)
         return GMD_EXIT_OK;
     if (options->space == GMD__SPACE__SPACE_IMPORTED)

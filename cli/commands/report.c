@@ -52,7 +52,7 @@ static int report_main(struct gmd_options *options)
                                "report needs -o FILE.html, or -o - for stdout");
     if (options->space == GMD__SPACE__SPACE_FOOTPRINT)
         return gmd_usage_error(&gmd_command_report,
-                               "only plot and timeline take --space footprint");
+                               "only plot and timeline show --space footprint");
 
     /* Opened first, so that a wrong path does not cost the time to read large captures. */
     struct gmd_output output;

@@ -263,8 +263,23 @@ static int check_usage(const struct gmd_options *options)
     return status;
 }
 
+static int take_checked_space(struct gmd_options *options)
+{
+    options->checked_space = options->space;
+    options->space = GMD__SPACE__SPACE_DEVICE;
+    if (GMD_GIVEN(options, SPACE) && !GMD_GIVEN(options, FAIL_ABOVE))
+        return gmd_usage_error(&gmd_command_run, "--space needs --fail-above");
+    if (options->checked_space != GMD__SPACE__SPACE_DEVICE &&
+        options->checked_space != GMD__SPACE__SPACE_FOOTPRINT)
+        return gmd_usage_error(&gmd_command_run, "--fail-above takes --space device or footprint");
+    return GMD_EXIT_OK;
+}
+
 static int run_main(struct gmd_options *options)
 {
+    if (take_checked_space(options) != GMD_EXIT_OK)
+        return GMD_EXIT_USAGE;
+
     int status = check_usage(options);
     if (status != GMD_EXIT_OK)
         return status;
@@ -308,7 +323,8 @@ const struct gmd_command gmd_command_run = {
     .description = "Runs the program with tracing on, and starts a daemon if none is there.\n"
                    "Signals and the exit status pass through, and the summary goes to stderr.\n"
                    "If the job fails, a capture is kept. The checks of --fail-above and\n"
-                   "--error-exitcode also fail when the figures are unknown.\n"
+                   "--error-exitcode also fail when the figures are unknown. --fail-above\n"
+                   "checks allocated bytes, or with --space footprint all that the driver held.\n"
                    "Every kernel and copy is recorded with CUPTI, which slows the job;\n"
                    "--kernels sampled only counts launches and estimates their times.\n",
     .examples = "  gpumemctl run -- python train.py\n"
@@ -318,7 +334,7 @@ const struct gmd_command gmd_command_run = {
                 "  gpumemctl run --error-exitcode 9 --fail-above 20G -- ./tests\n",
     .options = GMD_OPT(OUTPUT) | GMD_OPTS_TRACING | GMD_OPTS_COUNTERS | GMD_OPTS_LIMITS |
                GMD_OPT(LIMIT_NVML) | GMD_OPT(ERROR_EXITCODE) | GMD_OPT(FAIL_ABOVE) |
-               GMD_OPTS_SUPPRESS,
+               GMD_OPT(SPACE) | GMD_OPTS_SUPPRESS,
     .operands = GMD_OPERANDS_PROGRAM,
     .main = run_main,
 };

@@ -30,16 +30,23 @@ static void judge_peak(struct verdict *verdict, json_object *process,
                        const struct gmd_options *options)
 {
     int64_t limit_bytes = (int64_t)options->fail_above_bytes;
+    bool is_footprint = options->checked_space == GMD__SPACE__SPACE_FOOTPRINT;
 
     GMD_EACH (gpu, gmd_field(process, "gpus")) {
-        int64_t peak_bytes = gmd_field_int(gpu, "peak_allocated_bytes");
+        int64_t peak_bytes =
+            gmd_field_int(gpu, is_footprint ? "peak_footprint_bytes" : "peak_allocated_bytes");
+        if (is_footprint && !gmd_field_true(gpu, "footprint_exact") && worsen(verdict, UNKNOWN))
+            gmd_error_set(&verdict->reason, "the footprint of %s is inexact: %s",
+                          gmd_process_title(process).text,
+                          gmd_field_text(gpu, "footprint_inexact_reason", "-"));
         if (peak_bytes == GMD_UNKNOWN && worsen(verdict, UNKNOWN))
             gmd_error_set(&verdict->reason, "the peak of %s is unknown",
                           gmd_process_title(process).text);
         if (peak_bytes > limit_bytes && worsen(verdict, FAILED))
-            gmd_error_set(&verdict->reason, "%s peaked at %s on GPU %s, %s above the limit of %s",
-                          gmd_process_title(process).text, gmd_label_size(peak_bytes).text,
-                          gmd_process_gpu(gpu).text, gmd_label_size(peak_bytes - limit_bytes).text,
+            gmd_error_set(&verdict->reason, "%s%s peaked at %s on GPU %s, %s above the limit of %s",
+                          is_footprint ? "the footprint of " : "", gmd_process_title(process).text,
+                          gmd_label_size(peak_bytes).text, gmd_process_gpu(gpu).text,
+                          gmd_label_size(peak_bytes - limit_bytes).text,
                           gmd_label_size(limit_bytes).text);
     }
 }

@@ -78,7 +78,7 @@ int gmd_model_answer(struct gmd_model *model, const Gmd__Query *query,
                         gmd_grouping_name(query->by));
     bool is_footprint = query->space == GMD__SPACE__SPACE_FOOTPRINT;
     if (is_footprint && query->topic != GMD__TOPIC__TOPIC_TIMELINE)
-        return GMD_FAIL(error, -EINVAL, "only plot and timeline take --space footprint");
+        return GMD_FAIL(error, -EINVAL, "only plot and timeline show --space footprint");
 
     /* A footprint and an allocator's parts have no stacks or regions to be told apart by. */
     Gmd__Query by_kind = *query;

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from harness import GIB, MIB, eventually, expect, explained
+from harness.figures import LATE_READING
 
 GRAPH = ["stream", "capture", "alloc_async 3G", "launch 1", "free_async $4", "end_capture"]
 
@@ -90,6 +91,33 @@ def test_a_check_fails_on_graph_memory_which_is_no_leak(node):
     node.ctl("export", "--file", capture, "--format", "mem-events", "-o", events)
     assert node.query("stacks", "--file", events, "--at", "peak")["bytes"] == 3 * GIB
     assert node.query("leaks", "--file", events)["groups"] == []
+
+
+@pytest.mark.parametrize(
+    ("space", "size", "result"),
+    [
+        ("device", "1100M", "passed"),
+        ("footprint", "1100M", "failed"),
+        ("footprint", "2G", "passed"),
+    ],
+)
+def test_a_check_is_of_allocated_bytes_unless_it_names_the_footprint(node, space, size, result):
+    options = ["--json", "--fail-above", size, "--space", space]
+    text = node.ctl(
+        "run", *options, "--", node.build.gpujob, "use 0", "spike 1G", check=False
+    ).stderr
+    (check,) = json.loads(text[text.index("{") :])["checks"]
+    assert "in time" not in (check["reason"] or ""), LATE_READING
+    assert check["result"] == result
+
+
+@pytest.mark.sim_only
+def test_an_inexact_footprint_passes_no_check(node):
+    node.fault("nvml-no-process-memory")
+    options = ["--fail-above", "70G", "--space", "footprint"]
+    result = node.ctl("run", *options, "--", node.build.gpujob, "use 0", check=False)
+    assert result.returncode == 1
+    assert "is inexact: the size of a context" in result.stderr
 
 
 def test_a_job_adds_its_processes_at_one_moment(node):
