@@ -19,6 +19,8 @@
 /* Scans take at most this fraction of one core. */
 #define CLOSE_REST_FACTOR 20
 #define REST_FACTOR 1000
+/* Far longer than a busy host keeps a thread waiting. */
+#define BLIND_NS (2 * GMD_SECOND)
 #define STRAGGLER_WAIT_NS GMD_SECOND
 #define NOTICES_PER_TURN 4096
 
@@ -75,10 +77,21 @@ static void take_notices(struct gmd_run_watch *watch)
         continue;
 }
 
+static void note_gap(struct gmd_run_watch *watch)
+{
+    uint64_t now_ns = gmd_now_ns();
+    if (watch->is_for_checks && watch->scanned_ns && now_ns - watch->scanned_ns > BLIND_NS)
+        gmd_error_set(&watch->doubt,
+                      "gpumemctl was held up for %.0f s, and could not follow the job's processes",
+                      (double)(now_ns - watch->scanned_ns) / (double)GMD_SECOND);
+    watch->scanned_ns = now_ns;
+}
+
 /* Returns when the next one is due. */
 static uint64_t scan(struct gmd_run_watch *watch)
 {
     uint64_t cpu_ns = gmd_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    note_gap(watch);
     take_notices(watch);
     if (watch->has_tree)
         gmd_descendants_scan(&watch->tree);

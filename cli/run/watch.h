@@ -20,6 +20,7 @@ struct gmd_run_watch {
     int notice_fd;
     int stop_fd;
     pthread_t thread;
+    uint64_t scanned_ns; /* When the last scan began, or 0. */
     struct gmd_descendants tree;
     json_object *notices;   /* [{"pid", "own_pid", "command", "reason"}] */
     struct gmd_error doubt; /* Not empty: why it may have missed processes. */

@@ -5,7 +5,7 @@
 
 #include "common/common.h"
 #include "common/map.h"
-#include "daemon/core/thread.h"
+#include "common/thread.h"
 
 #define BATCH_ENTRIES 256U
 #define PACK_SLICE_NS (100 * GMD_MS)

@@ -33,7 +33,7 @@ const struct gmd_gpu_error *gmd_list_gpu_errors(const struct gmd_question *quest
     const struct gmd_gpu_error *worst = NULL;
 
     for (const struct gmd_source *source = question->model->source; source; source = source->next) {
-        if (source->n_gpu_errors == 0 || is_outdated(question->model, source))
+        if (!source->gpu_errors || is_outdated(question->model, source))
             continue;
         for (size_t i = 0; i < source->n_gpu_errors; i++) {
             const struct gmd_gpu_error *error = &source->gpu_errors[i];

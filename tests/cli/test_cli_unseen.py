@@ -1,6 +1,7 @@
 """`run`'s checks do not pass while a process of the job may have used a GPU unseen."""
 
 import json
+import signal
 import sys
 from pathlib import Path
 
@@ -182,6 +183,18 @@ def test_nothing_passes_across_a_restart_of_the_daemon(node):
     status, summary = finish(run)
     assert status == 9 and not summary["complete"]
     assert "passed" not in {check["result"] for check in summary["checks"]}
+
+
+def test_nothing_passes_if_run_was_stopped_while_the_job_went_on(node):
+    run = start(node, f"{TRACED}; echo; read -r line; sleep 2.1; echo")
+    run.read_line()
+    await_looks(run)
+    run.signal(signal.SIGSTOP)
+    run.send()
+    run.read_line()
+    run.signal(signal.SIGCONT)
+    status, summary = finish(run)
+    assert status == 9 and "held up" in summary["checks"][0]["reason"]
 
 
 def test_helpers_neighbours_and_a_missing_nvml_are_no_doubt(node):

@@ -1,1 +1,0 @@
-#include "common/thread.h"
