@@ -15,6 +15,7 @@
 #include "common/text.h"
 #include "model/feed.h"
 #include "model/walk.h"
+#include "proto/frame.h"
 #include "proto/proto.h"
 
 #define READ_BYTES (256U << 10)
@@ -24,7 +25,7 @@ struct loader {
     struct gmd_model *model;
     struct gmd_map seen; /* Of bool, by device and inode. */
     struct gmd_progress progress;
-    bool has_cut_file;
+    bool has_empty_file;
     struct gmd_error *error;
 };
 
@@ -35,7 +36,7 @@ struct input {
     uint8_t *data;
     size_t size_bytes;
     struct gmd_progress *progress;
-    bool is_cut;
+    bool is_empty;
 };
 
 static int read_piece(struct input *input, size_t min_bytes, struct gmd_error *error)
@@ -54,15 +55,24 @@ static int read_piece(struct input *input, size_t min_bytes, struct gmd_error *e
     return 0;
 }
 
-static void warn(struct input *input, const struct gmd_error *error)
+static void warn(const struct input *input, const struct gmd_error *error)
 {
-    input->is_cut = true;
     gmd_progress_wipe(input->progress);
     gmd_say("warning: %s: %s", input->path, error->message);
 }
 
+static bool lacks_header(const struct input *input)
+{
+    struct gmd_frame frame;
+    return input->size_bytes <= GMD_CAPTURE_MAGIC_BYTES ||
+           gmd_frame_parse(&frame, input->data + GMD_CAPTURE_MAGIC_BYTES,
+                           input->size_bytes - GMD_CAPTURE_MAGIC_BYTES,
+                           GMD_CAPTURE_FRAME_MAX_BYTES) < 0;
+}
+
 static int load_capture(struct gmd_model *model, struct input *input, struct gmd_error *error)
 {
+    input->is_empty = lacks_header(input);
     struct gmd_capture_reader *reader;
     if (gmd_capture_reader_new(&reader, model) < 0)
         return GMD_FAIL(error, -ENOMEM, "out of memory");
@@ -127,7 +137,7 @@ static int load_file(struct loader *loader, int fd, const char *path)
         r = (is_mem_events(&input) ? load_mem_events : load_capture)(loader->model, &input, &cause);
     if (r < 0)
         gmd_error_set(loader->error, "%s: %s", path, cause.message);
-    loader->has_cut_file |= input.is_cut;
+    loader->has_empty_file |= input.is_empty;
     free(input.data);
     return r;
 }
@@ -223,8 +233,7 @@ int gmd_captures_load(struct gmd_model *model, const struct gmd_words *paths,
     }
     gmd_progress_wipe(&loader.progress);
     gmd_map_deinit(&loader.seen);
-    if (r == 0 && loader.has_cut_file && gmd_model_next_key(model, 0) == 0)
-        return GMD_FAIL(error, -ENODATA,
-                        "the capture is empty, or was cut short before its first process");
+    if (r == 0 && loader.has_empty_file && gmd_model_next_key(model, 0) == 0)
+        return GMD_FAIL(error, -ENODATA, "the capture is empty, or was cut short in its header");
     return r;
 }

@@ -1,7 +1,7 @@
 #include "daemon/core/task.h"
 
 #include "common/common.h"
-#include "daemon/core/thread.h"
+#include "common/thread.h"
 
 static void *run_task(void *argument)
 {
