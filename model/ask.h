@@ -31,7 +31,16 @@ struct gmd_proc;
 struct gmd_viewer {
     uint32_t uid;
     bool privileged;
+    /* If not NULL, called now and then during a long answer. It must not touch the model. */
+    void (*on_progress)(void *context);
+    void *context;
 };
+
+static inline void gmd_viewer_note_progress(const struct gmd_viewer *viewer)
+{
+    if (viewer->on_progress)
+        viewer->on_progress(viewer->context);
+}
 
 /*
  * Appends the JSON answer (docs/reference/json.md). now_ns 0 means the time of each source's last

@@ -64,6 +64,9 @@ void gmd_model_expire(struct gmd_model *model, uint64_t now_ns);
 /* The memory that counts against max_total_bytes. */
 uint64_t gmd_model_used_bytes(const struct gmd_model *model);
 
+/* How many processes have lost stacks, or some of their timeline, to a quota. */
+uint64_t gmd_model_n_reduced(const struct gmd_model *model);
+
 /* While a process is late in answering a Sync, its kernel totals are not called complete. */
 void gmd_model_set_late(struct gmd_model *model, uint32_t key, bool is_late);
 

@@ -156,9 +156,9 @@ static void add_changes(json_object *answer, const struct gmd_group_rows sides[s
 
 static json_object *describe_side(json_object *answer)
 {
-    static const char *const fields[] = {"pid",     "clock", "complete",   "incomplete_reason",
-                                         "at",      "time",  "exact_time", "space",
-                                         "sampled", "bytes"};
+    static const char *const fields[] = {
+        "pid",        "lost_detail", "clock",   "complete", "incomplete_reason", "at", "time",
+        "exact_time", "space",       "sampled", "bytes"};
     json_object *side = gmd_object_new();
     for (size_t i = 0; i < GMD_COUNT(fields); i++)
         gmd_share(side, answer, fields[i]);

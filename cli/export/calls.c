@@ -125,6 +125,8 @@ void gmd_export_warn_if_incomplete(json_object *answer)
     if (!gmd_field_true(answer, "complete"))
         gmd_say("warning: the figures are incomplete: %s",
                 gmd_field_text(answer, "incomplete_reason", "'gpumemctl show' says why"));
+    if (gmd_field(answer, "lost_detail"))
+        gmd_say("warning: %s", gmd_field_text(answer, "lost_detail", "-"));
 }
 
 int gmd_export_ask_stacks(struct gmd_answer_source *source, const struct gmd_options *options,

@@ -166,6 +166,8 @@ void gmd_draw_doubts(struct gmd_screen *screen, json_object *answer)
     if (!gmd_field_true(answer, "complete"))
         gmd_screen_say(screen, GMD_WARNING, 0, "These figures are incomplete: %s",
                        gmd_field_text(answer, "incomplete_reason", "'gpumemctl show' says why"));
+    if (gmd_field(answer, "lost_detail"))
+        gmd_screen_say(screen, GMD_WARNING, 0, "%s.", gmd_field_text(answer, "lost_detail", "-"));
     if (!gmd_field(answer, "exact_time") || gmd_field_true(answer, "exact_time"))
         return;
     if (gmd_field_true(answer, "sampled")) {

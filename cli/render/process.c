@@ -91,6 +91,8 @@ void gmd_process_add_flags(struct gmd_table *table, struct gmd_screen *screen, j
                  gmd_field_text(process, "incomplete_reason", "figures with ~ are not exact"));
     }
 
+    if (gmd_field(process, "lost_detail"))
+        add_flag(&flags, screen, "quota", gmd_field_text(process, "lost_detail", "-"));
     if (gmd_field_true(process, "suspended"))
         add_flag(&flags, screen, "suspended", "cuda-checkpoint has moved it off its GPUs");
     if (gmd_field_true(gpu, "mps_client"))

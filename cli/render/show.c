@@ -98,6 +98,9 @@ static void draw_heading(struct gmd_screen *screen, json_object *process)
     else if (!gmd_field_true(process, "complete"))
         gmd_screen_say(screen, GMD_WARNING, INDENT, "figures with ~ are incomplete: %s",
                        gmd_field_text(process, "incomplete_reason", "-"));
+    if (gmd_field(process, "lost_detail"))
+        gmd_screen_say(screen, GMD_WARNING, INDENT, "%s",
+                       gmd_field_text(process, "lost_detail", "-"));
 }
 
 /* Memory that stands beside the sum. Says nothing of a kind that the process never had. */

@@ -15,6 +15,8 @@
 #define READ_BYTES (32 * GMD_KIB)
 /* Outside the quota, so that ordinary traffic flows even when others have used it all. */
 #define FREE_BUFFER_BYTES (128 * GMD_KIB)
+/* About a second of a very busy job. */
+#define READ_AHEAD_BYTES (4 * GMD_MIB)
 /* In one message. Any that found no room would be closed inside recvmsg, on the loop. */
 #define KERNEL_MAX_FDS 253
 
@@ -231,6 +233,7 @@ static void on_poll(uv_poll_t *handle, int status, int events)
 void gmd_channel_queue_init(struct gmd_channel_queue *queue, struct gmd_turns *turns)
 {
     TAILQ_INIT(&queue->channels);
+    LIST_INIT(&queue->open);
     queue->turns = turns;
 }
 
@@ -243,6 +246,43 @@ void gmd_channel_queue_serve(struct gmd_channel_queue *queue, uint64_t duration_
             gmd_turns_hurry(queue->turns);
             break;
         }
+    }
+}
+
+/* Descriptors are few for a channel, and only delivering their frames frees their places. */
+static bool has_room_ahead(struct gmd_channel *channel)
+{
+    uint64_t bytes = chargeable_bytes(channel, READ_BYTES);
+    uint64_t charged_bytes = channel->buffer_charge.amount;
+
+    return channel->n_fds == 0 && channel->input.size_bytes < READ_AHEAD_BYTES &&
+           (bytes <= charged_bytes ||
+            gmd_charge_try_add(&channel->buffer_charge, bytes - charged_bytes));
+}
+
+static void read_ahead(struct gmd_channel *channel)
+{
+    struct gmd_error error;
+    size_t old_bytes = channel->input.size_bytes;
+    ssize_t n = READ_BYTES;
+
+    while (n == READ_BYTES && has_room_ahead(channel))
+        n = receive(channel, &error);
+    gmd_charge_lower(&channel->buffer_charge, chargeable_bytes(channel, 0));
+    if (n < 0 && n != -EAGAIN) {
+        channel->callbacks->on_error(channel, (int)n, error.message);
+    } else if (channel->input.size_bytes > old_bytes && !channel->is_queued) {
+        enqueue(channel, false);
+        update_polling(channel);
+    }
+}
+
+void gmd_channel_queue_read_ahead(struct gmd_channel_queue *queue)
+{
+    struct gmd_channel *channel;
+    LIST_FOREACH (channel, &queue->open, open_link) {
+        if (!channel->is_closed && !channel->is_held && !channel->has_ended)
+            read_ahead(channel);
     }
 }
 
@@ -267,6 +307,7 @@ int gmd_channel_init(struct gmd_channel *channel, uv_loop_t *loop, int fd, struc
         return GMD_FAIL(error, r, "gpumemd cannot poll the connection: %s", uv_strerror(r));
     }
     channel->poll.data = channel;
+    LIST_INSERT_HEAD(&queue->open, channel, open_link);
     return 0;
 }
 
@@ -328,6 +369,7 @@ bool gmd_channel_is_hung_up(const struct gmd_channel *channel)
 static void on_closed(uv_handle_t *handle)
 {
     struct gmd_channel *channel = handle->data;
+    LIST_REMOVE(channel, open_link);
     gmd_discard_connection(channel->fd);
     for (size_t i = 0; i < channel->n_fds; i++)
         gmd_discard(channel->fds[i]);

@@ -28,7 +28,8 @@ struct gmd_channel_callbacks {
 
 struct gmd_channel_queue {
     TAILQ_HEAD(, gmd_channel) channels;
-    struct gmd_turns *turns; /* Borrowed. */
+    LIST_HEAD(, gmd_channel) open; /* Queued or not. */
+    struct gmd_turns *turns;       /* Borrowed. */
 };
 
 struct gmd_channel {
@@ -38,6 +39,7 @@ struct gmd_channel {
     const struct gmd_channel_callbacks *callbacks;
     struct gmd_channel_queue *queue; /* Borrowed. */
     TAILQ_ENTRY(gmd_channel) link;
+    LIST_ENTRY(gmd_channel) open_link;
 
     struct gmd_buffer input;
     struct gmd_buffer output;
@@ -64,6 +66,12 @@ void gmd_channel_queue_init(struct gmd_channel_queue *queue, struct gmd_turns *t
 
 /* Reads from the queued channels in turn, for about duration_ns at most. */
 void gmd_channel_queue_serve(struct gmd_channel_queue *queue, uint64_t duration_ns);
+
+/*
+ * For when the loop is held up: moves what has come into the channels' buffers, as far as there is
+ * room, so that the peers can go on sending. No frame is delivered before the next turn.
+ */
+void gmd_channel_queue_read_ahead(struct gmd_channel_queue *queue);
 
 /* Takes over fd, unless it fails. Call gmd_channel_read next. */
 __attribute__((warn_unused_result)) int

@@ -21,8 +21,15 @@ void gmd_node_event_init(struct gmd_node_event *out)
 
 int gmd_core_apply(struct gmd_core *core, Gmd__Event *event, struct gmd_error *error)
 {
+    static struct gmd_rate log_rate;
+    uint64_t n_reduced = gmd_model_n_reduced(core->model);
+
     event->time_ns = gmd_now_ns();
     int r = gmd_model_apply(core->model, event, error);
+    if (gmd_model_n_reduced(core->model) > n_reduced &&
+        gmd_rate_allows(&log_rate, 600 * GMD_SECOND, 1, event->time_ns))
+        gmd_log("a memory quota is reached; dropping stacks and thinning timelines to keep totals "
+                "exact (raise max_user_model_bytes or max_model_bytes)");
     if (r == 0)
         core->on_applied(core->context, event);
     return r;

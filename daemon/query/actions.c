@@ -9,6 +9,10 @@
 
 /* Under the shortest wait for a Sync, so that a wait which was given up always counts. */
 #define LATE_NS (400 * GMD_MS)
+/* A socket holds about this much of a very busy job. */
+#define READ_AHEAD_PERIOD_NS (10 * GMD_MS)
+/* For writing processes into a new recording, in one turn of the loop. */
+#define RECORDING_SLICE_NS (20 * GMD_MS)
 
 #define NOT_OWN "only its owner, root and the admin group may record that process"
 
@@ -111,20 +115,39 @@ static void note_late_targets(const struct gmd_query *query)
     }
 }
 
+struct long_answer {
+    struct gmd_channel_queue *queue;
+    uint64_t due_ns;
+};
+
+/* Or a busy job would lose records while another's answer is made. */
+static void keep_reading(void *context)
+{
+    struct long_answer *state = context;
+
+    if (gmd_now_ns() < state->due_ns)
+        return;
+    gmd_channel_queue_read_ahead(state->queue);
+    state->due_ns = gmd_now_ns() + READ_AHEAD_PERIOD_NS;
+}
+
 static int answer(struct gmd_query *query)
 {
     struct gmd_model *model = query->core->model;
     struct gmd_buffer json = {0};
     Gmd__Query question = *query->request->query;
     question.selector = &query->selector;
+    struct gmd_viewer viewer = *gmd_query_viewer(query);
+    viewer.on_progress = keep_reading;
+    viewer.context = &(struct long_answer){.queue = query->client->channel.queue,
+                                           .due_ns = gmd_now_ns() + READ_AHEAD_PERIOD_NS};
 
     note_late_targets(query);
     int r = query->mark ? gmd_model_answer_kernels_since(model, query->mark, &json, &query->error)
             : query->search
                 ? gmd_history_answer_with(query->services->history, query->search, &question,
-                                          gmd_query_viewer(query), &json, &query->error)
-                : gmd_model_answer(model, &question, gmd_query_viewer(query), gmd_now_ns(), &json,
-                                   &query->error);
+                                          &viewer, &json, &query->error)
+                : gmd_model_answer(model, &question, &viewer, gmd_now_ns(), &json, &query->error);
     gmd_query_end_search(query);
     if (r == 0)
         r = gmd_query_send(query, &json);
@@ -165,10 +188,30 @@ static int open_recording(struct gmd_query *query, const struct gmd_loaded_procs
     if (!query->recording)
         return GMD_NO_MEMORY(&query->error);
     /* One that has left memory meanwhile is among the loaded. */
+    size_t n_kept = 0;
     for (size_t i = 0; i < query->n_targets; i++)
         if (loaded->n_procs == 0 || gmd_model_get_proc(query->core->model, query->targets[i].key))
-            gmd_recording_take_in(query->recording, query->targets[i].key);
+            query->targets[n_kept++] = query->targets[i];
+    query->n_targets = n_kept;
     return 0;
+}
+
+/* Large processes go in over several turns, and no faster than the client reads. */
+static bool has_taken_in_targets(struct gmd_query *query)
+{
+    uint64_t end_ns = gmd_now_ns() + RECORDING_SLICE_NS;
+
+    for (; query->n_ready < query->n_targets; query->n_ready++) {
+        if (gmd_channel_unsent_bytes(&query->client->channel) >
+            query->core->config.max_backlog_bytes / 4)
+            return false;
+        if (gmd_now_ns() >= end_ns) {
+            gmd_turns_hurry(&query->core->turns);
+            return false;
+        }
+        gmd_recording_take_in(query->recording, query->targets[query->n_ready].key);
+    }
+    return true;
 }
 
 static int start_recording(struct gmd_query *query)
@@ -203,6 +246,6 @@ static int finish_recording(struct gmd_query *query)
     return 0;
 }
 
-const struct gmd_query_step gmd_step_start_recording = {start_recording, NULL, 0};
+const struct gmd_query_step gmd_step_start_recording = {start_recording, has_taken_in_targets, 0};
 const struct gmd_query_step gmd_step_record = {NULL, is_recorded, 0};
 const struct gmd_query_step gmd_step_finish_recording = {finish_recording, NULL, 0};

@@ -71,6 +71,8 @@ static int write_event(void *context, const Gmd__Event *event)
 void gmd_recording_take_in(struct gmd_recording *recording, uint32_t key)
 {
     const struct gmd_model *model = recording->recordings->core->model;
+    if (gmd_map_find(&recording->members, key))
+        return;
     check(recording, gmd_map_put(&recording->members, key)
                          ? gmd_model_dump_process(model, key, gmd_now_ns(), write_event, recording)
                          : -ENOMEM);

@@ -35,7 +35,7 @@ struct gmd_recording *gmd_recording_new(struct gmd_recordings *recordings,
                                         struct gmd_client *client, const Gmd__Selector *selector,
                                         const struct gmd_loaded_procs *loaded, bool is_all_past);
 
-/* Writes what is known of the process, and from now on its events. */
+/* Writes what is known of the process, and from now on its events, unless it is in already. */
 void gmd_recording_take_in(struct gmd_recording *recording, uint32_t key);
 
 /* Sends what has gathered. */

@@ -7,6 +7,7 @@
 #include "model/answers/answers.h"
 #include "model/jobs/name.h"
 #include "model/state/breakdown.h"
+#include "model/state/completeness.h"
 
 void gmd_write_time(struct gmd_writer *writer, const char *key, const struct gmd_source *source,
                     uint64_t time_ns)
@@ -29,6 +30,7 @@ void gmd_write_heading(struct gmd_writer *writer, const struct gmd_proc *proc, c
     gmd_write_clock(writer, proc->source);
     gmd_writer_bool(writer, "complete", !reason);
     gmd_writer_text(writer, "incomplete_reason", reason);
+    gmd_writer_text(writer, "lost_detail", gmd_proc_lost_detail(proc));
 }
 
 void gmd_write_identity(struct gmd_writer *writer, const struct gmd_proc *proc)

@@ -8,6 +8,7 @@
 #include "model/stacks/groups.h"
 #include "proto/grouping.h"
 
+#define SITES_PER_PROGRESS 4096U
 #define NAME_BYTES GMD_PLACE_NAME_BYTES
 
 static void name_process(char out[static NAME_BYTES], const struct gmd_proc *proc)
@@ -122,6 +123,8 @@ int gmd_timeline_group_sites(struct gmd_timeline *timeline, const struct gmd_tra
         const struct gmd_proc_site *site = &proc->defined.sites.items[i];
         if (site->space != track->space)
             continue;
+        if (i % SITES_PER_PROGRESS == 0)
+            gmd_viewer_note_progress(timeline->viewer);
         /* Reading every stack of a whole node would hold the daemon up for no name. */
         r = gmd_shown_stack_fill(&shown, proc, by_process ? 0 : site->stack, false);
         if (r < 0)

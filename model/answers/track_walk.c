@@ -6,6 +6,8 @@
 
 #include "common/common.h"
 
+#define STEPS_PER_PROGRESS 32768U
+
 struct gmd_track_walk_cursor {
     const struct gmd_track *track;
     size_t next;      /* The next change; past the last one comes the process's end. */
@@ -149,7 +151,8 @@ bool gmd_track_walk_next(struct gmd_track_walk *walk)
 {
     if (walk->n_cursors == 0 || walk->heap->time_ns > walk->timeline->to_ns)
         return false;
-    walk->step++;
+    if (++walk->step % STEPS_PER_PROGRESS == 0)
+        gmd_viewer_note_progress(walk->timeline->viewer);
     walk->time_ns = GMD_MAX(walk->time_ns, walk->heap->time_ns);
     advance(walk);
     return true;

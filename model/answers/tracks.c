@@ -138,8 +138,9 @@ static int narrow(struct gmd_timeline *timeline, const struct gmd_question *ques
 
 int gmd_timeline_init(struct gmd_timeline *timeline, const struct gmd_question *question)
 {
-    *timeline =
-        (struct gmd_timeline){.group_numbers = GMD_MAP_INIT(uint32_t), .start_ns = UINT64_MAX};
+    *timeline = (struct gmd_timeline){.viewer = question->viewer,
+                                      .group_numbers = GMD_MAP_INIT(uint32_t),
+                                      .start_ns = UINT64_MAX};
 
     int r = question->proc ? add_process(timeline, question, question->proc)
                            : add_matching(timeline, question);

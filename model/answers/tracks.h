@@ -33,6 +33,7 @@ struct gmd_timeline_group {
 
 /* Times are Unix nanoseconds. */
 struct gmd_timeline {
+    const struct gmd_viewer *viewer; /* Borrowed. */
     GMD_TABLE(struct gmd_timeline_member) members;
     GMD_TABLE(struct gmd_track) tracks; /* In order of process. */
     GMD_TABLE(struct gmd_timeline_group) groups;

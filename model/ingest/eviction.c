@@ -61,6 +61,11 @@ static void forget(struct gmd_model *model, size_t index)
         gmd_proc_free(proc);
 }
 
+void gmd_model_forget(struct gmd_model *model, const struct gmd_proc *proc)
+{
+    forget(model, gmd_model_position(model, proc->key));
+}
+
 bool gmd_model_forget_oldest(struct gmd_model *model, const struct gmd_proc *spared, uint64_t user)
 {
     const struct gmd_proc *oldest = NULL;
@@ -73,7 +78,7 @@ bool gmd_model_forget_oldest(struct gmd_model *model, const struct gmd_proc *spa
     }
     if (!oldest)
         return false;
-    forget(model, gmd_model_position(model, oldest->key));
+    gmd_model_forget(model, oldest);
     return true;
 }
 

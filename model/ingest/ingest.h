@@ -78,6 +78,8 @@ int gmd_apply_checkpoint(struct gmd_proc *proc, const Gmd__Checkpoint *checkpoin
  * is 0. Returns false if there is none.
  */
 bool gmd_model_forget_oldest(struct gmd_model *model, const struct gmd_proc *spared, uint64_t user);
+/* The process has ended. */
+void gmd_model_forget(struct gmd_model *model, const struct gmd_proc *proc);
 
 /* counters.c */
 int gmd_define_metric(struct gmd_proc *proc, const Gmd__Definition *definition,

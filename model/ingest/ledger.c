@@ -12,65 +12,6 @@
 #include "model/state/oom.h"
 #include "model/state/quota.h"
 
-#define FIRST_CHANGES 64U
-/* What a process's change log may grow to however many processes there are. */
-#define ASSURED_CHANGES 2048U
-
-static int resize_log(struct gmd_proc *proc, struct gmd_space_account *space, size_t capacity)
-{
-    struct gmd_change_log *log = &space->log;
-    size_t old_bytes = log->capacity * sizeof(struct gmd_change);
-    size_t new_bytes = capacity * sizeof(struct gmd_change);
-
-    int r = new_bytes > old_bytes ? gmd_proc_charge(proc, new_bytes - old_bytes) : 0;
-    if (r < 0)
-        return r;
-    struct gmd_change *changes = realloc(log->changes, new_bytes);
-    gmd_proc_refund(proc, GMD_MAX(old_bytes, new_bytes) - (changes ? new_bytes : old_bytes));
-    if (!changes)
-        return -ENOMEM;
-
-    proc->ledger.n_logs += log->capacity == 0 && !gmd_space_is_footprint(proc, space);
-    proc->model->log_bytes += new_bytes - old_bytes;
-    log->changes = changes;
-    log->capacity = capacity;
-    return 0;
-}
-
-/* The spaces of a process share its bound. One bucket must fit in half of a space's share. */
-static size_t log_limit(const struct gmd_proc *proc, const struct gmd_space_account *space)
-{
-    const struct gmd_model *model = proc->model;
-    size_t limit = gmd_space_log_share(proc, space, model->options.history_points);
-
-    if (model->log_bytes >= model->options.shared_history_bytes)
-        limit = GMD_MIN(
-            limit, GMD_MAX(space->log.capacity, gmd_space_log_share(proc, space, ASSURED_CHANGES)));
-    return GMD_MAX(limit, 4 * space->n_sites + 8);
-}
-
-int gmd_space_make_room(struct gmd_proc *proc, struct gmd_space_account *space, size_t n_changes)
-{
-    struct gmd_change_log *log = &space->log;
-    size_t needed = log->n_changes + n_changes;
-    if (needed <= log->capacity)
-        return 0;
-
-    size_t limit = log_limit(proc, space);
-    if (needed <= limit) {
-        size_t wanted = GMD_MAX(GMD_MAX(log->capacity * 2, FIRST_CHANGES), needed);
-        int r = resize_log(proc, space, GMD_MIN(wanted, limit));
-        /* With no memory to grow into, a coarser change log is better than a refusal. */
-        if (r == 0 || log->capacity < 4 * space->n_sites + 8)
-            return r;
-        limit = log->capacity;
-    }
-
-    int r = gmd_change_log_thin(log, limit / 2, proc->defined.sites.n);
-    size_t capacity = GMD_MAX(limit, log->n_changes + n_changes);
-    return r < 0 || capacity == log->capacity ? r : resize_log(proc, space, capacity);
-}
-
 static int check_record(const struct gmd_proc_site *site, uint32_t op, uint64_t bytes,
                         struct gmd_error *error)
 {

@@ -7,6 +7,7 @@
 #include "common/units.h"
 #include "model/allocators/torch/torch.h"
 #include "model/ingest/ingest.h"
+#include "model/ingest/pressure.h"
 #include "model/jobs/members.h"
 #include "model/jobs/past.h"
 #include "model/state/registry.h"
@@ -52,7 +53,7 @@ int gmd_model_new(struct gmd_model **out, const struct gmd_model_options *option
     *model = (struct gmd_model){.options = *options,
                                 .allocators = allocators,
 
-                                .forget_oldest = gmd_model_forget_oldest,
+                                .make_room = gmd_model_make_room,
                                 .user_bytes = GMD_MAP_INIT(uint64_t)};
     *out = model;
     return 0;

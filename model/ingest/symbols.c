@@ -30,9 +30,15 @@ static int add_symbol(struct gmd_proc *proc, uint32_t module, const Gmd__Symbol 
     for (size_t i = 0; i < n_lines; i++)
         size_bytes += strnlen(symbol->frames[i]->function, GMD_TEXT_MAX_BYTES) +
                       strnlen(symbol->frames[i]->file, GMD_TEXT_MAX_BYTES) + 2;
-    int r = gmd_proc_allocate(proc, &kept, size_bytes);
-    if (r < 0)
-        return r;
+    uint64_t cost_bytes = size_bytes + GMD_MALLOC_OVERHEAD_BYTES + MAP_ENTRY_BYTES;
+    if (gmd_proc_charge_detail(proc, cost_bytes) < 0) {
+        gmd_proc_note_lost_stacks(proc);
+        return 0;
+    }
+    proc->charge.symbol_bytes += cost_bytes;
+    kept = calloc(1, size_bytes);
+    if (!kept)
+        return -ENOMEM;
 
     kept->address = symbol->address;
     kept->module = module;
@@ -50,7 +56,6 @@ static int add_symbol(struct gmd_proc *proc, uint32_t module, const Gmd__Symbol 
         return -ENOMEM;
     }
     *slot = kept;
-    gmd_proc_force_charge(proc, MAP_ENTRY_BYTES);
     return 0;
 }
 

@@ -75,3 +75,15 @@ bool gmd_proc_timeline_is_complete(const struct gmd_proc *proc)
     return proc->gaps.n == 0 && !proc->state.lost_memory_records &&
            !gmd_proc_incomplete_reason(proc);
 }
+
+#define AT_QUOTA "gpumemd reached its memory quota and "
+#define STILL_EXACT "; totals and peaks are not affected"
+
+const char *gmd_proc_lost_detail(const struct gmd_proc *proc)
+{
+    if (!proc->state.quota_cost_stacks)
+        return proc->state.quota_cost_timeline ? AT_QUOTA "thinned the timeline" STILL_EXACT : NULL;
+    return proc->state.quota_cost_timeline ? AT_QUOTA
+               "dropped stacks and thinned the timeline" STILL_EXACT
+                                           : AT_QUOTA "dropped stacks" STILL_EXACT;
+}

@@ -18,4 +18,7 @@ const char *gmd_proc_kernel_silence_reason(const struct gmd_proc *proc);
 
 bool gmd_proc_timeline_is_complete(const struct gmd_proc *proc);
 
+/* What a quota has cost the process, whose totals are exact all the same; or NULL. */
+const char *gmd_proc_lost_detail(const struct gmd_proc *proc);
+
 #endif

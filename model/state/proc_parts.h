@@ -17,6 +17,8 @@ struct gmd_oom;
 struct gmd_proc_charge {
     uint64_t user; /* Its uid plus 1, so never 0; UINT64_MAX if that is unknown. */
     uint64_t bytes;
+    uint64_t frame_bytes;  /* The part that ingest/stack_frames.c can give back, */
+    uint64_t symbol_bytes; /* as it can this one. */
 };
 
 /* What the kernel says of it. Owner: ingest/lifecycle.c. */

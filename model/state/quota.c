@@ -7,7 +7,6 @@
 #include "common/common.h"
 #include "model/state/state.h"
 
-#define MALLOC_OVERHEAD_BYTES 16U
 #define UNKNOWN_USER UINT64_MAX
 
 static uint64_t *user_bytes(const struct gmd_proc *proc)
@@ -36,24 +35,50 @@ static bool fits(uint64_t used_bytes, uint64_t bytes, uint64_t limit_bytes)
     return gmd_add_saturating(used_bytes, bytes) <= limit_bytes;
 }
 
-int gmd_proc_charge(struct gmd_proc *proc, uint64_t bytes)
+static int charge(struct gmd_proc *proc, uint64_t bytes, bool is_detail)
 {
     struct gmd_model *model = proc->model;
     const struct gmd_model_options *options = &model->options;
 
-    /* Forget nobody for a charge that could not fit anyway. */
-    if (!fits(proc->charge.bytes, bytes,
+    /* Take nothing from anyone for a charge that could not fit anyway. */
+    if (!fits(is_detail ? proc->charge.bytes : 0, bytes,
               GMD_MIN(options->max_user_bytes, options->max_total_bytes)))
         return -EDQUOT;
     while (!fits(*user_bytes(proc), bytes, options->max_user_bytes))
-        if (!model->forget_oldest(model, proc, proc->charge.user))
+        if (!model->make_room(proc, proc->charge.user, is_detail))
             return -EDQUOT;
     while (!fits(model->used_bytes, bytes, options->max_total_bytes))
-        if (!model->forget_oldest(model, proc, 0))
+        if (!model->make_room(proc, 0, is_detail))
             return -EDQUOT;
 
     gmd_proc_force_charge(proc, bytes);
     return 0;
+}
+
+int gmd_proc_charge(struct gmd_proc *proc, uint64_t bytes)
+{
+    return charge(proc, bytes, false);
+}
+
+int gmd_proc_charge_detail(struct gmd_proc *proc, uint64_t bytes)
+{
+    return charge(proc, bytes, true);
+}
+
+static void note_loss(struct gmd_proc *proc, protobuf_c_boolean *flag)
+{
+    proc->model->n_reduced += !proc->state.quota_cost_stacks && !proc->state.quota_cost_timeline;
+    *flag = true;
+}
+
+void gmd_proc_note_lost_stacks(struct gmd_proc *proc)
+{
+    note_loss(proc, &proc->state.quota_cost_stacks);
+}
+
+void gmd_proc_note_thinned(struct gmd_proc *proc)
+{
+    note_loss(proc, &proc->state.quota_cost_timeline);
 }
 
 void gmd_proc_force_charge(struct gmd_proc *proc, uint64_t bytes)
@@ -78,13 +103,13 @@ void gmd_proc_refund(struct gmd_proc *proc, uint64_t bytes)
 
 int gmd_proc_allocate(struct gmd_proc *proc, void *out_address, size_t size_bytes)
 {
-    int r = gmd_proc_charge(proc, size_bytes + MALLOC_OVERHEAD_BYTES);
+    int r = gmd_proc_charge(proc, size_bytes + GMD_MALLOC_OVERHEAD_BYTES);
     if (r < 0)
         return r;
 
     void *memory = calloc(1, GMD_MAX(size_bytes, 1));
     if (!memory) {
-        gmd_proc_refund(proc, size_bytes + MALLOC_OVERHEAD_BYTES);
+        gmd_proc_refund(proc, size_bytes + GMD_MALLOC_OVERHEAD_BYTES);
         return -ENOMEM;
     }
     memcpy(out_address, &memory, sizeof(memory));
@@ -121,4 +146,9 @@ int gmd_proc_reserve(struct gmd_proc *proc, void *items_address, size_t *capacit
 uint64_t gmd_model_used_bytes(const struct gmd_model *model)
 {
     return model->used_bytes;
+}
+
+uint64_t gmd_model_n_reduced(const struct gmd_model *model)
+{
+    return model->n_reduced;
 }

@@ -110,14 +110,19 @@ static void free_log(struct gmd_model *model, struct gmd_change_log *log)
     *log = (struct gmd_change_log){0};
 }
 
-static void strip_names(struct gmd_proc *proc)
+void gmd_proc_free_symbols(struct gmd_proc *proc)
 {
     size_t cursor = 0;
 
-    gmd_proc_definitions_deinit(&proc->defined);
     for (struct gmd_proc_symbol **symbol; (symbol = gmd_map_next(&proc->symbols, &cursor));)
         free(*symbol);
     gmd_map_deinit(&proc->symbols);
+}
+
+static void strip_names(struct gmd_proc *proc)
+{
+    gmd_proc_definitions_deinit(&proc->defined);
+    gmd_proc_free_symbols(proc);
 
     for (size_t i = 0; i < proc->hello.arguments.n; i++)
         free(proc->hello.arguments.items[i]);

@@ -17,4 +17,6 @@ void gmd_proc_strip(struct gmd_proc *proc);
 
 void gmd_proc_free(struct gmd_proc *proc);
 
+void gmd_proc_free_symbols(struct gmd_proc *proc);
+
 #endif

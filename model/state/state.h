@@ -14,8 +14,8 @@ struct gmd_allocator_ops;
 struct gmd_model {
     struct gmd_model_options options;
     const struct gmd_allocator_ops *const *allocators; /* By enum gmd_allocator_id. */
-    /* How a quota makes room: gmd_model_forget_oldest. */
-    bool (*forget_oldest)(struct gmd_model *model, const struct gmd_proc *spared, uint64_t user);
+    /* How a quota makes room: gmd_model_make_room. */
+    bool (*make_room)(struct gmd_proc *payer, uint64_t user, bool is_for_detail);
 
     struct gmd_source *source;          /* The current one, which links to the earlier ones. */
     GMD_TABLE(struct gmd_proc *) procs; /* In order of key. */
@@ -37,6 +37,7 @@ struct gmd_model {
     uint64_t used_bytes;
     uint64_t log_bytes;
     uint64_t n_refused; /* Events that a bound on those left no room for. */
+    uint64_t n_reduced; /* Processes that one has cost detail. */
 };
 
 /* Both return NULL if there is none. */

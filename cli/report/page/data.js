@@ -8,10 +8,11 @@ function unlessRefused(answer, draw) {
 }
 
 function doubts(answer) {
-  return (
-    !answer.complete &&
-    warn(`These figures are incomplete: ${answer.incomplete_reason ?? "the cause is unknown"}`)
-  );
+  if (!answer.complete)
+    return warn(
+      `These figures are incomplete: ${answer.incomplete_reason ?? "the cause is unknown"}`,
+    );
+  return answer.lost_detail != null && warn(`${answer.lost_detail}.`);
 }
 
 function cachingNote(answer) {
