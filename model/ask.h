@@ -36,12 +36,6 @@ struct gmd_viewer {
     void *context;
 };
 
-static inline void gmd_viewer_note_progress(const struct gmd_viewer *viewer)
-{
-    if (viewer->on_progress)
-        viewer->on_progress(viewer->context);
-}
-
 /*
  * Appends the JSON answer (docs/reference/json.md). now_ns 0 means the time of each source's last
  * event. Returns 0, or -ESRCH (no such process), -ENOTUNIQ (several), -EACCES, -EINVAL, -ENODATA or

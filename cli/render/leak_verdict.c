@@ -21,6 +21,17 @@ struct gmd_label gmd_growth_sentence(json_object *growth)
                      gmd_label_seconds(gmd_field_real(growth, "seconds")).text);
 }
 
+/* No rule can match what has no frames, though it may be a framework's cache. */
+static bool has_only_lost_stacks(json_object *answer)
+{
+    json_object *groups = gmd_field(answer, "groups");
+    json_object *first = gmd_item(groups, 0);
+
+    return gmd_field(answer, "lost_detail") && gmd_field(answer, "unknown_reason") &&
+           gmd_count_with_omitted(answer, groups) == 1 && gmd_field_true(first, "truncated") &&
+           gmd_length(gmd_field(first, "frames")) == 0;
+}
+
 enum gmd_leak_result gmd_leak_result(json_object *answer)
 {
     json_object *groups = gmd_field(answer, "groups");
@@ -28,7 +39,7 @@ enum gmd_leak_result gmd_leak_result(json_object *answer)
     GMD_EACH (group, groups)
         if (gmd_group_grows(group))
             return GMD_LEAK_GROWING;
-    if (gmd_length(groups) > 0)
+    if (gmd_length(groups) > 0 && !has_only_lost_stacks(answer))
         return GMD_LEAK_UNFREED;
     if (gmd_field_is(answer, "verdict", "killed") || !gmd_field_true(answer, "complete") ||
         gmd_field_int(answer, "unseen_bytes") != 0 || gmd_field(answer, "unknown_reason"))

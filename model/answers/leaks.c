@@ -9,6 +9,8 @@
 #include "model/answers/select.h"
 #include "model/growth/growth.h"
 
+#define NO_STACKS "a quota cost it the stacks that tell a leak from a cache"
+
 static int find_growth(const struct gmd_question *question, struct gmd_growth *growth)
 {
     const struct gmd_proc *proc = question->proc;
@@ -123,7 +125,8 @@ static void write_answer(const struct gmd_question *question, const struct gmd_g
     else
         gmd_writer_null(writer, "seconds_to_oom");
     write_unseen(writer, growth);
-    gmd_writer_text(writer, "unknown_reason", growth->unknown_reason);
+    gmd_writer_text(writer, "unknown_reason",
+                    proc->state.quota_cost_stacks ? NO_STACKS : growth->unknown_reason);
     gmd_writer_bool(writer, "caching_allocator", groups->caches);
     gmd_write_asked_groups(question, groups, is_running ? GMD_GROUP_PLAIN : GMD_GROUP_RECLAIMED);
 }

@@ -124,7 +124,7 @@ int gmd_timeline_group_sites(struct gmd_timeline *timeline, const struct gmd_tra
         if (site->space != track->space)
             continue;
         if (i % SITES_PER_PROGRESS == 0)
-            gmd_viewer_note_progress(timeline->viewer);
+            gmd_timeline_note_progress(timeline);
         /* Reading every stack of a whole node would hold the daemon up for no name. */
         r = gmd_shown_stack_fill(&shown, proc, by_process ? 0 : site->stack, false);
         if (r < 0)

@@ -152,7 +152,7 @@ bool gmd_track_walk_next(struct gmd_track_walk *walk)
     if (walk->n_cursors == 0 || walk->heap->time_ns > walk->timeline->to_ns)
         return false;
     if (++walk->step % STEPS_PER_PROGRESS == 0)
-        gmd_viewer_note_progress(walk->timeline->viewer);
+        gmd_timeline_note_progress(walk->timeline);
     walk->time_ns = GMD_MAX(walk->time_ns, walk->heap->time_ns);
     advance(walk);
     return true;

@@ -46,6 +46,12 @@ struct gmd_timeline {
     size_t n_hidden, n_untraced;  /* Processes that match and have no track. */
 };
 
+static inline void gmd_timeline_note_progress(const struct gmd_timeline *timeline)
+{
+    if (timeline->viewer->on_progress)
+        timeline->viewer->on_progress(timeline->viewer->context);
+}
+
 /* Errors as for an answer. Call gmd_timeline_deinit after a failure too. */
 int gmd_timeline_init(struct gmd_timeline *timeline, const struct gmd_question *question);
 void gmd_timeline_deinit(struct gmd_timeline *timeline);

@@ -1,10 +1,11 @@
 """Answers about a process with more stacks than are shown, which travel packed."""
 
 import re
+import subprocess
 
 import pytest
 
-from daemon.wire import Connection
+from daemon.wire import Connection, capture_events
 from harness import wait_until
 
 pytestmark = pytest.mark.sim_only
@@ -13,9 +14,13 @@ N_STACKS = 4200
 SIZES = sorted((512 * (1 + i % 97) for i in range(1, N_STACKS + 1)), reverse=True)
 
 
+def spawn(node, n_stacks):
+    argv = [node.build.testbin / "bench-commands-job", "stacks", str(n_stacks)]
+    return node.spawn(argv, env={"GPUMEM_RUN": "wide"})
+
+
 def start(node, n_stacks):
-    job = node.spawn([node.build.testbin / "bench-commands-job", "stacks", str(n_stacks)])
-    return int(job.read_line())
+    return int(spawn(node, n_stacks).read_line())
 
 
 @pytest.mark.parametrize("by", ["stack", "library", "region"])
@@ -30,7 +35,7 @@ def test_json_has_the_groups_that_the_daemon_gives_unpacked(node, by):
 
 
 def test_leaks_counts_the_groups_that_it_does_not_show(node):
-    job = node.spawn([node.build.testbin / "bench-commands-job", "stacks", "300"])
+    job = spawn(node, 300)
     pid = int(job.read_line())
     assert job.finish() == 0
     rules = node.folder / "rules"
@@ -71,3 +76,36 @@ def test_what_is_left_out_is_summed_and_exports_keep_every_byte(node):
     leaves = re.findall(r"^ *n0: (\d+) (.*)", peak.split("#")[0], re.M)
     assert sum(int(size) for size, _ in leaves) == sum(SIZES)
     assert any("below massif's threshold" in text for _, text in leaves)
+
+
+def test_a_job_at_its_quota_keeps_its_totals_and_says_what_it_lost(bare_node):
+    node = bare_node
+    daemon = node.start_daemon(config="max_user_model_bytes = 1400KiB")
+    program = node.build.testbin / "bench-commands-job"
+    argv = [program, "stacks", N_STACKS]
+    result = node.ctl("run", "--", *argv, stdin=subprocess.DEVNULL)
+    assert "exit 0" in result.stderr
+    assert "dropped stacks" in result.stderr
+    assert "memory quota is reached" in daemon.log
+
+    pid = int(result.stdout)
+    shown = node.query("show", pid)
+    assert (shown["complete"], shown["exit_status"]) == (True, 0)
+    assert shown["gpus"][0]["peak_allocated_bytes"] == sum(SIZES)
+    stacks = node.query("stacks", pid, "--at", "peak")
+    assert (stacks["bytes"], stacks["groups"][0]["name"]) == (sum(SIZES), "(stacks not kept)")
+    assert "quota" in node.query("leaks", pid)["unknown_reason"]
+
+
+def test_a_job_larger_than_the_backlog_is_recorded_whole_for_a_slow_reader(bare_node):
+    bare_node.start_daemon(config="max_backlog_bytes = 512KiB")
+    jobs = [spawn(bare_node, 600) for _ in range(8)]
+    for job in jobs:
+        bare_node.ctl("show", job.read_line())
+
+    reader = Connection.to(bare_node.socket)
+    reader.send(record={"selector": {"run": "wide"}, "state_only": 1})
+    head = reader.expect("chunk")["data"]
+    bare_node.ctl("ps")  # By now the daemon has written all that it will without a reader.
+    events = capture_events(head + reader.chunks())
+    assert sum("stack" in event.get("report", {}).get("definition", {}) for event in events) >= 4800
