@@ -76,7 +76,7 @@ function drawBeside(process, holder, kind, title) {
 
 function drawBreakdowns(process) {
   return [
-    process.gpus.length === 0 && 
+    process.gpus.length === 0 &&
       (process.complete
         ? say("", "It used no GPU memory.")
         : warn(`Its use of GPU memory is unknown: ${process.incomplete_reason}`)),
