@@ -158,7 +158,8 @@ struct selection {
     struct gmd_group_rows rows;
     size_t *frame_rules;
     bool *is_listed; /* By rule, with the defaults last. NULL to list every suppressed group. */
-    size_t n_places; /* Left for groups that do not grow. */
+    struct gmd_leak_choice choice;
+    int64_t n_omitted_growing;
     struct sum {
         json_object *groups;
         int64_t n, bytes;
@@ -190,17 +191,21 @@ static void select_row(struct selection *selection, const struct gmd_group_row *
 {
     const struct gmd_suppressions *suppressions = selection->suppressions;
     size_t rule = first_rule(suppressions, selection->frame_rules, row);
-    bool grows = gmd_field_int(row->fields, "bytes_per_second") > 0;
+    bool grows = row->bytes_per_second > 0;
+    json_object *first = gmd_item(selection->kept.groups, 0);
 
+    if (selection->choice.only_growth && !grows)
+        return;
     if (rule < suppressions->n_rules ||
         (suppressions->has_defaults && !grows && matches_defaults(row->fields))) {
         suppress(selection, row, rule);
-    } else if (grows || selection->n_places > 0) {
-        selection->n_places -= !grows;
+    } else if (!first || (size_t)selection->kept.n < selection->choice.top) {
         count(&selection->kept, row);
         gmd_append(selection->kept.groups, gmd_group_row_unpack(&selection->rows, row));
     } else {
         count(&selection->omitted, row);
+        selection->n_omitted_growing +=
+            grows && gmd_field_true(row->fields, "tensors") == gmd_field_true(first, "tensors");
     }
 }
 
@@ -208,12 +213,13 @@ static void write_selection(const struct selection *selection)
 {
     json_object *answer = selection->answer;
 
-    if (selection->suppressed.n > 0)
+    if (selection->suppressed.n > 0 || selection->choice.only_growth)
         gmd_set_int(answer, "bytes", gmd_add(selection->kept.bytes, selection->omitted.bytes));
     gmd_set(answer, "groups", selection->kept.groups);
     if (selection->omitted.n > 0) {
         gmd_set_int(answer, "n_omitted", selection->omitted.n);
         gmd_set_int(answer, "omitted_bytes", selection->omitted.bytes);
+        gmd_set_int(answer, "n_omitted_growing", selection->n_omitted_growing);
     }
     gmd_set_int(answer, "suppressed_bytes", selection->suppressed.bytes);
     gmd_set(answer, "suppressed", selection->suppressed.groups);
@@ -221,17 +227,16 @@ static void write_selection(const struct selection *selection)
         gmd_set_int(answer, "n_suppressed", selection->suppressed.n);
 }
 
-int gmd_suppressions_select(const struct gmd_suppressions *suppressions, json_object *answer,
-                            size_t top, bool lists_suppressed, struct gmd_error *error)
+int gmd_suppressions_apply(const struct gmd_suppressions *suppressions, json_object *answer,
+                           struct gmd_leak_choice choice, struct gmd_error *error)
 {
-    struct selection selection = {
-        .suppressions = suppressions, .answer = answer, .n_places = GMD_MAX(top, 1)};
+    struct selection selection = {.suppressions = suppressions, .answer = answer, .choice = choice};
     int r = gmd_group_rows_take(&selection.rows, answer, error);
     if (r < 0)
         return r;
 
     selection.frame_rules = match_frames(suppressions, selection.rows.frames);
-    if (!lists_suppressed)
+    if (!choice.lists_suppressed)
         selection.is_listed = gmd_must(calloc(suppressions->n_rules + 1, sizeof(bool)));
     selection.kept.groups = gmd_list_new();
     selection.suppressed.groups = gmd_list_new();
@@ -244,13 +249,6 @@ int gmd_suppressions_select(const struct gmd_suppressions *suppressions, json_ob
     free(selection.frame_rules);
     gmd_group_rows_deinit(&selection.rows);
     return 0;
-}
-
-void gmd_suppressions_apply(const struct gmd_suppressions *suppressions, json_object *answer)
-{
-    struct gmd_error error;
-    /* Only packed groups can be damaged. */
-    gmd_suppressions_select(suppressions, answer, SIZE_MAX, true, &error);
 }
 
 static char *trim(char *text)

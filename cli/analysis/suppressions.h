@@ -23,20 +23,20 @@ void gmd_suppressions_deinit(struct gmd_suppressions *suppressions);
 int gmd_suppressions_read(struct gmd_suppressions *suppressions, FILE *file, const char *name,
                           struct gmd_error *error);
 
-/*
- * Moves the groups that match from the answer's "groups" to "suppressed", each with its "rule",
- * and their bytes from "bytes" to "suppressed_bytes". The defaults excuse what is kept until exit,
- * not growth. Only a rule of the user's takes a cache out of "unseen_bytes".
- */
-void gmd_suppressions_apply(const struct gmd_suppressions *suppressions, json_object *answer);
+/* How much of an answer of `leaks` is needed. */
+struct gmd_leak_choice {
+    size_t top;            /* The groups after so many, and after the first, are only summed. */
+    bool lists_suppressed; /* Else only the first of each rule, and "n_suppressed". */
+    bool only_growth;      /* Drops the other groups, and their bytes. */
+};
 
 /*
- * The same for an answer whose groups may be packed. Of the groups that do not grow it keeps only
- * the first top, or one, and sums the rest as the model would. Unless lists_suppressed,
- * "suppressed" has only the first of each rule, and "n_suppressed" counts them all. Returns 0 or
- * -EPROTO.
+ * Moves the groups that match, which may be packed, to "suppressed", each with its "rule", and
+ * their bytes from "bytes" to "suppressed_bytes". The defaults excuse what is kept until exit, not
+ * growth. Only a rule of the user's takes a cache out of "unseen_bytes". Of the omitted groups,
+ * "n_omitted_growing" grow as the first does: as tensors, or not. Returns 0 or -EPROTO.
  */
-int gmd_suppressions_select(const struct gmd_suppressions *suppressions, json_object *answer,
-                            size_t top, bool lists_suppressed, struct gmd_error *error);
+int gmd_suppressions_apply(const struct gmd_suppressions *suppressions, json_object *answer,
+                           struct gmd_leak_choice choice, struct gmd_error *error);
 
 #endif

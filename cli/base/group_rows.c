@@ -6,7 +6,7 @@
 #include "cli/base/message.h"
 #include "common/common.h"
 
-#define ROW_NUMBERS 4U /* Before its frames. */
+#define ROW_NUMBERS 6U /* Before its frames. */
 
 /* Steps over the number and its comma. One that is too large stops at INT64_MAX, as in json-c. */
 static bool read_number(const char **text, int64_t *out)
@@ -39,7 +39,8 @@ static bool read_rows(struct gmd_group_rows *rows, const char *text)
         int64_t index;
         int64_t n_frames;
         if (!read_number(&text, &index) || !read_number(&text, &row.bytes) ||
-            !read_number(&text, &row.count) || !read_number(&text, &n_frames))
+            !read_number(&text, &row.count) || !read_number(&text, &row.reclaimed_bytes) ||
+            !read_number(&text, &row.bytes_per_second) || !read_number(&text, &n_frames))
             return false;
         row.fields = gmd_item(rows->templates, (size_t)index);
         if (!json_object_is_type(row.fields, json_type_object))
@@ -67,10 +68,13 @@ static void list_groups(struct gmd_group_rows *rows)
     uint32_t next = 0;
     GMD_EACH (group, rows->templates) {
         struct gmd_group_row *row = &rows->items[rows->n_items++];
-        *row = (struct gmd_group_row){.fields = group,
-                                      .bytes = gmd_field_int(group, "bytes"),
-                                      .count = gmd_field_int(group, "count"),
-                                      .frames = &rows->indexes[next]};
+        *row = (struct gmd_group_row){
+            .fields = group,
+            .bytes = gmd_field_int(group, "bytes"),
+            .count = gmd_field_int(group, "count"),
+            .reclaimed_bytes = GMD_MAX(gmd_field_int(group, "reclaimed_bytes"), 0),
+            .bytes_per_second = GMD_MAX(gmd_field_int(group, "bytes_per_second"), 0),
+            .frames = &rows->indexes[next]};
         GMD_EACH (frame, gmd_field(group, "frames")) {
             gmd_append(rows->frames, json_object_get(frame));
             rows->indexes[next] = next;
@@ -130,6 +134,10 @@ json_object *gmd_group_row_unpack(const struct gmd_group_rows *rows,
         gmd_set(group, field.key, json_object_get(field.val));
     gmd_set_int(group, "bytes", row->bytes);
     gmd_set_int(group, "count", row->count);
+    if (row->reclaimed_bytes > 0)
+        gmd_set_int(group, "reclaimed_bytes", row->reclaimed_bytes);
+    if (row->bytes_per_second > 0)
+        gmd_set_int(group, "bytes_per_second", row->bytes_per_second);
     gmd_set(group, "frames", gmd_group_row_frames(rows, row));
     return group;
 }

@@ -9,6 +9,8 @@ struct gmd_group_row {
     json_object *fields; /* Borrowed. The GROUP, but for the members that follow. */
     int64_t bytes;
     int64_t count;
+    int64_t reclaimed_bytes; /* This and the next are 0 if the GROUP lacks them. */
+    int64_t bytes_per_second;
     const uint32_t *frames; /* Indexes into the rows' frames; innermost first. */
     size_t n_frames;
 };

@@ -21,12 +21,13 @@ struct scan {
 /* Unless it is_shown, only its sums and its first group are needed. */
 static int ask_leaks(struct scan *scan, const Gmd__Query *query, bool is_shown, json_object **out)
 {
-    size_t top = is_shown ? gmd_groups_wanted(scan->options, GMD_DEFAULT_GROUPS) : 1;
+    struct gmd_leak_choice choice = {
+        .top = is_shown ? gmd_groups_wanted(scan->options, GMD_DEFAULT_GROUPS) : 1,
+        .lists_suppressed = is_shown && GMD_GIVEN(scan->options, JSON)};
 
     int r = gmd_ask_packed(scan->source, query, out, &scan->error);
     if (r == 0)
-        r = gmd_suppressions_select(&scan->suppressions, *out, top,
-                                    is_shown && GMD_GIVEN(scan->options, JSON), &scan->error);
+        r = gmd_suppressions_apply(&scan->suppressions, *out, choice, &scan->error);
     if (r == 0)
         gmd_set_text(*out, "result", gmd_leak_result_name(gmd_leak_result(*out)));
     return r;

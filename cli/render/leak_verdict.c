@@ -1,6 +1,7 @@
 #include "cli/render/leak_verdict.h"
 
 #include "cli/render/groups.h"
+#include "common/common.h"
 #include "common/units.h"
 
 struct gmd_label gmd_label_rate(int64_t bytes_per_second)
@@ -68,12 +69,13 @@ static char *describe_growth(json_object *answer, const char *subject, const cha
     bool of_tensors = gmd_field_true(gmd_item(groups, 0), "tensors");
     struct gmd_label what = of_tensors ? gmd_label("live tensors") : gmd_label("%s memory", space);
     struct gmd_label forecast = {""};
-    size_t n_growing = 0;
+    size_t n_growing = (size_t)GMD_MAX(gmd_field_int(answer, "n_omitted_growing"), 0);
 
     GMD_EACH (group, groups)
         n_growing += gmd_group_grows(group) && gmd_field_true(group, "tensors") == of_tensors;
     struct gmd_label stacks = count_stacks(answer, n_growing);
-    const char *others = n_growing < gmd_length(groups) ? ", and other memory leaks too" : "";
+    const char *others =
+        n_growing < gmd_count_with_omitted(answer, groups) ? ", and other memory leaks too" : "";
 
     if (!gmd_field_is(answer, "verdict", "running"))
         return gmd_sprintf("%s: %s grew until the end at %s%s.", subject, what.text, stacks.text,

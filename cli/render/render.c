@@ -29,6 +29,7 @@ void gmd_present_limit(const struct gmd_options *options, json_object *answer, c
         return;
     size_t n_items = gmd_count_with_omitted(answer, gmd_field(answer, list));
     json_object_object_del(answer, "n_omitted");
+    json_object_object_del(answer, "n_omitted_growing");
     json_object_object_del(answer, "omitted_bytes");
     json_object_object_del(answer, "omitted_count");
     if (!GMD_GIVEN(options, TOP))

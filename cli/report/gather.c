@@ -57,7 +57,10 @@ static json_object *ask(struct collector *collector, const Gmd__Query *query)
     struct gmd_error error = {""};
     json_object *answer = NULL;
 
-    int r = collector->failure ? 0 : gmd_ask(collector->source, query, &answer, &error);
+    int r = collector->failure
+                ? 0
+                : (query->topic == GMD__TOPIC__TOPIC_LEAKS ? gmd_ask_packed : gmd_ask)(
+                      collector->source, query, &answer, &error);
     if (r == -ECONNRESET || r == -ETIMEDOUT || r == -EPROTO || r == -ENOMEM) {
         collector->failure = r;
         *collector->error = error;
@@ -161,10 +164,11 @@ static json_object *gather_leaks(struct collector *collector)
     if (gmd_field(answer, "refusal"))
         return answer;
 
-    gmd_suppressions_apply(collector->suppressions, answer);
+    struct gmd_leak_choice choice = {.top = rows_budget.least};
+    collector->failure =
+        gmd_suppressions_apply(collector->suppressions, answer, choice, collector->error);
     gmd_set_text(answer, "result", gmd_leak_result_name(gmd_leak_result(answer)));
     set_sentence(answer, "sentence", gmd_leak_verdict(answer));
-    gmd_set_int(answer, "n_suppressed", (int64_t)gmd_length(gmd_field(answer, "suppressed")));
     json_object_object_del(answer, "suppressed");
     return limit(answer, "groups", rows_budget.least);
 }

@@ -140,40 +140,20 @@ static void keep_kernels(struct gmd_results *results, json_object *process, json
     gmd_set(process, "kernels", is_known ? json_object_get(kernels) : NULL);
 }
 
-/* Leaves the answer only what grew. Returns false if nothing did. */
-static bool keep_growth(json_object *leaks)
-{
-    static const char *const unasked[] = {"suppressed", "suppressed_bytes", "n_omitted",
-                                          "omitted_bytes"};
-    json_object *growing = gmd_list_new();
-
-    for (size_t i = 0; i < GMD_COUNT(unasked); i++)
-        json_object_object_del(leaks, unasked[i]);
-    GMD_EACH (group, gmd_field(leaks, "groups"))
-        if (gmd_group_grows(group))
-            gmd_append(growing, json_object_get(group));
-    bool has_any = gmd_length(growing) > 0;
-    if (has_any) {
-        gmd_set_int(leaks, "bytes", gmd_sum_field(growing, "bytes"));
-        gmd_set(leaks, "groups", json_object_get(growing));
-    }
-    json_object_put(growing);
-    return has_any;
-}
-
 /* Growth is told of unasked. What was merely never freed is left to the check. */
 static int add_leaks(struct gmd_results *results, struct gmd_answer_source *source,
                      json_object *process, struct gmd_error *error)
 {
     static const struct gmd_suppressions no_rules;
     const struct gmd_suppressions *rules = results->suppressions;
-    size_t top = rules ? gmd_groups_wanted(results->options, GMD_DEFAULT_GROUPS) : 1;
+    struct gmd_leak_choice choice = {.top = gmd_groups_wanted(results->options, GMD_DEFAULT_GROUPS),
+                                     .lists_suppressed = GMD_GIVEN(results->options, JSON),
+                                     .only_growth = !rules};
     json_object *leaks = NULL;
 
     int r = ask_about(source, process, GMD__TOPIC__TOPIC_LEAKS, &leaks, error);
     if (leaks)
-        r = gmd_suppressions_select(rules ? rules : &no_rules, leaks, top,
-                                    !rules || GMD_GIVEN(results->options, JSON), error);
+        r = gmd_suppressions_apply(rules ? rules : &no_rules, leaks, choice, error);
     if (r < 0 || !leaks) {
         json_object_put(leaks);
         if (rules)
@@ -182,7 +162,7 @@ static int add_leaks(struct gmd_results *results, struct gmd_answer_source *sour
     }
 
     json_object_object_del(leaks, "schema");
-    if (rules || keep_growth(leaks))
+    if (rules || gmd_length(gmd_field(leaks, "groups")) > 0)
         gmd_set(process, "leaks", leaks);
     else
         json_object_put(leaks);

@@ -44,6 +44,7 @@ static uint32_t add_template(struct packing *packing, struct gmd_shown_group sho
     size_t first = end + list->needs_comma;
 
     shown.sums.amount = (struct gmd_amount){0};
+    shown.sums.reclaimed_bytes = shown.sums.bytes_per_second = 0;
     shown.stack.n_frames = 0;
     gmd_write_group(list, &shown, extra);
     if (list->error)
@@ -70,6 +71,8 @@ static void add_row(struct packing *packing, const struct gmd_shown_group *shown
     gmd_writer_uint(rows, NULL, add_template(packing, *shown, extra));
     gmd_writer_uint(rows, NULL, shown->sums.amount.bytes);
     gmd_writer_uint(rows, NULL, shown->sums.amount.count);
+    gmd_writer_uint(rows, NULL, shown->sums.reclaimed_bytes);
+    gmd_writer_uint(rows, NULL, shown->sums.bytes_per_second);
     gmd_writer_uint(rows, NULL, shown->stack.n_frames);
     for (size_t i = 0; i < shown->stack.n_frames; i++)
         gmd_writer_uint(rows, NULL, add_frame(packing, &shown->stack.frames[i]));

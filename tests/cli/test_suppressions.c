@@ -3,6 +3,13 @@
 #include "cli/analysis/suppressions.h"
 #include "tests/cli/support.h"
 
+static void apply(const struct gmd_suppressions *suppressions, json_object *answer)
+{
+    struct gmd_leak_choice all = {.top = SIZE_MAX, .lists_suppressed = true};
+    struct gmd_error error;
+    assert_int_equal(gmd_suppressions_apply(suppressions, answer, all, &error), 0);
+}
+
 static const char own_leak[] =
     "{'verdict': 'exited', 'bytes': 8, 'groups': [{'bytes': 8, 'library': 'solver', 'frames': ["
     "{'function': 'Grid::operator[](int)', 'file': '/src/mesh/grid.cu', 'line': 42},"
@@ -25,7 +32,7 @@ static int64_t bytes_left(const char *rules, const char *answer_text)
     int64_t all_bytes = gmd_field_int(answer, "bytes");
 
     assert_int_equal(read_rules(&suppressions, rules, strlen(rules), &error), 0);
-    gmd_suppressions_apply(&suppressions, answer);
+    apply(&suppressions, answer);
     int64_t bytes = gmd_field_int(answer, "bytes");
     assert_int_equal(bytes + gmd_field_int(answer, "suppressed_bytes"), all_bytes);
     json_object_put(answer);
@@ -90,9 +97,27 @@ TEST(test_a_bad_line_is_named)
     gmd_suppressions_deinit(&suppressions);
 }
 
+TEST(test_groups_past_the_top_are_counted_with_those_that_grow)
+{
+    json_object *answer =
+        parse("{'bytes': 10, 'groups': [{'bytes': 4, 'bytes_per_second': 2},"
+              "{'bytes': 3, 'bytes_per_second': 1}, {'bytes': 2}, {'bytes': 1}]}");
+    struct gmd_error error;
+
+    assert_int_equal(gmd_suppressions_apply(&(struct gmd_suppressions){0}, answer,
+                                            (struct gmd_leak_choice){.top = 1}, &error),
+                     0);
+    assert_int_equal(gmd_length(gmd_field(answer, "groups")), 1);
+    assert_int_equal(gmd_field_int(answer, "n_omitted"), 3);
+    assert_int_equal(gmd_field_int(answer, "n_omitted_growing"), 1);
+    assert_int_equal(gmd_field_int(answer, "omitted_bytes"), 6);
+    json_object_put(answer);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_groups_past_the_top_are_counted_with_those_that_grow),
         cmocka_unit_test(test_each_kind_of_rule_matches),
         cmocka_unit_test(test_a_rule_matches_no_more_than_it_says),
         cmocka_unit_test(test_files_as_editors_save_them),
