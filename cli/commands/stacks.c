@@ -7,6 +7,7 @@
 static int stacks_main(struct gmd_options *options)
 {
     Gmd__Query query = gmd_query_from_options(GMD__TOPIC__TOPIC_STACKS, options);
+    query.together = gmd_options_name_whole_job(options);
     gmd_query_limit_groups(&query, gmd_groups_wanted(options, GMD_DEFAULT_PLACES));
     json_object *answer = gmd_ask_once(options, &query);
     gmd_present_limit(options, answer, "groups");
@@ -21,7 +22,8 @@ const struct gmd_command gmd_command_stacks = {
                    "it, largest first. A caching allocator such as PyTorch's shows as its\n"
                    "segments: the line that is named grew the cache. After 'run --torch', --space\n"
                    "tensor names the lines that made the tensors. By NVTX or Kokkos region, or by\n"
-                   "Kokkos label, it gives bytes now, at the peak, and each one's own maximum.\n",
+                   "Kokkos label, it gives bytes now, at the peak, and each one's own maximum.\n"
+                   "--job adds up the job's processes, and its peak is that of their sum.\n",
     .examples = "  gpumemctl stacks 4211 --at peak\n"
                 "  gpumemctl stacks 4211 --by library\n"
                 "  gpumemctl stacks 4211 --by region --depth 1\n"

@@ -122,6 +122,8 @@ void gmd_call_paths_deinit(struct gmd_call_paths *paths)
 
 void gmd_export_warn_if_incomplete(json_object *answer)
 {
+    if (gmd_field(answer, "history_warning"))
+        gmd_say("warning: %s", gmd_field_text(answer, "history_warning", ""));
     if (!gmd_field_true(answer, "complete"))
         gmd_say("warning: the figures are incomplete: %s",
                 gmd_field_text(answer, "incomplete_reason", "'gpumemctl show' says why"));
@@ -133,6 +135,7 @@ int gmd_export_ask_stacks(struct gmd_answer_source *source, const struct gmd_opt
                           json_object **out, struct gmd_call_paths *paths, struct gmd_error *error)
 {
     Gmd__Query query = gmd_query_from_options(GMD__TOPIC__TOPIC_STACKS, options);
+    query.together = gmd_options_name_whole_job(options);
     if (!GMD_GIVEN(options, AT))
         query.at = GMD__MOMENT__MOMENT_PEAK;
     int r = gmd_ask_packed(source, &query, out, error);
@@ -150,7 +153,7 @@ int gmd_export_ask_stacks(struct gmd_answer_source *source, const struct gmd_opt
                 gmd_framework_of(*out)->name);
     else if (!gmd_field_true(*out, "exact_time"))
         gmd_say("warning: %s",
-                query.at == GMD__MOMENT__MOMENT_PEAK
+                query.at == GMD__MOMENT__MOMENT_PEAK && !gmd_field(*out, "n_processes")
                     ? "this adds up each GPU's own peak, and those came at different moments; "
                       "--gpu picks one"
                     : "that moment is not known, so this is the nearest one that is");

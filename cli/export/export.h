@@ -23,7 +23,7 @@ typedef int gmd_answer_format_fn(FILE *file, struct gmd_answer_source *source,
 gmd_answer_format_fn gmd_export_massif, gmd_export_pprof, gmd_export_folded;
 
 enum gmd_record_scope {
-    GMD_ONE_SPACE,  /* Of one process. */
+    GMD_ONE_SPACE,  /* Of one process, or of all those of a job. */
     GMD_ALL_SPACES, /* Of one process, unless --space is given. */
     GMD_EVERYTHING, /* The same for every process that matches, with its kernels and regions. */
 };

@@ -193,12 +193,14 @@ int gmd_export_massif(FILE *file, struct gmd_answer_source *source,
 
     query.by = GMD__GROUPING__GROUPING_KIND;
     query.max_points = SNAPSHOTS;
+    query.together = gmd_options_name_whole_job(options);
     int r = gmd_ask(source, &query, &timeline, error);
     if (r < 0)
         return r;
     gmd_export_warn_if_incomplete(timeline);
     if (!gmd_field_true(timeline, "exact_sum"))
-        gmd_say("warning: the totals are estimates, as they add up several GPUs; --gpu picks one");
+        gmd_say("warning: the totals are estimates, as they add up thinned timelines; --gpu and a "
+                "PID pick one");
 
     Gmd__Selector selector = options->selector;
     struct writing writing = {.file = file,
@@ -207,6 +209,7 @@ int gmd_export_massif(FILE *file, struct gmd_answer_source *source,
                               .has_one_account = gmd_length(gmd_field(timeline, "gpus")) == 1};
     selector.key = (uint32_t)GMD_MAX(gmd_field_int(timeline, "key"), 0);
     writing.query.selector = &selector;
+    writing.query.together = !selector.key && query.together;
 
     int64_t peak_bytes = gmd_field_int(gmd_field(timeline, "peak"), "bytes");
     put_heading(file, timeline);

@@ -7,6 +7,7 @@
 #include "cli/export/process.h"
 #include "cli/source/captures.h"
 #include "cli/source/connection.h"
+#include "cli/source/source.h"
 #include "common/common.h"
 
 #define RECORD_ADVICE "`gpumemctl run -o` or `record` keeps every event"
@@ -76,6 +77,17 @@ static void add_process(struct gmd_export *export, struct gmd_walk_process proce
     export->start_unix_ns = GMD_MIN(export->start_unix_ns, process.start_unix_ns);
 }
 
+/* Keys give no such order where some processes come from the history. */
+static int oldest_first(const void *left, const void *right)
+{
+    const struct gmd_walk_process *a = left;
+    const struct gmd_walk_process *b = right;
+
+    if (a->start_unix_ns != b->start_unix_ns)
+        return a->start_unix_ns < b->start_unix_ns ? -1 : 1;
+    return (a->key > b->key) - (a->key < b->key);
+}
+
 static int choose_processes(struct gmd_export *export, enum gmd_record_scope scope)
 {
     const struct gmd_model *model = export->model;
@@ -83,11 +95,19 @@ static int choose_processes(struct gmd_export *export, enum gmd_record_scope sco
     const struct gmd_viewer viewer = {.privileged = true};
     uint32_t key = 0;
 
-    while (scope == GMD_EVERYTHING && (key = gmd_model_next_key(model, key))) {
+    bool takes_all = scope == GMD_EVERYTHING || gmd_options_name_whole_job(export->options);
+    while (takes_all && (key = gmd_model_next_key(model, key))) {
         struct gmd_walk_process process = gmd_walk_process(model, key);
         if (process.is_traced && gmd_model_selects(model, selector, &viewer, key))
             add_process(export, process);
     }
+    if (export->n_processes > 1)
+        qsort(export->processes, export->n_processes, sizeof(*export->processes), oldest_first);
+    if (export->n_processes > 1 && scope == GMD_ALL_SPACES)
+        return GMD_FAIL(export->error, -ENOTUNIQ,
+                        "%zu processes match, and that format holds one; choose it by PID or "
+                        "--rank, from `gpumemctl ps --all --job`",
+                        export->n_processes);
     if (export->n_processes > 0)
         return 0;
 

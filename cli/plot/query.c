@@ -66,7 +66,7 @@ json_object *gmd_timeline_ask(const struct gmd_options *options, uint32_t max_po
     Gmd__Query query = gmd_query_from_options(GMD__TOPIC__TOPIC_TIMELINE, options);
     query.max_groups = (uint32_t)GMD_MIN(gmd_options_top(options, 0), UINT32_MAX);
     query.max_points = GMD_GIVEN(options, POINTS) ? options->points : max_points;
-    query.together = GMD_GIVEN(options, JOB) && !options->selector.pid;
+    query.together = gmd_options_name_whole_job(options);
     query.from_unix_ns = options->from.unix_ns;
     query.from_elapsed_ns = options->from.elapsed_ns;
     query.to_unix_ns = options->to.unix_ns;

@@ -179,7 +179,7 @@ void gmd_draw_doubts(struct gmd_screen *screen, json_object *answer)
         return;
     }
     gmd_screen_say(screen, GMD_WARNING, 0, "%s",
-                   gmd_field_is(answer, "at", "peak")
+                   gmd_field_is(answer, "at", "peak") && !gmd_field(answer, "n_processes")
                        ? "This adds up each GPU's own peak, and those came at different moments. "
                          "--gpu picks one."
                        : "The history is thinned, has a gap or has ended there, so this is the "

@@ -126,6 +126,8 @@ struct gmd_label gmd_label_time(double unix_seconds)
 
 struct gmd_label gmd_label_subject(json_object *answer)
 {
+    if (gmd_field(answer, "n_processes"))
+        return gmd_label_plural(gmd_field_int(answer, "n_processes"), "process", "processes");
     if (gmd_field_is(answer, "clock", "elapsed"))
         return gmd_label("The run");
     return gmd_label("PID %s", gmd_label_id(gmd_field_int(answer, "pid")).text);

@@ -281,6 +281,9 @@ static int more_telling_first(const void *left, const void *right)
     if (r == 0)
         r = compare_ints(gmd_sum_field(gmd_field(b, "gpus"), "peak_allocated_bytes"),
                          gmd_sum_field(gmd_field(a, "gpus"), "peak_allocated_bytes"));
+    double later = gmd_field_real(a, "start_time") - gmd_field_real(b, "start_time");
+    if (r == 0)
+        r = (later > 0) - (later < 0);
     return r ? r : compare_ints(gmd_field_int(a, "key"), gmd_field_int(b, "key"));
 }
 

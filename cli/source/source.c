@@ -50,6 +50,11 @@ void gmd_answer_source_free(struct gmd_answer_source *source)
     free(source);
 }
 
+bool gmd_options_name_whole_job(const struct gmd_options *options)
+{
+    return *options->selector.job && !options->selector.pid && !options->selector.key;
+}
+
 Gmd__Query gmd_query_from_options(Gmd__Topic topic, const struct gmd_options *options)
 {
     Gmd__Query query = GMD__QUERY__INIT;

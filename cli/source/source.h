@@ -14,6 +14,9 @@ int gmd_answer_source_new(struct gmd_answer_source **out, const struct gmd_optio
                           struct gmd_error *error);
 void gmd_answer_source_free(struct gmd_answer_source *source);
 
+/* True if the options name a job, and no single process in it. */
+bool gmd_options_name_whole_job(const struct gmd_options *options);
+
 /* The query that the options describe. It borrows from them. */
 Gmd__Query gmd_query_from_options(Gmd__Topic topic, const struct gmd_options *options);
 

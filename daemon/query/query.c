@@ -43,6 +43,8 @@ static plan known_stacks = PLAN(&gmd_step_search_history, &gmd_step_resolve_own,
 static plan timelines =
     PLAN(&gmd_step_settle, &gmd_step_select, &gmd_step_sync, &gmd_step_brief_symbols,
          &gmd_step_search_history, &gmd_step_await_turn, &gmd_step_answer);
+static plan job_stacks = PLAN(&gmd_step_settle, &gmd_step_select, &gmd_step_sync, &gmd_step_symbols,
+                              &gmd_step_search_history, &gmd_step_await_turn, &gmd_step_answer);
 static plan ooms = PLAN(&gmd_step_settle, &gmd_step_select, &gmd_step_symbols,
                         &gmd_step_search_history, &gmd_step_await_turn, &gmd_step_answer);
 /* The sync shows that the jobs have heard of a change, and brings their use up to date. */
@@ -74,9 +76,10 @@ static const struct gmd_query_step *const *plan_for(const Gmd__Request *request)
         return ps;
     case GMD__TOPIC__TOPIC_SHOW:
         return show;
+    case GMD__TOPIC__TOPIC_STACKS:
+        return gmd_query_sums_processes(request->query) ? job_stacks : of_one;
     case GMD__TOPIC__TOPIC_KERNELS:
         return request->query->window_ns ? kernel_window : kernels;
-    case GMD__TOPIC__TOPIC_STACKS:
     case GMD__TOPIC__TOPIC_LEAKS:
         return of_one;
     case GMD__TOPIC__TOPIC_TIMELINE:

@@ -1,10 +1,12 @@
 /* Checks a query, finds its process, and hands it to its topic. */
 #include <errno.h>
+#include <stdlib.h>
 
 #include "common/common.h"
 #include "model/allocators/allocators.h"
 #include "model/answers/allocators.h"
 #include "model/answers/select.h"
+#include "model/answers/stacks.h"
 #include "model/stacks/regions.h"
 
 enum scope {
@@ -60,9 +62,9 @@ static void write_nvml_doubt(const struct gmd_question *question)
     gmd_writer_text(question->writer, "nvml_error", doubt);
 }
 
-int gmd_model_answer(struct gmd_model *model, const Gmd__Query *query,
-                     const struct gmd_viewer *viewer, uint64_t now_ns, struct gmd_buffer *out,
-                     struct gmd_error *error)
+static int answer(const struct gmd_model *model, const Gmd__Query *query,
+                  const struct gmd_viewer *viewer, uint64_t now_ns, struct gmd_buffer *out,
+                  struct gmd_error *error)
 {
     static const Gmd__Selector everything = GMD__SELECTOR__INIT;
     size_t topic = (unsigned)query->topic;
@@ -99,8 +101,45 @@ int gmd_model_answer(struct gmd_model *model, const Gmd__Query *query,
     enum scope scope = gmd_query_sums_processes(query) ? SCOPE_NODE : topics[topic].scope;
     int r = scope == SCOPE_NODE ? 0 : find_process(&question, scope);
     if (r == 0)
-        r = topics[topic].answer(&question);
+        r = topic == GMD__TOPIC__TOPIC_STACKS && !question.proc ? gmd_answer_job_stacks(&question)
+                                                                : topics[topic].answer(&question);
     if (r == 0 && (topic == GMD__TOPIC__TOPIC_PS || topic == GMD__TOPIC__TOPIC_JOBS))
         write_nvml_doubt(&question);
     return gmd_answer_end(&writer, first_byte, r, error);
+}
+
+static int first_started_first(const void *left, const void *right)
+{
+    const struct gmd_proc *a = *(struct gmd_proc *const *)left;
+    const struct gmd_proc *b = *(struct gmd_proc *const *)right;
+
+    if (a->state.start_ns != b->state.start_ns)
+        return a->state.start_ns < b->state.start_ns ? -1 : 1;
+    return (a->key > b->key) - (a->key < b->key);
+}
+
+/*
+ * A job's processes go in the order that they started, as their keys depend on where they are kept.
+ * Only `devices` finds processes by key, and several captures keep the order that they were given
+ * in.
+ */
+int gmd_model_answer(struct gmd_model *model, const Gmd__Query *query,
+                     const struct gmd_viewer *viewer, uint64_t now_ns, struct gmd_buffer *out,
+                     struct gmd_error *error)
+{
+    if (!query->selector || !*query->selector->job || query->topic == GMD__TOPIC__TOPIC_DEVICES ||
+        model->procs.n < 2 || !model->source->is_first)
+        return answer(model, query, viewer, now_ns, out, error);
+
+    struct gmd_model ordered = *model;
+    ordered.procs.items = calloc(model->procs.n, sizeof(struct gmd_proc *));
+    if (!ordered.procs.items)
+        return GMD_FAIL(error, -ENOMEM, "out of memory");
+    for (size_t i = 0; i < model->procs.n; i++)
+        ordered.procs.items[i] = model->procs.items[i];
+    qsort(ordered.procs.items, ordered.procs.n, sizeof(struct gmd_proc *), first_started_first);
+
+    int r = answer(&ordered, query, viewer, now_ns, out, error);
+    free(ordered.procs.items);
+    return r;
 }

@@ -23,13 +23,27 @@ void gmd_write_clock(struct gmd_writer *writer, const struct gmd_source *source)
     gmd_writer_text(writer, "clock", source->is_foreign ? "elapsed" : "unix");
 }
 
+static void write_completeness(struct gmd_writer *writer, const struct gmd_source *source,
+                               const char *reason)
+{
+    gmd_write_clock(writer, source);
+    gmd_writer_bool(writer, "complete", !reason);
+    gmd_writer_text(writer, "incomplete_reason", reason);
+}
+
+void gmd_write_joint_heading(struct gmd_writer *writer, const struct gmd_source *source,
+                             const char *reason)
+{
+    gmd_writer_null(writer, "pid");
+    gmd_writer_null(writer, "key");
+    write_completeness(writer, source, reason);
+}
+
 void gmd_write_heading(struct gmd_writer *writer, const struct gmd_proc *proc, const char *reason)
 {
     gmd_writer_known(writer, "pid", proc->identity.pid != 0, proc->identity.pid);
     gmd_writer_uint(writer, "key", proc->key);
-    gmd_write_clock(writer, proc->source);
-    gmd_writer_bool(writer, "complete", !reason);
-    gmd_writer_text(writer, "incomplete_reason", reason);
+    write_completeness(writer, proc->source, reason);
     gmd_writer_text(writer, "lost_detail", gmd_proc_lost_detail(proc));
 }
 

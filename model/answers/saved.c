@@ -23,38 +23,21 @@ static int add_warning(struct gmd_buffer *out, const char *warning)
     return writer.error;
 }
 
-static uint64_t start_unix_ns(const struct gmd_proc *proc)
-{
-    return gmd_source_unix_ns(proc->source, proc->state.start_ns);
-}
-
-/* Each goes where it would be had it stayed. No topic that is lent any finds processes by key. */
-static void merge_processes(struct gmd_model *joint, const struct gmd_model *model,
-                            const struct gmd_loaded_procs *loaded)
-{
-    size_t own = 0;
-
-    for (size_t i = 0; i < loaded->n_procs; i++) {
-        while (own < model->procs.n &&
-               start_unix_ns(model->procs.items[own]) < start_unix_ns(loaded->procs[i]))
-            joint->procs.items[joint->procs.n++] = model->procs.items[own++];
-        joint->procs.items[joint->procs.n++] = loaded->procs[i];
-    }
-    while (own < model->procs.n)
-        joint->procs.items[joint->procs.n++] = model->procs.items[own++];
-}
-
 int gmd_model_answer_with(struct gmd_model *model, const struct gmd_loaded_procs *loaded,
                           const Gmd__Query *query, const struct gmd_viewer *viewer, uint64_t now_ns,
                           struct gmd_buffer *out, struct gmd_error *error)
 {
     struct gmd_model joint = *model;
 
-    joint.procs.n = 0;
     joint.procs.items = calloc(model->procs.n + loaded->n_procs + 1, sizeof(struct gmd_proc *));
     if (!joint.procs.items)
         return GMD_FAIL(error, -ENOMEM, "out of memory");
-    merge_processes(&joint, model, loaded);
+
+    /* Their keys are above the model's own, which can therefore still be searched for. */
+    for (size_t i = 0; i < model->procs.n; i++)
+        joint.procs.items[i] = model->procs.items[i];
+    for (size_t i = 0; i < loaded->n_procs; i++)
+        joint.procs.items[joint.procs.n++] = loaded->procs[i];
     /* A job is looked for only if the model has none that matches. */
     if (query->topic == GMD__TOPIC__TOPIC_JOBS && loaded->n_procs > 0)
         joint.jobs = loaded->procs[0]->model->jobs;

@@ -205,6 +205,8 @@ bool gmd_model_selects(const struct gmd_model *model, const Gmd__Selector *selec
 
 bool gmd_query_sums_processes(const Gmd__Query *query)
 {
+    if (query->topic == GMD__TOPIC__TOPIC_STACKS)
+        return query->together;
     return query->topic == GMD__TOPIC__TOPIC_TIMELINE &&
            (query->together || query->by == GMD__GROUPING__GROUPING_PROCESS);
 }

@@ -1,4 +1,6 @@
 /* stacks: who held the memory at one moment. */
+#include "model/answers/stacks.h"
+
 #include <errno.h>
 #include <stdlib.h>
 
@@ -170,8 +172,8 @@ static void find_maximum(const struct gmd_question *question, const struct gmd_s
     group->max_exact = n_accounts <= 1 && gmd_proc_timeline_is_complete(proc);
 }
 
-static void write_stacks(const struct gmd_question *question, const struct moment *moment,
-                         struct gmd_site_groups *groups)
+void gmd_write_stacks(const struct gmd_question *question, const struct gmd_stacks_moment *moment,
+                      struct gmd_site_groups *groups)
 {
     static const char *const moments[] = {
         [GMD__MOMENT__MOMENT_NOW] = "now",
@@ -183,11 +185,10 @@ static void write_stacks(const struct gmd_question *question, const struct momen
     const Gmd__Query *query = question->query;
     struct gmd_writer *writer = question->writer;
 
-    gmd_write_heading(writer, proc, gmd_proc_space_incomplete_reason(proc, query->space));
     gmd_write_allocators(question, proc);
     gmd_writer_text(writer, "at", moments[query->at]);
     gmd_write_time(writer, "time", proc->source, moment->time_ns);
-    gmd_writer_bool(writer, "exact_time", moment->exact);
+    gmd_writer_bool(writer, "exact_time", moment->is_exact);
     gmd_write_space(writer, proc, query->space);
     gmd_writer_bool(writer, "sampled", gmd_space_is_sampled(query->space));
     gmd_writer_text(writer, "by", gmd_grouping_name(query->by));
@@ -197,30 +198,44 @@ static void write_stacks(const struct gmd_question *question, const struct momen
         question, groups, gmd_grouping_is_by_place(query->by) ? GMD_GROUP_MAXIMA : GMD_GROUP_PLAIN);
 }
 
-int gmd_answer_stacks(const struct gmd_question *question)
+int gmd_stacks_gather(const struct gmd_question *question, struct gmd_site_groups *groups,
+                      struct gmd_stacks_moment *out)
 {
     const struct gmd_proc *proc = question->proc;
     struct moment moment = {.amounts = calloc(proc->defined.sites.n + 1, sizeof(*moment.amounts)),
                             .exact = true};
+
+    gmd_site_groups_init(groups, proc, question->query->by, question->query->all_frames);
+    groups->depth = question->query->depth;
     if (!moment.amounts)
         return -ENOMEM;
 
-    struct gmd_site_groups groups;
-    gmd_site_groups_init(&groups, proc, question->query->by, question->query->all_frames);
-    groups.depth = question->query->depth;
     int r = take_moment(question, &moment);
     if (gmd_space_is_sampled(question->query->space))
         date_sample(question, &moment);
     for (size_t i = 0; r >= 0 && i < proc->defined.sites.n; i++)
         if (gmd_question_covers(question, &proc->defined.sites.items[i]))
-            r = add_site(&groups, (uint32_t)i + 1, moment.amounts[i]);
-    for (size_t i = 0; gmd_grouping_is_by_place(groups.by) && i < groups.groups.n; i++)
-        find_maximum(question, &groups, &groups.groups.items[i]);
-    if (r >= 0) {
-        gmd_site_groups_sort(&groups);
-        write_stacks(question, &moment, &groups);
-    }
-    gmd_site_groups_deinit(&groups);
+            r = add_site(groups, (uint32_t)i + 1, moment.amounts[i]);
+    for (size_t i = 0; gmd_grouping_is_by_place(groups->by) && i < groups->groups.n; i++)
+        find_maximum(question, groups, &groups->groups.items[i]);
+    gmd_site_groups_sort(groups);
+    *out = (struct gmd_stacks_moment){moment.time_ns, moment.exact};
     free(moment.amounts);
     return GMD_MIN(r, 0);
+}
+
+int gmd_answer_stacks(const struct gmd_question *question)
+{
+    const struct gmd_proc *proc = question->proc;
+    struct gmd_site_groups groups;
+    struct gmd_stacks_moment moment;
+
+    int r = gmd_stacks_gather(question, &groups, &moment);
+    if (r == 0) {
+        gmd_write_heading(question->writer, proc,
+                          gmd_proc_space_incomplete_reason(proc, question->query->space));
+        gmd_write_stacks(question, &moment, &groups);
+    }
+    gmd_site_groups_deinit(&groups);
+    return r;
 }

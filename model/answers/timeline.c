@@ -50,15 +50,10 @@ static void write_heading(struct chart *chart)
     for (size_t i = 0; timeline->members.n > 1 && i < timeline->members.n; i++)
         chart->is_exact &= !timeline->members.items[i].proc->state.suspension_changed_ns;
 
-    if (timeline->members.n == 1) {
+    if (timeline->members.n == 1)
         gmd_write_heading(writer, timeline->members.items->proc, reason);
-        return;
-    }
-    gmd_writer_null(writer, "pid");
-    gmd_writer_null(writer, "key");
-    gmd_write_clock(writer, timeline->members.items->proc->source);
-    gmd_writer_bool(writer, "complete", !reason);
-    gmd_writer_text(writer, "incomplete_reason", reason);
+    else
+        gmd_write_joint_heading(writer, timeline->members.items->proc->source, reason);
 }
 
 /* Thinning may have lost the moment of a region's maximum, but never the figure. */

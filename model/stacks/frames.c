@@ -79,17 +79,17 @@ static int add_call(struct gmd_frame_cache *cache, const struct gmd_proc_frame *
 int gmd_frame_cache_get(struct gmd_frame_cache *cache, const struct gmd_proc *proc, uint32_t id,
                         const struct gmd_shown_frame **out)
 {
-    if (cache->proc != proc) {
-        gmd_frame_cache_deinit(cache);
-        *cache = (struct gmd_frame_cache){.proc = proc, .ranges = GMD_MAP_INIT(struct range)};
-    }
+    if (!cache->proc)
+        cache->ranges = (struct gmd_map)GMD_MAP_INIT(struct range);
+    cache->proc = proc;
 
-    struct range *range = gmd_map_find(&cache->ranges, id);
+    uint64_t key = (uint64_t)proc->key << 32 | id;
+    struct range *range = gmd_map_find(&cache->ranges, key);
     if (!range) {
         size_t first = cache->frames.n;
         if (add_call(cache, &proc->defined.frames.items[id - 1]) < 0)
             return -ENOMEM;
-        range = gmd_map_put(&cache->ranges, id);
+        range = gmd_map_put(&cache->ranges, key);
         if (!range)
             return -ENOMEM;
         *range = (struct range){(uint32_t)first, (uint32_t)(cache->frames.n - first)};

@@ -25,14 +25,14 @@ struct gmd_shown_frame {
 
 /* Zero means empty. It is good until the model's next event. */
 struct gmd_frame_cache {
-    const struct gmd_proc *proc; /* Borrowed. */
+    const struct gmd_proc *proc; /* Borrowed; the last that was asked about. */
     GMD_TABLE(struct gmd_shown_frame) frames;
-    struct gmd_map ranges; /* Of the frames, by id. */
+    struct gmd_map ranges; /* Of the frames, by the process's key and the id. */
 };
 
 /*
  * Gives the frame with that id, and before it what is inlined in it. They are good until the next
- * call. Asking about another process empties the cache. Returns how many, or -ENOMEM.
+ * call. Returns how many, or -ENOMEM.
  */
 int gmd_frame_cache_get(struct gmd_frame_cache *cache, const struct gmd_proc *proc, uint32_t id,
                         const struct gmd_shown_frame **out);

@@ -57,8 +57,10 @@ static uint64_t group_hash(const struct gmd_site_groups *groups, const struct gm
 int gmd_site_groups_add(struct gmd_site_groups *groups, uint32_t id, struct gmd_amount amount)
 {
     const struct gmd_proc_site *site = &groups->proc->defined.sites.items[id - 1];
-    struct gmd_site_group first = {
-        .stack = site->stack, .place = {site->region, site->label}, .kind = site->kind};
+    struct gmd_site_group first = {.proc = groups->proc,
+                                   .stack = site->stack,
+                                   .place = {site->region, site->label},
+                                   .kind = site->kind};
 
     first.place =
         gmd_place_reduce(groups->proc, first.place, grouping_of(groups, &first), groups->depth);
@@ -144,7 +146,7 @@ int gmd_site_groups_show(struct gmd_site_groups *groups, size_t index,
                          char name[static GMD_PLACE_NAME_BYTES], struct gmd_shown_group *out)
 {
     const struct gmd_site_group *group = &groups->groups.items[index];
-    const struct gmd_proc *proc = groups->proc;
+    const struct gmd_proc *proc = group->proc;
     Gmd__Grouping by = grouping_of(groups, group);
     bool has_stack = by == GMD__GROUPING__GROUPING_STACK || by == GMD__GROUPING__GROUPING_LIBRARY;
 

@@ -14,7 +14,8 @@ struct gmd_site_group {
     uint64_t peak_bytes;
     uint64_t max_bytes;
     bool max_exact;
-    uint32_t stack; /* Of its first site, as are the next two. */
+    const struct gmd_proc *proc; /* Borrowed. Of its first site, as are the next three. */
+    uint32_t stack;
     struct gmd_proc_place place;
     Gmd__Kind kind;
     bool caches;

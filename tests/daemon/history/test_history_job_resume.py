@@ -98,7 +98,9 @@ def only_job(history):
 def test_a_running_jobs_peaks_outlast_the_daemon(history, cgroups, kind, how):
     node = history.start().node
     ranks = [
-        cgroups.job(slurm(7), device) if kind == "slurm" else node.job(device, env={"GPUMEM_RUN": 7})
+        cgroups.job(slurm(7), device)
+        if kind == "slurm"
+        else node.job(device, env={"GPUMEM_RUN": 7})
         for device in (0, 1)
     ]
     peak_together(ranks)
@@ -150,7 +152,9 @@ def test_one_process_on_two_gpus(history):
     job.finish()
     history.ask()
     history.restart()
-    assert [*map(peak_of, history.node.query("jobs", "--all", job.pid)["jobs"])] == [(9 * GIB, True)]
+    assert [*map(peak_of, history.node.query("jobs", "--all", job.pid)["jobs"])] == [
+        (9 * GIB, True)
+    ]
     history.stop()
     assert history.sql("SELECT job FROM job_states") == []
 
@@ -225,7 +229,9 @@ def test_a_daemon_that_is_killed_before_it_saves_the_job(history, cgroups):
         ("job_kind = 'run'", "job = 'run:7'"),
     ],
 )
-def test_the_name_of_another_user_boot_or_kind_is_another_job(history, cgroups, change, state_change):
+def test_the_name_of_another_user_boot_or_kind_is_another_job(
+    history, cgroups, change, state_change
+):
     forever = "keep_history = 100000d"
     run_two_together(history.start(forever), cgroups)
     history.stop()
