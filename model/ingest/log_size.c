@@ -9,8 +9,17 @@
 #include "model/state/quota.h"
 
 #define FIRST_CHANGES 64U
-/* What a process's change log may grow to however many processes there are. */
+/* What a process's change log may grow to however much the others have taken. */
 #define ASSURED_CHANGES 2048U
+/* With hundreds of running processes, that falls to a share of this many, down to the next. */
+#define ALL_ASSURED_CHANGES ((size_t)512 << 10)
+#define LEAST_ASSURED_CHANGES 256U
+
+static size_t assured_changes(const struct gmd_model *model)
+{
+    size_t share = ALL_ASSURED_CHANGES / GMD_MAX(model->procs.n - model->n_ended, 1);
+    return GMD_MIN(GMD_MAX(share, LEAST_ASSURED_CHANGES), ASSURED_CHANGES);
+}
 
 /* One bucket must fit in half of it. */
 static size_t least_changes(const struct gmd_space_account *space)
@@ -53,8 +62,8 @@ static size_t log_limit(const struct gmd_proc *proc, const struct gmd_space_acco
     size_t limit = gmd_space_log_share(proc, space, model->options.history_points);
 
     if (model->log_bytes >= model->options.shared_history_bytes)
-        limit = GMD_MIN(
-            limit, GMD_MAX(space->log.capacity, gmd_space_log_share(proc, space, ASSURED_CHANGES)));
+        limit = GMD_MIN(limit, GMD_MAX(space->log.capacity,
+                                       gmd_space_log_share(proc, space, assured_changes(model))));
     return GMD_MAX(limit, least_changes(space));
 }
 

@@ -82,7 +82,7 @@ def ingest(scale):
 
 def many_processes(scale, job_size=0):
     with fresh_node() as node:
-        apply_load(node, "memory", 1000, 1000, int(20000 * scale), 1000, job_size)
+        apply_load(node, "footprint", 1000, 1000, int(20000 * scale), 1000, job_size)
         asker = Connection.to(node.socket)
         assert len(asker.query("ps")["processes"]) == 1000
 

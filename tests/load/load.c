@@ -1,10 +1,11 @@
 /*
- * gpumemd-load memory|activity PROCESSES LIVE RECORDS RATE [JOB_SIZE]
+ * gpumemd-load memory|footprint|activity PROCESSES LIVE RECORDS RATE [JOB_SIZE]
  *
  * Forks PROCESSES injectors without CUDA, which connect to GPUMEM_SOCKET. Each makes LIVE
  * allocations and then sends RECORDS records as fast as they are taken. Once the daemon has applied
  * them all, a line is printed. Until standard input closes, each then sends RATE records a second.
- * With JOB_SIZE, that many at a time are one job.
+ * With JOB_SIZE, that many at a time are one job. With "footprint", each memory record also
+ * changes the footprint, as one that no pool serves does.
  */
 #include <fcntl.h>
 #include <poll.h>
@@ -24,12 +25,16 @@
 
 #define BATCH_RECORDS 2048U
 #define N_SITES 32U
+#define FOOTPRINT_SITE (N_SITES + 1)
+#define CONTEXT_BYTES (UINT64_C(512) << 20)
 #define N_FRAMES 24U
 /* As often as a busy injector flushes. */
 #define PERIOD_NS (20 * GMD_MS)
 
 struct load {
     bool is_activity;
+    bool has_footprint;
+    uint64_t footprint_bytes;
     uint64_t n_processes;
     uint64_t n_live;
     uint64_t n_records;
@@ -118,34 +123,59 @@ static void introduce(struct load *load)
     define(load, 1, (Gmd__Definition){.body_case = GMD__DEFINITION__BODY_GPU, .gpu = &gpu});
     for (uint32_t id = 1; id <= N_SITES; id++)
         define_site(load, id);
+
+    Gmd__Site site = GMD__SITE__INIT;
+    site.gpu = 1;
+    site.kind = GMD__KIND__KIND_FOOTPRINT;
+    if (load->has_footprint)
+        define(load, FOOTPRINT_SITE,
+               (Gmd__Definition){.body_case = GMD__DEFINITION__BODY_SITE, .site = &site});
+}
+
+/* The batch's columns have room. */
+static void add_record(Gmd__MemoryBatch *batch, uint64_t delta_ns, Gmd__Op op, uint32_t site,
+                       uint64_t bytes, int64_t address_delta)
+{
+    batch->delta_ns[batch->n_delta_ns++] = delta_ns;
+    batch->op[batch->n_op++] = op;
+    batch->site[batch->n_site++] = site;
+    batch->bytes[batch->n_bytes++] = bytes;
+    batch->address_delta[batch->n_address_delta++] = address_delta;
+}
+
+static void change_footprint(struct load *load, Gmd__MemoryBatch *batch, uint64_t change_bytes)
+{
+    if (load->footprint_bytes)
+        add_record(batch, 0, GMD__OP__OP_FREE, FOOTPRINT_SITE, load->footprint_bytes, 0);
+    load->footprint_bytes = GMD_MAX(load->footprint_bytes, CONTEXT_BYTES) + change_bytes;
+    add_record(batch, 0, GMD__OP__OP_ALLOCATE, FOOTPRINT_SITE, load->footprint_bytes, 0);
 }
 
 /* With frees_too, every second record frees what the one before it allocated. */
 static void send_memory(struct load *load, size_t n, bool frees_too)
 {
-    static uint64_t deltas[BATCH_RECORDS], sizes[BATCH_RECORDS];
-    static uint32_t ops[BATCH_RECORDS], sites[BATCH_RECORDS];
-    static int64_t addresses[BATCH_RECORDS];
+    static uint64_t deltas[3 * BATCH_RECORDS], sizes[3 * BATCH_RECORDS];
+    static uint32_t ops[3 * BATCH_RECORDS], sites[3 * BATCH_RECORDS];
+    static int64_t addresses[3 * BATCH_RECORDS];
     static uint32_t random_state;
-
-    for (size_t i = 0; i < n; i++) {
-        bool is_free = frees_too && i % 2 == 1;
-        if (!is_free)
-            random_state = random_state * 1664525U + 1013904223U;
-        deltas[i] = 20;
-        ops[i] = is_free ? GMD__OP__OP_FREE : GMD__OP__OP_ALLOCATE;
-        sites[i] = 1 + (random_state >> 16) % N_SITES;
-        sizes[i] = 512 + (random_state >> 8);
-        addresses[i] = is_free ? 0 : (int32_t)random_state;
-    }
     Gmd__MemoryBatch batch = GMD__MEMORY_BATCH__INIT;
-    batch.base_ns = gmd_now_ns();
-    batch.n_delta_ns = batch.n_op = batch.n_site = batch.n_bytes = batch.n_address_delta = n;
+
     batch.delta_ns = deltas;
     batch.op = ops;
     batch.site = sites;
     batch.bytes = sizes;
     batch.address_delta = addresses;
+    for (size_t i = 0; i < n; i++) {
+        bool is_free = frees_too && i % 2 == 1;
+        if (!is_free)
+            random_state = random_state * 1664525U + 1013904223U;
+        uint64_t bytes = 512 + (random_state >> 8);
+        add_record(&batch, 20, is_free ? GMD__OP__OP_FREE : GMD__OP__OP_ALLOCATE,
+                   1 + (random_state >> 16) % N_SITES, bytes, is_free ? 0 : (int32_t)random_state);
+        if (load->has_footprint)
+            change_footprint(load, &batch, is_free ? 0 - bytes : bytes);
+    }
+    batch.base_ns = gmd_now_ns();
     send_report(load, (Gmd__Report){.body_case = GMD__REPORT__BODY_MEMORY, .memory = &batch});
 }
 
@@ -231,11 +261,13 @@ static void run_injector(struct load *load, int done_fd)
 int main(int argc, char **argv)
 {
     if (argc != 6 && argc != 7) {
-        fputs("usage: gpumemd-load memory|activity PROCESSES LIVE RECORDS RATE [JOB_SIZE]\n",
+        fputs("usage: gpumemd-load memory|footprint|activity PROCESSES LIVE RECORDS RATE "
+              "[JOB_SIZE]\n",
               stderr);
         return 2;
     }
     struct load load = {.is_activity = strcmp(argv[1], "activity") == 0,
+                        .has_footprint = strcmp(argv[1], "footprint") == 0,
                         .n_processes = strtoull(argv[2], NULL, 10),
                         .n_live = strtoull(argv[3], NULL, 10),
                         .n_records = strtoull(argv[4], NULL, 10),
