@@ -8,7 +8,7 @@
 
 #include "common/proc_stat.h"
 
-#define CONTEXT_THREAD "cuda-EvtHandlr\n"
+#define THREAD_NAME_BYTES 18
 #define DRIVER_FILE "/libcuda.so"
 #define PATH_BYTES 64
 
@@ -73,7 +73,14 @@ enum gmd_cuda_sign gmd_sign_from_files(uint32_t pid,
     return GMD_SIGN_DRIVER;
 }
 
-bool gmd_has_context_thread(uint32_t pid)
+/* cuInit starts one that is named with a number, and a context starts the other. */
+static bool is_drivers(const char *name)
+{
+    return strcmp(name, "cuda-EvtHandlr\n") == 0 ||
+           (strncmp(name, "cuda", 4) == 0 && strspn(name + 4, "0123456789abcdef") == 11);
+}
+
+bool gmd_has_driver_thread(uint32_t pid)
 {
     char path[PATH_BYTES];
     snprintf(path, sizeof(path), "/proc/%u/task", pid);
@@ -83,11 +90,10 @@ bool gmd_has_context_thread(uint32_t pid)
 
     bool is_found = false;
     for (const struct dirent *entry; !is_found && (entry = readdir(folder));) {
-        char name[sizeof(CONTEXT_THREAD) + 1];
+        char name[THREAD_NAME_BYTES];
         snprintf(path, sizeof(path), "task/%.16s/comm", entry->d_name);
         is_found = entry->d_name[0] != '.' &&
-                   gmd_proc_read_text(name, sizeof(name), pid, path) == 0 &&
-                   strcmp(name, CONTEXT_THREAD) == 0;
+                   gmd_proc_read_text(name, sizeof(name), pid, path) == 0 && is_drivers(name);
     }
     closedir(folder);
     return is_found;

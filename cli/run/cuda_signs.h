@@ -11,13 +11,13 @@ enum gmd_cuda_sign {
     GMD_SIGN_NONE,
     GMD_SIGN_DENIED,  /* We may not look into the process. */
     GMD_SIGN_DRIVER,  /* It was started without the variables, and has loaded the driver. */
-    GMD_SIGN_CONTEXT, /* It has the thread that the driver starts for a context. */
+    GMD_SIGN_STARTED, /* It has a thread that the driver starts. */
 };
 
 /* Returns one of the first three. Each of the variables is NAME=VALUE. */
 enum gmd_cuda_sign gmd_sign_from_files(uint32_t pid,
                                        char *const variables[static GMD_N_TRACING_VARIABLES]);
 
-bool gmd_has_context_thread(uint32_t pid);
+bool gmd_has_driver_thread(uint32_t pid);
 
 #endif

@@ -100,21 +100,20 @@ def test_one_that_detaches_is_found_with_no_nvml(bare_node):
     assert "CUDA_INJECTION64_PATH" in the_unseen(run, pid)["reason"]
 
 
-@pytest.mark.parametrize("witness", ["nvml", "thread"])
-def test_one_that_removes_the_variable_itself_is_found(bare_node, witness):
+@pytest.mark.parametrize("name", ["other", "cuda-EvtHandlr", "cuda0000140000b"])
+def test_one_that_removes_the_variable_itself_is_found(bare_node, name):
     node = bare_node
-    if witness == "thread":
+    if name != "other":
         node.fault("nvml-unavailable")
     node.start_daemon()
     (node.folder / "child.py").write_text(DROPS_IT_ITSELF)
     if node.build.sanitizers:
         pytest.skip("a Python built without sanitizers cannot load the simulated driver")
-    name = "cuda-EvtHandlr" if witness == "thread" else "other"
     run = start(node, f"{TRACED}; $PYTHON child.py {name}")
     pid = int(run.read_line())
-    wait_until(lambda: witness == "thread" or node.rows(pid))
+    wait_until(lambda: name != "other" or node.rows(pid))
     await_looks(run)
-    assert "made a CUDA context" in the_unseen(run, pid)["reason"]
+    assert "no injector of this run" in the_unseen(run, pid)["reason"]
 
 
 @pytest.mark.parametrize(

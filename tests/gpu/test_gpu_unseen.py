@@ -13,6 +13,7 @@ import ctypes, os
 del os.environ["CUDA_INJECTION64_PATH"]
 cuda, handle = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
 assert cuda.cuInit(0) == cuda.cuDevicePrimaryCtxRetain(ctypes.byref(handle), 0) == 0
+print([open(f"/proc/self/task/{t}/comm").read() for t in os.listdir("/proc/self/task")])
 """
 # These load the driver, start it, or inherit it, and none has a context of its own.
 HELPERS = """
@@ -38,7 +39,7 @@ def test_short_children_without_the_variable_are_found_with_no_nvml(node):
     (dropped,) = unseen(node, "env", "-u", "CUDA_INJECTION64_PATH", node.build.gpujob, "use 0")
     assert dropped["command"] == "gpujob"
     (hidden,) = unseen(node, sys.executable, "-c", HIDDEN)
-    assert "made a CUDA context" in hidden["reason"]
+    assert "no injector of this run" in hidden["reason"]
 
 
 def test_helpers_are_no_doubt(node):
