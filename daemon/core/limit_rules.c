@@ -56,6 +56,8 @@ static int read_limits(struct gmd_rule *rule, char **cursor, struct gmd_error *e
                 key, word);
         }
     }
+    if (gmd_memory_limit_is_tiny(rule->limit.memory_bytes))
+        return GMD_FAIL(error, -EINVAL, "%s: the memory limit " GMD_TINY_LIMIT_PROBLEM, key);
     if (!has_memory && !has_sm)
         return GMD_FAIL(error, -EINVAL, "%s: memory=SIZE or sm=PERCENT must follow \"%s\"", key,
                         rule->subject);
@@ -110,6 +112,12 @@ int gmd_rules_find_users(struct gmd_rules *rules, const char *path, struct gmd_e
             uid = user->pw_uid;
         }
         rule->uid = (uint32_t)uid;
+
+        const struct gmd_rule *first = gmd_rules_for_user(rules, rule->uid);
+        if (first < rule)
+            return GMD_FAIL(error, -EINVAL,
+                            "%s:%u: user_limit: %s was already set on line %u, as %s", path,
+                            rule->line, rule->subject, first->line, first->subject);
     }
     return 0;
 }

@@ -8,6 +8,7 @@
 
 #include "common/error.h"
 #include "common/limit_settings.h"
+#include "common/units.h"
 
 #define GMD_RULES_MAX 128U
 #define GMD_RULE_SUBJECT_BYTES 256U
@@ -30,6 +31,15 @@ enum gmd_rule_kind {
     GMD_RULE_CGROUP, /* or a pattern. */
     GMD_N_RULE_KINDS,
 };
+
+/* A forgotten unit would have every allocation of the running jobs refused. */
+#define GMD_TINY_LIMIT_PROBLEM                                                                     \
+    "is under 1 MiB; a number with no unit is bytes, so write it as in 20G"
+
+static inline bool gmd_memory_limit_is_tiny(uint64_t bytes)
+{
+    return bytes > 0 && bytes < GMD_MIB;
+}
 
 struct gmd_rule {
     enum gmd_rule_kind kind;

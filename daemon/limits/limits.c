@@ -35,9 +35,32 @@ static void retire_if_empty(struct gmd_limits *limits, struct gmd_budget *budget
 {
     if (!budget || budget->n_members > 0)
         return;
-    budget->empty_since_ns = gmd_now_ns();
-    if (is_final || !gmd_budget_is_changed(budget))
+    if (is_final || !gmd_budget_is_changed(budget)) {
         remove_budget(limits, budget);
+        return;
+    }
+    budget->empty_since_ns = gmd_now_ns();
+    TAILQ_REMOVE(&limits->budgets, budget, link);
+    TAILQ_INSERT_TAIL(&limits->budgets, budget, link);
+}
+
+/* Takes those that administrators have changed, or else those that only their owners have. */
+static void forget_empty(struct gmd_limits *limits, bool is_admins, uint64_t now_ns)
+{
+    size_t n_kept = 0;
+
+    for (struct gmd_budget *budget = TAILQ_LAST(&limits->budgets, gmd_budgets), *older; budget;
+         budget = older) {
+        uint64_t keep_ns = budget->kind == GMD_BUDGET_SHARED ? KEEP_EMPTY_SHARED_NS : KEEP_EMPTY_NS;
+        older = TAILQ_PREV(budget, gmd_budgets, link);
+        if (budget->n_members > 0 ||
+            (budget->is_memory_uncapped || budget->is_sm_uncapped) != is_admins)
+            continue;
+        if (n_kept == KEEP_EMPTY_MAX || now_ns > budget->empty_since_ns + keep_ns)
+            remove_budget(limits, budget);
+        else
+            n_kept++;
+    }
 }
 
 static struct gmd_applicant describe(const struct gmd_limits *limits,
@@ -243,17 +266,12 @@ static void follow_nvml(struct gmd_limits *limits, const struct gmd_limited_proc
 
 void gmd_limits_tick(struct gmd_limits *limits, uint64_t now_ns)
 {
-    size_t n_empty = 0;
+    /* No number of users' changes may push out an administrator's. */
+    forget_empty(limits, true, now_ns);
+    forget_empty(limits, false, now_ns);
 
-    for (struct gmd_budget *budget = TAILQ_LAST(&limits->budgets, gmd_budgets), *older; budget;
-         budget = older) {
-        uint64_t keep_ns = budget->kind == GMD_BUDGET_SHARED ? KEEP_EMPTY_SHARED_NS : KEEP_EMPTY_NS;
-        older = TAILQ_PREV(budget, gmd_budgets, link);
-        if (budget->n_members == 0 &&
-            (++n_empty > KEEP_EMPTY_MAX || now_ns > budget->empty_since_ns + keep_ns)) {
-            remove_budget(limits, budget);
-            continue;
-        }
+    struct gmd_budget *budget;
+    TAILQ_FOREACH (budget, &limits->budgets, link) {
         if (budget->kind != GMD_BUDGET_RUN)
             continue;
 

@@ -38,7 +38,7 @@ struct gmd_limits {
     const struct gmd_readings *readings;
 
     struct gmd_map by_key;      /* To an owned struct gmd_limited_process *. */
-    struct gmd_budgets budgets; /* Owned; oldest first. */
+    struct gmd_budgets budgets; /* Owned; by when they were made or last emptied. */
     LIST_HEAD(, gmd_limited_process) waiting;
     uint64_t last_recall;
     bool is_dirty;

@@ -42,7 +42,8 @@ static int read_own_file(struct gmd_buffer *out, int fd)
 
 static int restore(struct gmd_budgets *budgets, const Gmd__SavedChange *item)
 {
-    if (item->kind >= GMD_N_BUDGET_KINDS || !item->change || !gmd_change_is_valid(item->change))
+    if (item->kind >= GMD_N_BUDGET_KINDS || !strchr(item->name, ':') || !item->change ||
+        !gmd_change_is_valid(item->change))
         return -EBADMSG;
     struct gmd_budget *budget = gmd_budget_new(item->kind, item->key, item->name);
     if (!budget)
@@ -164,9 +165,11 @@ static void begin_write(struct gmd_saved_changes *saved, const struct gmd_budget
     int r = 0;
 
     saved->is_stale = false;
-    TAILQ_FOREACH (budget, budgets, link)
-        if (r == 0 && gmd_budget_is_changed(budget))
-            r = append(&saved->content, saved->boot_id, budget);
+    /* After a restart all are empty for a while, and the first are the first to be forgotten. */
+    for (int is_in_use = 0; is_in_use <= 1; is_in_use++)
+        TAILQ_FOREACH (budget, budgets, link)
+            if (r == 0 && gmd_budget_is_changed(budget) && (budget->n_members > 0) == is_in_use)
+                r = append(&saved->content, saved->boot_id, budget);
     if (r == 0)
         r = gmd_task_start(&saved->task, write_file, saved);
     if (r < 0)

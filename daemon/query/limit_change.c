@@ -41,6 +41,18 @@ static bool is_meant(const struct gmd_query *query, const struct gmd_budget *bud
     return is_named(budget, query->selector.job) || count_placed(query, budget) > 0;
 }
 
+/* Another budget of the same processes may hold them below the one that is named. */
+static bool overlaps_named(const struct gmd_budget *budget, const char *name)
+{
+    const struct gmd_member *member;
+
+    LIST_FOREACH (member, &budget->members, links[budget->kind])
+        for (size_t kind = 0; kind < GMD_N_BUDGET_KINDS; kind++)
+            if (member->budgets[kind] && is_named(member->budgets[kind], name))
+                return true;
+    return false;
+}
+
 static bool may_change(const struct gmd_query *query, const struct gmd_budget *budget)
 {
     const struct gmd_viewer *viewer = gmd_query_viewer(query);
@@ -58,7 +70,7 @@ bool gmd_query_selects_budget(const struct gmd_query *query, const struct gmd_bu
     if (budget->n_members == 0 || !(has_limit(budget) || gmd_budget_is_changed(budget)))
         return false;
     if (selector->key == 0)
-        return !*selector->job || is_meant(query, budget);
+        return !*selector->job || is_meant(query, budget) || overlaps_named(budget, selector->job);
 
     const struct gmd_limited_process *limited =
         gmd_limits_find(query->services->limits, selector->key);
@@ -83,16 +95,27 @@ static int resolve_process(struct gmd_query *query, const struct gmd_member **ou
     return 0;
 }
 
+static int refuse_ambiguous_name(struct gmd_query *query)
+{
+    return GMD_FAIL(&query->error, -ENOTUNIQ, "several jobs are named %s; give a PID",
+                    query->selector.job);
+}
+
 /* A container inside a larger job has no budget of its own. */
-static struct gmd_budget *find_job(const struct gmd_query *query)
+static int find_job(struct gmd_query *query, struct gmd_budget **out)
 {
     struct gmd_budget *budget;
 
-    TAILQ_FOREACH (budget, &query->services->limits->budgets, link)
-        if (budget->kind == GMD_BUDGET_JOB && budget->n_members > 0 &&
-            count_placed(query, budget) == budget->n_members)
-            return budget;
-    return NULL;
+    TAILQ_FOREACH (budget, &query->services->limits->budgets, link) {
+        if (budget->kind != GMD_BUDGET_JOB || budget->n_members == 0 ||
+            count_placed(query, budget) < budget->n_members)
+            continue;
+        /* A user can make a cgroup with the name of another's container. */
+        if (*out && query->request->query->limit_change)
+            return refuse_ambiguous_name(query);
+        *out = budget;
+    }
+    return 0;
 }
 
 /* Anybody can give a run the name of another's, so the viewer's own goes first. */
@@ -117,8 +140,7 @@ static int resolve_name(struct gmd_query *query, struct gmd_budget **out)
                         "no running job is named %s; see `gpumemctl ps` and `gpumemctl limit`",
                         query->selector.job);
     if (n_found[best] > 1 && is_named(found[best], query->selector.job))
-        return GMD_FAIL(&query->error, -ENOTUNIQ, "several jobs are named %s; give a PID",
-                        query->selector.job);
+        return refuse_ambiguous_name(query);
     if (n_found[best] > 1 && query->request->query->limit_change)
         return GMD_FAIL(&query->error, -ENOTUNIQ,
                         "the processes of %s have separate budgets; give a PID",
@@ -177,6 +199,8 @@ static int check_change(struct gmd_query *query, const struct gmd_budget *budget
 {
     if (!gmd_change_is_valid(change))
         return GMD_FAIL(&query->error, -EINVAL, "the new limit is out of range");
+    if (gmd_memory_limit_is_tiny(change->memory_bytes))
+        return GMD_FAIL(&query->error, -EINVAL, "the new memory limit " GMD_TINY_LIMIT_PROBLEM);
     if (gmd_query_viewer(query)->privileged)
         return 0;
     if (!may_change(query, budget))
@@ -231,10 +255,11 @@ static int resolve_and_change(struct gmd_query *query)
         if (r == 0 && change)
             budget = choose(query, member, change, NULL);
     } else if (*selector->job) {
-        struct gmd_budget *job = find_job(query);
+        struct gmd_budget *job = NULL;
+        r = find_job(query, &job);
         if (!job)
             r = resolve_name(query, &budget);
-        else if (change)
+        else if (r == 0 && change)
             budget = choose(query, LIST_FIRST(&job->members), change, job);
     }
     return r == 0 && change ? make_change(query, budget, change) : r;

@@ -80,6 +80,30 @@ def test_a_change_goes_to_the_budget_that_the_limit_comes_from(bare_node):
         assert limits == {"slurm": 30 * GIB, "shared": gib * GIB}
 
 
+def test_a_name_that_two_jobs_have_changes_neither(bare_node):
+    cgroups = start(bare_node)
+    jobs = [cgroups.job(place + docker("a")) for place in ("/user.slice/user@5.service", "")]
+    refusal = bare_node.ctl("limit", "--job", "a" * 12, "--memory-limit", "2G", check=False)
+    assert (refusal.returncode, "several jobs are named" in refusal.stderr) == (1, True)
+    assert budgets(bare_node, "--job", "a" * 12) == []
+    assert budget(bare_node, jobs[1].pid, "--memory-limit", "2G")["pids"] == [jobs[1].pid]
+
+
+def test_a_change_by_name_shows_the_lower_limit_that_still_holds(bare_node):
+    cgroups = start(bare_node, "job_limit = slurm memory=4G")
+    job, _ = cgroups.job(slurm(7), env=RUN), cgroups.job(slurm(8))
+    found = budgets(bare_node, "--job", "run:team", "--memory-limit", "9G")
+    limits = {one["job"]: one["memory_limit_bytes"] for one in found}
+    assert limits == {"run:team": 9 * GIB, "slurm:7": total(job)}
+
+
+def test_a_change_with_a_forgotten_unit_does_not_starve_the_job(node):
+    job = node.job()
+    refusal = node.ctl("limit", job.pid, "--memory-limit", "20", check=False)
+    assert (refusal.returncode != 0, "no unit is bytes" in refusal.stderr) == (True, True)
+    assert total(job) == CARD
+
+
 def test_a_job_with_an_untraced_process_is_not_said_to_be_held(bare_node):
     cgroups = start(bare_node, "job_limit = slurm memory=4G")
     cgroups.job(slurm(7))

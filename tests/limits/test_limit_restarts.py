@@ -73,6 +73,47 @@ def test_a_file_that_cannot_be_trusted_is_not_used(node, fault):
     assert fault == "another boot" or fault in node.daemon.log
 
 
+@pytest.mark.needs_root
+@pytest.mark.hooks("direct")
+@pytest.mark.parametrize("case", ["between steps", "restart", "owners"])
+def test_many_ended_jobs_do_not_push_out_the_change_of_a_long_one(bare_node, case):
+    node, cgroups = bare_node, Cgroups(bare_node)
+    file = node.folder / "socket.limits"
+    who = {"user": 60001, "group": 60001, "extra_groups": []} if case == "owners" else {}
+    if node.run(["test", "-x", node.build.gpumemctl], **who).returncode != 0:
+        pytest.skip("other users cannot read the build tree")
+
+    def change(job, **user):
+        node.ctl("limit", job.pid, "--memory-limit", "2G", **user)
+        job.finish()
+
+    def take_saved(job, **user):
+        change(job, **user)
+        node.daemon.stop()
+        content = file.read_bytes()
+        file.unlink()
+        return content
+
+    node.start_daemon(env=cgroups.env)
+    long = take_saved(cgroups.job(slurm(7)))
+    node.start_daemon(env=cgroups.env)
+    short = take_saved(node.job(env={"GPUMEM_RUN": "short-0000"}, **who), **who)
+    n_short = 1024 if who else 1023
+    file.write_bytes(long + b"".join(short.replace(b"-0000", b"-%04d" % n) for n in range(n_short)))
+    file.chmod(0o600)
+
+    node.start_daemon(env=cgroups.env)
+    step = cgroups.job(slurm(8 if who else 7))
+    change(node.job(env=RUN, **who), **who)
+    if case == "restart":
+        node.daemon.stop()
+    step.finish()
+    if case == "restart":
+        node.start_daemon(env=cgroups.env)
+    wait_until(lambda: b"short-0000" not in file.read_bytes(), "the oldest to go")
+    assert total(cgroups.job(slurm(7))) == 2 * GIB
+
+
 def test_a_write_that_fails_is_logged_and_tried_again(node):
     file = node.folder / "socket.limits"
     file.mkdir()

@@ -151,7 +151,9 @@ def test_the_processes_of_a_cgroup_share_its_default(bare_node):
     first, second = bare_node.job(), limited(bare_node, "8G")
     first.call("alloc", 1500 * MIB)
     assert refused(second, "alloc", GIB)
-    assert len(budget(bare_node, "--job", "cgroup:/", "--memory-limit", "4G")["pids"]) == 2
+    found = budgets(bare_node, "--job", "cgroup:/", "--memory-limit", "4G")
+    members = {one["job"]: len(one["pids"]) for one in found}
+    assert members == {"cgroup:/": 2, f"process:{second.pid}": 1}
     second.call("alloc", GIB)
 
 
