@@ -1,4 +1,5 @@
 /* Prints JSON as it goes, since the text of many stacks is far larger than their shared frames. */
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,7 +19,7 @@ static void put_escaped(FILE *file, const char *text)
         const char *start = text;
         while (*text >= ' ' && *text <= '~')
             text++;
-        fwrite(start, 1, (size_t)(text - start), file);
+        fwrite_unlocked(start, 1, (size_t)(text - start), file);
         if (!*text)
             break;
 
@@ -29,7 +30,7 @@ static void put_escaped(FILE *file, const char *text)
         if (gmd_text_is_control(character) || character == GMD_REPLACEMENT_CHARACTER)
             fprintf(file, "\\u%04x", character);
         else
-            fwrite(start, 1, (size_t)(text - start), file);
+            fwrite_unlocked(start, 1, (size_t)(text - start), file);
     }
 }
 
@@ -49,15 +50,21 @@ static void put_frame(struct printer *printer, json_object *frame)
         put_whole(memory, frame);
         fclose(memory);
     }
-    fputs(gmd_must(*text), printer->file);
+    fputs_unlocked(gmd_must(*text), printer->file);
 }
 
 static void put_key(FILE *file, const char *key)
 {
-    json_object *text = gmd_must(json_object_new_string(key));
+    if (key[strspn(key, "abcdefghijklmnopqrstuvwxyz_")] == '\0') {
+        fputc_unlocked('"', file);
+        fputs_unlocked(key, file);
+        fputs_unlocked("\":", file);
+        return;
+    }
 
+    json_object *text = gmd_must(json_object_new_string(key));
     put_whole(file, text);
-    fputc(':', file);
+    fputc_unlocked(':', file);
     json_object_put(text);
 }
 
@@ -67,27 +74,31 @@ static void put_value(struct printer *printer, json_object *value, bool has_fram
     FILE *file = printer->file;
 
     if (json_object_is_type(value, json_type_array)) {
-        fputc('[', file);
-        for (size_t i = 0; i < gmd_length(value); i++) {
-            json_object *item = gmd_item(value, i);
-            fputs(i > 0 ? "," : "", file);
+        fputc_unlocked('[', file);
+        for (size_t i = 0, n_items = gmd_length(value); i < n_items; i++) {
+            json_object *item = json_object_array_get_idx(value, i);
+            if (i > 0)
+                fputc_unlocked(',', file);
             if (has_frames && item)
                 put_frame(printer, item);
             else
                 put_value(printer, item, false);
         }
-        fputc(']', file);
+        fputc_unlocked(']', file);
     } else if (json_object_is_type(value, json_type_object)) {
         const char *separator = "";
         struct json_object_iter field;
-        fputc('{', file);
+        fputc_unlocked('{', file);
         json_object_object_foreachC (value, field) {
-            fputs(separator, file);
+            fputs_unlocked(separator, file);
             put_key(file, field.key);
             put_value(printer, field.val, strcmp(field.key, "frames") == 0);
             separator = ",";
         }
-        fputc('}', file);
+        fputc_unlocked('}', file);
+    } else if (json_object_is_type(value, json_type_int) &&
+               json_object_get_int64(value) < INT64_MAX) {
+        fprintf(file, "%" PRId64, json_object_get_int64(value));
     } else {
         put_whole(file, value);
     }
@@ -98,8 +109,10 @@ void gmd_answer_print(FILE *file, json_object *answer)
     struct printer printer = {.file = file, .frames = GMD_MAP_INIT(char *)};
     size_t cursor = 0;
 
+    flockfile(file);
     put_value(&printer, answer, false);
-    fputc('\n', file);
+    fputc_unlocked('\n', file);
+    funlockfile(file);
     for (char **text; (text = gmd_map_next(&printer.frames, &cursor));)
         free(*text);
     gmd_map_deinit(&printer.frames);
@@ -107,6 +120,8 @@ void gmd_answer_print(FILE *file, json_object *answer)
 
 void gmd_answer_print_text(FILE *file, const char *text)
 {
+    flockfile(file);
     put_escaped(file, text);
-    fputc('\n', file);
+    fputc_unlocked('\n', file);
+    funlockfile(file);
 }

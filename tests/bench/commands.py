@@ -46,7 +46,7 @@ ANYWHERE = {
     "stacks WHO": QUICK,
     "stacks WHO --at peak --top 1 --json": QUICK,
     "stacks WHO --at peak --by library": QUICK,
-    "stacks WHO --at peak --json": EXPORT,
+    "stacks WHO --at peak --json": QUICK,
     "leaks WHO": QUICK,
     "leaks WHO --suppressions rules.supp": QUICK,
     "diff WHO --from 1s --to peak": QUICK,
