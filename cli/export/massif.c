@@ -121,7 +121,8 @@ static void put_tree(FILE *file, struct gmd_call_paths *paths, int64_t bytes)
                         .threshold_bytes =
                             paths->n_items > FULL_TREE_PATHS ? bytes / THRESHOLD_SHARE : 0};
 
-    qsort(paths->items, paths->n_items, sizeof(*paths->items), by_frames);
+    if (paths->n_items > 1)
+        qsort(paths->items, paths->n_items, sizeof(*paths->items), by_frames);
     put_branch(&tree,
                &(struct branch){.paths = paths->items, .n_paths = paths->n_items, .bytes = bytes});
 }
