@@ -7,6 +7,7 @@
 
 #include <stdbool.h>
 
+#include "common/buffer.h"
 #include "common/error.h"
 #include "proto/capture.pb-c.h"
 #include "proto/wire.pb-c.h"
@@ -33,6 +34,8 @@ struct gmd_model_options {
     /* If not NULL, called just before an ended process is forgotten. It must change nothing. */
     void (*on_forget)(void *context, const struct gmd_proc *proc);
     void *context;
+    /* Only ps, show and devices will be asked, so what none of them needs is not kept. */
+    bool totals_only;
     bool is_replay; /* Sources come one after another, and not as things happen. */
 };
 
@@ -54,6 +57,8 @@ void gmd_model_set_bounds(struct gmd_model *model, const struct gmd_model_option
  * captures can be fed one after another. The first source's keys are the keys in answers.
  */
 int gmd_model_apply(struct gmd_model *model, const Gmd__Event *event, struct gmd_error *error);
+
+bool gmd_model_has_totals_only(const struct gmd_model *model);
 
 /* The current source ended with no Trailer: marks what it may have lost. */
 void gmd_model_source_cut(struct gmd_model *model);
@@ -89,6 +94,55 @@ int gmd_capture_reader_feed(struct gmd_capture_reader *reader, const uint8_t *da
  * the model's figures incomplete and returns -ENODATA, with error saying where it was cut.
  */
 int gmd_capture_reader_finish(struct gmd_capture_reader *reader, struct gmd_error *error);
+
+/* False unless the capture was thinned. Else says how, as a message. Call it at the end. */
+bool gmd_capture_reader_was_thinned(const struct gmd_capture_reader *reader,
+                                    struct gmd_error *out_message);
+
+/* A large capture ends in a summary: a capture of its final state, which is enough for totals. */
+#define GMD_CAPTURE_LAST_BYTES 10U
+
+/* Where the summary seems to start, from the last bytes of the file; or 0. */
+uint64_t gmd_capture_summary_offset(const uint8_t last[static GMD_CAPTURE_LAST_BYTES]);
+/* ending is the file from there on. Appends the summary; returns 0, -EBADMSG or -ENOMEM. */
+int gmd_capture_summary_unwrap(const struct gmd_buffer *ending, struct gmd_buffer *out);
+
+/* What a capture gave up to stay under its size; see Thinning in capture.proto. */
+struct gmd_thinning {
+    uint64_t until_ns; /* 0: nothing. */
+    uint64_t max_bytes;
+    uint64_t n_processes_left_out;
+    bool has_trimmed_stacks;
+};
+
+/*
+ * Follows a capture as it is written, in memory that does not grow with run time, and can write a
+ * smaller one with the same peaks and totals. It shares nothing, so any one thread may use it.
+ */
+struct gmd_thinner;
+
+int gmd_thinner_new(struct gmd_thinner **out);
+void gmd_thinner_free(struct gmd_thinner *thinner);
+
+/* As gmd_capture_reader_feed. */
+int gmd_thinner_feed(struct gmd_thinner *thinner, const uint8_t *data, size_t size_bytes,
+                     struct gmd_error *error);
+
+/*
+ * Fills the buffer with a start of a capture that stands for all the events fed so far. Timelines
+ * give way to reach wanted_bytes, and ended processes too to reach max_bytes. It reads
+ * thinning->max_bytes, and sets the rest. Returns 0, -EFBIG, -ENODATA or -ENOMEM.
+ */
+int gmd_thinner_write_head(struct gmd_thinner *thinner, uint64_t wanted_bytes, uint64_t max_bytes,
+                           struct gmd_thinning *thinning, struct gmd_buffer *out);
+
+/*
+ * The first appends the Trailer that was fed. The second appends a summary and a Trailer to put in
+ * its place, at offset in a file that was thinned so. Both return 0, -ENODATA or -ENOMEM.
+ */
+int gmd_thinner_write_trailer(const struct gmd_thinner *thinner, struct gmd_buffer *out);
+int gmd_thinner_write_summary(struct gmd_thinner *thinner, const struct gmd_thinning *thinning,
+                              uint64_t offset, struct gmd_buffer *out);
 
 #define GMD_MEM_EVENTS_SUFFIX ".mem_events"
 

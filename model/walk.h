@@ -135,7 +135,8 @@ struct gmd_walk_process {
     bool counts_launches; /* And so has no record of each. */
     bool has_ended;
     uint64_t start_ns, start_unix_ns;
-    uint64_t end_ns; /* Or when it was last heard of. */
+    uint64_t thinned_ns; /* How long after its start its capture has every event; or 0. */
+    uint64_t end_ns;     /* Or when it was last heard of. */
     bool has_counters;
     uint64_t n_measured_launches;               /* Those in the counters' totals. */
     size_t n_gpus, n_sites, n_works, n_regions; /* Ids run from 1 to these. */

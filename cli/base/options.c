@@ -78,6 +78,11 @@ static bool parse_size(void *field, char *text)
     return gmd_parse_size(field, text) == 0;
 }
 
+static bool parse_max_size(void *field, char *text)
+{
+    return parse_size(field, text) && *(uint64_t *)field >= GMD_MIB;
+}
+
 static bool parse_memory_limit(void *field, char *text)
 {
     return gmd_parse_memory_limit(field, text) == 0;
@@ -182,6 +187,7 @@ static const struct value_type paths_type = {parse_paths, "a path"};
 static const struct value_type switch_type = {parse_switch, "on or off"};
 static const struct value_type kernel_mode_type = {parse_kernel_mode, GMD_KERNELS_EXPECTED};
 static const struct value_type size_type = {parse_size, "a size such as 512M or 1.5G"};
+static const struct value_type max_size_type = {parse_max_size, "a size of 1M or more"};
 static const struct value_type memory_limit_type = {parse_memory_limit, GMD_MEMORY_LIMIT_EXPECTED};
 static const struct value_type sm_limit_type = {parse_sm_limit, GMD_SM_LIMIT_EXPECTED};
 static const struct value_type bound_type = {
@@ -211,6 +217,8 @@ static const struct value_type time_type = {
 static const struct option_row rows[GMD_N_OPTIONS] = {
     [GMD_OPTION_OUTPUT] = {"output", "write it here (a capture: %h host, %p PID, %r rank)",
                            VALUE("FILE", text, output), .letter = 'o'},
+    [GMD_OPTION_MAX_SIZE] = {"max-size", "thin the capture to stay under this (default 1G)",
+                             VALUE("SIZE", max_size, max_size_bytes)},
     [GMD_OPTION_FORMAT] = {"format", "one of the formats above", VALUE("FORMAT", text, format)},
     [GMD_OPTION_KERNELS] = {"kernels", "count kernels (env's default), or record each (run's)",
                             VALUE("sampled|on|off", kernel_mode, kernels)},

@@ -14,6 +14,7 @@
 /* In the order of the help. */
 enum gmd_option {
     GMD_OPTION_OUTPUT,
+    GMD_OPTION_MAX_SIZE,
     GMD_OPTION_FORMAT,
     GMD_OPTION_KERNELS,
     GMD_OPTION_STACKS,
@@ -104,9 +105,11 @@ struct gmd_options {
     uint32_t depth, points;
     size_t top; /* SIZE_MAX for all. */
     uint64_t timeout_ns, interval_ns, for_ns, fail_above_bytes;
+    uint64_t max_size_bytes;     /* 0 unless it was given. */
     uint64_t memory_limit_bytes; /* Both 0 for none. */
     uint32_t sm_limit_percent;
     int error_exitcode;
+    bool totals_only; /* Set by a command that needs no more of a capture; see feed.h. */
 };
 
 void gmd_options_init(struct gmd_options *options);

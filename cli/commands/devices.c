@@ -91,6 +91,7 @@ static void draw(struct gmd_screen *screen, json_object *answer, const struct gm
 
 static int devices_main(struct gmd_options *options)
 {
+    options->totals_only = true;
     Gmd__Query query = gmd_query_from_options(GMD__TOPIC__TOPIC_DEVICES, options);
     return gmd_present(options, gmd_ask_once(options, &query), draw);
 }

@@ -1,5 +1,6 @@
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "cli/commands/commands.h"
@@ -51,23 +52,29 @@ static bool choose_process(struct gmd_options *options, uint32_t *out_rank)
 
 static void report(const struct gmd_options *options)
 {
+    bool is_thinned = recorder.file.thinning.until_ns != 0;
+
+    if (strcmp(recorder.file.path, "-") == 0)
+        return;
     if (GMD_GIVEN(options, JSON)) {
         json_object *answer = gmd_answer_new();
-        gmd_set_text(answer, "capture", recorder.path);
-        gmd_set_int(answer, "bytes", (int64_t)recorder.written_bytes);
+        gmd_set_text(answer, "capture", recorder.file.path);
+        gmd_set_int(answer, "bytes", (int64_t)recorder.file.size_bytes);
+        gmd_set_bool(answer, "thinned", is_thinned);
         gmd_answer_print(stdout, answer);
         json_object_put(answer);
         return;
     }
-    char *quoted = gmd_shell_quote(recorder.path);
-    gmd_say("wrote %s; open it with: gpumemctl --file %s ps",
-            gmd_label_size((int64_t)recorder.written_bytes).text, quoted);
+    char *quoted = gmd_shell_quote(recorder.file.path);
+    gmd_say("wrote %s%s; open it with: gpumemctl --file %s ps",
+            gmd_label_size((int64_t)recorder.file.size_bytes).text,
+            is_thinned ? ", with its older events thinned" : "", quoted);
     free(quoted);
 }
 
 static int record_to(const char *path, const struct gmd_options *options, struct gmd_error *error)
 {
-    int r = gmd_recorder_init(&recorder, path, error);
+    int r = gmd_recorder_init(&recorder, path, options->max_size_bytes, error);
     if (r < 0)
         return r;
     stop_on_signals(options->for_ns);
@@ -90,6 +97,8 @@ static int record_main(struct gmd_options *options)
     struct gmd_error error;
     if (!options->output)
         return gmd_usage_error(&gmd_command_record, "record needs -o CAPTURE");
+    if (GMD_GIVEN(options, JSON) && strcmp(options->output, "-") == 0)
+        return gmd_usage_error(&gmd_command_record, "with --json, record needs -o FILE");
     char *path = gmd_capture_path(options->output, 0, 0, &error);
     if (!path)
         return gmd_usage_error(&gmd_command_record, "%s", error.message);
@@ -115,7 +124,7 @@ const struct gmd_command gmd_command_record = {
                    "of the job, later ones too, until you stop it. Read the capture with --file.\n",
     .examples = "  gpumemctl record 4211 -o train.gpumem\n"
                 "  gpumemctl record --job run:5f3a9c1e --for 1m -o %h.gpumem\n",
-    .options = GMD_OPTS_SELECT | GMD_OPT(OUTPUT) | GMD_OPT(FOR),
+    .options = GMD_OPTS_SELECT | GMD_OPT(OUTPUT) | GMD_OPT(MAX_SIZE) | GMD_OPT(FOR),
     .operands = GMD_OPERANDS_PID,
     .main = record_main,
 };

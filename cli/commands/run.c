@@ -96,7 +96,7 @@ static int prepare_recording(struct run *run, struct gmd_error *error)
     gmd_rank_from_environment(&rank);
 
     char *path = gmd_must(gmd_capture_path(options->output, (uint32_t)run->job.pid, rank, error));
-    int r = gmd_recorder_init(&run->recorder, path, error);
+    int r = gmd_recorder_init(&run->recorder, path, options->max_size_bytes, error);
     free(path);
     if (r < 0)
         return r;
@@ -139,7 +139,8 @@ static int start_job(struct run *run)
     json_object *variables = set_up_tracing(run);
     if (!variables)
         return GMD_EXIT_FAILURE;
-    int r = gmd_child_prepare(&run->job, argv, variables);
+    bool needs_stdout = run->options->output && strcmp(run->options->output, "-") == 0;
+    int r = gmd_child_prepare(&run->job, argv, variables, needs_stdout);
     const char *injector = gmd_field_text(variables, GMD_INJECTION_VARIABLE, NULL);
     if (r == 0 && injector)
         run->watch = gmd_run_watch_new((uint32_t)run->job.pid, injector, run->token,
@@ -201,8 +202,8 @@ static void finish_capture(struct run *run, json_object *summary, bool has_faile
     if (run->is_recording) {
         gmd_recorder_stop(&run->recorder);
         pthread_join(run->recorder_thread, NULL);
-        if (run->recorder.written_bytes > 0)
-            path = gmd_must(strdup(run->recorder.path));
+        if (run->recorder.file.size_bytes > 0)
+            path = gmd_must(strdup(run->recorder.file.path));
     }
     if (!path && has_failed && gmd_length(gmd_field(summary, "processes")) > 0) {
         struct gmd_error error;
@@ -211,6 +212,7 @@ static void finish_capture(struct run *run, json_object *summary, bool has_faile
             run->capture_error = error;
     }
     gmd_set_text(summary, "capture", path);
+    gmd_set_bool(summary, "capture_thinned", run->recorder.file.thinning.until_ns != 0);
     gmd_set_text(summary, "capture_error",
                  run->capture_error.message[0] ? run->capture_error.message : NULL);
     free(path);
@@ -332,9 +334,9 @@ const struct gmd_command gmd_command_run = {
                 "  gpumemctl run --memory-limit 20G --sm-limit 50 -- python serve.py\n"
                 "  gpumemctl run --metrics memory --kernel gemm --launch-count 10 -- ./solver\n"
                 "  gpumemctl run --error-exitcode 9 --fail-above 20G -- ./tests\n",
-    .options = GMD_OPT(OUTPUT) | GMD_OPTS_TRACING | GMD_OPTS_COUNTERS | GMD_OPTS_LIMITS |
-               GMD_OPT(LIMIT_NVML) | GMD_OPT(ERROR_EXITCODE) | GMD_OPT(FAIL_ABOVE) |
-               GMD_OPT(SPACE) | GMD_OPTS_SUPPRESS,
+    .options = GMD_OPT(OUTPUT) | GMD_OPT(MAX_SIZE) | GMD_OPTS_TRACING | GMD_OPTS_COUNTERS |
+               GMD_OPTS_LIMITS | GMD_OPT(LIMIT_NVML) | GMD_OPT(ERROR_EXITCODE) |
+               GMD_OPT(FAIL_ABOVE) | GMD_OPT(SPACE) | GMD_OPTS_SUPPRESS,
     .operands = GMD_OPERANDS_PROGRAM,
     .main = run_main,
 };

@@ -5,6 +5,7 @@
 
 static int show_main(struct gmd_options *options)
 {
+    options->totals_only = true;
     Gmd__Query query = gmd_query_from_options(GMD__TOPIC__TOPIC_SHOW, options);
     return gmd_present(options, gmd_ask_once(options, &query), gmd_draw_show);
 }

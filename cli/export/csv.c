@@ -189,7 +189,11 @@ static void on_span(void *context, const struct gmd_span_record *span)
 static void put_marks(struct csv *csv)
 {
     const struct gmd_proc *proc = csv->process->proc;
+    struct gmd_span_record thinned = {.start_ns = csv->process->start_ns,
+                                      .duration_ns = csv->process->thinned_ns};
 
+    if (thinned.duration_ns)
+        put_span(csv, "thinned", &thinned);
     for (size_t i = 0; i < csv->process->n_gaps; i++) {
         struct gmd_span_record gap = gmd_walk_gap(proc, i);
         put_span(csv, "gap", &gap);

@@ -258,6 +258,8 @@ int gmd_export_mem_events(struct gmd_export *export)
     fputs("# Memory Events\n"
           "# Time     Ptr                  Size        MemSpace      Op         Name\n",
           export->file);
+    if (gmd_record_store_omits(export->store, process->key, GMD_OMITS_MEMORY))
+        fputs("# thinned: one block stands for all that a site held then\n", export->file);
     int r = gmd_export_visit(export, process,
                              &(struct gmd_record_visitor){.memory = on_memory, .context = &log});
     enter(&log, 0);

@@ -242,6 +242,11 @@ static void put_marks(struct trace *trace)
     const struct gmd_proc *proc = process->proc;
     uint32_t tid = process->n_gaps + process->n_ooms ? add_row(trace, gmd_sprintf("gpumemd")) : 0;
 
+    if (process->thinned_ns) {
+        begin_slice(trace, add_row(trace, gmd_sprintf("capture")),
+                    (struct interval){process->start_ns, process->start_ns + process->thinned_ns});
+        fputs(",\"cat\":\"thinned\",\"name\":\"thinned: no single kernels\"}", trace->export->file);
+    }
     for (size_t i = 0; i < process->n_gaps; i++) {
         struct gmd_span_record gap = gmd_walk_gap(proc, i);
         begin_slice(trace, tid, (struct interval){gap.start_ns, gap.start_ns + gap.duration_ns});

@@ -138,10 +138,13 @@ static void warn(const struct gmd_export *export, enum gmd_record_scope scope)
             incomplete = process->incomplete_reason;
         if (!kernels_incomplete)
             kernels_incomplete = process->kernels_incomplete_reason;
+        is_sampled |= process->counts_launches;
+        /* Reading such a capture has said all of this. */
+        if (process->thinned_ns)
+            continue;
         is_thinned |= gmd_record_store_omits(export->store, process->key, GMD_OMITS_MEMORY);
         lacks_kernels |= gmd_record_store_omits(export->store, process->key, GMD_OMITS_KERNELS);
         lacks_spans |= gmd_record_store_omits(export->store, process->key, GMD_OMITS_SPANS);
-        is_sampled |= process->counts_launches;
     }
 
     const char *when = export->options->files.n_items > 0 ? " from before the recording" : "";

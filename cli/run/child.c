@@ -72,7 +72,7 @@ static _Noreturn void become_job(int gate_fd, char **argv, json_object *variable
     _exit(GMD_EXIT_FAILURE);
 }
 
-int gmd_child_prepare(struct gmd_child *job, char **argv, json_object *variables)
+int gmd_child_prepare(struct gmd_child *job, char **argv, json_object *variables, bool keeps_stdout)
 {
     int gate[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, gate) < 0)
@@ -90,6 +90,8 @@ int gmd_child_prepare(struct gmd_child *job, char **argv, json_object *variables
         signal(SIGCHLD, on_child);
         sigprocmask(SIG_SETMASK, &mask, NULL);
         close(gate[0]);
+        if (keeps_stdout)
+            dup2(STDERR_FILENO, STDOUT_FILENO);
         become_job(gate[1], argv, variables);
     }
 

@@ -15,8 +15,10 @@ struct gmd_child {
 /*
  * Forks a child that waits to run argv with these variables added, so that its PID is known before
  * it starts. From here on signals are passed on to it. Call it before making any thread.
+ * With keeps_stdout, what the child writes there goes to stderr.
  */
-int gmd_child_prepare(struct gmd_child *job, char **argv, json_object *variables);
+int gmd_child_prepare(struct gmd_child *job, char **argv, json_object *variables,
+                      bool keeps_stdout);
 
 /* Lets it start. Returns 0, or the error of exec with the child reaped. */
 int gmd_child_start(struct gmd_child *job);

@@ -62,7 +62,7 @@ static void prune(const char *folder, const char *spared, time_t now)
 static int save(const char *path, const struct gmd_options *options, struct gmd_error *error)
 {
     struct gmd_recorder recorder;
-    int r = gmd_recorder_init(&recorder, path, error);
+    int r = gmd_recorder_init(&recorder, path, options->max_size_bytes, error);
     if (r == 0)
         r = gmd_recorder_request(&recorder, options->socket, options->timeout_ns,
                                  &options->selector, true, error);

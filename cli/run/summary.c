@@ -307,7 +307,11 @@ static void draw_capture(struct gmd_screen *screen, json_object *summary)
     if (failure)
         gmd_screen_say(screen, GMD_WARNING, 0, "%s: %s",
                        path ? "The capture is incomplete" : "There is no capture", failure);
-    if (!path)
+    if (gmd_field_true(summary, "capture_thinned"))
+        gmd_screen_say(screen, GMD_PLAIN, 0,
+                       "The capture's older events were thinned to keep it under --max-size. "
+                       "Its peaks and totals are exact.");
+    if (!path || strcmp(path, "-") == 0)
         return;
 
     const char *command = gmd_length(gmd_field(summary, "processes")) == 1 ? "show" : "ps";

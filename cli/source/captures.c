@@ -18,11 +18,13 @@
 #include "proto/frame.h"
 #include "proto/proto.h"
 
+#define SUMMARY_MAX_BYTES (256U << 20)
 #define READ_BYTES (256U << 10)
 #define FIRST_BYTES 64U /* Enough to tell the formats apart. */
 
 struct loader {
     struct gmd_model *model;
+    bool totals_only;
     struct gmd_map seen; /* Of bool, by device and inode. */
     struct gmd_progress progress;
     bool has_empty_file;
@@ -33,6 +35,7 @@ struct loader {
 struct input {
     int fd;
     const char *path;
+    bool totals_only;
     uint8_t *data;
     size_t size_bytes;
     struct gmd_progress *progress;
@@ -70,6 +73,41 @@ static bool lacks_header(const struct input *input)
                            GMD_CAPTURE_FRAME_MAX_BYTES) < 0;
 }
 
+static void warn_of_thinning(const struct input *input, const struct gmd_capture_reader *reader)
+{
+    struct gmd_error note;
+
+    if (!gmd_capture_reader_was_thinned(reader, &note))
+        return;
+    gmd_progress_wipe(input->progress);
+    gmd_say("note: %s: %s", input->path, note.message);
+}
+
+static bool read_at(int fd, void *data, size_t size_bytes, uint64_t offset)
+{
+    return pread(fd, data, size_bytes, (off_t)offset) == (ssize_t)size_bytes;
+}
+
+static bool read_summary(int fd, struct gmd_buffer *out)
+{
+    uint8_t last[GMD_CAPTURE_LAST_BYTES];
+    struct stat status;
+    if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) ||
+        !read_at(fd, last, sizeof(last), (uint64_t)status.st_size - sizeof(last)))
+        return false;
+
+    uint64_t offset = gmd_capture_summary_offset(last);
+    struct gmd_buffer ending = {0};
+    uint64_t size_bytes = (uint64_t)status.st_size - offset;
+    bool has_read = offset > 0 && size_bytes > 0 && size_bytes <= SUMMARY_MAX_BYTES &&
+                    gmd_buffer_reserve(&ending, size_bytes) == 0 &&
+                    read_at(fd, ending.data, size_bytes, offset);
+    ending.size_bytes = size_bytes;
+    has_read = has_read && gmd_capture_summary_unwrap(&ending, out) == 0;
+    gmd_buffer_deinit(&ending);
+    return has_read;
+}
+
 static int load_capture(struct gmd_model *model, struct input *input, struct gmd_error *error)
 {
     input->is_empty = lacks_header(input);
@@ -77,8 +115,12 @@ static int load_capture(struct gmd_model *model, struct input *input, struct gmd
     if (gmd_capture_reader_new(&reader, model) < 0)
         return GMD_FAIL(error, -ENOMEM, "out of memory");
 
-    int r = 0;
-    while (r == 0 && input->size_bytes > 0) {
+    struct gmd_buffer summary = {0};
+    bool has_summary = input->totals_only && read_summary(input->fd, &summary);
+    int r =
+        has_summary ? gmd_capture_reader_feed(reader, summary.data, summary.size_bytes, error) : 0;
+    gmd_buffer_deinit(&summary);
+    while (r == 0 && !has_summary && input->size_bytes > 0) {
         r = gmd_capture_reader_feed(reader, input->data, input->size_bytes, error);
         if (r == 0)
             r = read_piece(input, 1, error);
@@ -87,6 +129,7 @@ static int load_capture(struct gmd_model *model, struct input *input, struct gmd
         struct gmd_error cut;
         if (gmd_capture_reader_finish(reader, &cut) < 0 || r < 0)
             warn(input, r < 0 ? error : &cut);
+        warn_of_thinning(input, reader);
         r = 0;
     }
     gmd_capture_reader_free(reader);
@@ -128,6 +171,7 @@ static int load_file(struct loader *loader, int fd, const char *path)
 {
     struct input input = {.fd = fd,
                           .path = path,
+                          .totals_only = loader->totals_only,
                           .data = gmd_must(malloc(READ_BYTES)),
                           .progress = &loader->progress};
     struct gmd_error cause;
@@ -222,7 +266,10 @@ static uint64_t total_size(const struct gmd_words *paths)
 int gmd_captures_load(struct gmd_model *model, const struct gmd_words *paths,
                       struct gmd_error *error)
 {
-    struct loader loader = {.model = model, .seen = GMD_MAP_INIT(bool), .error = error};
+    struct loader loader = {.model = model,
+                            .totals_only = gmd_model_has_totals_only(model),
+                            .seen = GMD_MAP_INIT(bool),
+                            .error = error};
     int r = 0;
 
     gmd_progress_init(&loader.progress, "reading", total_size(paths));

@@ -1,14 +1,11 @@
 #include "cli/source/recorder.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
-#include <sys/file.h>
-#include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -42,60 +39,26 @@ char *gmd_capture_path(const char *pattern, uint32_t pid, uint32_t rank, struct 
     return NULL;
 }
 
-static int explain_file_error(const struct gmd_recorder *recorder, struct gmd_error *error)
+int gmd_recorder_init(struct gmd_recorder *recorder, const char *path, uint64_t max_bytes,
+                      struct gmd_error *error)
 {
-    return GMD_FAIL(error, -EIO, "cannot write %s: %s", recorder->path, strerror(errno));
-}
+    *recorder = (struct gmd_recorder){.connection.fd = -1, .wake_fd = -1};
 
-static bool is_regular(int fd)
-{
-    struct stat status;
-    return fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
-}
-
-int gmd_recorder_init(struct gmd_recorder *recorder, const char *path, struct gmd_error *error)
-{
-    const int flags = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY;
-    *recorder = (struct gmd_recorder){
-        .connection.fd = -1,
-        .path = gmd_must(strdup(path)),
-        .file_fd = -1,
-        .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-    };
-    if (recorder->wake_fd < 0)
-        return explain_file_error(recorder, error);
-
-    recorder->file_fd = open(path, flags | O_EXCL, 0600);
-    recorder->made_file = recorder->file_fd >= 0;
-    if (recorder->file_fd < 0 && errno == EEXIST)
-        recorder->file_fd = open(path, flags, 0600);
-    if (recorder->file_fd < 0)
-        return explain_file_error(recorder, error);
-
-    /* Some network file systems have no locks, and that is no reason to refuse. */
-    if (is_regular(recorder->file_fd) && flock(recorder->file_fd, LOCK_EX | LOCK_NB) < 0 &&
-        errno == EWOULDBLOCK) {
-        recorder->made_file = false;
-        return GMD_FAIL(error, -EBUSY,
-                        "another gpumemctl is writing %s; put %%r or %%p in the name", path);
-    }
-    return 0;
+    int r = gmd_capture_file_init(&recorder->file, path, max_bytes, error);
+    if (r == 0 && (recorder->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
+        r = GMD_FAIL(error, -EIO, "cannot record: %s", strerror(errno));
+    return r;
 }
 
 void gmd_recorder_deinit(struct gmd_recorder *recorder)
 {
-    if (!recorder->path)
+    if (!recorder->file.path)
         return;
-    if (recorder->made_file && recorder->written_bytes == 0)
-        unlink(recorder->path);
-    if (recorder->file_fd >= 0)
-        close(recorder->file_fd);
     if (recorder->wake_fd >= 0)
         close(recorder->wake_fd);
     gmd_connection_close(&recorder->connection);
     gmd_buffer_deinit(&recorder->pending);
-    free(recorder->path);
-    recorder->path = NULL;
+    gmd_capture_file_deinit(&recorder->file);
 }
 
 static int receive(struct gmd_recorder *recorder, uint64_t wait_ns, struct gmd_error *error)
@@ -126,15 +89,7 @@ int gmd_recorder_request(struct gmd_recorder *recorder, const char *socket, uint
 
 static int flush(struct gmd_recorder *recorder, struct gmd_error *error)
 {
-    struct gmd_buffer *pending = &recorder->pending;
-    while (pending->size_bytes > 0) {
-        ssize_t n_bytes = write(recorder->file_fd, pending->data, pending->size_bytes);
-        if (n_bytes < 0 && errno != EINTR)
-            return explain_file_error(recorder, error);
-        gmd_buffer_consume(pending, (size_t)GMD_MAX(n_bytes, 0));
-        recorder->written_bytes += (uint64_t)GMD_MAX(n_bytes, 0);
-    }
-    return 0;
+    return gmd_capture_file_write(&recorder->file, &recorder->pending, error);
 }
 
 /* A quiet job sends nothing for hours, so until the stop there is no time limit. */
@@ -164,9 +119,9 @@ static int follow(struct gmd_recorder *recorder, struct gmd_error *error)
 
 int gmd_recorder_write(struct gmd_recorder *recorder, struct gmd_error *error)
 {
-    int r = is_regular(recorder->file_fd) && ftruncate(recorder->file_fd, 0) < 0
-                ? explain_file_error(recorder, error)
-                : flush(recorder, error);
+    int r = gmd_capture_file_begin(&recorder->file, error);
+    if (r == 0)
+        r = flush(recorder, error);
     if (r == 0 && recorder->is_live)
         r = follow(recorder, error);
     while (r == 0 && !recorder->has_all) {
@@ -175,12 +130,7 @@ int gmd_recorder_write(struct gmd_recorder *recorder, struct gmd_error *error)
             r = flush(recorder, error);
     }
     gmd_connection_close(&recorder->connection);
-
-    /* A network file system reports a full quota only now. */
-    if (close(recorder->file_fd) < 0 && r == 0)
-        r = explain_file_error(recorder, error);
-    recorder->file_fd = -1;
-    return r;
+    return gmd_capture_file_finish(&recorder->file, r, error);
 }
 
 void gmd_recorder_stop(struct gmd_recorder *recorder)

@@ -7,19 +7,17 @@
 
 #include <stdatomic.h>
 
+#include "cli/source/capture_file.h"
 #include "cli/source/connection.h"
 
 struct gmd_recorder {
     struct gmd_connection connection;
     struct gmd_buffer pending;
-    char *path;
-    int file_fd;
+    struct gmd_capture_file file;
     int wake_fd;
-    bool made_file;
     bool is_live; /* Events follow the state. */
     bool has_all;
     atomic_bool should_stop;
-    uint64_t written_bytes;
 };
 
 /*
@@ -28,8 +26,9 @@ struct gmd_recorder {
  */
 char *gmd_capture_path(const char *pattern, uint32_t pid, uint32_t rank, struct gmd_error *error);
 
-/* Opens the file, with mode 0600 if it is new. Call gmd_recorder_deinit even if this fails. */
-int gmd_recorder_init(struct gmd_recorder *recorder, const char *path, struct gmd_error *error);
+/* Opens the file as gmd_capture_file_init does. Call gmd_recorder_deinit even if this fails. */
+int gmd_recorder_init(struct gmd_recorder *recorder, const char *path, uint64_t max_bytes,
+                      struct gmd_error *error);
 /* Removes a file that it made and never wrote to. */
 void gmd_recorder_deinit(struct gmd_recorder *recorder);
 

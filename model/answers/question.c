@@ -4,8 +4,32 @@
 #include "common/common.h"
 #include "model/answers/answers.h"
 #include "model/answers/select.h"
+#include "model/state/thinning.h"
 
 #define SCHEMA 1U
+
+static void write_thinning(struct gmd_writer *writer, const struct gmd_model *model)
+{
+    struct gmd_error note;
+    bool is_open = false;
+
+    for (const struct gmd_source *source = model->source; source; source = source->next) {
+        if (!gmd_source_describe_thinning(source, &note))
+            continue;
+        if (!is_open)
+            gmd_writer_open(writer, "thinned_captures", '[');
+        is_open = true;
+        gmd_writer_open(writer, NULL, '{');
+        gmd_writer_text(writer, "host", source->host);
+        gmd_write_time(writer, "until_time", source, source->thinning.until_ns);
+        gmd_writer_uint(writer, "max_bytes", source->thinning.max_bytes);
+        gmd_writer_uint(writer, "n_processes_left_out", source->thinning.n_processes_left_out);
+        gmd_writer_text(writer, "note", note.message);
+        gmd_writer_close(writer, '}');
+    }
+    if (is_open)
+        gmd_writer_close(writer, ']');
+}
 
 struct gmd_writer gmd_answer_begin(const struct gmd_model *model, struct gmd_buffer *out)
 {
@@ -17,6 +41,7 @@ struct gmd_writer gmd_answer_begin(const struct gmd_model *model, struct gmd_buf
 
     gmd_writer_open(&writer, NULL, '{');
     gmd_writer_uint(&writer, "schema", SCHEMA);
+    write_thinning(&writer, model);
     return writer;
 }
 

@@ -49,6 +49,10 @@ struct gmd_walk_process gmd_walk_process(const struct gmd_model *model, uint32_t
         .n_sites = proc->defined.sites.n,
         .n_works = proc->defined.works.n,
         .n_regions = proc->defined.regions.n,
+        .thinned_ns =
+            gmd_elapsed_ns(proc->state.start_ns,
+                           GMD_MIN(proc->source->thinning.until_ns,
+                                   gmd_proc_has_ended(proc) ? proc->state.end_ns : UINT64_MAX)),
         .n_gaps = proc->gaps.n,
         .n_ooms = proc->ooms.n,
     };

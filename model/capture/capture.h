@@ -7,6 +7,7 @@
 #define GMD_MODEL_CAPTURE_CAPTURE_H
 
 #include "model/state/proc.h"
+#include "proto/frame.h"
 
 struct gmd_dump {
     const struct gmd_proc *proc;
@@ -24,5 +25,14 @@ int gmd_dump_launches(const struct gmd_dump *dump);
 int gmd_dump_counters(const struct gmd_dump *dump);
 
 int gmd_dump_checkpoints(const struct gmd_dump *dump);
+
+/* Has the reader tell of each event once it is applied. watch returns 0 or -ENOMEM. */
+typedef int gmd_watch_fn(void *context, const Gmd__Event *event, const struct gmd_frame *frame);
+void gmd_capture_reader_watch(struct gmd_capture_reader *reader, gmd_watch_fn *watch,
+                              void *context);
+
+/* Appends state, a whole capture, as the summary of a file, then the Trailer. */
+int gmd_summary_write(const struct gmd_buffer *state, const Gmd__Event *trailer, uint64_t offset,
+                      struct gmd_buffer *out);
 
 #endif

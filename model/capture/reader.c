@@ -5,11 +5,13 @@
 #include <string.h>
 
 #include "common/common.h"
+#include "model/capture/batch.h"
+#include "model/capture/capture.h"
 #include "model/state/state.h"
-#include "proto/frame.h"
+#include "model/state/thinning.h"
 
-/* Input is taken in pieces of this size, so that a large one is never copied whole. */
-#define PIECE_BYTES ((size_t)1 << 20)
+/* Only a frame that spans two pieces of input is copied, this much at a time. */
+#define COPY_BYTES ((size_t)4096)
 
 enum stage {
     AT_MAGIC,
@@ -21,7 +23,10 @@ enum stage {
 struct gmd_capture_reader {
     struct gmd_model *model;
     enum stage stage;
-    struct gmd_buffer pending;
+    struct gmd_buffer pending; /* The start of a frame whose rest has not come. */
+    struct gmd_batch_decoder batches;
+    gmd_watch_fn *watch;
+    void *watch_context;
     uint64_t offset; /* In the file, of the first byte not yet applied. */
     int failure;
     struct gmd_error failure_error;
@@ -34,6 +39,7 @@ int gmd_capture_reader_new(struct gmd_capture_reader **out, struct gmd_model *mo
         return -ENOMEM;
 
     reader->model = model;
+    reader->batches.totals_only = model->options.totals_only;
     *out = reader;
     return 0;
 }
@@ -44,7 +50,21 @@ void gmd_capture_reader_free(struct gmd_capture_reader *reader)
         return;
 
     gmd_buffer_deinit(&reader->pending);
+    gmd_batch_decoder_deinit(&reader->batches);
     free(reader);
+}
+
+void gmd_capture_reader_watch(struct gmd_capture_reader *reader, gmd_watch_fn *watch, void *context)
+{
+    reader->watch = watch;
+    reader->watch_context = context;
+}
+
+bool gmd_capture_reader_was_thinned(const struct gmd_capture_reader *reader,
+                                    struct gmd_error *out_message)
+{
+    return reader->stage >= AT_EVENTS &&
+           gmd_source_describe_thinning(reader->model->source, out_message);
 }
 
 static int damaged(struct gmd_capture_reader *reader, const char *cause)
@@ -100,39 +120,50 @@ static int take_next(struct gmd_capture_reader *reader, const uint8_t *data, siz
     /* What a crash leaves at the end of a file is often zeros. */
     if (frame.payload_bytes == 0)
         return damaged(reader, "a record is empty");
-    Gmd__Event *event = gmd__event__unpack(NULL, frame.payload_bytes, frame.payload);
+    const Gmd__Event *event =
+        gmd_batch_decode(&reader->batches, frame.payload, frame.payload_bytes);
+    Gmd__Event *unpacked = NULL;
+    if (!event)
+        event = unpacked = gmd__event__unpack(NULL, frame.payload_bytes, frame.payload);
     if (!event)
         return damaged(reader, "a record cannot be decoded");
 
     r = take_event(reader, event);
-    gmd__event__free_unpacked(event, NULL);
+    if (r == 0 && reader->watch && reader->watch(reader->watch_context, event, &frame) < 0)
+        r = GMD_FAIL(&reader->failure_error, -ENOMEM, "out of memory");
+    if (unpacked)
+        gmd__event__free_unpacked(unpacked, NULL);
     if (r == 0)
         reader->offset += frame.total_bytes;
     return r;
 }
 
-static int take_piece(struct gmd_capture_reader *reader, const uint8_t *data, size_t size_bytes)
+/* Takes one frame or keeps its start, and says how much of the data that used. */
+static int take_some(struct gmd_capture_reader *reader, const uint8_t *data, size_t size_bytes,
+                     size_t *out_bytes)
 {
     struct gmd_buffer *pending = &reader->pending;
-    if (gmd_buffer_append(pending, data, size_bytes) < 0)
-        return GMD_FAIL(&reader->failure_error, -ENOMEM, "out of memory");
+    uint64_t first_offset = reader->offset + pending->size_bytes;
+    int r = pending->size_bytes ? -EAGAIN : take_next(reader, data, size_bytes);
 
-    uint64_t first_offset = reader->offset;
-    size_t taken_bytes = 0;
-    int r = 0;
-    while (r == 0 && taken_bytes < pending->size_bytes) {
-        r = take_next(reader, pending->data + taken_bytes, pending->size_bytes - taken_bytes);
-        taken_bytes = (size_t)(reader->offset - first_offset);
+    if (r == -EAGAIN) {
+        *out_bytes = GMD_MIN(size_bytes, COPY_BYTES);
+        if (gmd_buffer_append(pending, data, *out_bytes) < 0)
+            return GMD_FAIL(&reader->failure_error, -ENOMEM, "out of memory");
+        r = take_next(reader, pending->data, pending->size_bytes);
     }
-    gmd_buffer_consume(pending, taken_bytes);
+    if (r == 0) {
+        *out_bytes = (size_t)(reader->offset - first_offset);
+        pending->size_bytes = 0;
+    }
     return r == -EAGAIN ? 0 : r;
 }
 
 int gmd_capture_reader_feed(struct gmd_capture_reader *reader, const uint8_t *data,
                             size_t size_bytes, struct gmd_error *error)
 {
-    for (size_t at = 0; !reader->failure && at < size_bytes; at += PIECE_BYTES)
-        reader->failure = take_piece(reader, data + at, GMD_MIN(size_bytes - at, PIECE_BYTES));
+    for (size_t at = 0, used_bytes = 0; !reader->failure && at < size_bytes; at += used_bytes)
+        reader->failure = take_some(reader, data + at, size_bytes - at, &used_bytes);
     if (reader->failure)
         *error = reader->failure_error;
     return reader->failure;

@@ -6,12 +6,13 @@
 
 #include "common/common.h"
 #include "common/units.h"
+#include "model/ingest/ingest.h"
 #include "model/state/counters.h"
 #include "model/state/oom.h"
 
-#define KEPT_STACKS 1024U
 #define KEPT_CHANGES 4096U
-#define KEPT_LAUNCHES 1024U
+#define CHANGES_PER_LAUNCH 4U
+#define CHANGES_PER_SPAN 8U
 #define KEPT_TEXT_BYTES (4 * GMD_MIB)
 #define ELLIPSIS "..."
 
@@ -110,8 +111,8 @@ static void drop_small_stacks(struct gmd_proc *proc, struct ranked *ranks, bool 
 
     for (size_t place = proc->defined.stacks.n; place > 0; place--) {
         struct gmd_proc_stack *stack = &proc->defined.stacks.items[ranks[place].stack - 1];
-        mark_texts(is_unused, proc, stack, place > KEPT_STACKS);
-        if (place > KEPT_STACKS) {
+        mark_texts(is_unused, proc, stack, place > GMD_TRIMMED_STACKS);
+        if (place > GMD_TRIMMED_STACKS) {
             stack->n_calls = 0;
             stack->truncated = true;
         }
@@ -143,39 +144,57 @@ static void cut_long_texts(struct gmd_proc *proc)
                    sizeof(ELLIPSIS));
 }
 
-static int thin_timeline(struct gmd_proc *proc)
+static int thin_log(struct gmd_change_log *log, size_t max_changes, size_t n_sites,
+                    uint64_t until_ns)
+{
+    size_t n_later = log->n_changes - gmd_change_log_count_until(log, until_ns);
+    size_t first_later = log->n_changes -= n_later;
+
+    int r = gmd_change_log_thin(log, max_changes, n_sites);
+    if (n_later > 0)
+        memmove(log->changes + log->n_changes, log->changes + first_later,
+                n_later * sizeof(*log->changes));
+    log->n_changes += n_later;
+    return r;
+}
+
+static int thin_timeline(struct gmd_proc *proc, size_t n_changes, uint64_t until_ns)
 {
     struct gmd_space_account *space;
     int r = 0;
 
     for (size_t i = 0; r == 0 && (space = gmd_proc_space(proc, i)); i++) {
         /* With fewer than a few changes for each site, nothing of the shape would be left. */
-        size_t share = gmd_space_log_share(proc, space, KEPT_CHANGES);
-        r = gmd_change_log_thin(&space->log, GMD_MAX(share, 4 * space->n_sites + 8),
-                                proc->defined.sites.n);
+        size_t share = gmd_space_log_share(proc, space, n_changes);
+        r = thin_log(&space->log, GMD_MAX(share, 4 * space->n_sites + 8), proc->defined.sites.n,
+                     until_ns);
     }
     return r;
 }
 
-static void drop_old_launches(struct gmd_counters *counters)
+static void drop_old_launches(struct gmd_counters *counters, size_t n_kept)
 {
-    if (!counters || counters->launches.n <= KEPT_LAUNCHES)
+    if (!counters || counters->launches.n <= n_kept)
         return;
-    memmove(counters->launches.items,
-            gmd_counters_launch(counters, counters->launches.n - KEPT_LAUNCHES),
-            KEPT_LAUNCHES * gmd_counters_launch_bytes(counters));
-    counters->launches.n = KEPT_LAUNCHES;
+    memmove(counters->launches.items, gmd_counters_launch(counters, counters->launches.n - n_kept),
+            n_kept * gmd_counters_launch_bytes(counters));
+    counters->launches.n = n_kept;
+}
+
+int gmd_proc_thin(struct gmd_proc *proc, size_t n_changes, uint64_t until_ns)
+{
+    gmd_keep_newest_spans(proc, n_changes / CHANGES_PER_SPAN);
+    drop_old_launches(proc->counters, n_changes / CHANGES_PER_LAUNCH);
+    return thin_timeline(proc, n_changes, until_ns);
 }
 
 int gmd_proc_trim(struct gmd_proc *proc)
 {
     /* No answer uses spans; only exports of a recording do. */
-    proc->spans.n_dropped = gmd_add_saturating(proc->spans.n_dropped, proc->spans.kept.n);
-    proc->spans.kept.n = 0;
-    drop_old_launches(proc->counters);
+    gmd_keep_newest_spans(proc, 0);
 
-    int r = thin_timeline(proc);
-    if (r == 0 && proc->defined.stacks.n > KEPT_STACKS) {
+    int r = gmd_proc_thin(proc, KEPT_CHANGES, UINT64_MAX);
+    if (r == 0 && proc->defined.stacks.n > GMD_TRIMMED_STACKS) {
         struct ranked *ranks = calloc(proc->defined.stacks.n + 1, sizeof(*ranks));
         bool *is_unused = calloc(proc->defined.texts.n + 1, sizeof(*is_unused));
         if (ranks && is_unused)

@@ -79,6 +79,21 @@ static void note_arrival(const struct gmd_proc *proc, struct gmd_process_gpu *pr
     proc_gpu->last_record_ns = time_ns;
 }
 
+/* Such a batch has only its column of works. */
+static void note_use(struct gmd_proc *proc, const Gmd__ActivityBatch *batch, uint64_t time_ns)
+{
+    bool is_used[GMD_GPUS_MAX + 1] = {false};
+
+    for (size_t i = 0; i < batch->n_work; i++)
+        is_used[proc->defined.works.items[batch->work[i] - 1].gpu] = true;
+    for (uint32_t id = 1; id <= proc->defined.gpus.n; id++) {
+        if (is_used[id]) {
+            gmd_proc_gpu(proc, id)->state.last_work_ns = time_ns;
+            gmd_proc_gpu(proc, id)->state.used = true;
+        }
+    }
+}
+
 int gmd_apply_activity(struct gmd_proc *proc, const Gmd__ActivityBatch *batch, uint64_t time_ns,
                        struct gmd_error *error)
 {
@@ -86,6 +101,13 @@ int gmd_apply_activity(struct gmd_proc *proc, const Gmd__ActivityBatch *batch, u
     if (r < 0) {
         proc->state.lost_activity_records = true;
         return r;
+    }
+
+    proc->state.activity_records_made += batch->n_work;
+    proc->state.activity_records_received += batch->n_work;
+    if (proc->model->options.totals_only) {
+        note_use(proc, batch, time_ns);
+        return 0;
     }
 
     uint64_t start_ns = batch->base_ns;
@@ -121,7 +143,5 @@ int gmd_apply_activity(struct gmd_proc *proc, const Gmd__ActivityBatch *batch, u
             note_arrival(proc, proc_gpu, is_timed ? start_ns : time_ns, time_ns);
         }
     }
-    proc->state.activity_records_made += batch->n_work;
-    proc->state.activity_records_received += batch->n_work;
     return 0;
 }

@@ -52,6 +52,7 @@ int gmd_apply_launches(struct gmd_proc *proc, const Gmd__LaunchTotals *batch, ui
                        struct gmd_error *error);
 
 /* spans.c */
+void gmd_keep_newest_spans(struct gmd_proc *proc, size_t n_kept);
 int gmd_apply_spans(struct gmd_proc *proc, const Gmd__SpanBatch *batch, struct gmd_error *error);
 
 /* samples.c */

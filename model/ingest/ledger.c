@@ -84,18 +84,23 @@ static int apply_record(struct gmd_proc *proc, uint32_t id, uint32_t op, uint64_
         gmd_tally_remove(&site->tally, &space->account, bytes);
     } else {
         gmd_tally_reclaim(&site->tally, &space->account, bytes);
+        log->changes[log->n_changes - 1].flags |= GMD_CHANGE_RECLAIM;
         if (proc->state.goodbye_ns) {
+            log->changes[log->n_changes - 1].flags |= GMD_CHANGE_AT_EXIT;
             site->exit_reclaimed.bytes += bytes;
             site->exit_reclaimed.count++;
         }
     }
-    gmd_meters_change(proc, site, (int64_t)change_bytes);
     struct gmd_process_gpu *proc_gpu = gmd_proc_gpu(proc, site->gpu);
+    if (proc_gpu && !gmd_footprint_is_kept(proc_gpu))
+        gmd_footprint_note_record(proc_gpu);
+    if (proc->model->options.totals_only)
+        return 0;
+
+    gmd_meters_change(proc, site, (int64_t)change_bytes);
     if (proc_gpu)
         gmd_recent_note(&proc_gpu->recent_allocated, time_ns,
                         gmd_process_gpu_allocated_bytes(proc, proc_gpu));
-    if (proc_gpu && !gmd_footprint_is_kept(proc_gpu))
-        gmd_footprint_note_record(proc_gpu);
     if (proc_gpu && space->job_slot)
         gmd_job_note(proc, proc_gpu, gmd_kind_space(site->kind), time_ns);
     return 0;

@@ -9,6 +9,8 @@
 #include "model/state/quota.h"
 
 #define FIRST_CHANGES 64U
+/* For totals a log needs only its newest changes, which may have overtaken a failure's report. */
+#define TOTALS_CHANGES 16000U
 /* What a process's change log may grow to however much the others have taken. */
 #define ASSURED_CHANGES 2048U
 /* With hundreds of running processes, that falls to a share of this many, down to the next. */
@@ -73,6 +75,10 @@ int gmd_space_make_room(struct gmd_proc *proc, struct gmd_space_account *space, 
     size_t needed = log->n_changes + n_changes;
     if (needed <= log->capacity)
         return 0;
+    if (proc->model->options.totals_only && log->n_changes >= TOTALS_CHANGES + n_changes) {
+        gmd_change_log_keep_newest(log, TOTALS_CHANGES / 4);
+        return 0;
+    }
 
     size_t limit = log_limit(proc, space);
     size_t wanted = GMD_MIN(GMD_MAX(GMD_MAX(log->capacity * 2, FIRST_CHANGES), needed), limit);

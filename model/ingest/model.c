@@ -90,6 +90,11 @@ void gmd_model_free(struct gmd_model *model)
     free(model);
 }
 
+bool gmd_model_has_totals_only(const struct gmd_model *model)
+{
+    return model->options.totals_only;
+}
+
 void gmd_model_source_cut(struct gmd_model *model)
 {
     if (model->source)
@@ -112,6 +117,12 @@ static int start_source(struct gmd_model *model, const Gmd__Node *node, uint64_t
     source->unix_offset_ns = node->unix_ns - time_ns;
     source->last_ns = time_ns;
     source->is_foreign = node->origin && *node->origin;
+    if (node->thinning)
+        source->thinning =
+            (struct gmd_thinning){.until_ns = node->thinning->until_ns,
+                                  .max_bytes = node->thinning->max_bytes,
+                                  .n_processes_left_out = node->thinning->n_processes_left_out,
+                                  .has_trimmed_stacks = node->thinning->has_trimmed_stacks};
     source->is_first = !model->source;
     source->next = model->source;
     model->source = source;
@@ -247,6 +258,7 @@ static int apply(struct gmd_model *model, const Gmd__Event *event, struct gmd_pr
 
     /* Symbols take their time, and may come after the process is forgotten. */
     if (event->body_case == GMD__EVENT__BODY_SYMBOLS ||
+        event->body_case == GMD__EVENT__BODY_SUMMARY ||
         event->body_case == GMD__EVENT__BODY__NOT_SET)
         return 0;
     return GMD_BAD_EVENT(error, "an event is about process %u, which has no Identity",

@@ -83,11 +83,17 @@ static void emit_saved(const struct gmd_proc *proc, const struct gmd_change *cha
 {
     enum gmd_memory_op op = change->count == 1 ? GMD_MEMORY_ALLOCATE : GMD_MEMORY_FREE;
 
+    if (is_in_point || change->flags & (GMD_CHANGE_CONTINUES | GMD_CHANGE_MERGED))
+        op = GMD_MEMORY_CHANGE;
+    else if (change->flags & GMD_CHANGE_RECLAIM)
+        op = GMD_MEMORY_RECLAIM;
+
     GMD_EMIT_RECORD(proc, .type = GMD_RECORD_SAVED_MEMORY,
                     .memory = {.time_ns = change->time_ns,
                                .bytes = (int64_t)change->bytes,
                                .site = change->site,
-                               .op = is_in_point || change->flags ? GMD_MEMORY_CHANGE : op,
+                               .op = op,
+                               .is_at_exit = change->flags & GMD_CHANGE_AT_EXIT,
                                .continues = change->flags & GMD_CHANGE_CONTINUES});
 }
 
@@ -117,12 +123,12 @@ static int restore_log(struct gmd_proc *proc, const Gmd__ChangeLogCheckpoint *sa
         if (r < 0)
             return r;
 
-        log->changes[log->n_changes++] = (struct gmd_change){
-            .time_ns = time_ns,
-            .bytes = (uint64_t)saved->bytes[i],
-            .count = (uint32_t)saved->count[i],
-            .site = saved->site[i],
-            .flags = saved->flags[i] & (GMD_CHANGE_CONTINUES | GMD_CHANGE_MERGED)};
+        log->changes[log->n_changes++] =
+            (struct gmd_change){.time_ns = time_ns,
+                                .bytes = (uint64_t)saved->bytes[i],
+                                .count = (uint32_t)saved->count[i],
+                                .site = saved->site[i],
+                                .flags = saved->flags[i] & GMD_CHANGE_FLAGS};
         const struct gmd_change *change = &log->changes[log->n_changes - 1];
         emit_saved(proc, change, log->n_changes > 1 && (change[-1].flags & GMD_CHANGE_CONTINUES));
         proc->state.last_record_ns = GMD_MAX(proc->state.last_record_ns, time_ns);

@@ -9,9 +9,9 @@
 /* Spans may take this share of the room that the change log may. */
 #define LOG_SHARE 8U
 
-static void drop_older_half(struct gmd_proc *proc)
+void gmd_keep_newest_spans(struct gmd_proc *proc, size_t n_kept)
 {
-    size_t n_dropped = (proc->spans.kept.n + 1) / 2;
+    size_t n_dropped = proc->spans.kept.n - GMD_MIN(n_kept, proc->spans.kept.n);
 
     if (n_dropped == 0)
         return;
@@ -26,7 +26,7 @@ static void keep(struct gmd_proc *proc, struct gmd_span_record span)
     /* Having no room for a span is no reason to refuse a process. */
     if (proc->spans.kept.n >= proc->model->options.history_points / LOG_SHARE ||
         GMD_TABLE_GROW(proc, proc->spans.kept) < 0)
-        drop_older_half(proc);
+        gmd_keep_newest_spans(proc, proc->spans.kept.n / 2);
 
     if (proc->spans.kept.n < proc->spans.kept.capacity)
         proc->spans.kept.items[proc->spans.kept.n++] = span;

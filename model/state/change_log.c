@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define MAX_SHIFT 63U
 
@@ -47,7 +48,8 @@ static void merge(struct thinning *thinning, size_t first, size_t end)
     struct gmd_change change = {.time_ns = thinning->changes[end - 1].time_ns,
                                 .flags = GMD_CHANGE_MERGED | GMD_CHANGE_CONTINUES};
     /* A change log that is being restored may stop in the middle of a point. */
-    unsigned last_flags = thinning->changes[end - 1].flags | GMD_CHANGE_MERGED;
+    unsigned last_flags =
+        (thinning->changes[end - 1].flags & GMD_CHANGE_CONTINUES) | GMD_CHANGE_MERGED;
     size_t n_touched = sum_by_site(thinning, first, end);
     size_t point = thinning->n_kept;
 
@@ -121,6 +123,13 @@ int gmd_change_log_thin(struct gmd_change_log *log, size_t max_changes, size_t n
     free(thinning.sums);
     free(thinning.touched);
     return r;
+}
+
+void gmd_change_log_keep_newest(struct gmd_change_log *log, size_t n_changes)
+{
+    memmove(log->changes, log->changes + log->n_changes - n_changes,
+            n_changes * sizeof(*log->changes));
+    log->n_changes = n_changes;
 }
 
 size_t gmd_change_log_count_until(const struct gmd_change_log *log, uint64_t time_ns)

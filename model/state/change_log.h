@@ -11,14 +11,17 @@
 
 #define GMD_CHANGE_CONTINUES 1U /* The next change belongs to the same point. */
 #define GMD_CHANGE_MERGED 2U    /* Moments between the point before and this one are lost. */
+#define GMD_CHANGE_RECLAIM 4U   /* A free that a context's end made, */
+#define GMD_CHANGE_AT_EXIT 8U   /* after the Goodbye. */
+#define GMD_CHANGE_FLAGS 15U
 
 /* Differences wrap, so that a decrease needs no sign and no sum can overflow. */
 struct gmd_change {
     uint64_t time_ns;
     uint64_t bytes;
     uint32_t count;
-    uint32_t site : 30; /* Its id. */
-    uint32_t flags : 2;
+    uint32_t site : 28; /* Its id. */
+    uint32_t flags : 4;
 };
 
 struct gmd_change_log {
@@ -34,6 +37,9 @@ struct gmd_change_log {
  */
 __attribute__((warn_unused_result)) int gmd_change_log_thin(struct gmd_change_log *log,
                                                             size_t max_changes, size_t n_sites);
+
+/* What is left no longer adds up to what the sites hold. */
+void gmd_change_log_keep_newest(struct gmd_change_log *log, size_t n_changes);
 
 /* The number of changes up to and including time_ns. */
 size_t gmd_change_log_count_until(const struct gmd_change_log *log, uint64_t time_ns);

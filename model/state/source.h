@@ -3,6 +3,7 @@
 #define GMD_MODEL_STATE_SOURCE_H
 
 #include "common/map.h"
+#include "model/feed.h"
 #include "model/state/recent.h"
 #include "model/state/values.h"
 
@@ -62,6 +63,7 @@ struct gmd_source {
     struct gmd_map keys; /* Else from its key to the model's. */
     bool is_foreign;     /* Another tool's file: no wall clock, PID, GPU names or exit status. */
     bool cut;
+    struct gmd_thinning thinning;
     char trailer_error[GMD_LABEL_BYTES];
 
     uint64_t n_memory_records;

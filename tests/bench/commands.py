@@ -23,6 +23,7 @@ from pathlib import Path
 TESTS = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(TESTS))
 
+from cli.captures.long_captures import serving, write_large  # noqa: E402
 from harness import Build, Node  # noqa: E402
 
 INPUTS = {"small": ("stacks", 20), "wide": ("stacks", 30_000), "long": ("churn", 2_000_000)}
@@ -30,6 +31,7 @@ NEIGHBOUR_RATE = 300_000
 N_RANKS = 20
 # Seconds and MiB, on the wide input.
 QUICK, EXPORT = (0.3, 100), (2, 300)
+LARGE_BYTES, LARGE = 1 << 30, (1, 100)
 FORMATS = ("timeline", "csv", "mem-events", "perfetto", "massif", "pprof", "folded")
 
 # WHO is the PID or the capture, and ALL is nothing or the capture.
@@ -232,7 +234,33 @@ def bench_ranks(options, name):
         return all(results) and n_exact == N_RANKS
 
 
-BENCHMARKS = {**dict.fromkeys(INPUTS, bench_input), "ranks": bench_ranks, "quota": bench_ranks}
+def bench_large(options, _):
+    """Captures of 1 GiB with no summary, as after a crash, and then as `record` leaves them."""
+    commands = {"ps ALL": LARGE, "show WHO": LARGE}
+    results = []
+    for records in ("kernel", "memory"):
+        with fresh_node() as node:
+            path = node.folder / "job.gpumem"
+            n = write_large(path, LARGE_BYTES, records)
+            title = f"large ({n:,} {records} records)"
+            results += table(node, options, f"{title}, no summary", commands, None, True)
+
+            source = path.rename(node.folder / "source.gpumem")
+            with serving(node.folder / "large.sock", source) as socket:
+                words = f"record --socket {socket} --job r -o job.gpumem --max-size 2G".split()
+                seconds, cpu_seconds, mib, problem = measure(node, words)
+            print(f"recorded in {seconds:.1f} s, {cpu_seconds:.1f} CPU s, {mib:.0f} MiB")
+            results.append(not problem)
+            results += table(node, options, f"{title}, recorded", commands, None, True)
+    return all(results)
+
+
+BENCHMARKS = {
+    **dict.fromkeys(INPUTS, bench_input),
+    "ranks": bench_ranks,
+    "quota": bench_ranks,
+    "large": bench_large,
+}
 
 
 def main():

@@ -6,5 +6,9 @@ foreach(topic breakdown captures change_log growth footprint kernels launches li
     gmd_unit_test(model_${topic} SOURCES test_${topic}.c LIBRARIES gmd_model_stage)
 endforeach()
 
+gmd_unit_test(model_fast_reading SOURCES test_fast_reading.c LIBRARIES gmd_model_stage)
+set_tests_properties(model_fast_reading PROPERTIES
+                     WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}/tests/captures")
+
 add_executable(model-bench bench.c)
 target_link_libraries(model-bench PRIVATE gmd_model_stage)

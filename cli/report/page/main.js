@@ -104,6 +104,7 @@ function drawPage() {
       report.is_live ? "from the daemon. " : "from captures. ",
       "A dash is unknown, and ~ marks a figure that is not known to be exact.",
     ),
+    (report.listing.thinned_captures ?? []).map(({ host, note }) => warn(`On ${host}, ${note}.`)),
     nProcesses > 1 && section("processes", "Processes", drawProcesses(processes, goToProcess)),
     report.sum && section("together", "All processes together", drawTimelines([report.sum])),
     processSections,
