@@ -7,6 +7,7 @@ the client's peak resident memory.
 
 import argparse
 import contextlib
+import ctypes
 import fcntl
 import io
 import os
@@ -82,8 +83,11 @@ def fresh_node(config=""):
 
 
 def daemon_seconds(node):
-    tasks = Path(f"/proc/{node.daemon.pid}/task").iterdir()
-    return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
+    """Of all its threads, also those that have ended."""
+    clock = ctypes.c_int()
+    if error := ctypes.CDLL(None).clock_getcpuclockid(node.daemon.pid, ctypes.byref(clock)):
+        raise OSError(error, "cannot read the daemon's CPU time")
+    return time.clock_gettime(clock.value)
 
 
 def daemon_mib(node):
@@ -167,11 +171,13 @@ def neighbour(node, options, results):
     other = int(job.read_line())
     start = time.monotonic()
     yield
-    job.finish()
+    time.sleep(1)  # So that its rate shows, however few the commands were.
     seconds = time.monotonic() - start
+    job.finish()
     records = node.query("show", other)["records"]["memory"]
     made, dropped = records["made"], records["dropped"]
-    met = dropped == 0 and records["received"] == made
+    kept_pace = made / seconds > 0.9 * NEIGHBOUR_RATE
+    met = kept_pace and dropped == 0 and records["received"] == made
     print(
         f"another job meanwhile: {made / seconds:,.0f} records a second, {dropped:,} lost"
         f"  ({'met' if met else 'MISSED'}: none at {NEIGHBOUR_RATE:,})"
