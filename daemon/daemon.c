@@ -12,6 +12,8 @@
 #define READ_SLICE_NS GMD_MS
 /* How long clients get to take the end of their recordings when the daemon stops. */
 #define STOP_LIMIT_NS (500 * GMD_MS)
+/* A job is saved only once it has been looked up, so a slow disk gets this much longer. */
+#define RESUME_LIMIT_NS (3 * GMD_SECOND)
 
 static void on_applied(void *context, Gmd__Event *event)
 {
@@ -94,6 +96,9 @@ static void go_on_stopping(struct gmd_daemon *daemon)
     bool is_late = gmd_turns_is_due(&daemon->core.turns, daemon->stop_by_ns);
     bool has_task = daemon->limits.saved.task.is_running || daemon->reload.task.is_running;
     if (!is_late && (has_task || awaits_ended(daemon)))
+        return;
+    if (gmd_history_is_recording(daemon->history) && gmd_history_is_resuming(daemon->history) &&
+        !gmd_turns_is_due(&daemon->core.turns, daemon->stop_by_ns + RESUME_LIMIT_NS))
         return;
     gmd_history_seal(daemon->history);
     if (!gmd_sessions_close(&daemon->server.sessions, is_late))

@@ -108,10 +108,10 @@ int gmd_job_states_add_to(struct gmd_database *database, struct gmd_proc *proc)
                       STATES " WHERE job = ? AND scope = ? AND saved_ns >= ? ORDER BY saved_ns",
                       values),
         &found);
-    if (r == 0 && found.state.size_bytes > 0)
-        r = gmd_saved_add_job(proc, &found.state);
+    if (r == 0)
+        r = found.state.size_bytes > 0 ? gmd_saved_add_job(proc, &found.state) : -ENOENT;
     gmd_buffer_deinit(&found.state);
-    return r == -ENOMEM ? r : 0;
+    return r == -EBADMSG ? -ENOENT : r;
 }
 
 void gmd_job_states_prune(struct gmd_database *database, uint64_t before_unix_ns)

@@ -23,7 +23,7 @@ void gmd_job_states_put(struct gmd_database *database, const struct gmd_entry *e
 int gmd_job_states_find_earlier(struct gmd_database *database, struct gmd_earlier_job *earlier,
                                 uint64_t daemon_ns);
 
-/* Gives a loaded process's job its state, if that was kept. Returns 0 or -ENOMEM. */
+/* Gives a loaded process's job its state. Returns 0, -ENOENT if none was kept, or -ENOMEM. */
 int gmd_job_states_add_to(struct gmd_database *database, struct gmd_proc *proc);
 
 /* Removes the states of jobs that were last seen running before then. */

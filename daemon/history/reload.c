@@ -86,8 +86,9 @@ int gmd_history_find_processes(struct gmd_history *history, const Gmd__Query *qu
 
     search->daemon_ns = history->daemon_ns;
     search->needs_ooms = is_about_ooms(query);
-    search->wants_jobs = is_recorded || query->topic == GMD__TOPIC__TOPIC_JOBS;
-    if (names_whole_job(query->selector) && query->topic != GMD__TOPIC__TOPIC_JOBS) {
+    search->is_for_jobs = query->topic == GMD__TOPIC__TOPIC_JOBS;
+    search->wants_jobs = is_recorded || search->is_for_jobs;
+    if (names_whole_job(query->selector) && !search->is_for_jobs) {
         search->max_rows = MAX_JOB_PROCESSES;
         search->is_of_one_boot = true;
         if (note_in_memory(history, query->selector, search) < 0) {
@@ -188,6 +189,19 @@ int gmd_history_lend(struct gmd_history *history, const struct gmd_search *searc
     return choose_found(out, history, search, topic) < 0 ? GMD_NO_MEMORY(error) : 0;
 }
 
+static int answer_with_row(const struct gmd_history *history, const struct gmd_buffer *row,
+                           struct gmd_buffer *out, struct gmd_error *error)
+{
+    size_t first_byte = out->size_bytes;
+    struct gmd_writer writer = gmd_answer_begin(history->parts.model, out);
+
+    gmd_writer_open(&writer, "jobs", '[');
+    gmd_writer_splice(&writer, row);
+    gmd_writer_close(&writer, ']');
+    gmd_writer_null(&writer, "nvml_error");
+    return gmd_answer_end(&writer, first_byte, 0, error);
+}
+
 int gmd_history_answer_with(struct gmd_history *history, const struct gmd_search *search,
                             const Gmd__Query *query, const struct gmd_viewer *viewer,
                             struct gmd_buffer *out, struct gmd_error *error)
@@ -199,7 +213,9 @@ int gmd_history_answer_with(struct gmd_history *history, const struct gmd_search
     /* What else the history lacks is no concern of a process that was asked for by its id. */
     if (r == 0 && loaded.n_procs > 0 && query->selector->key)
         note.message[0] = '\0';
-    if (r == 0)
+    if (r == 0 && loaded.n_procs > 0 && search->listing.size_bytes > 0 && !*query->selector->gpu)
+        r = answer_with_row(history, &search->listing, out, error);
+    else if (r == 0)
         r = gmd_model_answer_with(history->parts.model, &loaded, query, viewer, gmd_now_ns(), out,
                                   error);
     if (r == -ESRCH)

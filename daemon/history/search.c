@@ -16,6 +16,8 @@
 #define LOADED_MAX_BYTES (256 * GMD_MIB)
 #define MODEL_BYTES (16 * GMD_KIB)
 
+#define SUMMARY_COLUMNS "id, n_ooms, checksum, summary"
+
 static void write_row(struct gmd_search *search, struct gmd_database *database,
                       struct gmd_writer *writer, sqlite3_stmt *row, bool is_job,
                       size_t *unpacked_bytes)
@@ -42,8 +44,7 @@ static void write_row(struct gmd_search *search, struct gmd_database *database,
 static void list(struct gmd_search *search, struct gmd_database *database,
                  struct gmd_writer *writer, bool is_job)
 {
-    sqlite3_stmt *row =
-        gmd_matching_rows(search, database, "id, n_ooms, checksum, summary", is_job);
+    sqlite3_stmt *row = gmd_matching_rows(search, database, SUMMARY_COLUMNS, is_job);
     bool has_more = false;
     size_t unpacked_bytes = 0;
 
@@ -132,6 +133,19 @@ static bool is_of_older_boot(const struct gmd_search *search, sqlite3_stmt *row)
     return search->is_of_one_boot && sqlite3_column_int64(row, 3) < (int64_t)identity.boot_unix_ns;
 }
 
+/* A job that ended under schema 1 has no state, but its row has what `jobs` said of it. */
+static int list_newest_job(struct gmd_search *search, struct gmd_database *database)
+{
+    sqlite3_stmt *row = gmd_matching_rows(search, database, SUMMARY_COLUMNS, true);
+    struct gmd_writer writer = {.out = &search->listing, .max_bytes = SIZE_MAX};
+    size_t unpacked_bytes = 0;
+
+    if (gmd_sql_next(database, row))
+        write_row(search, database, &writer, row, true, &unpacked_bytes);
+    sqlite3_finalize(row);
+    return writer.error;
+}
+
 static int add_jobs(struct gmd_search *search, struct gmd_database *database)
 {
     struct gmd_map seen = GMD_MAP_INIT(bool);
@@ -146,6 +160,8 @@ static int add_jobs(struct gmd_search *search, struct gmd_database *database)
             *is_seen = true;
             r = gmd_job_states_add_to(database, proc);
         }
+        if (r == -ENOENT)
+            r = search->is_for_jobs ? list_newest_job(search, database) : 0;
     }
     gmd_map_deinit(&seen);
     return r;

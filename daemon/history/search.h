@@ -37,7 +37,8 @@ struct gmd_search {
     /* Stops at the first row that ended before this, or if it is 0 before the newest one's boot. */
     bool is_of_one_boot;
     uint64_t boot_unix_ns;
-    bool wants_jobs; /* The newest process of each job gets the job's state. */
+    bool wants_jobs;  /* The newest process of each job gets the job's state. */
+    bool is_for_jobs; /* If the job has none, the listing is its row instead. */
 
     bool wants_earlier_job; /* Goes only by earlier.identity. */
     struct gmd_earlier_job earlier;

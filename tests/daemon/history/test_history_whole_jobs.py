@@ -4,10 +4,13 @@ import gzip
 import json
 import random
 import re
+import shutil
 
 import pytest
-from history_node import HistoryNode, run_programs
-from wire import read_varint
+from add_version import FOR_EVER, VERSIONS
+from history_node import ALICE, BOB, HistoryNode, run_programs
+from peers import PeerProcess
+from wire import Refused, capture_events, read_varint
 
 from harness import GIB, MIB, wait_until
 from harness.cgroups import Cgroups, slurm
@@ -218,3 +221,51 @@ def test_a_thinned_job_keeps_its_exact_peak_in_a_capture(history, cgroups):
         (job,) = node.query("jobs", "--file", node.folder / "job.gpumem")["jobs"]
         assert (job["peak_allocated_bytes"], job["peak_exact"]) == (7 * GIB, True)
         history.restart()
+
+
+@pytest.mark.needs_root
+def test_only_its_owner_records_a_process_from_the_history(history):
+    pid = history.start().live(MIB, uid=ALICE, run="private")
+    history.ask()
+    node = history.restart().node
+
+    def recorded(uid, selector):
+        connection = PeerProcess(node, uid).connect()
+        connection.send(record={"selector": selector, "state_only": True})
+        events = capture_events(connection.chunks())
+        return [event["identity"]["pid"] for event in events if "identity" in event]
+
+    assert recorded(ALICE, {"pid": pid}) == recorded(ALICE, {"job": "private"}) == [pid]
+    assert recorded(BOB, {"job": "private"}) == []
+    with pytest.raises(Refused, match="only its owner"):
+        recorded(BOB, {"pid": pid})
+
+
+@pytest.mark.needs_root
+def test_a_job_in_a_released_file_is_exported_with_its_own_times(history):
+    history.start().stop()
+    shutil.copyfile(VERSIONS / "1.sqlite", history.file)
+    node = history.start(FOR_EVER).node
+    processes = node.query("ps", "--all", "--job", 77)["processes"]
+    assert len(processes) == 2
+
+    connection = history.connect()
+    connection.send(record={"selector": {"job": "77"}, "state_only": True})
+    (node.folder / "old.gpumem").write_bytes(connection.chunks())
+    captured = node.query("ps", "--job", 77, "--file", node.folder / "old.gpumem")["processes"]
+    assert_same(captured, processes, "a capture")
+    (row,) = node.query("history", "--job", 77)["jobs"]
+    (job,) = node.query("jobs", "--all", "--job", 77)["jobs"]
+    assert job["n_processes"] == row["n_processes"]
+    assert job["peak_allocated_bytes"] == row["peak_allocated_bytes"]
+
+
+def test_a_job_of_the_same_name_from_an_earlier_boot_is_left_out(history):
+    history.start(FOR_EVER).live(5 * GIB, run="nightly")
+    history.ask()
+    history.stop()
+    history.sql("UPDATE ended SET end_ns = 1")
+    history.sql("DELETE FROM job_states")
+    history.start(FOR_EVER).live(GIB, run="nightly")
+    answer = history.node.query("stacks", "--job", "nightly", "--at", "peak")
+    assert answer["bytes"] == GIB and "earlier boot" in answer["history_warning"]
