@@ -15,6 +15,9 @@
 /* What a queue may grow to however many there are, and where it first tries merging early. */
 #define QUEUE_ASSURED_CHANGES 1024U
 #define SHARED_QUEUE_BYTES (24 * GMD_MIB)
+/* Of that, so much is kept back for each running process, up to the next. */
+#define KEPT_BACK_BYTES (16 * GMD_KIB)
+#define KEPT_BACK_MAX_BYTES (16 * GMD_MIB)
 /* Merging more at once for a job of many processes would hold up the daemon's answers. */
 #define SLICE_NS (100 * GMD_MS)
 /* A process that lives this long after calling exit is stuck, and holds its memory to its end. */
@@ -160,13 +163,20 @@ uint64_t gmd_member_heard_ns(const struct gmd_proc *proc)
     return heard_ns;
 }
 
+/* Or the first to be busy would take it all, and the others their assured room on top. */
+static bool has_shared_room(const struct gmd_model *model)
+{
+    uint64_t kept_bytes = (model->procs.n - model->n_ended) * KEPT_BACK_BYTES;
+    return model->queue_bytes + GMD_MIN(kept_bytes, KEPT_BACK_MAX_BYTES) < SHARED_QUEUE_BYTES;
+}
+
 static bool grow_queue(struct gmd_proc *proc)
 {
     struct gmd_change_log *queue = &proc->member.queue;
     size_t capacity = queue->capacity;
 
     if (capacity >= QUEUE_MAX_CHANGES ||
-        (capacity >= QUEUE_ASSURED_CHANGES && proc->model->queue_bytes >= SHARED_QUEUE_BYTES) ||
+        (capacity >= QUEUE_ASSURED_CHANGES && !has_shared_room(proc->model)) ||
         gmd_proc_reserve(proc, &queue->changes, &queue->capacity,
                          GMD_MAX(capacity + 1, QUEUE_FIRST_CHANGES), sizeof(*queue->changes)) < 0)
         return false;
