@@ -213,6 +213,8 @@ static void after_pool_destroy(struct gmd_call *call)
     struct gmd_pool *pool = gmd_pools_find_id(call->destroyed_pool);
     if (pool && call->result != CUDA_SUCCESS)
         pool->handle = params->pool;
+    else if (pool)
+        gmd_caches_shrink_pool(pool, gmd_pool_used_chunks_bytes(pool), gmd_caches_ticket());
     gmd_ledger_unlock();
 }
 
@@ -248,6 +250,12 @@ static void after_trim(struct gmd_call *call)
     gmd_sample_refresh_caches(0);
 }
 
+static void after_synchronize(struct gmd_call *call)
+{
+    (void)call;
+    gmd_caches_note_release();
+}
+
 const struct gmd_handler gmd_handler_alloc_async = {.admit = admit_alloc_async,
                                                     .after = after_alloc_async};
 const struct gmd_handler gmd_handler_alloc_from_pool = {.admit = admit_alloc_from_pool,
@@ -259,3 +267,4 @@ const struct gmd_handler gmd_handler_pool_destroy = {.flags = GMD_CHANGES | GMD_
 const struct gmd_handler gmd_handler_pool_choice = {.after = after_pool_choice};
 const struct gmd_handler gmd_handler_pool_import = {.after = after_pool_import};
 const struct gmd_handler gmd_handler_trim = {.flags = GMD_FREES, .after = after_trim};
+const struct gmd_handler gmd_handler_synchronize = {.after = after_synchronize};

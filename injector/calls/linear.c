@@ -5,6 +5,7 @@
 #include "injector/calls/call.h"
 #include "injector/ledger/backlog.h"
 #include "injector/limits/limits.h"
+#include "injector/queries/caches.h"
 #include "injector/queries/owner.h"
 
 #define PITCH_ALIGNMENT_BYTES 512U
@@ -105,6 +106,9 @@ static void before_free(struct gmd_call *call)
 
 static void after_free(struct gmd_call *call)
 {
+    /* This call synchronizes if the memory is a pool's. */
+    if (call->handler == &gmd_handler_free && call->free.was_known && call->free.allocation.pool)
+        gmd_caches_note_release();
     if (call->result == CUDA_SUCCESS)
         return;
 

@@ -5,7 +5,8 @@
  *
  * CUPTI never renumbers an id. A handler is a gmd_handler_NAME in this folder. An argument is a
  * pointer or handle (PTR), a 64-bit or 32-bit number (U64, I32), or a CUipcMemHandle (IPC). A call
- * that the driver lacks is skipped. tests/injector/hooks holds the rows to the newest CUDA headers.
+ * with no argument has NONE. One that the driver lacks is skipped. tests/injector/hooks holds the
+ * rows to the newest CUDA headers.
  */
 
 /* Linear memory. */
@@ -42,6 +43,13 @@ CALL(cuMemPoolTrimTo, 602, trim, PTR, U64)
 CALL(cuDeviceGraphMemTrim, 640, trim, I32)
 CALL(cuDeviceSetMemPool, 609, pool_choice, I32, PTR)
 CALL(cuMemSetMemPool, 803, pool_choice, PTR, I32, PTR)
+
+/* At these a pool gives back what it holds beyond its release threshold. */
+CALL(cuCtxSynchronize, 17, synchronize, NONE)
+CALL(cuCtxSynchronize_v2, 800, synchronize, PTR)
+CALL(cuStreamSynchronize, 126, synchronize, PTR)
+CALL(cuStreamSynchronize_ptsz, 440, synchronize, PTR)
+CALL(cuEventSynchronize, 121, synchronize, PTR)
 
 /* Virtual memory. */
 CALL(cuMemCreate, 549, vmm_create, PTR, U64, PTR, U64)

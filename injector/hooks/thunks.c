@@ -8,6 +8,7 @@ typedef void *PTR;
 typedef uint64_t U64;
 typedef int I32;
 typedef CUipcMemHandle IPC;
+typedef void *NONE; /* A register that the callee ignores. */
 
 /* EACH(m, between, kinds...) is m(kind, name) for each argument, with between() between them. */
 #define EACH_1(m, between, kind) m(kind, a1)
@@ -33,6 +34,7 @@ typedef CUipcMemHandle IPC;
 /* Those that take a device first, such as a reset, must not be tried on a real one. */
 #define REFUSED_PTR 0
 #define REFUSED_U64 0
+#define REFUSED_NONE 0
 #define REFUSED_I32 UINTPTR_MAX
 
 void *gmd_thunk_targets[GMD_N_CALLS];

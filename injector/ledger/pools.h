@@ -17,6 +17,13 @@ struct gmd_pool {
     uint64_t n_calls;        /* Allocations and frees so far. */
 };
 
+/* The whole chunks that are in use, which is what a destroyed pool keeps. */
+static inline uint64_t gmd_pool_used_chunks_bytes(const struct gmd_pool *pool)
+{
+    return (pool->used_bytes + GMD_POOL_CHUNK_BYTES - 1) / GMD_POOL_CHUNK_BYTES *
+           GMD_POOL_CHUNK_BYTES;
+}
+
 /* These three return a pointer that is good while the lock is held, or NULL. */
 struct gmd_pool *gmd_pools_find(const void *handle);
 struct gmd_pool *gmd_pools_find_id(uint32_t id);

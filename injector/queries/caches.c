@@ -92,6 +92,53 @@ void gmd_caches_note_pool(void *handle)
         gmd_sample_refresh(stale_gpu);
 }
 
+void gmd_caches_shrink_pool(struct gmd_pool *pool, uint64_t reserved_bytes, uint64_t ticket)
+{
+    if (pool && reserved_bytes < pool->reserved_bytes) {
+        gmd_caches_keep_pool(pool, reserved_bytes, ticket);
+        gmd_footprint_update(pool->where.gpu, gmd_host_now_ns());
+    }
+}
+
+/* Replaces *copy with the next pool by id that has a chunk to give back, if there is one. */
+static bool find_next_cache(struct gmd_pool *copy)
+{
+    size_t n_pools;
+    bool is_found = false;
+
+    gmd_ledger_lock();
+    const struct gmd_pool *pools = gmd_pools_list(&n_pools);
+    for (size_t i = 0; !is_found && i < n_pools; i++) {
+        is_found = pools[i].id > copy->id && pools[i].where.kind == GMD__KIND__KIND_POOL &&
+                   pools[i].reserved_bytes > gmd_pool_used_chunks_bytes(&pools[i]);
+        if (is_found)
+            *copy = pools[i];
+    }
+    gmd_ledger_unlock();
+    return is_found;
+}
+
+void gmd_caches_note_release(void)
+{
+    struct gmd_pool copy = {0};
+    uint32_t round;
+
+    if (!has_pools)
+        return;
+    bool may_query = gmd_sample_begin_queries(&round);
+    while (may_query && find_next_cache(&copy) && gmd_sample_may_query(round)) {
+        uint64_t ticket = gmd_caches_ticket();
+        int64_t bytes = copy.handle ? gmd_caches_query_pool(copy.handle)
+                                    : (int64_t)gmd_pool_used_chunks_bytes(&copy);
+        if (bytes < 0 || (uint64_t)bytes >= copy.reserved_bytes)
+            continue;
+        gmd_ledger_lock();
+        gmd_caches_shrink_pool(gmd_pools_find_id(copy.id), (uint64_t)bytes, ticket);
+        gmd_ledger_unlock();
+    }
+    gmd_sample_end_queries(round);
+}
+
 bool gmd_caches_begin_graph_launch(bool is_first)
 {
     bool may_grow = is_first || has_graph_memory;

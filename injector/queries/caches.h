@@ -17,6 +17,9 @@ int64_t gmd_caches_query_pool(void *pool);
 /* After an allocation from the pool that may have made it grow. */
 void gmd_caches_note_pool(void *handle);
 
+/* After a call at which pools may have shrunk: another process can take that memory at once. */
+void gmd_caches_note_release(void);
+
 /* Around a graph's launch or upload. The second follows only if the first returned true. */
 bool gmd_caches_begin_graph_launch(bool is_first);
 void gmd_caches_end_graph_launch(uint32_t gpu);
@@ -25,7 +28,8 @@ void gmd_caches_end_graph_launch(uint32_t gpu);
 uint64_t gmd_caches_ticket(void);
 /* In relaxed capture mode. -1 if the driver will not say. */
 int64_t gmd_caches_query_graphs(uint32_t gpu);
-/* These two need the ledger's lock. pool may be NULL. */
+/* These three need the ledger's lock. pool may be NULL. The first also updates the footprint. */
+void gmd_caches_shrink_pool(struct gmd_pool *pool, uint64_t reserved_bytes, uint64_t ticket);
 void gmd_caches_keep_pool(struct gmd_pool *pool, uint64_t reserved_bytes, uint64_t ticket);
 void gmd_caches_keep_graphs(uint32_t gpu, int64_t bytes, uint64_t ticket);
 

@@ -133,9 +133,8 @@ static void add_state(struct gmd_sample *sample, uint64_t value)
 static void add_pool(struct gmd_sample *sample, Gmd__GpuSample *gpu, const struct tables *tables,
                      struct gmd_pool *pool)
 {
-    /* A destroyed pool cannot be asked. It keeps the whole chunks that are still in use. */
-    cuuint64_t reserved_bytes =
-        (pool->used_bytes + GMD_POOL_CHUNK_BYTES - 1) / GMD_POOL_CHUNK_BYTES * GMD_POOL_CHUNK_BYTES;
+    /* A destroyed pool cannot be asked. */
+    cuuint64_t reserved_bytes = gmd_pool_used_chunks_bytes(pool);
     cuuint64_t threshold_bytes = 0;
     bool is_known = true;
 

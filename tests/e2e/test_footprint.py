@@ -120,11 +120,36 @@ def test_an_inexact_footprint_passes_no_check(node):
     assert "is inexact: the size of a context" in result.stderr
 
 
-def test_a_job_adds_its_processes_at_one_moment(node):
+def take_and_give_back(job, size, release):
+    if release == "spike":
+        job.call("spike", size)
+        return
+    pool = job.call("pool_create", 0)
+    address = job.call("alloc_async", size, pool)
+    if release == "free":
+        job.call("free", address)
+        return
+    if release == "pool_destroy":
+        job.call("pool_keep", pool, 2**64 - 1)
+    job.call("free_async", address)
+    if release == "pool_destroy":
+        job.call("sync")
+        job.call("pool_destroy", pool)
+    else:
+        job.call(release)
+
+
+@pytest.mark.parametrize(
+    "release", ["spike", "sync", "sync_stream", "sync_event", "free", "pool_destroy"]
+)
+def test_a_job_adds_its_processes_at_one_moment(node, release):
     jobs = [node.job(env={"GPUMEM_RUN": "both"}) for _ in range(2)]
     at_rest = sum(explained(node, job)["driver"] for job in jobs)
-    jobs[0].call("spike", 2 * GIB)
-    jobs[1].call("spike", GIB)
+    for _ in range(3):
+        take_and_give_back(jobs[0], 2 * GIB, release)
+        jobs[1].call("spike", GIB)
+    for job in jobs:
+        explained(node, job, allocated=0, pool_cached=0)
 
     def check():
         (both,) = node.query("jobs", jobs[0].pid)["jobs"]

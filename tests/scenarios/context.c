@@ -145,6 +145,23 @@ static CUresult synchronize(struct step *step)
     return cuCtxSynchronize();
 }
 
+static CUresult synchronize_stream(struct step *step)
+{
+    (void)step;
+    return cuStreamSynchronize(job_stream);
+}
+
+static CUresult synchronize_event(struct step *step)
+{
+    CUevent event;
+
+    (void)step;
+    TRY(cuEventCreate(&event, CU_EVENT_DEFAULT));
+    TRY(cuEventRecord(event, job_stream));
+    TRY(cuEventSynchronize(event));
+    return cuEventDestroy(event);
+}
+
 const struct command context_commands[] = {
     {"init", init, "-> number of devices"},
     {"use", use, "DEVICE -> context; initialises, retains the primary context, makes it current"},
@@ -162,5 +179,7 @@ const struct command context_commands[] = {
     {"local_memory", local_memory, "-> stack bytes per thread, resident threads"},
     {"stack_limit", stack_limit, "BYTES"},
     {"sync", synchronize, ""},
+    {"sync_stream", synchronize_stream, ""},
+    {"sync_event", synchronize_event, ""},
     {0},
 };

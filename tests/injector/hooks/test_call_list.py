@@ -63,6 +63,9 @@ def test_each_row_has_its_calls_arguments(rows, headers):
     structs = (headers / "generated_cuda_meta.h").read_text()
     checks = ["#include <cupti.h>"]
     for name, (_, kinds) in rows.items():
+        if kinds == ["NONE"]:
+            assert f"{name}_params_st" not in structs
+            continue
         fields = re.findall(r"(\w+);", re.search(rf"{name}_params_st {{(.*?)}}", structs, re.S)[1])
         for field, kind in zip(fields, kinds, strict=True):
             size = f"sizeof((({name}_params *)0)->{field})"

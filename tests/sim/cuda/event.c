@@ -81,6 +81,15 @@ SIM_API(cuEventQuery, (CUevent event), event)
     return query(p->hEvent);
 }
 
+SIM_API(cuEventSynchronize, (CUevent event), event)
+{
+    SIM_TRY(check_event(p->hEvent));
+    SIM_TRY(sim_capture_check());
+    sim_engine_drain(p->hEvent->context->device);
+    sim_pools_trim();
+    return CUDA_SUCCESS;
+}
+
 SIM_API(cuEventElapsedTime, (float *out, CUevent start, CUevent end), out, start, end)
 {
     SIM_REQUIRE(p->pMilliseconds);
