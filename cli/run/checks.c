@@ -2,6 +2,7 @@
 
 #include "cli/render/leak_verdict.h"
 #include "cli/render/process.h"
+#include "common/common.h"
 
 /* From best to worst. */
 enum result {
@@ -47,6 +48,48 @@ static void judge_peak(struct verdict *verdict, json_object *process,
                           is_footprint ? "the footprint of " : "", gmd_process_title(process).text,
                           gmd_label_size(peak_bytes).text, gmd_process_gpu(gpu).text,
                           gmd_label_size(peak_bytes - limit_bytes).text,
+                          gmd_label_size(limit_bytes).text);
+    }
+}
+
+static json_object *find_gpu(json_object *owner, const char *uuid)
+{
+    GMD_EACH (gpu, gmd_field(owner, "gpus"))
+        if (gmd_field_is(gpu, "uuid", uuid))
+            return gpu;
+    return NULL;
+}
+
+/* The sum of the footprints on that GPU of the processes that were alive at that time. */
+static int64_t most_at(json_object *processes, const char *uuid, double time)
+{
+    int64_t bytes = 0;
+
+    GMD_EACH (process, processes)
+        if (!(gmd_field_real(process, "start_time") > time) &&
+            !(gmd_field_real(process, "end_time") < time))
+            bytes = gmd_add(
+                bytes, GMD_MAX(gmd_field_int(find_gpu(process, uuid), "peak_footprint_bytes"), 0));
+    return bytes;
+}
+
+/* Processes that share a GPU have to fit on it together. */
+static void judge_sharing(struct verdict *verdict, json_object *summary, json_object *process,
+                          int64_t limit_bytes)
+{
+    GMD_EACH (gpu, gmd_field(process, "gpus")) {
+        const char *uuid = gmd_field_text(gpu, "uuid", "");
+        json_object *shared = find_gpu(gmd_field(summary, "job"), uuid);
+        bool is_exact = gmd_field_true(shared, "footprint_exact");
+        int64_t bytes = is_exact ? gmd_field_int(shared, "peak_footprint_bytes")
+                                 : most_at(gmd_field(summary, "processes"), uuid,
+                                           gmd_field_real(process, "start_time"));
+        if (bytes > limit_bytes && worsen(verdict, is_exact ? FAILED : UNKNOWN))
+            gmd_error_set(&verdict->reason,
+                          "the footprint of the processes on GPU %s together %s %s, %s above the "
+                          "limit of %s",
+                          gmd_process_gpu(gpu).text, is_exact ? "peaked at" : "may have reached",
+                          gmd_label_size(bytes).text, gmd_label_size(bytes - limit_bytes).text,
                           gmd_label_size(limit_bytes).text);
     }
 }
@@ -103,6 +146,9 @@ static bool add_check(json_object *summary, const char *name, judge_fn *judge,
         judge_evidence(&verdict, process);
         judge(&verdict, process, options);
     }
+    if (judge == judge_peak && options->checked_space == GMD__SPACE__SPACE_FOOTPRINT)
+        GMD_EACH (process, processes)
+            judge_sharing(&verdict, summary, process, (int64_t)options->fail_above_bytes);
 
     json_object *check = gmd_object_new();
     gmd_set_text(check, "name", name);

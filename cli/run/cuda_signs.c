@@ -43,11 +43,11 @@ static int lacks_variables(uint32_t pid, char *const variables[static GMD_N_TRAC
     return r;
 }
 
-static bool has_driver(uint32_t pid)
+int gmd_has_driver(uint32_t pid)
 {
     FILE *file = open_file(pid, "maps");
     if (!file)
-        return false;
+        return -errno;
 
     char *line = NULL;
     size_t capacity = 0;
@@ -67,7 +67,7 @@ enum gmd_cuda_sign gmd_sign_from_files(uint32_t pid,
         int r = lacks_variables(pid, variables);
         if (r == -EACCES || r == -EPERM)
             return GMD_SIGN_DENIED;
-        if (r != 1 || !has_driver(pid))
+        if (r != 1 || gmd_has_driver(pid) != 1)
             return GMD_SIGN_NONE;
     }
     return GMD_SIGN_DRIVER;

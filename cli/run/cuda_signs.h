@@ -20,4 +20,7 @@ enum gmd_cuda_sign gmd_sign_from_files(uint32_t pid,
 
 bool gmd_has_driver_thread(uint32_t pid);
 
+/* Returns 1 if it has loaded the driver, 0 if not, or a negative errno. */
+int gmd_has_driver(uint32_t pid);
+
 #endif

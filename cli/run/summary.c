@@ -70,6 +70,15 @@ static void draw_unseen(struct gmd_screen *screen, json_object *summary)
     if (gmd_length(unseen) > UNSEEN_SHOWN)
         gmd_screen_say(screen, GMD_WARNING, 0, "... and %zu more; --json lists them all.",
                        gmd_length(unseen) - UNSEEN_SHOWN);
+
+    json_object *daemons = gmd_field(summary, "left_running");
+    if (gmd_length(daemons) > 0)
+        gmd_screen_say(screen, GMD_PLAIN, 0,
+                       "The job left %s running, %s %s, with no use of CUDA so far. Later use is "
+                       "not covered here.",
+                       gmd_label_plural((int64_t)gmd_length(daemons), "daemon", "daemons").text,
+                       gmd_length(daemons) > 1 ? "such as" : "which is",
+                       gmd_process_title(gmd_item(daemons, 0)).text);
 }
 
 static struct gmd_label label_gpu_time(struct gmd_screen *screen, json_object *process)

@@ -1,6 +1,7 @@
 #include "cli/run/unseen.h"
 
 #include <math.h>
+#include <unistd.h>
 
 #include "cli/render/process.h"
 #include "cli/run/environment.h"
@@ -47,12 +48,18 @@ static json_object *find_holder(const struct gmd_holders *holders, int64_t pid)
     return gmd_field(holders->rows, gmd_label_id(pid).text);
 }
 
+static json_object *new_row(int64_t pid, const char *command)
+{
+    json_object *row = gmd_object_new();
+    gmd_set_int(row, "pid", pid);
+    gmd_set_text(row, "command", command);
+    return row;
+}
+
 static void add(json_object *list, int64_t pid, const char *command, const char *reason,
                 json_object *holder)
 {
-    json_object *unseen = gmd_object_new();
-    gmd_set_int(unseen, "pid", pid);
-    gmd_set_text(unseen, "command", command);
+    json_object *unseen = new_row(pid, command);
     gmd_set_text(unseen, "reason", reason);
     gmd_set_int(unseen, "peak_driver_bytes", gmd_field_int(holder, "peak_driver_bytes"));
     gmd_append(list, unseen);
@@ -105,9 +112,16 @@ static void match_notices(json_object *list, json_object *notices,
     }
 }
 
+/* A logger or build server: it left the job's session to outlive it, and has no part in CUDA. */
+static bool is_daemon(const struct gmd_descendant *process)
+{
+    pid_t session = process->has_ended ? -1 : getsid((pid_t)process->pid);
+    return session >= 0 && session != getsid(0) && gmd_has_driver(process->pid) == 0;
+}
+
 /* Returns NULL if nothing speaks against it. */
 static const char *suspect(const struct gmd_run_watch *watch, const struct gmd_holders *holders,
-                           const struct gmd_descendant *process, json_object *holder)
+                           const struct gmd_descendant *process, json_object *holder, bool may_stay)
 {
     if (process->sign == GMD_SIGN_DRIVER)
         return "it loaded the CUDA driver without this run's " GMD_INJECTION_VARIABLE
@@ -116,15 +130,16 @@ static const char *suspect(const struct gmd_run_watch *watch, const struct gmd_h
         return "it started CUDA, and no injector of this run was in it";
     if (!gmd_run_watch_is_close(watch))
         return NULL;
-    if (!process->has_ended)
-        return "it is still running, and may yet use a GPU";
+    if (!process->has_ended && !may_stay)
+        return "it is still running, and may yet use a GPU; have the job end it or wait for it";
     if (process->sign == GMD_SIGN_DENIED && holders->doubt.message[0])
         return "this user may not look into it, and NVML could not say whether it used a GPU";
     return NULL;
 }
 
-static void match_descendants(json_object *list, const struct gmd_run_watch *watch,
-                              const struct gmd_holders *holders, const struct gmd_map *index)
+static void match_descendants(json_object *list, json_object *daemons,
+                              const struct gmd_run_watch *watch, const struct gmd_holders *holders,
+                              const struct gmd_map *index)
 {
     uint64_t unix_offset_ns = gmd_clock_ns(CLOCK_REALTIME) - gmd_now_ns();
 
@@ -141,9 +156,12 @@ static void match_descendants(json_object *list, const struct gmd_run_watch *wat
         json_object *holder = find_holder(holders, process->pid);
         if (!(fabs(gmd_field_real(holder, "start_time") - start_time) <= START_SLACK_SECONDS))
             holder = NULL;
-        const char *reason = suspect(watch, holders, process, holder);
+        bool may_stay = gmd_run_watch_is_close(watch) && is_daemon(process);
+        const char *reason = suspect(watch, holders, process, holder, may_stay);
         if (reason)
             add(list, process->pid, process->command, reason, holder);
+        else if (may_stay)
+            gmd_append(daemons, new_row(process->pid, process->command));
     }
 }
 
@@ -160,13 +178,13 @@ static int largest_first(const void *left, const void *right)
 }
 
 static json_object *find_all(const struct gmd_run_watch *watch, const struct gmd_holders *holders,
-                             json_object *processes)
+                             json_object *processes, json_object *daemons)
 {
     json_object *list = gmd_list_new();
     struct gmd_map index = index_reported(processes);
 
     match_notices(list, watch->notices, holders, &index);
-    match_descendants(list, watch, holders, &index);
+    match_descendants(list, daemons, watch, holders, &index);
     gmd_map_deinit(&index);
     json_object_array_sort(list, largest_first);
     return list;
@@ -183,9 +201,11 @@ static void mark_incomplete(json_object *object, const char *reason)
 void gmd_unseen_add(json_object *summary, const struct gmd_run_watch *watch,
                     const struct gmd_holders *holders)
 {
+    json_object *daemons = gmd_list_new();
     json_object *unseen =
-        watch ? find_all(watch, holders, gmd_field(summary, "processes")) : gmd_list_new();
+        watch ? find_all(watch, holders, gmd_field(summary, "processes"), daemons) : gmd_list_new();
 
+    gmd_set(summary, "left_running", daemons);
     gmd_set(summary, "unseen", unseen);
     if (!watch || (gmd_length(unseen) == 0 && !watch->doubt.message[0]))
         return;

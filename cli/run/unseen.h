@@ -16,7 +16,8 @@ void gmd_holders_fetch(struct gmd_holders *holders, const struct gmd_options *op
 
 /*
  * Gives the summary, which has its processes, its "unseen": [{"pid", "command", "reason",
- * "peak_driver_bytes"}]. With any, it is not complete. The watch has stopped, or is NULL.
+ * "peak_driver_bytes"}]. With any, it is not complete. It also gives "left_running": [{"pid",
+ * "command"}], the daemons that raise no doubt. The watch has stopped, or is NULL.
  */
 void gmd_unseen_add(json_object *summary, const struct gmd_run_watch *watch,
                     const struct gmd_holders *holders);

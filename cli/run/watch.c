@@ -21,6 +21,8 @@
 #define REST_FACTOR 1000
 /* Far longer than a busy host keeps a thread waiting. */
 #define BLIND_NS (2 * GMD_SECOND)
+/* Or the rest after one costly scan would itself make the checks unknown. */
+#define CLOSE_REST_MAX_NS (BLIND_NS / 4)
 #define STRAGGLER_WAIT_NS GMD_SECOND
 #define NOTICES_PER_TURN 4096
 
@@ -87,6 +89,13 @@ static void note_gap(struct gmd_run_watch *watch)
     watch->scanned_ns = now_ns;
 }
 
+uint64_t gmd_run_watch_rest_ns(bool is_close, uint64_t cpu_ns)
+{
+    if (!is_close)
+        return GMD_MAX(INTERVAL_NS, cpu_ns * REST_FACTOR);
+    return GMD_MIN(GMD_MAX(CLOSE_INTERVAL_NS, cpu_ns * CLOSE_REST_FACTOR), CLOSE_REST_MAX_NS);
+}
+
 /* Returns when the next one is due. */
 static uint64_t scan(struct gmd_run_watch *watch)
 {
@@ -96,9 +105,7 @@ static uint64_t scan(struct gmd_run_watch *watch)
     if (watch->has_tree)
         gmd_descendants_scan(&watch->tree);
     cpu_ns = gmd_clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
-    return gmd_now_ns() + (gmd_run_watch_is_close(watch)
-                               ? GMD_MAX(CLOSE_INTERVAL_NS, cpu_ns * CLOSE_REST_FACTOR)
-                               : GMD_MAX(INTERVAL_NS, cpu_ns * REST_FACTOR));
+    return gmd_now_ns() + gmd_run_watch_rest_ns(gmd_run_watch_is_close(watch), cpu_ns);
 }
 
 /* Returns true if it was told to stop first. stop_fd may be -1. */

@@ -38,6 +38,9 @@ static inline bool gmd_run_watch_is_close(const struct gmd_run_watch *watch)
     return watch->is_for_checks || gmd_length(watch->notices) == 0;
 }
 
+/* How long to rest after a scan that took this much CPU time. */
+uint64_t gmd_run_watch_rest_ns(bool is_close, uint64_t cpu_ns);
+
 /* These take NULL. */
 void gmd_run_watch_start(struct gmd_run_watch *watch);
 /* Call once the job has ended. For checks, it gives the rest of the tree a second to end. */

@@ -156,11 +156,21 @@ def test_a_child_that_the_daemon_forgot_between_two_queries_is_named(bare_node):
     assert len(summary["processes"]) + len(summary["unseen"]) == 4
 
 
-def test_a_child_that_outlives_the_job_is_named(node):
-    run = start(node, f"{TRACED}; exec 3<&0; setsid -f sh -c 'echo $$; read -r line' <&3")
+@pytest.mark.parametrize("child", ["sh -c 'echo $$; read -r line'", f"setsid {HOLDER}"])
+def test_a_child_that_outlives_the_job_is_named(node, child):
+    run = start(node, f"{TRACED}; exec 3<&0; {child} <&3 &")
     pid = int(run.read_line())
     run.wait()
     assert "still running" in the_unseen(run, pid)["reason"]
+
+
+def test_a_daemon_that_never_loaded_the_driver_is_named_and_is_no_doubt(node):
+    run = start(node, f"{TRACED}; exec 3<&0; setsid -f sh -c 'echo $$; read -r line' <&3")
+    pid = int(run.read_line())
+    run.wait()
+    status, summary = finish(run)
+    assert (status, summary["unseen"]) == (0, []), summary
+    assert summary["left_running"] == [{"pid": pid, "command": "sh"}]
 
 
 def test_a_child_whose_last_records_are_lost_is_named(node):
