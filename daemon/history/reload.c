@@ -87,7 +87,8 @@ int gmd_history_find_processes(struct gmd_history *history, const Gmd__Query *qu
     search->daemon_ns = history->daemon_ns;
     search->needs_ooms = is_about_ooms(query);
     search->is_for_jobs = query->topic == GMD__TOPIC__TOPIC_JOBS;
-    search->wants_jobs = is_recorded || search->is_for_jobs;
+    search->wants_jobs = is_recorded || search->is_for_jobs ||
+                         (gmd_query_sums_processes(query) && names_whole_job(query->selector));
     if (names_whole_job(query->selector) && !search->is_for_jobs) {
         search->max_rows = MAX_JOB_PROCESSES;
         search->is_of_one_boot = true;

@@ -7,6 +7,8 @@
 #include "model/answers/allocators.h"
 #include "model/answers/stacks.h"
 #include "model/answers/track_walk.h"
+#include "model/jobs/measure.h"
+#include "model/state/completeness.h"
 #include "proto/grouping.h"
 
 struct sum {
@@ -128,14 +130,50 @@ static int add_member(struct sum *sum, const struct gmd_timeline_member *member)
     return r;
 }
 
+/*
+ * A process's peak lasts through a gap or a thinned stretch, so a sum may join peaks that never
+ * came together. Gives the peak that the job itself has then, or else GMD_NO_FIGURE.
+ */
+static int find_known_peak(const struct sum *sum, int64_t *out_bytes)
+{
+    const struct gmd_timeline *timeline = &sum->timeline;
+    bool is_rough = false;
+    struct gmd_job_view view;
+
+    *out_bytes = GMD_NO_FIGURE;
+    for (size_t i = 0; i < timeline->tracks.n; i++)
+        is_rough |= timeline->tracks.items[i].space->log.shift ||
+                    !gmd_proc_timeline_is_complete(timeline->tracks.items[i].proc);
+    if (!is_rough || !timeline->whole_job.job ||
+        sum->question->query->space != GMD__SPACE__SPACE_DEVICE)
+        return 0;
+
+    int r = gmd_job_measure(timeline->whole_job.job, sum->question->now_ns, 0, &view);
+    if (r == 0 && !view.is_provisional)
+        *out_bytes = view.total.peak_allocated_bytes;
+    return r;
+}
+
 static int find_peak(struct sum *sum)
 {
     struct gmd_track_walk walk;
+    int64_t known_bytes;
+    uint64_t least_distance = UINT64_MAX;
 
-    int r = gmd_track_walk_init(&walk, &sum->timeline, NULL);
-    while (r == 0 && gmd_track_walk_next(&walk))
-        continue;
-    sum->peak = walk.total;
+    int r = find_known_peak(sum, &known_bytes);
+    if (r < 0)
+        return r;
+
+    uint64_t wanted = known_bytes < 0 ? INT64_MAX : (uint64_t)known_bytes;
+    r = gmd_track_walk_init(&walk, &sum->timeline, NULL);
+    for (bool has_step = r == 0; has_step; has_step = gmd_track_walk_next(&walk)) {
+        uint64_t bytes = walk.total.bytes;
+        uint64_t distance = GMD_MAX(bytes, wanted) - GMD_MIN(bytes, wanted);
+        if (distance < least_distance && bytes > 0) {
+            least_distance = distance;
+            sum->peak = (struct gmd_level){.max_bytes = bytes, .max_ns = walk.time_ns};
+        }
+    }
     gmd_track_walk_deinit(&walk);
     return r;
 }
@@ -170,7 +208,8 @@ static void write_sum(struct sum *sum)
     struct gmd_question question = *sum->question;
     const char *reason = timeline->n_hidden     ? "some of the job's processes are other users'"
                          : timeline->n_untraced ? "some of the job's processes are not traced"
-                                                : NULL;
+                         : timeline->whole_job.lacks_processes ? GMD_LACKS_PROCESSES
+                                                               : NULL;
 
     for (size_t i = 0; !reason && i < timeline->members.n; i++)
         reason = gmd_proc_space_incomplete_reason(timeline->members.items[i].proc,
@@ -228,7 +267,8 @@ int gmd_answer_job_stacks(const struct gmd_question *question)
     int r = gmd_timeline_init(&sum.timeline, &about);
     if (r == 0)
         r = check_space(&sum);
-    if (r == 0 && sum.timeline.members.n + sum.timeline.n_hidden + sum.timeline.n_untraced == 1) {
+    if (r == 0 && !sum.timeline.whole_job.lacks_processes &&
+        sum.timeline.members.n + sum.timeline.n_hidden + sum.timeline.n_untraced == 1) {
         about = *question;
         about.proc = sum.timeline.members.items->proc;
         r = gmd_answer_stacks(&about);

@@ -30,7 +30,7 @@ static void write_heading(struct chart *chart)
 {
     const struct gmd_timeline *timeline = &chart->timeline;
     struct gmd_writer *writer = chart->question->writer;
-    const char *reason = NULL;
+    const char *reason = timeline->whole_job.lacks_processes ? GMD_LACKS_PROCESSES : NULL;
     Gmd__Space space = chart->question->query->space;
     bool is_sampled = gmd_space_is_sampled(space);
 
@@ -181,7 +181,7 @@ static void write_columns(const struct chart *chart, struct gmd_track_walk *walk
     gmd_writer_seconds(writer, "time", GMD_MAX(walk->total.max_ns, timeline->from_ns));
     gmd_writer_bool(writer, "exact",
                     chart->is_exact ||
-                        (timeline->tracks.n == 1 &&
+                        (timeline->tracks.n == 1 && !timeline->whole_job.lacks_processes &&
                          is_peak_of(chart, timeline->tracks.items->space, walk->total.max_bytes)));
     gmd_writer_close(writer, '}');
     gmd_writer_bool(writer, "exact_sum", chart->is_exact || timeline->tracks.n <= 1);

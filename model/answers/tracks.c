@@ -94,6 +94,7 @@ static int add_matching(struct gmd_timeline *timeline, const struct gmd_question
     const struct gmd_model *model = question->model;
     int r = 0;
 
+    timeline->whole_job = gmd_whole_job_find(question);
     for (size_t i = 0; r == 0 && i < model->procs.n; i++) {
         const struct gmd_proc *proc = model->procs.items[i];
         if (!gmd_proc_matches(proc, question->selector))

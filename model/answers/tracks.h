@@ -2,7 +2,7 @@
 #ifndef GMD_MODEL_ANSWERS_TRACKS_H
 #define GMD_MODEL_ANSWERS_TRACKS_H
 
-#include "model/answers/answers.h"
+#include "model/answers/whole_job.h"
 #include "model/stacks/regions.h"
 
 /* One account of one process. Everything in it is borrowed. */
@@ -44,6 +44,7 @@ struct gmd_timeline {
     bool spans_clocks;            /* The processes ran on several hosts. */
     bool caches;                  /* A caching allocator is among the sites. */
     size_t n_hidden, n_untraced;  /* Processes that match and have no track. */
+    struct gmd_whole_job whole_job;
 };
 
 static inline void gmd_timeline_note_progress(const struct gmd_timeline *timeline)

@@ -12,7 +12,7 @@ from history_node import ALICE, BOB, HistoryNode, run_programs
 from peers import PeerProcess
 from wire import Refused, capture_events, read_varint
 
-from harness import GIB, MIB, wait_until
+from harness import GIB, MIB, eventually, wait_until
 from harness.cgroups import Cgroups, slurm
 
 pytestmark = pytest.mark.sim_only
@@ -269,3 +269,49 @@ def test_a_job_of_the_same_name_from_an_earlier_boot_is_left_out(history):
     history.start(FOR_EVER).live(GIB, run="nightly")
     answer = history.node.query("stacks", "--job", "nightly", "--at", "peak")
     assert answer["bytes"] == GIB and "earlier boot" in answer["history_warning"]
+
+
+@pytest.mark.parametrize("together", [False, True], ids=["apart", "together"])
+def test_stacks_at_the_peak_join_no_peaks_that_never_met(history, cgroups, together):
+    node = history.start().node
+    first, second = (cgroups.job(slurm(7, i)) for i in range(2))
+    address = first.call("alloc", 30 * GIB)
+    if together:
+        second.call("spike", 20 * GIB)
+    first.call("free", address)
+    if not together:
+        second.call("spike", 20 * GIB)
+    peak = (50 if together else 30) * GIB
+    history.restart()
+
+    def check():
+        assert node.query("plot", *JOB)["peak"]["bytes"] >= peak
+        assert [row["traced"] for row in node.query("ps")["processes"]] == [True, True]
+        assert node.query("jobs", *JOB)["jobs"][0]["peak_allocated_bytes"] == peak
+        assert node.query("stacks", *JOB, "--at", "peak")["bytes"] == peak
+
+    eventually(check)
+    first.finish()
+    second.finish()
+    history.ask()
+    history.restart()
+    assert node.query("stacks", *JOB, "--at", "peak")["bytes"] == peak
+
+
+def test_a_sum_says_that_it_lacks_a_process_that_ended_with_no_daemon(history, cgroups):
+    node = history.start().node
+    kept, lost = (cgroups.job(slurm(7, i), env={"RANK": i}) for i in range(2))
+    kept.call("spike", GIB)
+    kept.finish()
+    lost.call("spike", 30 * GIB)
+    history.ask()
+    history.stop()
+    lost.finish()
+    history.start()
+
+    plot = node.query("plot", *JOB)
+    for answer in (plot, node.query("stacks", *JOB, "--at", "peak")):
+        assert answer["incomplete_reason"] == "some of the job's processes are not kept"
+    assert (plot["peak"]["bytes"], plot["peak"]["exact"]) == (GIB, False)
+    assert "are not kept" in node.ctl("export", "--format", "folded", *JOB).stderr
+    assert node.query("plot", *JOB, "--rank", 0)["complete"]
