@@ -137,15 +137,19 @@ static bool add_check(json_object *summary, const char *name, judge_fn *judge,
     static const char *const results[] = {"passed", "unknown", "failed"};
     json_object *processes = gmd_field(summary, "processes");
     struct verdict verdict = {.result = PASSED};
+    size_t n_judged = 0;
 
     if (!gmd_field_true(summary, "complete") && worsen(&verdict, UNKNOWN))
         gmd_error_set(&verdict.reason, "%s", gmd_field_text(summary, "incomplete_reason", "-"));
-    if (gmd_length(processes) == 0 && worsen(&verdict, UNKNOWN))
-        gmd_error_set(&verdict.reason, "no process used CUDA, so nothing was measured");
     GMD_EACH (process, processes) {
+        if (gmd_field_true(process, "never_used_gpu") && !gmd_field_true(process, "complete"))
+            continue;
+        n_judged++;
         judge_evidence(&verdict, process);
         judge(&verdict, process, options);
     }
+    if (n_judged == 0 && worsen(&verdict, UNKNOWN))
+        gmd_error_set(&verdict.reason, "no process used CUDA, so nothing was measured");
     if (judge == judge_peak && options->checked_space == GMD__SPACE__SPACE_FOOTPRINT)
         GMD_EACH (process, processes)
             judge_sharing(&verdict, summary, process, (int64_t)options->fail_above_bytes);

@@ -1,8 +1,10 @@
 /* Virtual memory, as in PyTorch's expandable segments. These calls need no current context. */
+#include "injector/base/gpus.h"
 #include "injector/calls/admit.h"
 #include "injector/calls/call.h"
 #include "injector/ledger/vmm.h"
 #include "injector/queries/oom.h"
+#include "injector/queries/overhead.h"
 #include "injector/queries/owner.h"
 #include "injector/queries/queries.h"
 #include "injector/stacks/stacks.h"
@@ -30,7 +32,11 @@ static void after_create(struct gmd_call *call)
     if (!gmd_call_asked_for_memory(call))
         return;
 
+    bool is_first_use = gmd_gpus_count() == 0;
     struct gmd_site where = gmd_call_locate(&params->prop->location, GMD__KIND__KIND_VMM);
+    /* As after a context: however soon it is killed, the daemon knows that it used a GPU. */
+    if (is_first_use && where.gpu)
+        gmd_overhead_read(where.gpu, 0);
     gmd_sample_refresh_caches(where.gpu);
     if (call->result == CUDA_SUCCESS)
         add_block(*params->handle, where, params->size);

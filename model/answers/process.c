@@ -46,6 +46,7 @@ static void write_trust(struct gmd_writer *writer, const struct gmd_proc *proc)
     gmd_writer_bool(writer, "complete", !incomplete_reason);
     gmd_writer_text(writer, "incomplete_reason", incomplete_reason);
     gmd_writer_text(writer, "lost_detail", gmd_proc_lost_detail(proc));
+    gmd_writer_bool(writer, "never_used_gpu", gmd_proc_never_used_gpu(proc));
     gmd_writer_bool(writer, "timeline_complete", gmd_proc_timeline_is_complete(proc));
     gmd_writer_bool(writer, "kernels_complete", !gmd_proc_kernels_incomplete_reason(proc));
     gmd_write_kernel_state(writer, proc);

@@ -70,6 +70,16 @@ const char *gmd_proc_kernels_incomplete_reason(const struct gmd_proc *proc)
     return reason;
 }
 
+bool gmd_proc_never_used_gpu(const struct gmd_proc *proc)
+{
+    const Gmd__ProcessState *state = &proc->state;
+
+    return proc->hello.traced && state->end_ns && state->has_status && !state->awaits_snapshot &&
+           !state->has_dropped && !proc->source->cut && !proc->status.refused_reason &&
+           !proc->status.disconnect_reason && !proc->status.ledger_incomplete_reason &&
+           proc->gpus.n == 0;
+}
+
 bool gmd_proc_timeline_is_complete(const struct gmd_proc *proc)
 {
     return proc->gaps.n == 0 && !proc->state.lost_memory_records &&

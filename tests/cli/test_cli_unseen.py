@@ -183,6 +183,18 @@ def test_a_child_whose_last_records_are_lost_is_named(node):
     assert all(f"PID {pid}" in check["reason"] for check in summary["checks"])
 
 
+@pytest.mark.parametrize("last", ["pid", "use 0", "vmm_create 2M"])
+def test_a_killed_worker_is_no_doubt_if_it_never_used_a_gpu(node, last):
+    run = start(node, f"{TRACED}; {HOLDER}; true")
+    pid = int(run.read_line())
+    run.call("init")
+    wait_until(lambda: any(row["kernel_state"] for row in node.rows(pid)))
+    run.send(f"{last}\n_exit 0")
+    status, summary = finish(run)
+    results = {check["result"] for check in summary["checks"]}
+    assert (status, results) == ((0, {"passed"}) if last == "pid" else (9, {"unknown"})), summary
+
+
 def test_nothing_passes_across_a_restart_of_the_daemon(node):
     run = start(node, f'$JOB "use 0" "alloc 9G" >/dev/null; echo; read -r line; {TRACED}')
     run.read_line()
