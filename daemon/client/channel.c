@@ -257,7 +257,7 @@ static bool has_room_ahead(struct gmd_channel *channel)
 
     return channel->n_fds == 0 && channel->input.size_bytes < READ_AHEAD_BYTES &&
            (bytes <= charged_bytes ||
-            gmd_charge_try_add(&channel->buffer_charge, bytes - charged_bytes));
+            gmd_charge_try_add_spare(&channel->buffer_charge, bytes - charged_bytes));
 }
 
 static void read_ahead(struct gmd_channel *channel)

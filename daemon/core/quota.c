@@ -160,6 +160,18 @@ bool gmd_charge_try_add(struct gmd_charge *charge, uint64_t extra)
     return true;
 }
 
+bool gmd_charge_try_add_spare(struct gmd_charge *charge, uint64_t extra)
+{
+    const struct gmd_quotas *quotas = charge->user->quotas;
+    enum gmd_resource resource = charge->resource;
+
+    if (!fits_user(charge->user, resource, extra + quotas->user_limit[resource] / 2) ||
+        quotas->used[resource] + extra > quotas->total_limit[resource] / 2)
+        return false;
+    set_amount(charge, charge->amount + extra);
+    return true;
+}
+
 int gmd_charge_set(struct gmd_charge *charge, uint64_t amount, struct gmd_error *error)
 {
     if (amount <= charge->amount)

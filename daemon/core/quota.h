@@ -73,6 +73,10 @@ __attribute__((warn_unused_result)) int gmd_charge_set(struct gmd_charge *charge
 __attribute__((warn_unused_result)) bool gmd_charge_try_add(struct gmd_charge *charge,
                                                             uint64_t extra);
 
+/* The same for what can be done without. It leaves half of each limit, and counts no refusal. */
+__attribute__((warn_unused_result)) bool gmd_charge_try_add_spare(struct gmd_charge *charge,
+                                                                  uint64_t extra);
+
 /* Gives back what is above amount. */
 void gmd_charge_lower(struct gmd_charge *charge, uint64_t amount);
 

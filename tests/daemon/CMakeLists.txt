@@ -1,4 +1,4 @@
-foreach(part config holders nvml_abi procfs quota)
+foreach(part config holders nvml_abi procfs quota read_ahead)
     gmd_unit_test(test_daemon_${part} SOURCES test_${part}.c LIBRARIES gmd_daemon gmd_cuda_headers)
 endforeach()
 
