@@ -73,6 +73,12 @@ void gmd_recording_take_in(struct gmd_recording *recording, uint32_t key)
     const struct gmd_model *model = recording->recordings->core->model;
     if (gmd_map_find(&recording->members, key))
         return;
+    if (!gmd_model_get_proc(model, key)) {
+        gmd_recording_fail(recording, -ESRCH,
+                           "an ended process left gpumemd's memory before it could be written "
+                           "(see keep_ended and max_ended); try again");
+        return;
+    }
     check(recording, gmd_map_put(&recording->members, key)
                          ? gmd_model_dump_process(model, key, gmd_now_ns(), write_event, recording)
                          : -ENOMEM);

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from daemon.wire import Connection, capture_events
+from daemon.wire import Connection, Refused, capture_events
 from harness import wait_until
 
 pytestmark = pytest.mark.sim_only
@@ -109,3 +109,22 @@ def test_a_job_larger_than_the_backlog_is_recorded_whole_for_a_slow_reader(bare_
     bare_node.ctl("ps")  # By now the daemon has written all that it will without a reader.
     events = capture_events(head + reader.chunks())
     assert sum("stack" in event.get("report", {}).get("definition", {}) for event in events) >= 4800
+
+
+def test_a_recording_says_when_a_process_was_forgotten_before_its_turn(bare_node):
+    bare_node.start_daemon(config="max_backlog_bytes = 512KiB\nmax_ended = 1")
+    jobs = []
+    for _ in range(8):
+        jobs.append(spawn(bare_node, 600))
+        pid = int(jobs[-1].read_line())
+        bare_node.ctl("show", pid)
+
+    reader = Connection.to(bare_node.socket)
+    reader.send(record={"selector": {"run": "wide"}, "state_only": 1})
+    reader.expect("chunk")
+    assert jobs.pop().finish() == 0
+    wait_until(lambda: bare_node.rows(pid)[0]["state"] == "exited", "its end")
+    assert jobs[0].finish() == 0
+    wait_until(lambda: not bare_node.rows(pid), "its removal")
+    with pytest.raises(Refused, match="left gpumemd's memory"):
+        reader.chunks()
