@@ -162,6 +162,8 @@ static json_object *describe_side(json_object *answer)
     json_object *side = gmd_object_new();
     for (size_t i = 0; i < GMD_COUNT(fields); i++)
         gmd_share(side, answer, fields[i]);
+    if (gmd_field(answer, "thinned_captures"))
+        gmd_share(side, answer, "thinned_captures");
     return side;
 }
 

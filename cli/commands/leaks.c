@@ -121,6 +121,8 @@ static int scan_processes(struct scan *scan, json_object *answer, bool with_ende
         r = r < 0 ? r : add_row(scan, rows, process, answer);
         n_hidden += r > 0;
     }
+    if (gmd_field(listing, "thinned_captures"))
+        gmd_share(answer, listing, "thinned_captures");
     json_object_put(listing);
     json_object_array_sort(rows, most_urgent_first);
     gmd_set(answer, "processes", rows);

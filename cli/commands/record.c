@@ -97,7 +97,7 @@ static int record_main(struct gmd_options *options)
     struct gmd_error error;
     if (!options->output)
         return gmd_usage_error(&gmd_command_record, "record needs -o CAPTURE");
-    if (GMD_GIVEN(options, JSON) && strcmp(options->output, "-") == 0)
+    if (GMD_GIVEN(options, JSON) && gmd_capture_goes_to_stdout(options->output))
         return gmd_usage_error(&gmd_command_record, "with --json, record needs -o FILE");
     char *path = gmd_capture_path(options->output, 0, 0, &error);
     if (!path)

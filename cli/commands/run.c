@@ -139,7 +139,7 @@ static int start_job(struct run *run)
     json_object *variables = set_up_tracing(run);
     if (!variables)
         return GMD_EXIT_FAILURE;
-    bool needs_stdout = run->options->output && strcmp(run->options->output, "-") == 0;
+    bool needs_stdout = run->options->output && gmd_capture_goes_to_stdout(run->options->output);
     int r = gmd_child_prepare(&run->job, argv, variables, needs_stdout);
     const char *injector = gmd_field_text(variables, GMD_INJECTION_VARIABLE, NULL);
     if (r == 0 && injector)

@@ -39,6 +39,17 @@ static int open_path(struct gmd_capture_file *file)
     return file->fd < 0 && errno == EEXIST ? open(file->path, flags, 0600) : file->fd;
 }
 
+bool gmd_capture_goes_to_stdout(const char *path)
+{
+    struct stat named;
+    struct stat out;
+
+    /* Nothing is spoilt when both go to /dev/null. */
+    return strcmp(path, "-") == 0 ||
+           (stat(path, &named) == 0 && fstat(STDOUT_FILENO, &out) == 0 && !S_ISCHR(out.st_mode) &&
+            named.st_dev == out.st_dev && named.st_ino == out.st_ino);
+}
+
 int gmd_capture_file_init(struct gmd_capture_file *file, const char *path, uint64_t max_bytes,
                           struct gmd_error *error)
 {

@@ -27,6 +27,9 @@ struct gmd_capture_file {
     struct gmd_error cause;    /* Of that. */
 };
 
+/* By "-" or by another name, such as /dev/stdout. Nothing else may then be written there. */
+bool gmd_capture_goes_to_stdout(const char *path);
+
 /*
  * Opens the file, with mode 0600 if it is new, and leaves its contents. max_bytes 0 means the
  * default, or no bound for a stream. Call gmd_capture_file_deinit even if this fails.

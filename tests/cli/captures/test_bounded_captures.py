@@ -95,6 +95,11 @@ def test_the_newest_events_are_whole_and_every_output_says_what_is_not(bare_node
         assert "thinned to stay under" in bare_node.ctl(command, 100, "--file", out).stderr
     assert bare_node.query("timeline", 100, "--file", out)["thinned"]
 
+    said = bare_node.query("ps", "--file", out)["thinned_captures"]
+    assert bare_node.query("leaks", "--file", out)["thinned_captures"] == said
+    change = bare_node.query("diff", 100, "--from", "1s", "--file", out)
+    assert change["before"]["thinned_captures"] == change["after"]["thinned_captures"] == said
+
 
 @pytest.mark.parametrize("fault", ["write", "fsync", "rename", "write no-tmpfile"])
 def test_a_crash_while_thinning_leaves_all_that_was_written(bare_node, whole, out, fault):
@@ -151,9 +156,10 @@ def test_a_real_job_is_thinned(node, out):
     assert node.query("kernels", "--file", out)["kernels"][0]["count"] == 60000
 
 
-def test_run_gives_the_capture_to_stdout_and_the_jobs_output_to_stderr(node, out):
+@pytest.mark.parametrize("name", ["-", "/dev/stdout"])
+def test_run_gives_the_capture_to_stdout_and_the_jobs_output_to_stderr(node, out, name):
     job = ["sh", "-c", 'echo hello; "$0" "use 0" "alloc 5M"', node.build.gpujob]
-    result = node.ctl("run", "-o", "-", "--", *job, cwd=out.parent)
+    result = node.ctl("run", "-o", name, "--", *job, cwd=out.parent)
     assert ("hello" in result.stderr, list(out.parent.iterdir())) == (True, [])
     out.write_bytes(result.stdout.encode(errors="surrogateescape"))
     (process,) = node.query("ps", "--file", out)["processes"]
