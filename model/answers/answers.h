@@ -46,7 +46,7 @@ void gmd_write_clock(struct gmd_writer *writer, const struct gmd_source *source)
 void gmd_write_heading(struct gmd_writer *writer, const struct gmd_proc *proc, const char *reason);
 /* The same for several processes together. */
 void gmd_write_joint_heading(struct gmd_writer *writer, const struct gmd_source *source,
-                             const char *reason);
+                             const char *reason, const char *lost_detail);
 /* Writes pid, key, uid, command, host, job and rank. */
 void gmd_write_identity(struct gmd_writer *writer, const struct gmd_proc *proc);
 /* Writes mig. gpu may be NULL. */

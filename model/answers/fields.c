@@ -32,11 +32,12 @@ static void write_completeness(struct gmd_writer *writer, const struct gmd_sourc
 }
 
 void gmd_write_joint_heading(struct gmd_writer *writer, const struct gmd_source *source,
-                             const char *reason)
+                             const char *reason, const char *lost_detail)
 {
     gmd_writer_null(writer, "pid");
     gmd_writer_null(writer, "key");
     write_completeness(writer, source, reason);
+    gmd_writer_text(writer, "lost_detail", lost_detail);
 }
 
 void gmd_write_heading(struct gmd_writer *writer, const struct gmd_proc *proc, const char *reason)

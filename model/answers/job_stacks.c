@@ -215,7 +215,8 @@ static void write_sum(struct sum *sum)
         reason = gmd_proc_space_incomplete_reason(timeline->members.items[i].proc,
                                                   question.query->space);
     question.proc = timeline->members.items->proc;
-    gmd_write_joint_heading(question.writer, question.proc->source, reason);
+    gmd_write_joint_heading(question.writer, question.proc->source, reason,
+                            gmd_timeline_lost_detail(timeline));
     gmd_writer_uint(question.writer, "n_processes", timeline->members.n);
 
     struct gmd_stacks_moment moment = {

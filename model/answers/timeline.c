@@ -53,7 +53,8 @@ static void write_heading(struct chart *chart)
     if (timeline->members.n == 1)
         gmd_write_heading(writer, timeline->members.items->proc, reason);
     else
-        gmd_write_joint_heading(writer, timeline->members.items->proc->source, reason);
+        gmd_write_joint_heading(writer, timeline->members.items->proc->source, reason,
+                                gmd_timeline_lost_detail(timeline));
 }
 
 /* Thinning may have lost the moment of a region's maximum, but never the figure. */

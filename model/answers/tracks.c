@@ -6,6 +6,7 @@
 
 #include "common/common.h"
 #include "model/answers/select.h"
+#include "model/state/completeness.h"
 #include "model/state/footprint.h"
 
 /* Captures of one host share its monotonic clock, though each has read the wall clock anew. */
@@ -158,4 +159,16 @@ void gmd_timeline_deinit(struct gmd_timeline *timeline)
     free(timeline->tracks.items);
     free(timeline->groups.items);
     gmd_map_deinit(&timeline->group_numbers);
+}
+
+const char *gmd_timeline_lost_detail(const struct gmd_timeline *timeline)
+{
+    const char *lost = NULL;
+
+    for (size_t i = 0; i < timeline->members.n; i++) {
+        const struct gmd_proc *proc = timeline->members.items[i].proc;
+        if (!lost || proc->state.quota_cost_stacks)
+            lost = gmd_proc_lost_detail(proc);
+    }
+    return lost;
 }

@@ -57,6 +57,9 @@ static inline void gmd_timeline_note_progress(const struct gmd_timeline *timelin
 int gmd_timeline_init(struct gmd_timeline *timeline, const struct gmd_question *question);
 void gmd_timeline_deinit(struct gmd_timeline *timeline);
 
+/* What a quota has cost one of its processes, lost stacks first; or NULL. */
+const char *gmd_timeline_lost_detail(const struct gmd_timeline *timeline);
+
 /* Puts the track's sites into groups, as the query asks. Returns 0 or -ENOMEM. */
 int gmd_timeline_group_sites(struct gmd_timeline *timeline, const struct gmd_track *track,
                              const Gmd__Query *query);

@@ -97,6 +97,20 @@ def test_a_job_at_its_quota_keeps_its_totals_and_says_what_it_lost(bare_node):
     assert "quota" in node.query("leaks", pid)["unknown_reason"]
 
 
+def test_a_jobs_sums_say_what_a_quota_cost_any_of_its_processes(bare_node):
+    node = bare_node
+    node.start_daemon(config="max_user_model_bytes = 1600KiB")
+    jobs = [spawn(node, 1), spawn(node, N_STACKS)]
+    small, large = (node.query("show", job.read_line()) for job in jobs)
+    assert (small["lost_detail"], "dropped stacks" in large["lost_detail"]) == (None, True)
+
+    for command in ("stacks", "timeline"):
+        answer = node.query(command, "--job", large["job"])
+        assert (answer["pid"], answer["lost_detail"]) == (None, large["lost_detail"])
+    exported = node.ctl("export", "--job", large["job"], "--format", "folded")
+    assert "dropped stacks" in exported.stderr
+
+
 def test_a_job_larger_than_the_backlog_is_recorded_whole_for_a_slow_reader(bare_node):
     bare_node.start_daemon(config="max_backlog_bytes = 512KiB")
     jobs = [spawn(bare_node, 600) for _ in range(8)]
