@@ -77,3 +77,21 @@ def test_a_flood_while_the_disk_is_full_leaves_room_in_the_queue_for_others(hist
     assert history.node.query("stacks", pid)["bytes"] == 1
     bare = history.ask({"has_uid": True, "uid": BOB})["processes"][0]
     assert "only a summary" in history.node.ctl("show", "--id", bare["id"], check=False).stderr
+
+
+def test_doctor_warns_of_rows_that_were_dropped(history):
+    def finding():
+        checks = history.node.query("doctor", check=False)["checks"]
+        return next(
+            (each["result"], each["message"]) for each in checks if each["name"] == "history"
+        )
+
+    history.restart("max_history_queue_bytes = 256KiB", faulty=True).ask()
+    assert finding()[1] == f"ended jobs are kept in {history.file}"
+    history.fault("full")
+    history.live(2, count=200)
+    wait_until(lambda: history.status()["n_dropped"], "the queue to fill")
+    history.fault("full", None)
+    wait_until(lambda: history.status()["n_queued"] == 0)
+    lost = f"{history.status()['n_dropped']} rows never reached {history.file}"
+    assert finding() == ("warning", f"{lost} since the daemon started")
