@@ -323,6 +323,9 @@ bool gmd_job_is_lone_process(const struct gmd_job *job);
 int gmd_proc_summarize(const struct gmd_proc *proc, uint64_t unix_offset_ns,
                        struct gmd_summary *out);
 int gmd_job_summarize(const struct gmd_job *job, uint64_t unix_offset_ns, struct gmd_summary *out);
+/* The same for a running job, as if it ended at now_ns and its last figures were lost. */
+int gmd_job_summarize_unseen_end(const struct gmd_job *job, uint64_t now_ns,
+                                 uint64_t unix_offset_ns, struct gmd_summary *out);
 
 /*
  * Fills the empty buffer with a capture of the ended process, dated by its summary's offset.

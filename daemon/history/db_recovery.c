@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "daemon/history/unseen_ends.h"
+
 #define PRUNE_SLICE_NS (100 * GMD_MS)
 /* A disk that damages every new file must not be filled with them. */
 #define SET_ASIDE_PERIOD_NS (3600 * GMD_SECOND)
@@ -79,6 +81,17 @@ static void prune(struct gmd_db_recovery *recovery, void *context)
     recovery->state.file_bytes = database->failure ? GMD_NO_FIGURE : file_bytes;
 }
 
+static void record_unseen_ends(struct gmd_db_recovery *recovery, void *context)
+{
+    struct gmd_database *database = &recovery->database;
+
+    (void)context;
+    gmd_sql_run(database, "BEGIN", NULL);
+    bool has_more = gmd_unseen_ends_record(database, recovery->options.daemon_ns);
+    gmd_sql_run(database, "COMMIT", NULL);
+    recovery->has_all_ends = !has_more && !database->failure;
+}
+
 static void count_damaged_files(struct gmd_db_recovery *recovery)
 {
     recovery->state.n_set_aside =
@@ -94,10 +107,11 @@ bool gmd_db_recovery_write(struct gmd_db_recovery *recovery, struct gmd_entry *c
     if (!is_written)
         state->problem = recovery->database.error;
     /* In a transaction of its own, since it may make the room that the other lacked. */
-    bool is_pruned = perform(recovery, prune, NULL);
-    if (is_written && !is_pruned)
+    bool is_kept_up = perform(recovery, prune, NULL) &&
+                      (recovery->has_all_ends || perform(recovery, record_unseen_ends, NULL));
+    if (is_written && !is_kept_up)
         state->problem = recovery->database.error;
-    state->is_failing = !is_written || !is_pruned;
+    state->is_failing = !is_written || !is_kept_up;
     count_damaged_files(recovery);
     return is_written;
 }

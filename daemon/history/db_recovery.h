@@ -32,6 +32,7 @@ struct gmd_db_recovery {
     struct gmd_rate set_aside_rate;
     struct gmd_disk_state state;
     bool has_more_to_prune;
+    bool has_all_ends; /* No job of an earlier daemon still lacks its row. */
 };
 
 void gmd_db_recovery_init(struct gmd_db_recovery *recovery,

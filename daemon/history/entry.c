@@ -5,7 +5,7 @@
 
 #include "common/common.h"
 
-static uint64_t unix_offset_ns(void)
+uint64_t gmd_entry_unix_offset_ns(void)
 {
     return gmd_clock_ns(CLOCK_REALTIME) - gmd_now_ns();
 }
@@ -14,7 +14,7 @@ struct gmd_entry *gmd_entry_of_process(const struct gmd_proc *proc)
 {
     struct gmd_entry *entry = calloc(1, sizeof(*entry));
 
-    if (entry && gmd_proc_summarize(proc, unix_offset_ns(), &entry->summary) == 0)
+    if (entry && gmd_proc_summarize(proc, gmd_entry_unix_offset_ns(), &entry->summary) == 0)
         return entry;
     free(entry);
     return NULL;
@@ -37,7 +37,7 @@ struct gmd_entry *gmd_entry_of_job(const struct gmd_job *job)
 {
     struct gmd_entry *entry = gmd_entry_of_job_state(job);
 
-    if (entry && gmd_job_summarize(job, unix_offset_ns(), &entry->summary) == 0) {
+    if (entry && gmd_job_summarize(job, gmd_entry_unix_offset_ns(), &entry->summary) == 0) {
         entry->is_state_only = false;
         return entry;
     }

@@ -1,7 +1,10 @@
 #include "daemon/history/job_saving.h"
 
+#include <errno.h>
+
 #include "daemon/history/job_resume.h"
 #include "daemon/history/state.h"
+#include "daemon/history/unseen_ends.h"
 
 /* A state that does not change is written again this often, so that retention spares it. */
 #define REFRESH_NS (600 * GMD_SECOND)
@@ -65,7 +68,7 @@ static void save_running(struct gmd_history *history, const struct gmd_job *job,
     if (entry && gmd_job_save(job, merge_ns, &entry->state) == 0)
         hash = gmd_hash(entry->state.data, entry->state.size_bytes,
                         (saved->seen_ns - history->started_ns) / REFRESH_NS);
-    if (hash == saved->hash) {
+    if (hash == saved->hash || gmd_unseen_ends_prepare(job, &entry->state) == -ENOMEM) {
         gmd_entry_free(entry);
         return;
     }

@@ -56,7 +56,7 @@ static void write_pids(struct gmd_writer *writer, const struct gmd_job *job)
     gmd_writer_close(writer, ']');
     free(pids);
 
-    for (size_t i = 0; i < job->members.n; i++) {
+    for (size_t i = 0; !job->end_ns && i < job->members.n; i++) {
         const struct gmd_proc *proc = job->members.items[i];
         n_suspended += gmd_proc_is_suspended(proc) && !gmd_member_is_duplicate(proc);
     }

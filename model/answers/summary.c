@@ -121,16 +121,13 @@ int gmd_proc_summarize(const struct gmd_proc *proc, uint64_t unix_offset_ns,
     return write_process(&out->json, &dated);
 }
 
-int gmd_job_summarize(const struct gmd_job *job, uint64_t unix_offset_ns, struct gmd_summary *out)
+static int summarize_job(const struct gmd_job *job, const struct gmd_job_view *view,
+                         uint64_t end_ns, uint64_t unix_offset_ns, struct gmd_summary *out)
 {
-    struct gmd_job_view view;
-    int r = gmd_job_measure(job, 0, 0, &view);
-    if (r < 0)
-        return r;
-
     struct gmd_source source = redate(job->source, unix_offset_ns);
     struct gmd_job dated = *job;
     dated.source = &source;
+    dated.end_ns = end_ns;
     *out = (struct gmd_summary){
         .unix_offset_ns = source.unix_offset_ns,
         .is_job = true,
@@ -139,14 +136,42 @@ int gmd_job_summarize(const struct gmd_job *job, uint64_t unix_offset_ns, struct
         .uid = job->has_uid ? job->uid : GMD_NO_FIGURE,
         .rank = GMD_NO_FIGURE,
         .start_unix_ns = unix_ns(&source, job->start_ns),
-        .end_unix_ns = unix_ns(&source, job->end_ns),
-        .peak_allocated_bytes = view.total.peak_allocated_bytes,
-        .is_exact = !view.inexact_reason[0] && !view.is_provisional,
+        .end_unix_ns = unix_ns(&source, end_ns),
+        .peak_allocated_bytes = view->total.peak_allocated_bytes,
+        .is_exact = !view->inexact_reason[0] && !view->is_provisional,
     };
     gmd_text_copy(out->command, sizeof(out->command), job->command ? job->command : "");
     gmd_text_copy(out->job, sizeof(out->job), job->name);
 
     struct gmd_writer writer = {.out = &out->json, .max_bytes = SUMMARY_MAX_BYTES};
-    gmd_write_job(&writer, &dated, &view);
+    gmd_write_job(&writer, &dated, view);
     return finish(&writer);
+}
+
+int gmd_job_summarize(const struct gmd_job *job, uint64_t unix_offset_ns, struct gmd_summary *out)
+{
+    struct gmd_job_view view;
+    int r = gmd_job_measure(job, 0, 0, &view);
+
+    return r < 0 ? r : summarize_job(job, &view, job->end_ns, unix_offset_ns, out);
+}
+
+int gmd_job_summarize_unseen_end(const struct gmd_job *job, uint64_t now_ns,
+                                 uint64_t unix_offset_ns, struct gmd_summary *out)
+{
+    struct gmd_job_view view;
+    int r = gmd_job_measure(job, 0, 0, &view);
+    if (r < 0)
+        return r;
+
+    view.is_complete = false;
+    gmd_text_copy(view.inexact_reason, sizeof(view.inexact_reason),
+                  "no daemon saw the job end, so its peaks and end time are those last saved");
+    for (size_t i = 0; i <= view.n_gpus; i++) {
+        struct gmd_job_figures *figures = i ? &view.gpus[i - 1] : &view.total;
+        figures->allocated_bytes = figures->peak_allocated_bytes < 0 ? GMD_NO_FIGURE : 0;
+        figures->driver_bytes = 0;
+        figures->is_footprint_exact = false;
+    }
+    return summarize_job(job, &view, now_ns, unix_offset_ns, out);
 }

@@ -179,6 +179,35 @@ def test_a_process_that_ends_while_no_daemon_runs_is_named(history, cgroups):
     assert f"PID {ranks[0].pid} " in found["inexact_reason"] and found["n_processes"] == 2
 
 
+@pytest.mark.parametrize("how", ["restart", "crash"])
+@pytest.mark.parametrize("n_earlier", [0, 2])
+def test_a_job_that_ends_while_no_daemon_runs_gets_one_marked_row(history, cgroups, n_earlier, how):
+    history.start()
+    if n_earlier:
+        run_two_together(history, cgroups)
+    ranks = [step(cgroups, 10 * GIB), step(cgroups, 10 * GIB)]
+    step(cgroups, GIB, job=8)
+    expect_peak(history, 20 * GIB, True)
+    if how == "crash":
+        wait_until(lambda: saved_peak_is(history, 20 * GIB), "the state to be written")
+        history.node.daemon.kill()
+    else:
+        history.stop()
+    for rank in ranks:
+        rank.finish()
+
+    (row,) = history.start().ask()["jobs"]
+    assert (row["job"], row["state"], row["n_processes"]) == ("slurm:7", "exited", n_earlier + 2)
+    assert peak_of(row) == (20 * GIB, False) and "no daemon saw" in row["inexact_reason"]
+    assert not row["complete"] and not row["footprint_exact"] and row["allocated_bytes"] == 0
+    assert "~20.0 GiB" in history.node.ctl("history", "--job", 7).stdout
+    assert history.restart().ask()["jobs"] == [row]
+
+    step(cgroups, GIB).finish()
+    wait_until(lambda: [job["n_processes"] for job in history.ask()["jobs"]] == [n_earlier + 3])
+    assert [*map(peak_of, history.ask()["jobs"])] == [(20 * GIB, False)]
+
+
 def test_a_run_of_the_same_name_after_a_long_pause_is_another_job(history):
     history.start("keep_ended = 1ms").live(5 * GIB, run="again")
     history.restart("keep_ended = 1ms")
