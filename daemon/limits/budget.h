@@ -37,6 +37,7 @@ struct gmd_budget {
     Gmd__LimitChange change; /* Takes the place of what the members ask for, */
     bool is_memory_uncapped; /* and of the cap too, once an administrator has set that limit. */
     bool is_sm_uncapped;
+    uint32_t changed_by_uid; /* Who made the latest change. */
 
     struct gmd_limit cap;   /* The lowest of its members' defaults. */
     struct gmd_limit limit; /* In force on a GPU for which nobody asks for less. */

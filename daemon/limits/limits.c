@@ -11,7 +11,11 @@
 #define KEEP_EMPTY_NS (GMD_SECOND * 86400 * 7)
 /* Unrelated work may come to use the same cache. */
 #define KEEP_EMPTY_SHARED_NS (3600 * GMD_SECOND)
+/* Of each user, and of the administrators together. */
 #define KEEP_EMPTY_MAX 1024U
+/* The file has a bound too. Past so many of all users, each keeps only a few. */
+#define KEEP_EMPTY_ALL_USERS 8192U
+#define KEEP_EMPTY_FEW 16U
 
 struct gmd_budget *gmd_limits_find_budget(const struct gmd_limits *limits,
                                           enum gmd_budget_kind kind, const char *key)
@@ -47,6 +51,7 @@ static void retire_if_empty(struct gmd_limits *limits, struct gmd_budget *budget
 /* Takes those that administrators have changed, or else those that only their owners have. */
 static void forget_empty(struct gmd_limits *limits, bool is_admins, uint64_t now_ns)
 {
+    struct gmd_map n_kept_by_user = GMD_MAP_INIT(size_t);
     size_t n_kept = 0;
 
     for (struct gmd_budget *budget = TAILQ_LAST(&limits->budgets, gmd_budgets), *older; budget;
@@ -56,11 +61,20 @@ static void forget_empty(struct gmd_limits *limits, bool is_admins, uint64_t now
         if (budget->n_members > 0 ||
             (budget->is_memory_uncapped || budget->is_sm_uncapped) != is_admins)
             continue;
-        if (n_kept == KEEP_EMPTY_MAX || now_ns > budget->empty_since_ns + keep_ns)
+
+        size_t *n_own =
+            gmd_map_put(&n_kept_by_user, is_admins ? 1 : (uint64_t)budget->changed_by_uid + 1);
+        if (!n_own)
+            break;
+        if (*n_own >= (n_kept < KEEP_EMPTY_ALL_USERS ? KEEP_EMPTY_MAX : KEEP_EMPTY_FEW) ||
+            now_ns > budget->empty_since_ns + keep_ns) {
             remove_budget(limits, budget);
-        else
+        } else {
+            (*n_own)++;
             n_kept++;
+        }
     }
+    gmd_map_deinit(&n_kept_by_user);
 }
 
 static struct gmd_applicant describe(const struct gmd_limits *limits,
@@ -137,9 +151,10 @@ void gmd_limits_apply_rules(struct gmd_limits *limits)
 }
 
 void gmd_limits_change(struct gmd_limits *limits, struct gmd_budget *budget,
-                       const Gmd__LimitChange *change, bool is_admins)
+                       const Gmd__LimitChange *change, const struct gmd_viewer *by)
 {
-    gmd_budget_change(budget, change, is_admins);
+    gmd_budget_change(budget, change, by->privileged);
+    budget->changed_by_uid = by->uid;
     gmd_limits_notify_members(budget);
     limits->saved.is_stale = true;
     gmd_turns_hurry(&limits->core->turns);

@@ -61,7 +61,7 @@ void gmd_limits_apply_rules(struct gmd_limits *limits);
 
 /* Changes a budget's limits, tells its members, and has the change saved. */
 void gmd_limits_change(struct gmd_limits *limits, struct gmd_budget *budget,
-                       const Gmd__LimitChange *change, bool is_admins);
+                       const Gmd__LimitChange *change, const struct gmd_viewer *by);
 
 /* These three take a report that the daemon has otherwise accepted. An error ends the connection.
  */

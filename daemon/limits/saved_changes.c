@@ -52,6 +52,7 @@ static int restore(struct gmd_budgets *budgets, const Gmd__SavedChange *item)
     gmd_budget_change(budget, item->change, false);
     budget->is_memory_uncapped = item->is_memory_uncapped;
     budget->is_sm_uncapped = item->is_sm_uncapped;
+    budget->changed_by_uid = item->changed_by_uid;
     budget->empty_since_ns = gmd_now_ns();
     TAILQ_INSERT_TAIL(budgets, budget, link);
     return 0;
@@ -106,6 +107,7 @@ static int append(struct gmd_buffer *out, char *boot_id, struct gmd_budget *budg
     item.change = &budget->change;
     item.is_memory_uncapped = budget->is_memory_uncapped;
     item.is_sm_uncapped = budget->is_sm_uncapped;
+    item.changed_by_uid = budget->changed_by_uid;
 
     Gmd__SavedChange *items[] = {&item};
     Gmd__SavedChanges message = GMD__SAVED_CHANGES__INIT;

@@ -229,7 +229,7 @@ static int make_change(struct gmd_query *query, struct gmd_budget *budget,
     if (r < 0)
         return r;
 
-    gmd_limits_change(query->services->limits, budget, change, gmd_query_viewer(query)->privileged);
+    gmd_limits_change(query->services->limits, budget, change, gmd_query_viewer(query));
 
     if (gmd_query_viewer(query)->privileged ||
         gmd_user_may_log(query->client->user, GMD_LOG_OOMS, query->began_ns))

@@ -75,11 +75,12 @@ def test_a_file_that_cannot_be_trusted_is_not_used(node, fault):
 
 @pytest.mark.needs_root
 @pytest.mark.hooks("direct")
-@pytest.mark.parametrize("case", ["between steps", "restart", "owners"])
+@pytest.mark.parametrize("case", ["between steps", "restart", "owners", "two owners"])
 def test_many_ended_jobs_do_not_push_out_the_change_of_a_long_one(bare_node, case):
     node, cgroups = bare_node, Cgroups(bare_node)
     file = node.folder / "socket.limits"
-    who = {"user": 60001, "group": 60001, "extra_groups": []} if case == "owners" else {}
+    who = {"user": 60001, "group": 60001, "extra_groups": []} if "owners" in case else {}
+    first = {**who, "user": 60002} if case == "two owners" else {}
     if node.run(["test", "-x", node.build.gpumemctl], **who).returncode != 0:
         pytest.skip("other users cannot read the build tree")
 
@@ -95,7 +96,7 @@ def test_many_ended_jobs_do_not_push_out_the_change_of_a_long_one(bare_node, cas
         return content
 
     node.start_daemon(env=cgroups.env)
-    long = take_saved(cgroups.job(slurm(7)))
+    long = take_saved(cgroups.job(slurm(7), **first), **first)
     node.start_daemon(env=cgroups.env)
     short = take_saved(node.job(env={"GPUMEM_RUN": "short-0000"}, **who), **who)
     n_short = 1024 if who else 1023
@@ -111,7 +112,7 @@ def test_many_ended_jobs_do_not_push_out_the_change_of_a_long_one(bare_node, cas
     if case == "restart":
         node.start_daemon(env=cgroups.env)
     wait_until(lambda: b"short-0000" not in file.read_bytes(), "the oldest to go")
-    assert total(cgroups.job(slurm(7))) == 2 * GIB
+    assert total(cgroups.job(slurm(7), **first)) == 2 * GIB
 
 
 def test_a_write_that_fails_is_logged_and_tried_again(node):
