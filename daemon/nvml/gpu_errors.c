@@ -71,6 +71,17 @@ void gmd_gpu_errors_note(Gmd__Reading *reading, const char *(*error_string)(int)
                   *uuid ? " (" : "", uuid, *uuid ? ")" : "", error_string(result));
 }
 
+void gmd_gpu_errors_note_vanished(Gmd__Reading *reading, unsigned index, const char *uuid)
+{
+    struct entry *entry = add(reading, index);
+    if (!entry)
+        return;
+
+    entry->message.is_failure = true;
+    snprintf(entry->uuid, sizeof(entry->uuid), "%s", uuid);
+    gmd_error_set(&entry->text, "NVML no longer lists GPU %u (%s)", index, uuid);
+}
+
 void gmd_gpu_errors_deinit(Gmd__Reading *reading)
 {
     for (size_t i = 0; i < reading->n_gpu_errors; i++)
@@ -78,14 +89,19 @@ void gmd_gpu_errors_deinit(Gmd__Reading *reading)
     free(reading->gpu_errors);
 }
 
+static bool has_message(const Gmd__Reading *reading, const char *message)
+{
+    for (size_t i = 0; reading && i < reading->n_gpu_errors; i++)
+        if (strcmp(reading->gpu_errors[i]->message, message) == 0)
+            return true;
+    return false;
+}
+
 void gmd_gpu_errors_log(const Gmd__Reading *before, const Gmd__Reading *reading)
 {
-    for (size_t i = 0; i < reading->n_gpu_errors; i++) {
-        const Gmd__GpuError *error = reading->gpu_errors[i];
-        const Gmd__GpuError *earlier = find(before, error->index);
-        if (!earlier || strcmp(earlier->message, error->message) != 0)
-            gmd_log("%s", error->message);
-    }
+    for (size_t i = 0; i < reading->n_gpu_errors; i++)
+        if (!has_message(before, reading->gpu_errors[i]->message))
+            gmd_log("%s", reading->gpu_errors[i]->message);
     for (size_t i = 0; before && !*reading->error && i < before->n_gpu_errors; i++)
         if (!find(reading, before->gpu_errors[i]->index))
             gmd_log("NVML reports no error for GPU %u any more", before->gpu_errors[i]->index);

@@ -18,6 +18,9 @@ enum gmd_nvml_action {
 void gmd_gpu_errors_note(Gmd__Reading *reading, const char *(*error_string)(int), unsigned index,
                          const char *uuid, enum gmd_nvml_action action, int result);
 
+/* Call after the others, as another GPU may have taken over its index. */
+void gmd_gpu_errors_note_vanished(Gmd__Reading *reading, unsigned index, const char *uuid);
+
 void gmd_gpu_errors_deinit(Gmd__Reading *reading);
 
 /* Logs each error that has come or gone since the reading before, which may be NULL. */

@@ -9,6 +9,7 @@
 #include "common/common.h"
 #include "daemon/nvml/gpu_errors.h"
 #include "daemon/nvml/holders.h"
+#include "daemon/nvml/known_gpus.h"
 #include "daemon/nvml/mig.h"
 #include "proto/proto.h"
 
@@ -80,6 +81,7 @@ struct gmd_nvml {
     struct functions call;
     struct device *devices;
     unsigned n_devices;
+    struct gmd_known_gpus known;        /* Kept while the library is closed. */
     struct gmd_nvml_process *processes; /* The lists of the GPU being read. */
     size_t n_processes;
     size_t processes_capacity;
@@ -373,6 +375,7 @@ struct gmd_pass *gmd_nvml_read(struct gmd_nvml *nvml, bool is_quick)
         return NULL;
     for (unsigned i = 0; i < nvml->n_devices; i++) {
         struct device *device = &nvml->devices[i];
+        gmd_known_gpus_list(&nvml->known, i, device->uuid, nvml->n_devices);
         if (!device->handle)
             gmd_gpu_errors_note(&pass->reading, nvml->call.error_string, i, "", GMD_NVML_OPEN,
                                 device->open_result);
@@ -381,6 +384,7 @@ struct gmd_pass *gmd_nvml_read(struct gmd_nvml *nvml, bool is_quick)
         for (size_t j = 0; j < device->n_instances; j++)
             read_instance(nvml, i, &device->instances[j], pass);
     }
+    gmd_known_gpus_note_vanished(&nvml->known, &pass->reading);
     pass->reading.finished_ns = gmd_now_ns();
     pass->cpu_ns = gmd_clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
     return pass;

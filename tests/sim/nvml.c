@@ -89,12 +89,13 @@ SIM_EXPORT nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *out)
 {
     nvmlReturn_t result = sim_nvml_check(out);
     if (result == NVML_SUCCESS)
-        *out = sim_nvml_n_cards();
+        *out = sim_nvml_n_cards() - sim_fault("nvml-gpu-vanished");
     return result;
 }
 
 SIM_EXPORT nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *out)
 {
+    index += index >= 1 && sim_fault("nvml-gpu-vanished");
     nvmlReturn_t result = sim_nvml_check(out && index < sim_nvml_n_cards());
     if (result == NVML_SUCCESS && is_lost(sim_nvml_card(index)))
         return NVML_ERROR_UNKNOWN;

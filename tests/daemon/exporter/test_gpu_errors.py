@@ -64,6 +64,28 @@ def test_a_lost_gpu_is_named_with_its_error(bare_node, is_lost_at_start):
     assert "no error for GPU 1" in node.daemon.log
 
 
+def test_a_gpu_that_nvml_no_longer_counts_is_named(bare_node):
+    node = bare_node
+    exporter = Exporter(node)
+    exporter.shows("gpumemd_nvml_up", 1)
+    uuid = node.query("devices", "--gpu", 1)["devices"][0]["uuid"]
+    message = f"NVML no longer lists GPU 1 ({uuid})"
+    node.fault("nvml-gpu-vanished")
+
+    page = exporter.shows("gpumemd_nvml_gpu_error", 1, index=1, failed="true")
+    assert page.value("gpumemd_nvml_up") == 0
+    assert page.by("error", "gpumemd_nvml_gpu_error") == {message: 1}
+    (error,) = node.query("devices")["gpu_errors"]
+    assert (error["uuid"], error["message"], error["failed"]) == (uuid, message, True)
+    assert message in " ".join(node.ctl("devices").stdout.split())
+    assert doctor(node) == (1, [("failed", message)])
+    assert node.daemon.log.count(message) == 1
+
+    node.fault("nvml-gpu-vanished", False)
+    assert not exporter.shows("gpumemd_nvml_up", 1).select("gpumemd_nvml_gpu_error")
+    assert "no error for GPU 1" in node.daemon.log
+
+
 def test_a_reserve_that_was_seen_is_never_counted_as_used(node):
     wait_until(lambda: used(node) == [0, 0, 0])
     node.fault("nvml-memory-v2-fails")
