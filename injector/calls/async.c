@@ -121,16 +121,19 @@ static void enter(const struct request *request, uint32_t stack)
 static void allocate(const struct gmd_call *call, const struct request *request)
 {
     uint32_t stack = gmd_stacks_capture();
-    uint64_t gap_ns = UINT64_MAX;
+    uint64_t gap_ns = 0;
 
     if (call->result != CUDA_SUCCESS) {
         report_failure(call, request, stack);
         return;
     }
-    if (!gmd_backlog_allocate(request->pool, *request->address, request->bytes, stack, &gap_ns))
+    if (!gmd_backlog_allocate(request->pool, *request->address, request->bytes, stack, &gap_ns)) {
         enter(request, stack);
-    if (request->pool && gap_ns >= GROWTH_MIN_NS)
-        gmd_caches_note_pool(request->pool);
+        if (request->pool)
+            gmd_caches_note_pool(request->pool);
+    } else if (gap_ns >= GROWTH_MIN_NS) {
+        gmd_caches_review_pool(request->pool, request->bytes);
+    }
 }
 
 static bool is_request(const struct gmd_call *call, CUstream stream, size_t bytes)
@@ -267,4 +270,5 @@ const struct gmd_handler gmd_handler_pool_destroy = {.flags = GMD_CHANGES | GMD_
 const struct gmd_handler gmd_handler_pool_choice = {.after = after_pool_choice};
 const struct gmd_handler gmd_handler_pool_import = {.after = after_pool_import};
 const struct gmd_handler gmd_handler_trim = {.flags = GMD_FREES, .after = after_trim};
-const struct gmd_handler gmd_handler_synchronize = {.after = after_synchronize};
+const struct gmd_handler gmd_handler_synchronize = {.flags = GMD_FOR_CACHES,
+                                                    .after = after_synchronize};

@@ -82,6 +82,7 @@ enum {
     GMD_ALLOCATES_OR_FREES = 2, /* See alloc_generation.h. */
     GMD_LOCAL = 4,              /* On the current context's GPU and no other. */
     GMD_DESTROYS = 8,           /* Perhaps a context or a pool. */
+    GMD_FOR_CACHES = 16,        /* Passed over until the process has had a pool or graph memory. */
     GMD_ALLOCATES = GMD_CHANGES | GMD_ALLOCATES_OR_FREES | GMD_LOCAL,
     GMD_FREES = GMD_CHANGES | GMD_ALLOCATES_OR_FREES,
 };

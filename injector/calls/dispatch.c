@@ -7,6 +7,7 @@
 #include "injector/calls/seen.h"
 #include "injector/limits/limits.h"
 #include "injector/queries/alloc_generation.h"
+#include "injector/queries/caches.h"
 #include "injector/queries/owner.h"
 #include "injector/queries/queries.h"
 
@@ -65,6 +66,8 @@ gmd_call_enter(struct gmd_call *call, enum gmd_call_id id, const void *params)
     call->id = id;
     call->is_per_thread = rows[id].is_per_thread;
     gmd_call_pass_over(call);
+    if ((handler->flags & GMD_FOR_CACHES) && !gmd_caches_exist())
+        return CUDA_SUCCESS;
     if (handler->find_usual && (call->usual_row = handler->find_usual(call)))
         return CUDA_SUCCESS;
 

@@ -2,7 +2,9 @@
 
 #include <stdatomic.h>
 
+#include "common/clock.h"
 #include "common/common.h"
+#include "common/units.h"
 #include "cuda/cuda.h"
 #include "injector/base/base.h"
 #include "injector/base/gpus.h"
@@ -16,6 +18,19 @@ static uint64_t graph_tickets[GMD_GPUS_MAX + 1]; /* Under the ledger's lock. */
 static _Atomic uint32_t n_graph_launches;        /* Under way; their growth is theirs to enter. */
 static _Atomic bool has_graph_memory;
 static _Atomic bool has_pools;
+static _Atomic uint64_t n_pool_changes; /* Kept answers that differed from the one before. */
+
+/* A thread's small requests are followed by at most one query in this time. */
+#define SMALL_REQUEST_BYTES GMD_MIB
+#define SMALL_REQUEST_PAUSE_NS GMD_MS
+
+/* What this thread last learned, so that a pool that has not changed costs it no lock. */
+static _Thread_local struct {
+    const void *handle; /* NULL if the ledger may have another size. */
+    int64_t bytes;
+    uint64_t n_pool_changes;
+    uint64_t asked_ns;
+} last_answer;
 
 uint64_t gmd_caches_ticket(void)
 {
@@ -48,7 +63,10 @@ int64_t gmd_caches_query_graphs(uint32_t gpu)
 void gmd_caches_keep_pool(struct gmd_pool *pool, uint64_t reserved_bytes, uint64_t ticket)
 {
     if (pool && ticket > pool->ticket) {
-        pool->reserved_bytes = GMD_MAX(reserved_bytes, pool->used_bytes);
+        reserved_bytes = GMD_MAX(reserved_bytes, pool->used_bytes);
+        if (reserved_bytes != pool->reserved_bytes)
+            n_pool_changes++;
+        pool->reserved_bytes = reserved_bytes;
         pool->ticket = ticket;
     }
 }
@@ -87,9 +105,25 @@ void gmd_caches_note_pool(void *handle)
         gmd_caches_keep_pool(pool, (uint64_t)bytes, ticket);
         gmd_footprint_update(pool->where.gpu, gmd_host_now_ns());
     }
+    last_answer.handle = pool && bytes == (int64_t)pool->reserved_bytes ? handle : NULL;
+    last_answer.bytes = bytes;
+    last_answer.n_pool_changes = n_pool_changes;
     gmd_ledger_unlock();
     if (stale_gpu)
         gmd_sample_refresh(stale_gpu);
+}
+
+void gmd_caches_review_pool(void *handle, uint64_t request_bytes)
+{
+    bool is_current = last_answer.handle == handle && last_answer.n_pool_changes == n_pool_changes;
+    uint64_t now_ns = gmd_now_ns();
+
+    if (is_current && request_bytes < SMALL_REQUEST_BYTES &&
+        now_ns - last_answer.asked_ns < SMALL_REQUEST_PAUSE_NS)
+        return;
+    last_answer.asked_ns = now_ns;
+    if (!is_current || gmd_caches_query_pool(handle) != last_answer.bytes)
+        gmd_caches_note_pool(handle);
 }
 
 void gmd_caches_shrink_pool(struct gmd_pool *pool, uint64_t reserved_bytes, uint64_t ticket)

@@ -16,6 +16,8 @@ int64_t gmd_caches_query_pool(void *pool);
 
 /* After an allocation from the pool that may have made it grow. */
 void gmd_caches_note_pool(void *handle);
+/* The same for a pool that the thread has used before. It takes no lock unless that changed. */
+void gmd_caches_review_pool(void *handle, uint64_t request_bytes);
 
 /* After a call at which pools may have shrunk: another process can take that memory at once. */
 void gmd_caches_note_release(void);
