@@ -171,6 +171,8 @@ static int define_site(struct gmd_proc *proc, const Gmd__Definition *definition,
     if (r < 0)
         return r;
     kept.space->n_sites++;
+    if (site->kind == GMD__KIND__KIND_POOL)
+        gmd_proc_gpu(proc, site->gpu)->state.has_pool = true;
     proc->defined.sites.items[proc->defined.sites.n++] = kept;
     return 0;
 }

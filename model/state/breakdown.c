@@ -128,6 +128,13 @@ static void keep_pair(struct gmd_process_gpu *proc_gpu, struct gmd_parts parts,
     bool corrects = state->paired_driver_bytes == driver_bytes &&
                     state->peak_unexplained_bytes == gmd_process_gpu_unexplained_bytes(proc_gpu);
 
+    int64_t before_bytes = gmd_process_gpu_unexplained_bytes(proc_gpu);
+    int64_t bytes = gmd_plausible_bytes(driver_bytes) - gmd_parts_known_bytes(&parts);
+    int64_t least_bytes = GMD_MIN(before_bytes, bytes);
+    if (!parts_agree(&parts, &proc_gpu->paired) &&
+        GMD_MAX(before_bytes, bytes) - least_bytes <= GMD_FOOTPRINT_TOLERANCE_BYTES)
+        state->lasting_unexplained_bytes = GMD_MAX(state->lasting_unexplained_bytes, least_bytes);
+
     proc_gpu->paired = parts;
     state->paired_driver_bytes = driver_bytes;
     state->paired_ns = time_ns;

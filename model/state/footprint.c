@@ -56,6 +56,15 @@ static int64_t beyond_tolerance(int64_t unexplained_bytes)
                : 0;
 }
 
+/*
+ * While a pool grows or shrinks, NVML has bytes that the pool does not yet, or no longer, admit to.
+ * They are in the footprint already, so only unexplained bytes that have lasted may be added.
+ */
+static int64_t if_lasting(const struct gmd_process_gpu *proc_gpu, int64_t unexplained_bytes)
+{
+    return GMD_MIN(unexplained_bytes, GMD_MAX(proc_gpu->state.lasting_unexplained_bytes, 0));
+}
+
 uint64_t gmd_footprint_bytes(const struct gmd_proc *proc, const struct gmd_process_gpu *proc_gpu)
 {
     if (!gmd_proc_has_ledger(proc))
@@ -64,8 +73,9 @@ uint64_t gmd_footprint_bytes(const struct gmd_proc *proc, const struct gmd_proce
     int64_t bytes = gmd_footprint_is_kept(proc_gpu)
                         ? (int64_t)gmd_footprint_space(proc_gpu)->account.bytes
                         : estimate_now(proc_gpu);
-    return bytes ? (uint64_t)(bytes + beyond_tolerance(gmd_process_gpu_unexplained_bytes(proc_gpu)))
-                 : 0;
+    /* With no known pool too: its first allocation may be under way. */
+    int64_t unexplained_bytes = if_lasting(proc_gpu, gmd_process_gpu_unexplained_bytes(proc_gpu));
+    return bytes ? (uint64_t)(bytes + beyond_tolerance(unexplained_bytes)) : 0;
 }
 
 static int64_t known_peak_bytes(const struct gmd_process_gpu *proc_gpu)
@@ -84,9 +94,10 @@ static int64_t known_peak_bytes(const struct gmd_process_gpu *proc_gpu)
 /* By the first reading that matched a sample after the peak, or else by the last one before. */
 static int64_t unexplained_at_peak(const struct gmd_process_gpu *proc_gpu)
 {
-    return proc_gpu->state.paired_ns < gmd_footprint_space(proc_gpu)->account.peak_ns
-               ? gmd_process_gpu_unexplained_bytes(proc_gpu)
-               : proc_gpu->state.peak_unexplained_bytes;
+    int64_t bytes = proc_gpu->state.paired_ns < gmd_footprint_space(proc_gpu)->account.peak_ns
+                        ? gmd_process_gpu_unexplained_bytes(proc_gpu)
+                        : proc_gpu->state.peak_unexplained_bytes;
+    return proc_gpu->state.has_pool ? if_lasting(proc_gpu, bytes) : bytes;
 }
 
 static bool has_unknown_part(const struct gmd_process_gpu *proc_gpu)

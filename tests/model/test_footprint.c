@@ -106,6 +106,34 @@ static void test_unexplained_bytes_count_at_a_spike_too(void **state UNUSED)
     expect_process(CONTEXT + GIB + 200 * MIB, "do not add up");
 }
 
+static void test_a_pool_that_nvml_shows_early_or_late_counts_once(void **state UNUSED)
+{
+    uint32_t site = start_with_context(1);
+
+    read_at_rest(CONTEXT + 3 * GIB, gpu_sample(0, 0));
+    define_site(1, GMD__KIND__KIND_POOL, 0);
+    spike(1, site, 3 * GIB);
+    read_at_rest(CONTEXT + 3 * GIB, gpu_sample(0, 0));
+    expect_process(CONTEXT + 3 * GIB, "do not add up");
+    read_at_rest(CONTEXT, gpu_sample(0, 0));
+    expect_process(CONTEXT + 3 * GIB, NULL);
+    leave(1);
+    expect_job(CONTEXT + 3 * GIB, true);
+}
+
+static void test_unexplained_bytes_that_last_count_beside_a_pool(void **state UNUSED)
+{
+    uint32_t site = start_with_context(1);
+    Gmd__GpuSample sample = gpu_sample(0, 0);
+
+    define_site(1, GMD__KIND__KIND_POOL, 0);
+    read_at_rest(CONTEXT + 200 * MIB, sample);
+    spike(1, site, GIB);
+    sample.pool_cached_bytes = 32 * MIB;
+    read_at_rest(CONTEXT + 232 * MIB, sample);
+    expect_process(CONTEXT + GIB + 200 * MIB, "do not add up");
+}
+
 static void test_code_that_is_measured_late_counts_once(void **state UNUSED)
 {
     uint32_t site = start_with_context(1);
@@ -187,6 +215,8 @@ int main(void)
         STAGED(test_a_spike_is_exact_and_is_no_record_of_the_program),
         STAGED(test_it_is_never_below_a_reading),
         STAGED(test_unexplained_bytes_count_at_a_spike_too),
+        STAGED(test_a_pool_that_nvml_shows_early_or_late_counts_once),
+        STAGED(test_unexplained_bytes_that_last_count_beside_a_pool),
         STAGED(test_code_that_is_measured_late_counts_once),
         STAGED(test_an_unmeasured_part_is_not_exact),
         STAGED(test_an_injector_that_keeps_none_gets_an_estimate),
