@@ -85,6 +85,11 @@ void gmd_caches_keep_graphs(uint32_t gpu, int64_t bytes, uint64_t ticket)
         keep_graphs(gpu, bytes, 0, ticket);
 }
 
+bool gmd_caches_have_graphs(void)
+{
+    return has_graph_memory;
+}
+
 bool gmd_caches_exist(void)
 {
     return has_pools || has_graph_memory;

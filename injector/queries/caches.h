@@ -10,6 +10,7 @@
 
 /* True once the process has had either. They can then shrink at any time, unseen. */
 bool gmd_caches_exist(void);
+bool gmd_caches_have_graphs(void);
 
 /* What a live pool holds, used or cached, or -1. */
 int64_t gmd_caches_query_pool(void *pool);

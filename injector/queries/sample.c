@@ -275,8 +275,10 @@ void gmd_sample_refresh(uint32_t gpu)
 
 void gmd_sample_refresh_caches(uint32_t gpu)
 {
-    if (gmd_caches_exist())
+    if (gmd_caches_have_graphs())
         gmd_sample_refresh(gpu);
+    else
+        gmd_caches_note_release();
 }
 
 int gmd_sample_take(struct gmd_sample *out)

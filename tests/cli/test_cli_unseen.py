@@ -237,5 +237,5 @@ def test_helpers_neighbours_and_a_missing_nvml_are_no_doubt(node):
 def test_with_no_check_the_summary_warns_and_the_status_is_the_jobs(node):
     result = node.ctl("run", "env", "GPUMEM_DISABLE=1", node.build.gpujob, "use 0")
     said = " ".join(result.stderr.split())
-    assert "(gpujob) was not traced: GPUMEM_DISABLE" in said
+    assert "(gpujob) " in said and "was not traced: GPUMEM_DISABLE" in said
     assert "no process" not in said

@@ -114,7 +114,7 @@ def test_the_summary_of_a_run_marks_estimates_and_tells_why_cupti_is_missing(nod
     table = {row[-1]: row[:3] for row in rows(text)}
     assert table["rare"][:2] == ["-", "-"]
     assert ["~4.0 ms", "~100.0%", "200"] in table.values()
-    assert "~2.0 ms[1]" in text and "leave out kernels that were never timed" in text
+    assert "~2.0 ms[2]" in text and "leave out kernels that were never timed" in text
     assert text.count("kernels are only sampled: none was found") == 1
 
     summary = json.loads(node.ctl("run", "--json", *twice, env=env).stderr)

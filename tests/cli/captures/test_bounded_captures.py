@@ -151,7 +151,8 @@ def test_a_real_job_is_thinned(node, out):
     summary = json.loads(result.stderr)
     assert (summary["capture_thinned"], out.stat().st_size <= MIB) == (True, True)
     (process,) = node.query("ps", "--file", out)["processes"]
-    assert process["gpus"] == summary["processes"][0]["gpus"]
+    last_reading = {"driver_bytes": None}  # One may come between the capture's end and the summary.
+    assert process["gpus"][0] | last_reading == summary["processes"][0]["gpus"][0] | last_reading
     assert process["gpus"][0]["peak_allocated_bytes"] == 3072 * MIB
     assert node.query("kernels", "--file", out)["kernels"][0]["count"] == 60000
 
