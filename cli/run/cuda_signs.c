@@ -9,6 +9,7 @@
 #include "common/proc_stat.h"
 
 #define THREAD_NAME_BYTES 18
+#define CONTEXT_DEVICE "nvidia-uvm"
 #define DRIVER_FILE "/libcuda.so"
 #define PATH_BYTES 64
 
@@ -43,7 +44,7 @@ static int lacks_variables(uint32_t pid, char *const variables[static GMD_N_TRAC
     return r;
 }
 
-int gmd_has_driver(uint32_t pid)
+static int has_mapping(uint32_t pid, const char *name)
 {
     FILE *file = open_file(pid, "maps");
     if (!file)
@@ -53,10 +54,15 @@ int gmd_has_driver(uint32_t pid)
     size_t capacity = 0;
     bool is_found = false;
     while (!is_found && getline(&line, &capacity, file) > 0)
-        is_found = strstr(line, DRIVER_FILE) != NULL;
+        is_found = strstr(line, name) != NULL;
     free(line);
     fclose(file);
     return is_found;
+}
+
+int gmd_has_driver(uint32_t pid)
+{
+    return has_mapping(pid, DRIVER_FILE);
 }
 
 enum gmd_cuda_sign gmd_sign_from_files(uint32_t pid,
@@ -73,28 +79,36 @@ enum gmd_cuda_sign gmd_sign_from_files(uint32_t pid,
     return GMD_SIGN_DRIVER;
 }
 
-/* cuInit starts one that is named with a number, and a context starts the other. */
-static bool is_drivers(const char *name)
+/*
+ * The driver's first thread is named with a number. nvidia-smi has it too, but maps no device of a
+ * context. A context's own thread comes too late to catch a process that then ends at once.
+ */
+static enum gmd_driver_stage stage_of(uint32_t pid, const char *thread)
 {
-    return strcmp(name, "cuda-EvtHandlr\n") == 0 ||
-           (strncmp(name, "cuda", 4) == 0 && strspn(name + 4, "0123456789abcdef") == 11);
+    if (strcmp(thread, "cuda-EvtHandlr\n") == 0)
+        return GMD_DRIVER_HAS_CONTEXT;
+    if (strncmp(thread, "cuda", 4) != 0 || strspn(thread + 4, "0123456789abcdef") != 11)
+        return GMD_DRIVER_NOT_STARTED;
+    return has_mapping(pid, CONTEXT_DEVICE) == 1 ? GMD_DRIVER_HAS_CONTEXT : GMD_DRIVER_STARTED;
 }
 
-bool gmd_has_driver_thread(uint32_t pid)
+enum gmd_driver_stage gmd_find_driver_stage(uint32_t pid)
 {
     char path[PATH_BYTES];
     snprintf(path, sizeof(path), "/proc/%u/task", pid);
     DIR *folder = opendir(path);
     if (!folder)
-        return false;
+        return GMD_DRIVER_NOT_STARTED;
 
-    bool is_found = false;
-    for (const struct dirent *entry; !is_found && (entry = readdir(folder));) {
+    enum gmd_driver_stage highest = GMD_DRIVER_NOT_STARTED;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
         char name[THREAD_NAME_BYTES];
         snprintf(path, sizeof(path), "task/%.16s/comm", entry->d_name);
-        is_found = entry->d_name[0] != '.' &&
-                   gmd_proc_read_text(name, sizeof(name), pid, path) == 0 && is_drivers(name);
+        if (entry->d_name[0] == '.' || gmd_proc_read_text(name, sizeof(name), pid, path) != 0)
+            continue;
+        enum gmd_driver_stage stage = stage_of(pid, name);
+        highest = stage > highest ? stage : highest;
     }
     closedir(folder);
-    return is_found;
+    return highest;
 }

@@ -11,14 +11,20 @@ enum gmd_cuda_sign {
     GMD_SIGN_NONE,
     GMD_SIGN_DENIED,  /* We may not look into the process. */
     GMD_SIGN_DRIVER,  /* It was started without the variables, and has loaded the driver. */
-    GMD_SIGN_STARTED, /* It has a thread that the driver starts. */
+    GMD_SIGN_CONTEXT, /* Its threads or mappings show a context. */
 };
 
 /* Returns one of the first three. Each of the variables is NAME=VALUE. */
 enum gmd_cuda_sign gmd_sign_from_files(uint32_t pid,
                                        char *const variables[static GMD_N_TRACING_VARIABLES]);
 
-bool gmd_has_driver_thread(uint32_t pid);
+enum gmd_driver_stage {
+    GMD_DRIVER_NOT_STARTED,
+    GMD_DRIVER_STARTED,
+    GMD_DRIVER_HAS_CONTEXT,
+};
+
+enum gmd_driver_stage gmd_find_driver_stage(uint32_t pid);
 
 /* Returns 1 if it has loaded the driver, 0 if not, or a negative errno. */
 int gmd_has_driver(uint32_t pid);

@@ -61,9 +61,10 @@ static void look_for_signs(const struct gmd_descendants *tree, struct gmd_descen
         process->n_thread_looks_left = THREAD_LOOKS;
     process->n_threads = n_threads;
     if (process->n_thread_looks_left > 0) {
-        process->n_thread_looks_left--;
-        if (gmd_has_driver_thread(process->pid))
-            process->sign = GMD_SIGN_STARTED;
+        enum gmd_driver_stage stage = gmd_find_driver_stage(process->pid);
+        process->n_thread_looks_left -= stage != GMD_DRIVER_STARTED;
+        if (stage == GMD_DRIVER_HAS_CONTEXT)
+            process->sign = GMD_SIGN_CONTEXT;
     }
     if (process->sign >= GMD_SIGN_DRIVER)
         return;
@@ -92,7 +93,7 @@ static void look_at(struct gmd_descendants *tree, struct gmd_descendant *process
     check_notice(tree, process);
     if (stat.has_ended && stat.parent_pid == (uint32_t)getpid() && process->pid != tree->job_pid)
         waitpid((pid_t)process->pid, NULL, WNOHANG);
-    else if (!stat.has_ended && !process->has_sent_notice && process->sign < GMD_SIGN_STARTED)
+    else if (!stat.has_ended && !process->has_sent_notice && process->sign < GMD_SIGN_CONTEXT)
         look_for_signs(tree, process, stat.n_threads);
 }
 

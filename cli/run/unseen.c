@@ -126,8 +126,8 @@ static const char *suspect(const struct gmd_run_watch *watch, const struct gmd_h
     if (process->sign == GMD_SIGN_DRIVER)
         return "it loaded the CUDA driver without this run's " GMD_INJECTION_VARIABLE
                " or GPUMEM_RUN";
-    if (process->sign == GMD_SIGN_STARTED || holder)
-        return "it started CUDA, and no injector of this run was in it";
+    if (process->sign == GMD_SIGN_CONTEXT || holder)
+        return "it made a CUDA context, and no injector of this run was in it";
     if (!gmd_run_watch_is_close(watch))
         return NULL;
     if (!process->has_ended && !may_stay)

@@ -239,3 +239,14 @@ def test_with_no_check_the_summary_warns_and_the_status_is_the_jobs(node):
     said = " ".join(result.stderr.split())
     assert "(gpujob) " in said and "was not traced: GPUMEM_DISABLE" in said
     assert "no process" not in said
+
+
+def test_the_drivers_first_thread_alone_is_no_doubt(node):
+    """nvidia-smi has it."""
+    script = (
+        "import ctypes, threading, time\n"
+        "def wait(): ctypes.CDLL(None).prctl(15, b'cuda0000140000b'); time.sleep(0.3)\n"
+        "threading.Thread(target=wait).start()"
+    )
+    argv = ["--json", "run", "--fail-above", "1G", "--", sys.executable, "-c", script]
+    assert json.loads(node.ctl(*argv, check=False).stderr.splitlines()[-1])["unseen"] == []

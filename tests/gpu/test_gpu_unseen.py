@@ -13,7 +13,6 @@ import ctypes, os
 del os.environ["CUDA_INJECTION64_PATH"]
 cuda, handle = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
 assert cuda.cuInit(0) == cuda.cuDevicePrimaryCtxRetain(ctypes.byref(handle), 0) == 0
-print([open(f"/proc/self/task/{t}/comm").read() for t in os.listdir("/proc/self/task")])
 """
 # These load the driver, start it, or inherit it, and none has a context of its own.
 HELPERS = """
