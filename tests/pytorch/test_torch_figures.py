@@ -94,6 +94,9 @@ def test_a_small_leak_among_large_temporaries_comes_first(tensor_job, allocator)
     eventually(lambda: the_leak(lambda: job.query("leaks")))
     eventually(lambda: the_leak(lambda: job.query("leaks", "--space", "tensor")))
     assert "live tensors" in job.print_report("leaks")
+    # An ended job is judged without its last moments, so the growth must have gone on a while.
+    first = job.query("leaks")["groups"][0]["count"]
+    wait_until(lambda: job.query("leaks")["groups"][0]["count"] > 1.5 * first, "more growth")
     job.job.kill()
     wait_until(lambda: job.query("leaks")["verdict"] == "killed", "its end")
     the_leak(lambda: job.query("leaks"))
