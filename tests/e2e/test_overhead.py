@@ -3,6 +3,7 @@
 import pytest
 
 from harness import MIB, eventually, explained
+from harness.figures import READING_WAIT_SECONDS
 
 BIG_GLOBAL = 3
 MAY_PRINT = 6
@@ -77,6 +78,8 @@ def test_with_a_slow_nvml_loads_share_readings_and_are_still_told_apart(node):
     for _ in range(400):
         job.call("stream")
     job.call("launch", 1, BIG_GLOBAL)
+    # The prober takes most of these readings, so a late one need not show in any call's time.
+    job.longest_call_seconds = max(job.longest_call_seconds, READING_WAIT_SECONDS)
     explained(node, job, modules=124 * MIB, context=before["context"] + 400 * MIB)
 
 

@@ -24,7 +24,8 @@ def figures(process, uuid=None):
 
 def _missed_a_reading(job, seen):
     is_unknown = None in (seen.get("context", 0), seen.get("modules", 0))
-    return is_unknown and getattr(job, "longest_call_seconds", 0) >= READING_WAIT_SECONDS
+    is_missing = is_unknown or (seen.get("unexplained") or 0) > 0
+    return is_missing and getattr(job, "longest_call_seconds", 0) >= READING_WAIT_SECONDS
 
 
 def _poll(node, job, uuid, check):
