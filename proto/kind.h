@@ -6,7 +6,8 @@
 
 #include "proto/report.pb-c.h"
 
-#define GMD_N_KINDS (GMD__KIND__KIND_FOOTPRINT + 1)
+#define GMD_N_KINDS (GMD__KIND__KIND_TORCH_GRAPH_POOLS + 1)
+#define GMD_N_ROLES (GMD__ROLE__ROLE_TEMPORARIES + 1)
 #define GMD_N_SPACES (GMD__SPACE__SPACE_FOOTPRINT + 1)
 
 static inline Gmd__Space gmd_kind_space(Gmd__Kind kind)
@@ -21,10 +22,12 @@ static inline Gmd__Space gmd_kind_space(Gmd__Kind kind)
     case GMD__KIND__KIND_HOST:
         return GMD__SPACE__SPACE_HOST;
     case GMD__KIND__KIND_TENSOR:
+    case GMD__KIND__KIND_SMALL_TENSORS:
         return GMD__SPACE__SPACE_TENSOR;
     case GMD__KIND__KIND_TORCH_TENSORS:
     case GMD__KIND__KIND_TORCH_CACHE:
     case GMD__KIND__KIND_TORCH_FRAGMENTS:
+    case GMD__KIND__KIND_TORCH_GRAPH_POOLS:
         return GMD__SPACE__SPACE_TORCH;
     case GMD__KIND__KIND_FOOTPRINT:
         return GMD__SPACE__SPACE_FOOTPRINT;

@@ -25,12 +25,19 @@ const char *gmd_grouping_name(Gmd__Grouping by)
 const char *gmd_kind_name(const struct gmd_proc *proc, Gmd__Kind kind)
 {
     static const char *const names[GMD_N_KINDS] = {
-        [GMD__KIND__KIND_UNKNOWN] = "unknown",     [GMD__KIND__KIND_ALLOCATION] = "allocations",
-        [GMD__KIND__KIND_ARRAY] = "arrays",        [GMD__KIND__KIND_VMM] = "vmm",
-        [GMD__KIND__KIND_POOL] = "pool_used",      [GMD__KIND__KIND_MANAGED] = "managed",
-        [GMD__KIND__KIND_IMPORTED] = "imported",   [GMD__KIND__KIND_PINNED] = "pinned",
-        [GMD__KIND__KIND_HOST] = "host",           [GMD__KIND__KIND_GRAPH] = "graph",
-        [GMD__KIND__KIND_FOOTPRINT] = "footprint", [GMD__KIND__KIND_TENSOR] = "tensor",
+        [GMD__KIND__KIND_UNKNOWN] = "unknown",
+        [GMD__KIND__KIND_ALLOCATION] = "allocations",
+        [GMD__KIND__KIND_ARRAY] = "arrays",
+        [GMD__KIND__KIND_VMM] = "vmm",
+        [GMD__KIND__KIND_POOL] = "pool_used",
+        [GMD__KIND__KIND_MANAGED] = "managed",
+        [GMD__KIND__KIND_IMPORTED] = "imported",
+        [GMD__KIND__KIND_PINNED] = "pinned",
+        [GMD__KIND__KIND_HOST] = "host",
+        [GMD__KIND__KIND_GRAPH] = "graph",
+        [GMD__KIND__KIND_FOOTPRINT] = "footprint",
+        [GMD__KIND__KIND_TENSOR] = "tensor",
+        [GMD__KIND__KIND_SMALL_TENSORS] = "small tensors",
     };
     Gmd__Space space = gmd_kind_space(kind);
 
