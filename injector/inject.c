@@ -153,8 +153,7 @@ static const char *attach(void)
     if (refusal)
         return refusal;
 
-    if (gmd_host.stacks)
-        gmd_stacks_init();
+    gmd_stacks_init(gmd_host.stacks);
     gmd_recording_init();
     gmd_throttle_steer(gmd_activity_is_on());
     int r = gmd_prober_start();

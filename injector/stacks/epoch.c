@@ -38,7 +38,7 @@ static int find_counts(struct dl_phdr_info *info, size_t info_bytes, void *conte
 {
     (void)info_bytes;
     const struct search *search = context;
-    struct gmd_image image = {info->dlpi_name, info->dlpi_addr, info->dlpi_phdr, info->dlpi_phnum};
+    struct gmd_image image = GMD_IMAGE_OF(info);
     if (!gmd_image_segment_at(&image, search->state).size_bytes)
         return 0;
 

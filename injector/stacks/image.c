@@ -89,27 +89,31 @@ struct gmd_address_range gmd_image_build_id(const struct gmd_image *image)
     return (struct gmd_address_range){0};
 }
 
-static const void *dynamic_table(const struct gmd_image *image, ElfW(Sxword) tag)
+uintptr_t gmd_image_dynamic(const struct gmd_image *image, ElfW(Sxword) tag)
 {
     const ElfW(Dyn) *entry = gmd_pointer(gmd_image_segment(image, PT_DYNAMIC).start);
 
-    for (; entry && entry->d_tag != DT_NULL; entry++) {
-        if (entry->d_tag != tag)
-            continue;
-        /* The loader adds the bias in place, unless the section is read-only. */
-        uintptr_t address = entry->d_un.d_ptr;
-        if (!header_at(image, address))
-            address += image->bias;
-        return header_at(image, address) ? gmd_pointer(address) : NULL;
-    }
-    return NULL;
+    for (; entry && entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == tag)
+            return entry->d_un.d_val;
+    return 0;
+}
+
+const void *gmd_image_table(const struct gmd_image *image, ElfW(Sxword) tag)
+{
+    uintptr_t address = gmd_image_dynamic(image, tag);
+
+    /* The loader adds the bias in place, unless the section is read-only. */
+    if (address && !header_at(image, address))
+        address += image->bias;
+    return header_at(image, address) ? gmd_pointer(address) : NULL;
 }
 
 struct gmd_address_range gmd_image_symbol(const struct gmd_image *image, const char *name)
 {
-    const uint32_t *table = dynamic_table(image, DT_GNU_HASH);
-    const ElfW(Sym) *symbols = dynamic_table(image, DT_SYMTAB);
-    const char *names = dynamic_table(image, DT_STRTAB);
+    const uint32_t *table = gmd_image_table(image, DT_GNU_HASH);
+    const ElfW(Sym) *symbols = gmd_image_table(image, DT_SYMTAB);
+    const char *names = gmd_image_table(image, DT_STRTAB);
     if (!table || !symbols || !names || table[0] == 0)
         return (struct gmd_address_range){0};
 

@@ -23,6 +23,11 @@ struct gmd_image {
     size_t n_headers;
 };
 
+/* From a struct dl_phdr_info. */
+#define GMD_IMAGE_OF(info)                                                                         \
+    ((struct gmd_image){(info)->dlpi_name, (info)->dlpi_addr, (info)->dlpi_phdr,                   \
+                        (info)->dlpi_phnum})
+
 /* From the first page to the last byte of the loaded segments. */
 struct gmd_address_range gmd_image_extent(const struct gmd_image *image);
 
@@ -40,5 +45,9 @@ struct gmd_address_range gmd_image_build_id(const struct gmd_image *image);
 
 /* An exported symbol, or zero. Unlike dlsym, it takes no lock and leaves dlerror alone. */
 struct gmd_address_range gmd_image_symbol(const struct gmd_image *image, const char *name);
+
+/* The value of an entry of the dynamic section, or 0; and the table that it points to, or NULL. */
+uintptr_t gmd_image_dynamic(const struct gmd_image *image, ElfW(Sxword) tag);
+const void *gmd_image_table(const struct gmd_image *image, ElfW(Sxword) tag);
 
 #endif

@@ -1,6 +1,7 @@
 #include "injector/stacks/loader.h"
 
 #include <dlfcn.h>
+#include <limits.h>
 #include <stdatomic.h>
 
 #include "common/common.h"
@@ -35,8 +36,7 @@ static _Atomic uint64_t vacant[256]; /* Hashes of a page that holds no library, 
 static int take_first(struct dl_phdr_info *info, size_t info_bytes, void *out)
 {
     (void)info_bytes;
-    *(struct gmd_image *)out =
-        (struct gmd_image){info->dlpi_name, info->dlpi_addr, info->dlpi_phdr, info->dlpi_phnum};
+    *(struct gmd_image *)out = GMD_IMAGE_OF(info);
     return 1;
 }
 
@@ -164,4 +164,34 @@ bool gmd_loader_image(struct gmd_image *out, uintptr_t address)
     *out = (struct gmd_image){found.map->l_name, found.map->l_addr, gmd_pointer(table.address),
                               table.n_headers};
     return true;
+}
+
+/* The library may be going away, so its path is copied, and never from a page past its end. */
+static bool has_file_name(const struct link_map *map, const char *file_name)
+{
+    char path[PATH_MAX];
+
+    for (size_t n = 0; n < sizeof(path);) {
+        uintptr_t at = (uintptr_t)map->l_name + n;
+        size_t n_more = GMD_MIN(GMD_PAGE_BYTES - at % GMD_PAGE_BYTES, sizeof(path) - n);
+        if (!gmd_copy(path + n, at, n_more))
+            return false;
+        if (memchr(path + n, 0, n_more))
+            return strcmp(basename(path), file_name) == 0;
+        n += n_more;
+    }
+    return false;
+}
+
+bool gmd_loader_find(struct gmd_image *out, const char *file_name)
+{
+    uintptr_t at = (uintptr_t)first_map;
+    struct link_map map;
+
+    for (size_t i = 0; i < LIBRARIES_MAX && at && gmd_copy(&map, at, sizeof(map)); i++) {
+        if (has_file_name(&map, file_name))
+            return gmd_loader_image(out, (uintptr_t)map.l_ld);
+        at = (uintptr_t)map.l_next;
+    }
+    return false;
 }

@@ -18,8 +18,11 @@
 /* On the heap: a job's thread may have little stack, and the loader aborts if TLS has no room. */
 struct scratch {
     bool in_use;
+    const struct gmd_python *global_python; /* Once the thread has been seen in it. */
     struct gmd_native_stack native;
     struct gmd_python_stack python;
+    char function[64];
+    char file[PATH_MAX];
 };
 
 struct columns {
@@ -35,25 +38,30 @@ struct columns {
 
 static atomic_bool is_ready;
 static pthread_key_t scratch_key;
-static uintptr_t global_python_address; /* In the interpreter that the whole process sees, or 0. */
+static int (*is_python_initialized)(void); /* Of the interpreter that the whole process sees. */
 
 static pthread_mutex_t define_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct gmd_memo ids;         /* By the hash of a stack as it is read, */
 static struct gmd_memo defined_ids; /* and as it is defined. */
 static atomic_uint n_failures;
 
-void gmd_stacks_init(void)
+void gmd_stacks_init(bool takes_stacks)
 {
     int saved_errno = errno;
 
     if (!is_ready && pthread_key_create(&scratch_key, free) == 0) {
         gmd_native_init();
         /* The loader keeps a library loaded for as long as the one that looked its symbol up. */
-        global_python_address = (uintptr_t)dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState");
+        *(void **)&is_python_initialized = dlsym(RTLD_DEFAULT, "Py_IsInitialized");
         (void)dlerror(); /* Or the job would be told of our failed lookups. */
-        is_ready = true;
+        is_ready = takes_stacks;
     }
     errno = saved_errno;
+}
+
+bool gmd_stacks_python_runs(void)
+{
+    return is_python_initialized && is_python_initialized();
 }
 
 static struct scratch *thread_scratch(void)
@@ -71,13 +79,13 @@ static struct scratch *thread_scratch(void)
 
 static const struct gmd_python *find_python(const struct gmd_native_stack *native)
 {
-    if (native->result.python || !native->result.truncated || !global_python_address)
+    if (native->result.python || !native->result.truncated || !is_python_initialized)
         return native->result.python;
 
     /* The interpreter's frames may be among those that were cut. */
     struct gmd_module_finder finder;
     gmd_module_finder_init(&finder);
-    const struct gmd_module *module = gmd_module_find(&finder, global_python_address);
+    const struct gmd_module *module = gmd_module_find(&finder, (uintptr_t)is_python_initialized);
     return module && module->python.layout ? &module->python : NULL;
 }
 
@@ -111,7 +119,8 @@ static bool runs(const struct gmd_native_frame *native, const struct gmd_python_
 static bool merge(struct columns *columns, const struct gmd_native_stack *native,
                   const struct gmd_python_stack *python)
 {
-    size_t n_native = GMD_MIN(native->n_frames, GMD_STACK_MAX_FRAMES - python->n_frames);
+    size_t n_native =
+        native ? GMD_MIN(native->n_frames, GMD_STACK_MAX_FRAMES - python->n_frames) : 0;
     const struct gmd_python_frame *next = python->frames;
     const struct gmd_python_frame *end = next + python->n_frames;
 
@@ -124,7 +133,8 @@ static bool merge(struct columns *columns, const struct gmd_native_stack *native
     }
     while (next < end)
         add_python(columns, next++);
-    return n_native < native->n_frames || native->result.truncated || python->truncated;
+    return python->truncated ||
+           (native && (n_native < native->n_frames || native->result.truncated));
 }
 
 static uint64_t hash_stack(const Gmd__Stack *stack)
@@ -156,14 +166,15 @@ static uint32_t define_once(Gmd__Stack *stack)
     return id;
 }
 
-__attribute__((noinline)) static uint32_t define(const struct scratch *scratch)
+__attribute__((noinline)) static uint32_t define(const struct gmd_native_stack *native,
+                                                 const struct gmd_python_stack *python)
 {
     struct columns *columns = calloc(1, sizeof(*columns));
     if (!columns)
         return 0;
 
     Gmd__Stack stack = GMD__STACK__INIT;
-    stack.truncated = merge(columns, &scratch->native, &scratch->python);
+    stack.truncated = merge(columns, native, python);
     stack.n_module = stack.n_address = stack.n_function = columns->n_frames;
     stack.n_file = stack.n_line = columns->n_frames;
     stack.module = columns->module;
@@ -177,15 +188,36 @@ __attribute__((noinline)) static uint32_t define(const struct scratch *scratch)
     return id;
 }
 
-static uint32_t identify(struct scratch *scratch, const struct gmd_registers *registers)
+/* Reads the thread's frames, and returns false if it could do without the native ones. */
+static bool read_frames(struct scratch *scratch, const struct gmd_registers *registers,
+                        bool wants_native)
 {
     struct gmd_native_stack *native = &scratch->native;
-    gmd_native_read(native, registers);
-    gmd_python_read(&scratch->python, find_python(native), native->bounds.readable);
 
-    uint64_t cuts =
-        1 + 2 * (uint64_t)native->result.truncated + 4 * (uint64_t)scratch->python.truncated;
-    uint64_t hash = gmd_memo_mix(gmd_memo_mix(native->result.hash, cuts), scratch->python.hash);
+    if (!wants_native && scratch->global_python) {
+        gmd_python_read(&scratch->python, scratch->global_python, native->bounds.readable);
+        if (scratch->python.n_frames > 0)
+            return false;
+    }
+    gmd_native_read(native, registers);
+    const struct gmd_python *python = find_python(native);
+    gmd_python_read(&scratch->python, python, native->bounds.readable);
+    if (python && python->is_initialized == is_python_initialized)
+        scratch->global_python = python;
+    return wants_native || scratch->python.n_frames == 0;
+}
+
+static uint32_t identify(struct scratch *scratch, const struct gmd_registers *registers,
+                         bool wants_native)
+{
+    struct gmd_native_stack *native =
+        read_frames(scratch, registers, wants_native) ? &scratch->native : NULL;
+
+    uint64_t cuts = 1 + 4 * (uint64_t)scratch->python.truncated;
+    uint64_t hash =
+        native ? gmd_memo_mix(native->result.hash, cuts + 2 * (uint64_t)native->result.truncated)
+               : cuts;
+    hash = gmd_memo_mix(hash, scratch->python.hash);
     uint32_t id = (uint32_t)gmd_memo_find(&ids, hash);
     if (id != 0)
         return id;
@@ -193,8 +225,9 @@ static uint32_t identify(struct scratch *scratch, const struct gmd_registers *re
     unsigned n_tries = n_failures++;
     if (n_tries > PATIENCE && n_tries % PATIENCE != 0)
         return 0;
-    gmd_native_list(native, registers);
-    id = define(scratch);
+    if (native)
+        gmd_native_list(native, registers);
+    id = define(native, &scratch->python);
     if (id != 0) {
         n_failures = 0;
         gmd_memo_put(&ids, hash, id);
@@ -202,21 +235,87 @@ static uint32_t identify(struct scratch *scratch, const struct gmd_registers *re
     return id;
 }
 
-__attribute__((noinline)) uint32_t gmd_stacks_capture(void)
+/* What is asked of the stack. */
+struct request {
+    bool wants_native;
+    const struct gmd_address_range *functions;
+    size_t n_functions;
+    gmd_python_match_fn *match;
+};
+
+static uint32_t find_functions(struct gmd_native_stack *native,
+                               const struct gmd_registers *registers, const struct request *request)
+{
+    uint32_t found = 0;
+
+    gmd_native_read(native, registers);
+    gmd_native_list(native, registers);
+    for (size_t i = 0; i < native->n_frames; i++)
+        for (size_t k = 0; k < request->n_functions; k++)
+            found |=
+                (uint32_t)gmd_address_range_holds(request->functions[k], native->frames[i].pc - 1)
+                << k;
+    return found;
+}
+
+static uint32_t find_match(struct scratch *scratch, const struct gmd_registers *registers,
+                           gmd_python_match_fn *match)
+{
+    int found = 0;
+
+    read_frames(scratch, registers, false);
+    for (size_t i = 0; found == 0 && i < scratch->python.n_frames; i++) {
+        gmd_python_code_name(scratch->python.frames[i].code, scratch->function,
+                             sizeof(scratch->function));
+        gmd_python_code_file(scratch->python.frames[i].code, scratch->file, sizeof(scratch->file));
+        found = match(scratch->function, scratch->file);
+    }
+    return (uint32_t)found;
+}
+
+/* The one place where the registers are read, as native.h demands. */
+__attribute__((noinline)) static uint32_t inspect(const struct request *request)
 {
     if (!atomic_load_explicit(&is_ready, memory_order_acquire))
         return 0;
 
     int saved_errno = errno;
-    uint32_t id = 0;
+    uint32_t result = 0;
     struct scratch *scratch = thread_scratch();
     if (scratch && !scratch->in_use) {
         scratch->in_use = true;
         struct gmd_registers registers;
         GMD_READ_REGISTERS(&registers);
-        id = identify(scratch, &registers);
+        if (request->functions)
+            result = find_functions(&scratch->native, &registers, request);
+        else if (request->match)
+            result = find_match(scratch, &registers, request->match);
+        else
+            result = identify(scratch, &registers, request->wants_native);
         scratch->in_use = false;
     }
     errno = saved_errno;
-    return id;
+    return result;
+}
+
+uint32_t gmd_stacks_capture(void)
+{
+    static const struct request request = {.wants_native = true};
+    return inspect(&request);
+}
+
+uint32_t gmd_stacks_capture_python(void)
+{
+    static const struct request request = {.wants_native = false};
+    return inspect(&request);
+}
+
+unsigned gmd_stacks_find_native(const struct gmd_address_range *functions, size_t n_functions)
+{
+    return inspect(&(struct request){.functions = functions, .n_functions = n_functions});
+}
+
+int gmd_stacks_find_python(gmd_python_match_fn *match)
+{
+    return (int)inspect(&(struct request){.match = match});
 }

@@ -16,7 +16,7 @@ static Gmd__Request *stacks[GMD_STACKS_MAX + 1];
 
 void probe_init(void)
 {
-    gmd_stacks_init();
+    gmd_stacks_init(true);
 }
 
 uint32_t probe_capture(void)
