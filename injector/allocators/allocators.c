@@ -1,33 +1,55 @@
 #include "injector/allocators/allocators.h"
 
-#include <stddef.h>
+#include <errno.h>
+#include <stdlib.h>
 
 #include "common/job_log.h"
+#include "common/modes.h"
 
-static const struct gmd_allocator *on[GMD_N_ALLOCATORS];
-static size_t n_on;
+static struct {
+    const struct gmd_allocator *allocator;
+    bool is_on;
+} chosen[GMD_N_ALLOCATORS];
+static size_t n_chosen;
+static _Atomic size_t n_started;
 
 void gmd_allocators_init(const struct gmd_allocator *const allocators[GMD_N_ALLOCATORS])
 {
-    for (size_t id = 0; id < GMD_N_ALLOCATORS; id++)
-        if (gmd_job_switch(allocators[id]->variable, false, false))
-            on[n_on++] = allocators[id];
+    for (size_t id = 0; id < GMD_N_ALLOCATORS; id++) {
+        const char *text = secure_getenv(allocators[id]->variable);
+        int mode = gmd_parse_allocator_mode(text);
+        if (mode == -EINVAL)
+            gmd_job_log("%s=%s is not " GMD_ALLOCATOR_EXPECTED "; taking it as auto",
+                        allocators[id]->variable, text);
+        if (mode == GMD_ALLOCATOR_OFF)
+            continue;
+        chosen[n_chosen].allocator = allocators[id];
+        chosen[n_chosen++].is_on = mode == GMD_ALLOCATOR_ON;
+    }
 }
 
 void gmd_allocators_start(void)
 {
-    for (size_t i = 0; i < n_on; i++)
-        on[i]->start();
+    for (size_t i = 0; i < n_chosen; i++)
+        chosen[i].allocator->start(chosen[i].is_on);
+    n_started = n_chosen;
 }
 
-void gmd_allocators_sync(void)
+void gmd_allocators_on_request(bool is_refused)
 {
-    for (size_t i = 0; i < n_on; i++)
-        on[i]->sync();
+    for (size_t i = 0; i < n_started; i++)
+        if (chosen[i].allocator->on_request)
+            chosen[i].allocator->on_request(is_refused);
+}
+
+void gmd_allocators_tick(bool is_asked)
+{
+    for (size_t i = 0; i < n_started; i++)
+        chosen[i].allocator->tick(is_asked);
 }
 
 void gmd_allocators_stop(uint64_t deadline_ns)
 {
-    for (size_t i = 0; i < n_on; i++)
-        on[i]->stop(deadline_ns);
+    for (size_t i = 0; i < n_started; i++)
+        chosen[i].allocator->stop(deadline_ns);
 }

@@ -1,21 +1,28 @@
 /*
  * This folder sees into frameworks' own allocators. Each framework has an id, a folder below this
  * one that fills in a gmd_allocator, and a row in inject.c. The functions here call those of every
- * allocator that is switched on, on the thread that each names.
+ * allocator that is not switched off, on the thread that each names.
  */
 #ifndef GMD_INJECTOR_ALLOCATORS_ALLOCATORS_H
 #define GMD_INJECTOR_ALLOCATORS_ALLOCATORS_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "proto/allocator.h"
 
 struct gmd_allocator {
-    const char *variable; /* Switches it on. */
+    const char *variable; /* auto, on or off. */
     /* Inside cuInit, on the job's thread. It must run none of the framework's code there. */
-    void (*start)(void);
-    /* On the prober, when a client asks: posts fresh figures. It may wait 200 ms for them. */
-    void (*sync)(void);
+    void (*start)(bool is_on);
+    /*
+     * On the job's thread, when the driver has given or refused device memory: after the call's
+     * stack is taken, and before the ledger hears of it. May be NULL.
+     */
+    void (*on_request)(bool is_refused);
+    /* On the prober, in each round. If a client has asked, it posts fresh figures, within 200 ms.
+     */
+    void (*tick)(bool is_asked);
     /* At exit, on the job's thread. After it, nothing of the framework is touched. */
     void (*stop)(uint64_t deadline_ns);
 };
@@ -24,7 +31,8 @@ struct gmd_allocator {
 void gmd_allocators_init(const struct gmd_allocator *const allocators[GMD_N_ALLOCATORS]);
 
 void gmd_allocators_start(void);
-void gmd_allocators_sync(void);
+void gmd_allocators_on_request(bool is_refused);
+void gmd_allocators_tick(bool is_asked);
 void gmd_allocators_stop(uint64_t deadline_ns);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "injector/allocators/allocators.h"
 #include "injector/base/gpus.h"
 #include "injector/calls/seen.h"
 #include "injector/queries/oom.h"
@@ -32,6 +33,8 @@ void gmd_call_allocate(const struct gmd_call *call, enum gmd_ledger_table table,
 
     struct gmd_owner owner = gmd_current_owner();
     uint32_t stack = gmd_stacks_capture();
+    if (table == GMD_TABLE_DEVICE)
+        gmd_allocators_on_request(call->result != CUDA_SUCCESS);
     if (call->result != CUDA_SUCCESS) {
         gmd_oom_report(owner.gpu, kind, stack, bytes, call->cause);
         return;

@@ -1,4 +1,5 @@
 /* Virtual memory, as in PyTorch's expandable segments. These calls need no current context. */
+#include "injector/allocators/allocators.h"
 #include "injector/base/gpus.h"
 #include "injector/calls/admit.h"
 #include "injector/calls/call.h"
@@ -9,10 +10,9 @@
 #include "injector/queries/queries.h"
 #include "injector/stacks/stacks.h"
 
-static void add_block(CUmemGenericAllocationHandle handle, struct gmd_site where, uint64_t bytes)
+static void add_block(CUmemGenericAllocationHandle handle, struct gmd_site where, uint32_t stack,
+                      uint64_t bytes)
 {
-    uint32_t stack = gmd_stacks_capture();
-
     gmd_ledger_lock();
     gmd_vmm_create(handle, gmd_ledger_site(where.gpu, where.kind, stack), bytes);
     gmd_ledger_unlock();
@@ -38,10 +38,12 @@ static void after_create(struct gmd_call *call)
     if (is_first_use && where.gpu)
         gmd_overhead_read(where.gpu, 0);
     gmd_sample_refresh_caches(where.gpu);
+    uint32_t stack = gmd_stacks_capture();
+    gmd_allocators_on_request(call->result != CUDA_SUCCESS);
     if (call->result == CUDA_SUCCESS)
-        add_block(*params->handle, where, params->size);
+        add_block(*params->handle, where, stack, params->size);
     else
-        gmd_oom_report(where.gpu, where.kind, gmd_stacks_capture(), params->size, call->cause);
+        gmd_oom_report(where.gpu, where.kind, stack, params->size, call->cause);
 }
 
 static void after_import_handle(struct gmd_call *call)
@@ -59,7 +61,7 @@ static void after_import_handle(struct gmd_call *call)
     if (where.gpu == 0)
         where.gpu = gmd_call_locate(&properties.location, where.kind).gpu;
     if (where.gpu != 0)
-        add_block(*params->handle, where, 0);
+        add_block(*params->handle, where, gmd_stacks_capture(), 0);
 }
 
 static void after_retain_handle(struct gmd_call *call)

@@ -139,8 +139,7 @@ static void run(void)
         gmd_timers_collect();
         gmd_sampling_plan(now_ns);
         gmd_throttle_steer(gmd_activity_is_on());
-        if (is_wanted)
-            gmd_allocators_sync();
+        gmd_allocators_tick(is_wanted);
         if (!sample_driver(sync, is_wanted))
             must_send = true;
     }

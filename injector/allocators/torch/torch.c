@@ -83,8 +83,10 @@ static void stop(uint64_t deadline_ns)
         continue;
 }
 
-static void start(void)
+static void start(bool is_on)
 {
+    if (!is_on)
+        return;
     gmd_bridge_init(stop);
     const char *reason = gmd_interpreter_invite();
     if (!reason) {
@@ -97,8 +99,10 @@ static void start(void)
     gmd_figures_leave_alone(reason);
 }
 
-static void post_fresh_figures(void)
+static void post_fresh_figures(bool is_asked)
 {
+    if (!is_asked)
+        return;
     /* A job that kept the GIL through the last wait is not waited for until it has let go. */
     if (is_running && n_answered == n_asked && gmd_figures_are_on()) {
         uint64_t deadline_ns = gmd_now_ns() + SYNC_WAIT_NS;
@@ -111,4 +115,4 @@ static void post_fresh_figures(void)
 }
 
 const struct gmd_allocator gmd_torch_allocator = {
-    .variable = "GPUMEM_TORCH", .start = start, .sync = post_fresh_figures, .stop = stop};
+    .variable = "GPUMEM_TORCH", .start = start, .tick = post_fresh_figures, .stop = stop};
