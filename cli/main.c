@@ -54,28 +54,56 @@ static int read_words(struct command_line *line, char **words)
     return GMD_EXIT_OK;
 }
 
+static int take_pid(const struct gmd_command *command, struct gmd_options *options,
+                    const char *word)
+{
+    bool wants_pid = command->operands == GMD_OPERANDS_PID && !options->selector.pid;
+    if (wants_pid && gmd_options_set_pid(options, word))
+        return GMD_EXIT_OK;
+
+    bool is_path = (command->options & GMD_OPT(FILE)) && access(word, F_OK) == 0;
+    return gmd_usage_error(command, "'%s' is %s%s", word,
+                           wants_pid ? "not a PID" : "one argument too many",
+                           is_path ? "; put ./ before a capture whose name is a number" : "");
+}
+
+static int take_capture(const struct gmd_command *command, struct gmd_options *options, char *word)
+{
+    /* Reading says what is wrong with a word that looks like a path. */
+    if (!strpbrk(word, "./") && strcmp(word, "-") != 0 && access(word, F_OK) < 0)
+        return gmd_usage_error(command, "'%s' is not a PID, and no file has that name%s", word,
+                               command->options & GMD_OPT(JOB) ? "; a job needs --job" : "");
+    gmd_words_add(&options->files, word);
+    options->given |= GMD_OPT(FILE);
+    return GMD_EXIT_OK;
+}
+
+/* Only its spelling makes a word a PID, so a file that comes or goes changes no meaning. */
+static int take_pid_and_captures(const struct gmd_command *command, struct gmd_options *options)
+{
+    int status = GMD_EXIT_OK;
+
+    for (size_t i = 0; status == GMD_EXIT_OK && i < options->operands.n_items; i++) {
+        char *word = options->operands.items[i];
+        if ((command->options & GMD_OPT(FILE)) && word[strspn(word, "0123456789")])
+            status = take_capture(command, options, word);
+        else
+            status = take_pid(command, options, word);
+    }
+    if (status == GMD_EXIT_OK && GMD_GIVEN(options, FILE) && GMD_GIVEN(options, SOCKET))
+        return gmd_usage_error(command, "give a capture or --socket, not both");
+    return status;
+}
+
 static int check_usage(const struct gmd_command *command, struct gmd_options *options)
 {
     uint64_t foreign = options->given & ~(command->options | GMD_OPTS_GLOBAL);
     if (foreign)
         return gmd_usage_error(command, "%s has no option --%s", command->name,
                                gmd_options_first_name(foreign));
-    if (GMD_GIVEN(options, FILE) && GMD_GIVEN(options, SOCKET))
-        return gmd_usage_error(command, "give --file or --socket, not both");
     if (command->operands == GMD_OPERANDS_PROGRAM || command->operands == GMD_OPERANDS_OWN)
         return GMD_EXIT_OK;
-
-    for (size_t i = 0; i < options->operands.n_items; i++) {
-        const char *word = options->operands.items[i];
-        if (i == 0 && command->operands == GMD_OPERANDS_PID && gmd_options_set_pid(options, word))
-            continue;
-        bool is_path = (command->options & GMD_OPT(FILE)) && access(word, F_OK) == 0;
-        bool wants_pid = i == 0 && command->operands == GMD_OPERANDS_PID;
-        return gmd_usage_error(command, "'%s' is %s%s", word,
-                               wants_pid ? "not a PID" : "one argument too many",
-                               is_path ? "; put --file before each capture" : "");
-    }
-    return GMD_EXIT_OK;
+    return take_pid_and_captures(command, options);
 }
 
 static int dispatch(struct command_line *line)

@@ -129,6 +129,7 @@ struct gmd_walk_process {
     const char *host; /* Empty if unknown. */
     const char *command, *run;
     bool is_traced;
+    bool used_gpu_memory; /* More than a context. */
     const char *untraced_reason;
     const char *incomplete_reason; /* Of the memory records. */
     const char *kernels_incomplete_reason;

@@ -4,6 +4,7 @@
 
 #include "cli/base/options.h"
 
+/* With the first two, a command that takes --file also takes captures as operands. */
 enum gmd_operands {
     GMD_OPERANDS_NONE,
     GMD_OPERANDS_PID,     /* At most one, which goes into the selector. */

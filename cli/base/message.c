@@ -66,3 +66,13 @@ char *gmd_shell_quote(const char *text)
     stpcpy(end, "'");
     return quoted;
 }
+
+char *gmd_quote_capture(const char *path)
+{
+    bool is_misread = path[0] == '-' || !path[strspn(path, "0123456789")] || !strcmp(path, "diff");
+    char *operand = gmd_sprintf("%s%s", is_misread ? "./" : "", path);
+    char *quoted = gmd_shell_quote(operand);
+
+    free(operand);
+    return quoted;
+}

@@ -32,6 +32,8 @@ __attribute__((returns_nonnull)) char *gmd_printable(const char *text);
 
 /* Returns heap text that a POSIX shell reads as the one word text. */
 char *gmd_shell_quote(const char *text);
+/* The same, with ./ in front where a command would not take the word for a capture. */
+char *gmd_quote_capture(const char *path);
 
 /* Sets the heap text `out` from the variable arguments that follow `format`. */
 #define GMD_FORMAT_ARGUMENTS(out, format)                                                          \

@@ -101,7 +101,7 @@ static void offer_operands(const struct gmd_command *command)
 {
     const char *verb = command->usage + (command->usage[0] == '[');
     if (!islower((unsigned char)*verb)) {
-        if (command == &gmd_command_diff)
+        if (command->options & GMD_OPT(FILE))
             puts(":files");
         if (command == &gmd_command_metrics)
             gmd_metrics_offer_values(GMD_OPTION_METRICS, "");

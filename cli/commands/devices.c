@@ -99,7 +99,7 @@ static int devices_main(struct gmd_options *options)
 const struct gmd_command gmd_command_devices = {
     .name = "devices",
     .summary = "list the GPUs, and how full they are",
-    .usage = "[OPTION...]",
+    .usage = "[CAPTURE...] [OPTION...]",
     .description = "Lists each GPU and the node's totals. USED, FREE and TOTAL are the driver's\n"
                    "figures, and PEAK is the highest USED that was sampled. ALLOCATED is what the\n"
                    "running traced programs asked for.\n",

@@ -122,17 +122,10 @@ static int compare_captures(const struct gmd_options *options)
 static int diff_main(struct gmd_options *options)
 {
     const struct gmd_command *command = &gmd_command_diff;
-    const struct gmd_words *operands = &options->operands;
+    /* With --from, two --file options are read together, as in any other command. */
+    bool has_two_operands = options->operands.n_items - (options->selector.pid != 0) == 2;
 
-    if (operands->n_items == 2 && options->files.n_items == 0) {
-        gmd_words_add(&options->files, operands->items[0]);
-        gmd_words_add(&options->files, operands->items[1]);
-        return compare_captures(options);
-    }
-    if (operands->n_items > 1 ||
-        (operands->n_items == 1 && !gmd_options_set_pid(options, operands->items[0])))
-        return gmd_usage_error(command, "diff takes one PID, or two captures");
-    if (options->files.n_items == 2 && !GMD_GIVEN(options, FROM))
+    if (options->files.n_items == 2 && (has_two_operands || !GMD_GIVEN(options, FROM)))
         return compare_captures(options);
     if (!GMD_GIVEN(options, FROM))
         return gmd_usage_error(command, "diff needs --from WHEN, or two captures");
@@ -144,16 +137,16 @@ static int diff_main(struct gmd_options *options)
 const struct gmd_command gmd_command_diff = {
     .name = "diff",
     .summary = "compare the stacks of two moments or two captures",
-    .usage = "[PID] --from WHEN [--to WHEN] [OPTION...]\n"
+    .usage = "[CAPTURE...] [PID] --from WHEN [--to WHEN] [OPTION...]\n"
              "   or: gpumemctl diff BEFORE.gpumem AFTER.gpumem [--at WHEN] [OPTION...]",
     .description = "Shows which stacks gained or lost memory, largest change first. Two captures\n"
                    "are compared at their peaks unless --at, --from or --to names a moment.\n"
                    "'stacks diff' is the same command.\n",
     .examples = "  gpumemctl diff 4211 --from '10m ago'\n"
-                "  gpumemctl diff --file train.gpumem --from 30s --to peak\n"
+                "  gpumemctl diff train.gpumem --from 30s --to peak\n"
                 "  gpumemctl diff main.gpumem branch.gpumem --by library\n",
     .options = GMD_OPTS_QUERY | GMD_OPT(ID) | GMD_OPTS_GROUPS | GMD_OPT(AT) | GMD_OPT(FROM) |
                GMD_OPT(TO) | GMD_OPT(BY) | GMD_OPT(DEPTH),
-    .operands = GMD_OPERANDS_OWN,
+    .operands = GMD_OPERANDS_PID,
     .main = diff_main,
 };

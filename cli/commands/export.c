@@ -113,7 +113,7 @@ static int export_main(struct gmd_options *options)
 const struct gmd_command gmd_command_export = {
     .name = "export",
     .summary = "write another tool's format",
-    .usage = "[PID] --format FORMAT [-o FILE] [OPTION...]",
+    .usage = "[CAPTURE...] [PID] --format FORMAT [-o FILE] [OPTION...]",
     .description = "Writes one of these to FILE, or else to stdout:\n\n"
                    "  timeline    two columns, seconds and bytes, for numpy.loadtxt or gnuplot\n"
                    "  csv         every event of every process that matches, and its counters\n"
@@ -124,7 +124,7 @@ const struct gmd_command gmd_command_export = {
                    "  folded      the same as folded stacks, for flame graphs\n\n"
                    "The first four have every event only from a capture. The daemon keeps a\n"
                    "thinned history, and no single kernels.\n",
-    .examples = "  gpumemctl export --file train.gpumem --format perfetto -o train.json\n"
+    .examples = "  gpumemctl export train.gpumem --format perfetto -o train.json\n"
                 "  gpumemctl export 4211 --format folded --by region,label | flamegraph.pl >f.svg\n"
                 "  gpumemctl export 4211 --format timeline --gpu 0 -o memory.txt\n",
     .options = GMD_OPTS_QUERY | GMD_OPT(ID) | OPTS_OWN | GMD_OPT(SPACE) | GMD_OPT(FORMAT) |

@@ -126,7 +126,7 @@ static int jobs_main(struct gmd_options *options)
 const struct gmd_command gmd_command_jobs = {
     .name = "jobs",
     .summary = "list the jobs, each with the most that it held at one moment",
-    .usage = "[PID] [OPTION...]",
+    .usage = "[CAPTURE...] [PID] [OPTION...]",
     .description = "Lists each job on this node: a Slurm job, else a pod, a container, a run or a\n"
                    "single process. PEAK is the most that its processes had allocated at the same\n"
                    "moment, which may be far below the sum of their peaks; ~ marks an inexact\n"
@@ -135,7 +135,7 @@ const struct gmd_command gmd_command_jobs = {
                    "options choose jobs, and each row is always the whole job.\n",
     .examples = "  gpumemctl jobs\n"
                 "  gpumemctl jobs --all --job slurm:4211\n"
-                "  gpumemctl jobs --file captures/\n",
+                "  gpumemctl jobs captures/\n",
     .options = GMD_OPTS_QUERY | GMD_OPT(ALL) | GMD_OPT(USER),
     .operands = GMD_OPERANDS_PID,
     .main = jobs_main,

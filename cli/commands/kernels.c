@@ -9,14 +9,25 @@
 /* Before the window, which may be long and may be interrupted. */
 static void announce_cupti(const struct gmd_options *options)
 {
-    json_object *processes = gmd_processes_without_cupti(options, &options->selector);
-    size_t n_watchable = 0;
+    Gmd__Selector chosen = options->selector;
+    Gmd__Query query = gmd_query_from_options(GMD__TOPIC__TOPIC_KERNELS, options);
+    struct gmd_answer_source *source = NULL;
+    struct gmd_error ignored; /* The command's own question follows, and reports. */
+    json_object *answer = NULL;
 
-    /* Only a viewer who may see a process's kernels gets its arguments. */
-    GMD_EACH (process, processes)
-        n_watchable += gmd_field(process, "arguments") && !gmd_field_true(process, "suspended");
-    /* With more, the selector is ambiguous and nothing starts. */
-    if (n_watchable == 1)
+    /* The same question with no window finds the process, and starts nothing. */
+    query.window_ns = 0;
+    query.skip_sync = true;
+    if (gmd_answer_source_new(&source, options, &ignored) == 0)
+        gmd_ask(source, &query, &answer, &ignored);
+    gmd_answer_source_free(source);
+    if (!answer)
+        return;
+    chosen.key = (uint32_t)gmd_field_int(answer, "key");
+    json_object_put(answer);
+
+    json_object *processes = gmd_processes_without_cupti(options, &chosen);
+    if (gmd_length(processes) > 0 && !gmd_field_true(gmd_item(processes, 0), "suspended"))
         gmd_cupti_notice_say();
     json_object_put(processes);
 }
@@ -41,7 +52,7 @@ static int kernels_main(struct gmd_options *options)
 const struct gmd_command gmd_command_kernels = {
     .name = "kernels",
     .summary = "count and time a process's kernels and copies",
-    .usage = "[PID] [OPTION...]",
+    .usage = "[CAPTURE...] [PID] [OPTION...]",
     .description = "Lists kernels by their total GPU time, then copies and memsets. Where kernels\n"
                    "are sampled, times are estimates, marked ~, and copies are not seen. --for\n"
                    "records all that runs from now on, in any job; that starts CUPTI in it.\n"
@@ -50,7 +61,7 @@ const struct gmd_command gmd_command_kernels = {
     .examples = "  gpumemctl kernels 4211\n"
                 "  gpumemctl kernels 4211 --for 5s --top 5\n"
                 "  gpumemctl kernels 4211 --by region\n"
-                "  gpumemctl kernels --file solver.gpumem --per-launch\n",
+                "  gpumemctl kernels solver.gpumem --per-launch\n",
     .options = GMD_OPTS_QUERY | GMD_OPT(ID) | GMD_OPT(FOR) | GMD_OPT(TOP) | GMD_OPT(BY) |
                GMD_OPT(DEPTH) | GMD_OPT(PER_LAUNCH),
     .operands = GMD_OPERANDS_PID,

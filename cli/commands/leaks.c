@@ -198,7 +198,7 @@ static int leaks_main(struct gmd_options *options)
 const struct gmd_command gmd_command_leaks = {
     .name = "leaks",
     .summary = "show what keeps growing, or was never freed",
-    .usage = "[PID] [OPTION...]",
+    .usage = "[CAPTURE...] [PID] [OPTION...]",
     .description = "Lists the stacks whose memory keeps growing, or grew until the process ended,\n"
                    "with their rate and the time until memory runs out. For a process that has\n"
                    "exited, it also lists what that never freed. With no PID it looks at every\n"
@@ -207,7 +207,7 @@ const struct gmd_command gmd_command_leaks = {
                    "function:NAME, file:PATH[:LINE], library:NAME, or leak:PART for any of them.\n",
     .examples = "  gpumemctl leaks\n"
                 "  gpumemctl leaks 4211 --since 2m\n"
-                "  gpumemctl leaks --file test.gpumem --suppressions known.supp\n",
+                "  gpumemctl leaks test.gpumem --suppressions known.supp\n",
     .options = GMD_OPTS_QUERY | GMD_OPT(ID) | GMD_OPTS_GROUPS | GMD_OPTS_SUPPRESS | GMD_OPT(SINCE) |
                GMD_OPT(BY) | GMD_OPT(DEPTH),
     .operands = GMD_OPERANDS_PID,

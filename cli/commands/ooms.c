@@ -76,7 +76,7 @@ static int ooms_main(struct gmd_options *options)
 const struct gmd_command gmd_command_ooms = {
     .name = "ooms",
     .summary = "show who held the GPU when an allocation failed",
-    .usage = "[PID] [OPTION...]",
+    .usage = "[CAPTURE...] [PID] [OPTION...]",
     .description =
         "Reports each failed allocation, oldest first: the request and its stack, every\n"
         "process on that GPU then, and what the failing one held. Repeats are folded,\n"

@@ -63,7 +63,7 @@ static int plot_main(struct gmd_options *options)
 const struct gmd_command gmd_command_plot = {
     .name = "plot",
     .summary = "draw memory over time",
-    .usage = "[PID] [-o FILE.svg|FILE.png] [OPTION...]",
+    .usage = "[CAPTURE...] [PID] [-o FILE.svg|FILE.png] [OPTION...]",
     .description =
         "Draws the largest groups (8, or --top) and the rest as stacked areas, with the\n"
         "peak, failed allocations and gaps marked, and prints each group's maximum.\n"
@@ -72,7 +72,7 @@ const struct gmd_command gmd_command_plot = {
         "match, else the first of region, label, library and stack that has two groups.\n",
     .examples = "  gpumemctl plot 4211\n"
                 "  gpumemctl plot --space footprint\n"
-                "  gpumemctl plot --file run.gpumem --by region --depth 2 --top 5 -o run.svg\n"
+                "  gpumemctl plot run.gpumem --by region --depth 2 --top 5 -o run.svg\n"
                 "  gpumemctl plot --gpu 0 --by process --from '10m ago' -o gpu0.png\n",
     .options = GMD_OPTS_TIMELINE | GMD_OPT(OUTPUT),
     .operands = GMD_OPERANDS_PID,

@@ -53,7 +53,7 @@ static int ps_main(struct gmd_options *options)
 const struct gmd_command gmd_command_ps = {
     .name = "ps",
     .summary = "list the processes that hold GPU memory",
-    .usage = "[PID] [OPTION...]",
+    .usage = "[CAPTURE...] [PID] [OPTION...]",
     .description =
         "Lists each process once for each GPU that it uses. ALLOCATED is what the\n"
         "program asked for and has not given back, PEAK its exact maximum, and DRIVER\n"

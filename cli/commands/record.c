@@ -65,8 +65,8 @@ static void report(const struct gmd_options *options)
         json_object_put(answer);
         return;
     }
-    char *quoted = gmd_shell_quote(recorder.file.path);
-    gmd_say("wrote %s%s; open it with: gpumemctl --file %s ps",
+    char *quoted = gmd_quote_capture(recorder.file.path);
+    gmd_say("wrote %s%s; open it with: gpumemctl ps %s",
             gmd_label_size((int64_t)recorder.file.size_bytes).text,
             is_thinned ? ", with its older events thinned" : "", quoted);
     free(quoted);
@@ -121,7 +121,7 @@ const struct gmd_command gmd_command_record = {
     .usage = "[PID] -o CAPTURE [OPTION...]",
     .description = "Writes what the daemon knows of a process, then all that it does, until it\n"
                    "ends, --for runs out or you press Ctrl-C. With --job it takes every process\n"
-                   "of the job, later ones too, until you stop it. Read the capture with --file.\n",
+                   "of the job, later ones too, until you stop it.\n",
     .examples = "  gpumemctl record 4211 -o train.gpumem\n"
                 "  gpumemctl record --job run:5f3a9c1e --for 1m -o %h.gpumem\n",
     .options = GMD_OPTS_SELECT | GMD_OPT(OUTPUT) | GMD_OPT(MAX_SIZE) | GMD_OPT(FOR),

@@ -77,14 +77,14 @@ static int report_main(struct gmd_options *options)
 const struct gmd_command gmd_command_report = {
     .name = "report",
     .summary = "write an HTML report that works offline",
-    .usage = "[PID] -o FILE.html [OPTION...]",
+    .usage = "[CAPTURE...] [PID] -o FILE.html [OPTION...]",
     .description = "Writes one self-contained page for every process that matches: summary,\n"
                    "breakdown, a timeline that zooms, flame graphs at the peak and at exit,\n"
                    "regions, leaks, out-of-memory reports and kernels. --top is the number of\n"
                    "processes that get their details (32). The page holds arguments and stacks.\n",
     .examples = "  gpumemctl report 4211 -o train.html\n"
                 "  gpumemctl report --job run:5f3a9c1e -o job.html\n"
-                "  gpumemctl report --file captures/ -o ranks.html\n",
+                "  gpumemctl report captures/ -o ranks.html\n",
     .options = GMD_OPT(PER_LAUNCH) | GMD_OPTS_QUERY | GMD_OPT(ID) | GMD_OPTS_SUPPRESS |
                GMD_OPT(OUTPUT) | GMD_OPT(SPACE) | GMD_OPT(TOP) | GMD_OPT(DEPTH) | GMD_OPT(SINCE),
     .operands = GMD_OPERANDS_PID,

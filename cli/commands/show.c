@@ -13,12 +13,12 @@ static int show_main(struct gmd_options *options)
 const struct gmd_command gmd_command_show = {
     .name = "show",
     .summary = "explain where one process's memory is",
-    .usage = "[PID] [OPTION...]",
+    .usage = "[CAPTURE...] [PID] [OPTION...]",
     .description = "Splits the figure that nvidia-smi shows into what the program allocated and\n"
                    "what the driver holds for it: pools, graphs, rounding, local memory, modules\n"
                    "and the context. Only 'unexplained' is a remainder. Waste is flagged.\n",
     .examples = "  gpumemctl show 4211\n"
-                "  gpumemctl show --rank 3 --file captures/\n",
+                "  gpumemctl show captures/ --rank 3\n",
     .options = GMD_OPTS_QUERY | GMD_OPT(ID) | GMD_OPT(ALL_FRAMES),
     .operands = GMD_OPERANDS_PID,
     .main = show_main,

@@ -17,7 +17,7 @@ static int stacks_main(struct gmd_options *options)
 const struct gmd_command gmd_command_stacks = {
     .name = "stacks",
     .summary = "show which lines allocated the memory",
-    .usage = "[PID] [OPTION...]",
+    .usage = "[CAPTURE...] [PID] [OPTION...]",
     .description = "Groups the memory that is live at one moment by the call stack that allocated\n"
                    "it, largest first. A caching allocator such as PyTorch's shows as its\n"
                    "segments: the line that is named grew the cache. After 'run --torch', --space\n"
@@ -27,7 +27,7 @@ const struct gmd_command gmd_command_stacks = {
     .examples = "  gpumemctl stacks 4211 --at peak\n"
                 "  gpumemctl stacks 4211 --by library\n"
                 "  gpumemctl stacks 4211 --by region --depth 1\n"
-                "  gpumemctl stacks --file train.gpumem --at 90s --top 3 --all-frames\n",
+                "  gpumemctl stacks train.gpumem --at 90s --top 3 --all-frames\n",
     .options =
         GMD_OPTS_QUERY | GMD_OPT(ID) | GMD_OPTS_GROUPS | GMD_OPT(AT) | GMD_OPT(BY) | GMD_OPT(DEPTH),
     .operands = GMD_OPERANDS_PID,

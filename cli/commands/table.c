@@ -17,7 +17,7 @@ const struct gmd_command *gmd_command_find(const char *name)
 
 static void print_overview(FILE *file)
 {
-    fputs("Usage: gpumemctl [OPTION...] COMMAND [PID] [OPTION...]\n\n"
+    fputs("Usage: gpumemctl [OPTION...] COMMAND [CAPTURE...] [PID] [OPTION...]\n\n"
           "Shows who holds GPU memory, which line allocated it, and what ran.\n\n"
           "Commands:\n",
           file);
@@ -29,8 +29,9 @@ static void print_overview(FILE *file)
     fputs("\nExamples:\n"
           "  gpumemctl run -o train.gpumem -- python train.py\n"
           "  gpumemctl ps\n"
-          "  gpumemctl --file train.gpumem stacks --at peak\n\n"
-          "The PID may be left out when there is one process. The exit status is 0, 1 for\n"
+          "  gpumemctl stacks train.gpumem --at peak\n\n"
+          "A number is a PID, and any other argument is a capture or a folder of them. The\n"
+          "PID may be left out when one process has GPU memory. The exit status is 0, 1 for\n"
           "a failure or 2 for wrong usage. 'gpumemctl COMMAND --help' says more.\n",
           file);
 }

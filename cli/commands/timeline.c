@@ -49,7 +49,7 @@ static int timeline_main(struct gmd_options *options)
 const struct gmd_command gmd_command_timeline = {
     .name = "timeline",
     .summary = "list memory over time",
-    .usage = "[PID] [OPTION...]",
+    .usage = "[CAPTURE...] [PID] [OPTION...]",
     .description =
         "Lists the figures that plot draws. Where there are more moments than --points,\n"
         "it keeps the highest, the lowest and the last of each slice of time.\n",

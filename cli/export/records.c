@@ -98,7 +98,8 @@ static int choose_processes(struct gmd_export *export, enum gmd_record_scope sco
     bool takes_all = scope == GMD_EVERYTHING || gmd_options_name_whole_job(export->options);
     while (takes_all && (key = gmd_model_next_key(model, key))) {
         struct gmd_walk_process process = gmd_walk_process(model, key);
-        if (process.is_traced && gmd_model_selects(model, selector, &viewer, key))
+        if (process.is_traced && (process.used_gpu_memory || scope != GMD_ALL_SPACES) &&
+            gmd_model_selects(model, selector, &viewer, key))
             add_process(export, process);
     }
     if (export->n_processes > 1)

@@ -324,10 +324,10 @@ static void draw_capture(struct gmd_screen *screen, json_object *summary)
         return;
 
     const char *command = gmd_length(gmd_field(summary, "processes")) == 1 ? "show" : "ps";
-    char *quoted = gmd_shell_quote(path);
+    char *quoted = gmd_quote_capture(path);
     /* On one line whatever its length, so that it can be copied. */
-    char *line = gmd_sprintf("  gpumemctl --file %s %s", quoted,
-                             gmd_length(gmd_field(summary, "ooms")) > 0 ? "ooms" : command);
+    char *line = gmd_sprintf("  gpumemctl %s %s",
+                             gmd_length(gmd_field(summary, "ooms")) > 0 ? "ooms" : command, quoted);
     gmd_screen_say(screen, GMD_PLAIN, 0, "To open the capture:");
     gmd_screen_put(screen, GMD_ACCENT, line);
     gmd_screen_newline(screen);

@@ -55,7 +55,7 @@ int gmd_answer_end(struct gmd_writer *writer, size_t first_byte, int r, struct g
     if (r == -EFBIG)
         return GMD_FAIL(error, -ENOMEM,
                         "the answer is too large for the daemon; make a capture with "
-                        "`gpumemctl record` and ask again with --file");
+                        "`gpumemctl record` and ask again of the capture");
     return r == -ENOMEM ? GMD_FAIL(error, r, "out of memory") : r;
 }
 

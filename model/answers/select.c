@@ -89,6 +89,48 @@ bool gmd_proc_is_listed(const struct gmd_proc *proc)
     return proc->hello.has_come && !was_listed;
 }
 
+enum memory_use {
+    USES_NOTHING,
+    USES_CONTEXT,
+    USES_MEMORY
+};
+
+/* At any time in its life. All that the driver held counts, if that is all that is known. */
+static enum memory_use memory_use(const struct gmd_proc *proc)
+{
+    enum memory_use use = USES_NOTHING;
+
+    for (size_t i = 0; i < proc->gpus.n; i++) {
+        const struct gmd_process_gpu *proc_gpu = proc->gpus.items[i];
+        if (!gmd_process_gpu_is_used(proc_gpu))
+            continue;
+        use = USES_CONTEXT;
+        for (size_t space = 0; space < GMD_N_SPACES; space++)
+            if (space != GMD__SPACE__SPACE_FOOTPRINT && proc_gpu->spaces[space].account.peak_bytes)
+                return USES_MEMORY;
+    }
+    return proc->ooms.n > 0 || (use && !gmd_proc_has_ledger(proc)) ? USES_MEMORY : use;
+}
+
+bool gmd_proc_used_gpu_memory(const struct gmd_proc *proc)
+{
+    return memory_use(proc) == USES_MEMORY;
+}
+
+/* As a launcher or a loader's worker may. It then has no claim to come first for still running. */
+static bool outlived_its_work(const struct gmd_proc *proc, const Gmd__Selector *selector)
+{
+    const struct gmd_job *job = proc->member.job;
+
+    for (size_t i = 0; job && i < job->members.n; i++) {
+        const struct gmd_proc *other = job->members.items[i];
+        if (other->state.end_ns > proc->state.start_ns && gmd_proc_used_gpu_memory(other) &&
+            gmd_proc_matches(other, selector))
+            return true;
+    }
+    return false;
+}
+
 /* 0 for no candidate. The candidates are the matches with the highest score. */
 static unsigned score(const struct gmd_proc *proc, const Gmd__Selector *selector,
                       const struct gmd_viewer *viewer, bool prefer_traced)
@@ -100,8 +142,12 @@ static unsigned score(const struct gmd_proc *proc, const Gmd__Selector *selector
         return 0;
     if (named)
         return ended ? 1 : 2;
-    return 1U + !ended + 2U * (prefer_traced && proc->hello.traced) +
-           4U * gmd_viewer_may_see(viewer, proc);
+
+    enum memory_use use = memory_use(proc);
+    bool is_at_work = !ended && (use == USES_MEMORY || !outlived_its_work(proc, selector));
+    /* `show` has a context's memory to explain, but stacks and the like need allocations. */
+    return 1U + (prefer_traced ? use : use != USES_NOTHING) + 4U * is_at_work +
+           8U * (prefer_traced && proc->hello.traced) + 16U * gmd_viewer_may_see(viewer, proc);
 }
 
 static void explain_none(const Gmd__Selector *selector, struct gmd_error *error)

@@ -16,6 +16,9 @@ bool gmd_proc_matches(const struct gmd_proc *proc, const Gmd__Selector *selector
 /* False for an untraced process that runs on without GPU memory. */
 bool gmd_proc_is_listed(const struct gmd_proc *proc);
 
+/* More than a context, at any time in its life. */
+bool gmd_proc_used_gpu_memory(const struct gmd_proc *proc);
+
 /* As gmd_model_resolve. */
 int gmd_model_pick(const struct gmd_model *model, const Gmd__Selector *selector,
                    const struct gmd_viewer *viewer, bool prefer_traced, const struct gmd_proc **out,

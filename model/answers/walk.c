@@ -33,6 +33,7 @@ struct gmd_walk_process gmd_walk_process(const struct gmd_model *model, uint32_t
         .command = proc->identity.command,
         .run = proc->hello.run,
         .is_traced = proc->hello.traced,
+        .used_gpu_memory = gmd_proc_used_gpu_memory(proc),
         .untraced_reason = proc->hello.untraced_reason,
         .incomplete_reason = records_incomplete_reason(proc),
         .kernels_incomplete_reason =

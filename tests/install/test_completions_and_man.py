@@ -44,6 +44,8 @@ COMPLETED = {
     "gpumemctl run --kernels sa": "gpumemctl run --kernels sampled",
     "gpumemctl export --format perf": "gpumemctl export --format perfetto",
     "gpumemctl show -f my": "gpumemctl show -f my\\ job.gpumem",
+    "gpumemctl stacks --at peak my": "gpumemctl stacks --at peak my\\ job.gpumem",
+    "gpumemctl history my": "gpumemctl history my",
     "gpumemctl diff my": "gpumemctl diff my\\ job.gpumem",
     "gpumemctl run -- gpumemct": "gpumemctl run -- gpumemctl",
     "gpumemctl run --stacks=off gpumemd --che": "gpumemctl run --stacks=off gpumemd --check-config",
