@@ -16,6 +16,11 @@ static inline bool gmd_grouping_has_label(Gmd__Grouping by)
     return by == GMD__GROUPING__GROUPING_LABEL || by == GMD__GROUPING__GROUPING_REGION_LABEL;
 }
 
+static inline bool gmd_grouping_is_by_code(Gmd__Grouping by)
+{
+    return by == GMD__GROUPING__GROUPING_STACK || by == GMD__GROUPING__GROUPING_LIBRARY;
+}
+
 static inline bool gmd_grouping_is_by_place(Gmd__Grouping by)
 {
     return gmd_grouping_has_region(by) || gmd_grouping_has_label(by);

@@ -41,10 +41,17 @@ static inline bool gmd_space_is_on_gpu(Gmd__Space space)
     return space != GMD__SPACE__SPACE_PINNED && space != GMD__SPACE__SPACE_HOST;
 }
 
-/* Such a space is another view of device memory, known only at the moments of its records. */
-static inline bool gmd_space_is_sampled(Gmd__Space space)
+static inline bool gmd_kind_is_tensor(Gmd__Kind kind)
+{
+    return gmd_kind_space(kind) == GMD__SPACE__SPACE_TENSOR;
+}
+
+/* Such a space is another view of device memory, from inside a framework's allocator. */
+static inline bool gmd_space_is_in_allocator(Gmd__Space space)
 {
     return space == GMD__SPACE__SPACE_TENSOR || space == GMD__SPACE__SPACE_TORCH;
 }
+
+#define gmd_space_is_sampled gmd_space_is_in_allocator /* For exports. */
 
 #endif

@@ -94,6 +94,12 @@ static int64_t rise(const int64_t figures[static N_SIDES])
     return subtract(figures[AFTER], figures[BEFORE]);
 }
 
+static bool has_changed(const struct change *change)
+{
+    return rise(change->bytes) != 0 ||
+           (rise(change->count) != 0 && rise(change->count) != GMD_UNKNOWN);
+}
+
 static int by_size_of_change(const void *left, const void *right)
 {
     const struct change *changes[] = {left, right};
@@ -135,7 +141,7 @@ static void add_changes(json_object *answer, const struct gmd_group_rows sides[s
 
     size_t n_changed = 0;
     for (size_t i = 0; i < changes.n_items; i++)
-        if (rise(changes.items[i].bytes) != 0 || rise(changes.items[i].count) != 0)
+        if (has_changed(&changes.items[i]))
             changes.items[n_changed++] = changes.items[i];
     qsort(changes.items, n_changed, sizeof(*changes.items), by_size_of_change);
 

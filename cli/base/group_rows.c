@@ -45,6 +45,8 @@ static bool read_rows(struct gmd_group_rows *rows, const char *text)
         row.fields = gmd_item(rows->templates, (size_t)index);
         if (!json_object_is_type(row.fields, json_type_object))
             return false;
+        if (!gmd_field(row.fields, "count"))
+            row.count = GMD_UNKNOWN;
 
         for (; row.n_frames < (size_t)n_frames; row.n_frames++) {
             if (!read_number(&text, &index) || index >= n_known)

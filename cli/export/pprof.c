@@ -10,6 +10,7 @@
 
 #include "cli/export/calls.h"
 #include "cli/export/export.h"
+#include "common/common.h"
 #include "common/map.h"
 
 #define GZIP_WINDOW_BITS (15 + 16)
@@ -178,7 +179,7 @@ static void put_sample(struct profile *profile, const struct gmd_call_path *path
 
     for (size_t i = 0; i < path->n_frames; i++)
         put_number(&sample, SAMPLE_LOCATION, locations[path->frames[i]]);
-    put_number(&sample, SAMPLE_VALUE, (uint64_t)path->count);
+    put_number(&sample, SAMPLE_VALUE, (uint64_t)GMD_MAX(path->count, 0));
     put_number(&sample, SAMPLE_VALUE, (uint64_t)path->bytes);
     put_message(&profile->bytes, SAMPLE, &sample);
 }

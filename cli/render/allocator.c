@@ -8,7 +8,7 @@
 #define BAR_WIDTH 10U
 /* The job reports once a second unless something keeps the GIL. */
 #define STALE_SECONDS 3.0
-#define N_SEGMENT_PARTS 3U
+#define N_SEGMENT_PARTS 4U
 
 json_object *gmd_allocator_figures(json_object *object)
 {
@@ -40,19 +40,26 @@ static void draw_parts(struct gmd_screen *screen, const struct gmd_framework *fr
     struct gmd_label outside = gmd_label("outside %s", framework->name);
     const struct {
         const char *name, *field, *meaning;
+        bool is_rare; /* Left out when empty. */
     } parts[] = {
-        {"live tensors", "tensor_bytes", source.text},
-        {"reusable cache", "cache_bytes", "free, and can go back to the driver"},
-        {"fragments", "fragment_bytes", "free, but tied to live tensors"},
-        {outside.text, "outside_bytes", "this process's context and other libraries"},
-        {"neighbours", "neighbour_bytes", "other processes"},
-        {"free", "free_bytes", ""},
+        {"live tensors", "tensor_bytes", source.text, false},
+        {"reusable cache", "cache_bytes", "free, and can go back to the driver", false},
+        {"fragments", "fragment_bytes", "free, but tied to live tensors", false},
+        {"held by CUDA graphs", "graph_pool_bytes", "free, but only for the graphs' own use", true},
+        {outside.text, "outside_bytes", "this process's context and other libraries", false},
+        {"neighbours", "neighbour_bytes", "other processes", false},
+        {"free", "free_bytes", "", false},
     };
     struct gmd_table table = gmd_breakdown_table(indent);
     int64_t whole_bytes = gmd_field_int(figures, whole);
+    int64_t released_bytes = GMD_MAX(gmd_field_int(figures, "released_bytes"), 0);
 
     for (size_t i = 0; i < GMD_MIN(max_parts, GMD_COUNT(parts)); i++) {
         int64_t bytes = gmd_field_int(figures, parts[i].field);
+        if (parts[i].is_rare && bytes <= 0)
+            continue;
+        if (i == 0)
+            bytes -= released_bytes;
         gmd_table_add(&table, GMD_PLAIN, parts[i].name);
         gmd_table_add(&table, GMD_PLAIN, gmd_label_size(bytes).text);
         gmd_table_add(&table, GMD_PLAIN, gmd_label_percent(bytes, whole_bytes).text);
@@ -61,6 +68,10 @@ static void draw_parts(struct gmd_screen *screen, const struct gmd_framework *fr
         gmd_table_add(&table, GMD_DIM, parts[i].meaning);
     }
     gmd_table_finish(&table, screen);
+    if (released_bytes > 0)
+        gmd_screen_say(screen, GMD_DIM, indent,
+                       "%s counts %s more: tensors whose memory pool has given their memory back.",
+                       framework->tensors_source, gmd_label_size(released_bytes).text);
 }
 
 void gmd_draw_allocator_parts(struct gmd_screen *screen, json_object *process, json_object *gpu,

@@ -22,6 +22,20 @@ const struct gmd_allocator_ops *gmd_tensor_allocator(const struct gmd_proc *proc
     return proc->model->allocators[gmd_space_allocator(proc, GMD__SPACE__SPACE_TENSOR)];
 }
 
+bool gmd_tensors_are_exact(const struct gmd_proc *proc)
+{
+    return proc->allocators[gmd_space_allocator(proc, GMD__SPACE__SPACE_TENSOR)].is_exact;
+}
+
+bool gmd_proc_space_is_sampled(const struct gmd_proc *proc, Gmd__Space space)
+{
+    if (space != GMD__SPACE__SPACE_TENSOR)
+        return gmd_space_is_parts(space);
+
+    const struct gmd_allocator_state *state = &proc->allocators[gmd_space_allocator(proc, space)];
+    return state->status != GMD_ALLOCATOR_IS_UNREPORTED && !state->is_exact;
+}
+
 uint64_t gmd_space_sampled_ns(const struct gmd_proc *proc, Gmd__Space space)
 {
     const struct gmd_allocator_state *state = &proc->allocators[gmd_space_allocator(proc, space)];
@@ -32,7 +46,7 @@ uint64_t gmd_space_sampled_ns(const struct gmd_proc *proc, Gmd__Space space)
 const char *gmd_proc_space_incomplete_reason(const struct gmd_proc *proc, Gmd__Space space)
 {
     const char *reason = gmd_proc_incomplete_reason(proc);
-    if (reason || !gmd_space_is_sampled(space))
+    if (reason || !gmd_space_is_in_allocator(space))
         return reason;
 
     enum gmd_allocator_id id = gmd_space_allocator(proc, space);

@@ -48,7 +48,7 @@ struct gmd_allocator_ops {
 /* True for any allocator's parts_space. */
 static inline bool gmd_space_is_parts(Gmd__Space space)
 {
-    return gmd_space_is_sampled(space) && space != GMD__SPACE__SPACE_TENSOR;
+    return gmd_space_is_in_allocator(space) && space != GMD__SPACE__SPACE_TENSOR;
 }
 
 /* The allocator whose parts are in the space. For another, the first that has reported, or 0. */
@@ -56,6 +56,12 @@ enum gmd_allocator_id gmd_space_allocator(const struct gmd_proc *proc, Gmd__Spac
 
 /* The one whose tensors are in SPACE_TENSOR. */
 const struct gmd_allocator_ops *gmd_tensor_allocator(const struct gmd_proc *proc);
+
+/* True if the process's tensors have a record of every event, and roles. */
+bool gmd_tensors_are_exact(const struct gmd_proc *proc);
+
+/* True if the space is known only at the moments when its allocator was looked into. */
+bool gmd_proc_space_is_sampled(const struct gmd_proc *proc, Gmd__Space space);
 
 /* When the sampled space was last read, or 0. */
 uint64_t gmd_space_sampled_ns(const struct gmd_proc *proc, Gmd__Space space);

@@ -72,8 +72,9 @@ static int add_tensors(struct gmd_proc *proc, struct gmd_oom *oom)
 
 static void drop_tensors(struct gmd_proc *proc, struct gmd_oom *oom)
 {
-    while (oom->n_held > 0 && proc->defined.sites.items[oom->held[oom->n_held - 1].site - 1].kind ==
-                                  GMD__KIND__KIND_TENSOR) {
+    while (
+        oom->n_held > 0 &&
+        gmd_kind_is_tensor(proc->defined.sites.items[oom->held[oom->n_held - 1].site - 1].kind)) {
         oom->n_held--;
         oom->charged_bytes -= sizeof(*oom->held);
         gmd_proc_refund(proc, sizeof(*oom->held));

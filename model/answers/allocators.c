@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "model/allocators/allocators.h"
+#include "model/allocators/roles.h"
 
 /* "on", "left_alone", "off" for a job in which it could be on, or NULL. */
 static const char *status_name(const struct gmd_proc *proc, size_t id)
@@ -39,12 +39,15 @@ static void write_allocator(const struct gmd_question *question, const struct gm
     /* The last figures of a job that exits are read as its interpreter begins to shut down. */
     uint64_t now_ns = proc->state.goodbye_ns ? state->time_ns : gmd_question_now_ns(question, proc);
     bool is_on = state->status == GMD_ALLOCATOR_IS_ON;
+    uint64_t lines_ns = state->is_exact && !state->lines_reason ? now_ns : state->lines_ns;
     gmd_writer_open(writer, key, '{');
     gmd_writer_text(writer, "state", status);
     gmd_writer_text(writer, "reason", state->reason);
     gmd_writer_text(writer, "version", state->version);
+    gmd_writer_bool(writer, "exact", state->is_exact);
+    gmd_writer_bool(writer, "all_lines", state->has_all_lines);
     write_age(writer, "age_seconds", is_on ? state->time_ns : 0, now_ns);
-    write_age(writer, "lines_age_seconds", is_on ? state->lines_ns : 0, now_ns);
+    write_age(writer, "lines_age_seconds", is_on ? lines_ns : 0, now_ns);
     gmd_writer_text(writer, "lines_reason", state->lines_reason);
     gmd_writer_close(writer, '}');
 }
@@ -53,6 +56,18 @@ void gmd_write_allocators(const struct gmd_question *question, const struct gmd_
 {
     for (size_t id = 0; id < GMD_N_ALLOCATORS; id++)
         write_allocator(question, proc, id);
+}
+
+static void write_roles(struct gmd_writer *writer, const char *key, const struct gmd_proc *proc,
+                        const struct gmd_process_gpu *proc_gpu, size_t id, bool at_peak)
+{
+    /* A process that is forgotten has no sites left. */
+    if (!proc->allocators[id].is_exact || proc->defined.sites.n == 0) {
+        gmd_write_roles(writer, key, NULL);
+        return;
+    }
+    struct gmd_roles roles = gmd_roles_of(proc, proc_gpu, at_peak);
+    gmd_write_roles(writer, key, &roles);
 }
 
 void gmd_write_allocators_on_gpu(struct gmd_writer *writer, const struct gmd_proc *proc,
@@ -68,6 +83,8 @@ void gmd_write_allocators_on_gpu(struct gmd_writer *writer, const struct gmd_pro
         }
         gmd_writer_open(writer, allocator->name, '{');
         allocator->write_gpu(writer, proc, proc_gpu->allocator_figures[id]);
+        write_roles(writer, "roles", proc, proc_gpu, id, false);
+        write_roles(writer, "peak_roles", proc, proc_gpu, id, true);
         gmd_writer_close(writer, '}');
     }
 }
@@ -96,11 +113,16 @@ int gmd_check_sampled_space(const struct gmd_question *question)
     const struct gmd_proc *proc = question->proc;
     Gmd__Space space = question->query->space;
 
-    if (!gmd_space_is_sampled(space) || gmd_space_sampled_ns(proc, space) != 0)
+    if (!gmd_space_is_in_allocator(space))
         return 0;
 
     enum gmd_allocator_id id = gmd_space_allocator(proc, space);
     const struct gmd_allocator_state *state = &proc->allocators[id];
+    /* Exact records are given up when they turn out wrong. A sample stays true of its moment. */
+    if (space == GMD__SPACE__SPACE_TENSOR && state->is_exact
+            ? state->status == GMD_ALLOCATOR_IS_ON
+            : gmd_space_sampled_ns(proc, space) != 0)
+        return 0;
     if (state->status == GMD_ALLOCATOR_IS_UNREPORTED)
         return GMD_FAIL(question->error, -ENODATA, "nothing is known of process %u's tensors; %s",
                         proc->identity.pid, proc->model->allocators[id]->start_advice);

@@ -68,8 +68,8 @@ void gmd_write_group(struct gmd_writer *writer, const struct gmd_shown_group *sh
     gmd_writer_open(writer, NULL, '{');
     write_names(writer, shown->name, &shown->place);
     gmd_writer_uint(writer, "bytes", group->amount.bytes);
-    gmd_writer_uint(writer, "count", group->amount.count);
-    gmd_writer_bool(writer, "tensors", group->kind == GMD__KIND__KIND_TENSOR);
+    gmd_writer_known(writer, "count", group->small_bytes == 0, group->amount.count);
+    gmd_writer_bool(writer, "tensors", gmd_kind_is_tensor(group->kind));
     if (extra == GMD_GROUP_RECLAIMED)
         gmd_writer_uint(writer, "reclaimed_bytes", group->reclaimed_bytes);
     if (group->bytes_per_second > 0)

@@ -63,6 +63,7 @@ static void add_group(const struct sum *sum, struct gmd_site_group *to,
     if (adds & ADDS_AMOUNTS) {
         to->amount.bytes = gmd_add_saturating(to->amount.bytes, from->amount.bytes);
         to->amount.count = gmd_add_saturating(to->amount.count, from->amount.count);
+        to->small_bytes = gmd_add_saturating(to->small_bytes, from->small_bytes);
     }
     if (adds & ADDS_CURRENT)
         to->current_bytes += from->current_bytes;

@@ -34,8 +34,7 @@ static struct gmd_amount unfreed(const struct gmd_proc *proc, const struct gmd_p
 {
     const struct gmd_tally *tally = &site->tally;
 
-    if (!has_exited(proc) || site->kind == GMD__KIND__KIND_TENSOR ||
-        site->kind == GMD__KIND__KIND_GRAPH)
+    if (!has_exited(proc) || gmd_kind_is_tensor(site->kind) || site->kind == GMD__KIND__KIND_GRAPH)
         return (struct gmd_amount){0};
     return (struct gmd_amount){tally->live.bytes + tally->reclaimed.bytes,
                                tally->live.count + tally->reclaimed.count};
@@ -76,7 +75,7 @@ static int add_sites(const struct gmd_question *question, const struct gmd_growt
     for (size_t i = 0; r == 0 && i < growth->sites.table.n; i++) {
         const struct gmd_site_growth *growing = &growth->sites.table.items[i];
         is_added[growing->site - 1] = true;
-        has_tensors |= proc->defined.sites.items[growing->site - 1].kind == GMD__KIND__KIND_TENSOR;
+        has_tensors |= gmd_kind_is_tensor(proc->defined.sites.items[growing->site - 1].kind);
         r = add_site(groups, growing->site, growing);
     }
     /* Tensors that grow are the better answer than the segments that their allocator took. */

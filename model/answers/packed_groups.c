@@ -135,11 +135,13 @@ void gmd_write_asked_groups(const struct gmd_question *question, struct gmd_site
         return;
 
     struct gmd_amount omitted = {0};
+    bool is_counted = true;
     for (size_t i = n_kept; i < n_groups; i++) {
         omitted.bytes = gmd_add_saturating(omitted.bytes, groups->groups.items[i].amount.bytes);
         omitted.count = gmd_add_saturating(omitted.count, groups->groups.items[i].amount.count);
+        is_counted &= groups->groups.items[i].small_bytes == 0;
     }
     gmd_writer_uint(writer, "n_omitted", n_groups - n_kept);
     gmd_writer_uint(writer, "omitted_bytes", omitted.bytes);
-    gmd_writer_uint(writer, "omitted_count", omitted.count);
+    gmd_writer_known(writer, "omitted_count", is_counted, omitted.count);
 }

@@ -190,7 +190,7 @@ void gmd_write_stacks(const struct gmd_question *question, const struct gmd_stac
     gmd_write_time(writer, "time", proc->source, moment->time_ns);
     gmd_writer_bool(writer, "exact_time", moment->is_exact);
     gmd_write_space(writer, proc, query->space);
-    gmd_writer_bool(writer, "sampled", gmd_space_is_sampled(query->space));
+    gmd_writer_bool(writer, "sampled", gmd_proc_space_is_sampled(proc, query->space));
     gmd_writer_text(writer, "by", gmd_grouping_name(query->by));
     gmd_writer_uint(writer, "bytes", groups->bytes);
     gmd_writer_bool(writer, "caching_allocator", groups->caches);
@@ -211,7 +211,7 @@ int gmd_stacks_gather(const struct gmd_question *question, struct gmd_site_group
         return -ENOMEM;
 
     int r = take_moment(question, &moment);
-    if (gmd_space_is_sampled(question->query->space))
+    if (gmd_proc_space_is_sampled(proc, question->query->space))
         date_sample(question, &moment);
     for (size_t i = 0; r >= 0 && i < proc->defined.sites.n; i++)
         if (gmd_question_covers(question, &proc->defined.sites.items[i]))

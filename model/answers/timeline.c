@@ -23,6 +23,7 @@ struct chart {
     bool is_complete; /* The accounts' own peaks are exact. */
     bool is_exact;    /* So is the sum at every moment. */
     bool is_thinned;
+    bool is_sampled;
     bool has_all_records;
 };
 
@@ -32,19 +33,19 @@ static void write_heading(struct chart *chart)
     struct gmd_writer *writer = chart->question->writer;
     const char *reason = timeline->whole_job.lacks_processes ? GMD_LACKS_PROCESSES : NULL;
     Gmd__Space space = chart->question->query->space;
-    bool is_sampled = gmd_space_is_sampled(space);
 
-    chart->is_complete = !is_sampled;
+    chart->is_complete = true;
     for (size_t i = 0; i < timeline->members.n; i++) {
         const struct gmd_proc *proc = timeline->members.items[i].proc;
         const char *own = gmd_proc_space_incomplete_reason(proc, space);
-        chart->is_complete &= !own;
+        chart->is_sampled |= gmd_proc_space_is_sampled(proc, space);
+        chart->is_complete &= !own && !chart->is_sampled;
         if (!reason && (own || !gmd_proc_timeline_is_complete(proc)))
             reason = own ? own : "some memory records were lost";
     }
     for (size_t i = 0; i < timeline->tracks.n; i++)
         chart->is_thinned |= timeline->tracks.items[i].space->log.shift != 0;
-    chart->has_all_records = !reason && !is_sampled;
+    chart->has_all_records = !reason && !chart->is_sampled;
     chart->is_exact = chart->has_all_records && !chart->is_thinned && !timeline->spans_clocks;
     /* What a suspended process will get back was not held together with the others' memory. */
     for (size_t i = 0; timeline->members.n > 1 && i < timeline->members.n; i++)
@@ -283,7 +284,7 @@ int gmd_answer_timeline(const struct gmd_question *question)
     if (r == 0) {
         write_heading(&chart);
         gmd_write_space(writer, chart.timeline.members.items->proc, query->space);
-        gmd_writer_bool(writer, "sampled", gmd_space_is_sampled(query->space));
+        gmd_writer_bool(writer, "sampled", chart.is_sampled);
         gmd_writer_text(writer, "by", gmd_grouping_name(query->by));
         gmd_writer_seconds(writer, "start_time", chart.timeline.start_ns);
         gmd_writer_bool(writer, "caching_allocator", chart.timeline.caches);

@@ -7,6 +7,7 @@
 #include "model/answers/tracks.h"
 #include "model/stacks/groups.h"
 #include "proto/grouping.h"
+#include "proto/role.h"
 
 #define SITES_PER_PROGRESS 4096U
 #define NAME_BYTES GMD_PLACE_NAME_BYTES
@@ -60,6 +61,10 @@ static void name_site(char out[static NAME_BYTES], const struct gmd_track *track
                       const struct gmd_proc_site *site, const struct gmd_shown_stack *shown,
                       const Gmd__Query *query)
 {
+    if (site->kind == GMD__KIND__KIND_SMALL_TENSORS && gmd_grouping_is_by_code(query->by)) {
+        snprintf(out, NAME_BYTES, GMD_SMALL_TENSORS_NAME);
+        return;
+    }
     switch (query->by) {
     case GMD__GROUPING__GROUPING_PROCESS:
         name_process(out, track->proc);

@@ -42,7 +42,7 @@ static void write_gaps(const struct gmd_timeline *timeline, const struct gmd_que
 
 static bool is_about(const struct gmd_question *question, const struct gmd_oom *oom)
 {
-    if (gmd_space_is_sampled(question->query->space))
+    if (gmd_space_is_in_allocator(question->query->space))
         return oom->allocator && gmd_process_gpu_matches(question->selector->gpu, oom->proc_gpu);
     return gmd_question_covers(question, &question->proc->defined.sites.items[oom->state.site - 1]);
 }

@@ -27,7 +27,7 @@ static int find_roles(struct gmd_growth *growth)
         return -ENOMEM;
     for (size_t i = 0; r == 0 && i < proc->defined.sites.n; i++) {
         const struct gmd_proc_site *site = &proc->defined.sites.items[i];
-        if (gmd_kind_space(site->kind) != growth->space || gmd_space_is_sampled(growth->space))
+        if (gmd_kind_space(site->kind) != growth->space || gmd_space_is_in_allocator(growth->space))
             continue;
         r = gmd_shown_stack_fill(&shown, proc, site->stack, false);
         if (r == 0 && shown.caches)
@@ -61,7 +61,7 @@ static struct gmd_growth_period period_of(const struct gmd_growth *growth,
             !growth->oom && (!gmd_proc_has_ended(proc) || gmd_proc_exited_normally(proc)),
     };
 
-    if (gmd_space_is_sampled(space))
+    if (gmd_proc_space_is_sampled(proc, space))
         period.until_ns = GMD_MIN(period.until_ns, gmd_space_sampled_ns(proc, space));
     return period;
 }
@@ -75,8 +75,9 @@ static bool sees_tensors(const struct gmd_proc *proc, struct gmd_growth_period p
         proc->state.goodbye_ns ? GMD_MIN(period.until_ns, state->time_ns) : period.until_ns;
     uint64_t most_ns = GMD_MAX(gmd_elapsed_ns(period.from_ns, until_ns) / 4, STALE_NS);
 
-    return state->status == GMD_ALLOCATOR_IS_ON && !state->lines_reason && state->lines_ns &&
-           gmd_elapsed_ns(state->lines_ns, until_ns) <= most_ns;
+    return state->status == GMD_ALLOCATOR_IS_ON && !state->lines_reason &&
+           (state->is_exact ||
+            (state->lines_ns && gmd_elapsed_ns(state->lines_ns, until_ns) <= most_ns));
 }
 
 static void note_short_period(struct gmd_growth *growth, struct gmd_growth_period period,
@@ -152,7 +153,7 @@ static int find_tensors(struct gmd_growth *growth, const struct gmd_process_gpu 
         return 0;
 
     struct gmd_growth_period period = period_of(growth, proc_gpu, space);
-    note_short_period(growth, period, gmd_space_is_sampled(space));
+    note_short_period(growth, period, gmd_proc_space_is_sampled(proc, space));
     return gmd_sites_find_growing(out, proc, &proc_gpu->spaces[space], NULL, period);
 }
 
@@ -248,7 +249,7 @@ int gmd_growth_judge(struct gmd_growth *growth, const struct gmd_process_gpu *pr
 
     if (account->log.n_changes == 0 && !has_tensors)
         return 0;
-    note_short_period(growth, period, gmd_space_is_sampled(growth->space));
+    note_short_period(growth, period, gmd_proc_space_is_sampled(growth->proc, growth->space));
     growth->hides_tensors |= !sees_tensors(growth->proc, period);
     if (growth->hides_tensors && (has_tensors || growth->space == GMD__SPACE__SPACE_TENSOR))
         growth->unknown_reason = "its tensors were not listed to the end";

@@ -151,6 +151,9 @@ static int define_site(struct gmd_proc *proc, const Gmd__Definition *definition,
 
     if (site->kind == GMD__KIND__KIND_UNKNOWN || (unsigned)site->kind >= GMD_N_KINDS)
         return GMD_BAD_EVENT(error, "a site has the unknown kind %u", (unsigned)site->kind);
+    if ((unsigned)site->role >= (site->kind == GMD__KIND__KIND_TENSOR ? GMD_N_ROLES : 1U))
+        return GMD_BAD_EVENT(error, "a site has the role %u, which its kind cannot have",
+                             (unsigned)site->role);
     if (site->stack > proc->defined.stacks.n || site->gpu > proc->defined.gpus.n ||
         (on_gpu && !site->gpu))
         return GMD_BAD_EVENT(error, "a site names a GPU or stack that is not defined");
@@ -161,7 +164,8 @@ static int define_site(struct gmd_proc *proc, const Gmd__Definition *definition,
         .space = gmd_proc_find_space(proc, site->gpu, space),
         .stack = site->stack,
         .gpu = on_gpu ? (uint16_t)site->gpu : 0,
-        .kind = (uint16_t)site->kind,
+        .kind = (uint8_t)site->kind,
+        .role = (uint8_t)site->role,
         .region = (uint16_t)site->region,
         .label = (uint16_t)site->label,
     };

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "common/common.h"
+#include "model/allocators/allocators.h"
 #include "model/ingest/emit.h"
 #include "model/ingest/ingest.h"
 #include "model/jobs/merge.h"
@@ -33,19 +34,24 @@ static int check_record(const struct gmd_proc_site *site, uint32_t op, uint64_t 
 }
 
 /* The records of one sample share its time. index is the record's place in the change log. */
-static bool joins_point(const struct gmd_proc_site *site, size_t index, uint64_t time_ns)
+static bool joins_point(const struct gmd_proc *proc, const struct gmd_proc_site *site, size_t index,
+                        uint64_t time_ns)
 {
     return index > 0 && site->space->log.changes[index - 1].time_ns == time_ns &&
-           gmd_space_is_sampled(gmd_kind_space(site->kind));
+           gmd_space_is_in_allocator(gmd_kind_space(site->kind)) &&
+           !(gmd_kind_is_tensor(site->kind) && gmd_tensors_are_exact(proc));
 }
 
-/* The free and the allocation of a footprint's change are one change in its log. */
-static bool completes_change(const struct gmd_proc_site *site, uint64_t time_ns)
+/* A free and an allocation that resize a footprint or the small tensors are one change in a log. */
+static bool completes_change(const struct gmd_proc_site *site, uint32_t id, uint64_t time_ns)
 {
     const struct gmd_change_log *log = &site->space->log;
 
-    return site->kind == GMD__KIND__KIND_FOOTPRINT && site->tally.live.count == 0 &&
-           log->n_changes > 0 && log->changes[log->n_changes - 1].time_ns == time_ns;
+    return (site->kind == GMD__KIND__KIND_FOOTPRINT ||
+            site->kind == GMD__KIND__KIND_SMALL_TENSORS) &&
+           site->tally.live.count == 0 && log->n_changes > 0 &&
+           log->changes[log->n_changes - 1].site == id &&
+           log->changes[log->n_changes - 1].time_ns == time_ns;
 }
 
 static int apply_record(struct gmd_proc *proc, uint32_t id, uint32_t op, uint64_t bytes,
@@ -58,19 +64,20 @@ static int apply_record(struct gmd_proc *proc, uint32_t id, uint32_t op, uint64_
     struct gmd_space_account *space = site->space;
     struct gmd_change_log *log = &space->log;
     int r = check_record(site, op, bytes, error);
-    if (r == 0 && log->n_changes == log->capacity)
+    bool completes = completes_change(site, id, time_ns);
+    if (r == 0 && !completes && log->n_changes == log->capacity)
         r = gmd_space_make_room(proc, space, 1);
     if (r < 0)
         return r;
 
     bool adds = op == GMD__OP__OP_ALLOCATE;
     uint64_t change_bytes = adds ? bytes : 0 - bytes;
-    if (joins_point(site, log->n_changes, time_ns))
-        log->changes[log->n_changes - 1].flags |= GMD_CHANGE_CONTINUES;
-    if (completes_change(site, time_ns)) {
+    if (completes) {
         log->changes[log->n_changes - 1].bytes += change_bytes;
         log->changes[log->n_changes - 1].count++;
     } else {
+        if (joins_point(proc, site, log->n_changes, time_ns))
+            log->changes[log->n_changes - 1].flags |= GMD_CHANGE_CONTINUES;
         log->changes[log->n_changes++] = (struct gmd_change){
             .time_ns = time_ns, .bytes = change_bytes, .count = adds ? 1 : UINT32_MAX, .site = id};
     }
@@ -108,24 +115,27 @@ static int apply_record(struct gmd_proc *proc, uint32_t id, uint32_t op, uint64_
 
 /* The record that was just applied. Inlined, it would slow the daemon, which has no listener. */
 __attribute__((noinline)) static void emit_record(const struct gmd_proc *proc, uint32_t id,
-                                                  uint32_t op, uint64_t address)
+                                                  uint32_t op, uint64_t bytes, uint64_t address)
 {
     const struct gmd_proc_site *site = &proc->defined.sites.items[id - 1];
     size_t index = site->space->log.n_changes - 1;
-    const struct gmd_change *change = &site->space->log.changes[index];
+    uint64_t time_ns = site->space->log.changes[index].time_ns;
+    bool is_small = site->kind == GMD__KIND__KIND_SMALL_TENSORS;
 
     if (site->kind == GMD__KIND__KIND_FOOTPRINT)
         return;
-    GMD_EMIT_RECORD(proc, .type = GMD_RECORD_MEMORY,
-                    .memory = {.time_ns = change->time_ns,
-                               .bytes = (int64_t)change->bytes,
-                               .address = address,
-                               .site = id,
-                               .op = op == GMD__OP__OP_ALLOCATE ? GMD_MEMORY_ALLOCATE
-                                     : op == GMD__OP__OP_FREE   ? GMD_MEMORY_FREE
-                                                                : GMD_MEMORY_RECLAIM,
-                               .joins_previous = joins_point(site, index, change->time_ns),
-                               .is_at_exit = proc->state.goodbye_ns != 0});
+    GMD_EMIT_RECORD(
+        proc, .type = GMD_RECORD_MEMORY,
+        .memory = {.time_ns = time_ns,
+                   .bytes = op == GMD__OP__OP_ALLOCATE ? (int64_t)bytes : -(int64_t)bytes,
+                   .address = is_small ? 0 : address,
+                   .site = id,
+                   .op = is_small                     ? GMD_MEMORY_CHANGE
+                         : op == GMD__OP__OP_ALLOCATE ? GMD_MEMORY_ALLOCATE
+                         : op == GMD__OP__OP_FREE     ? GMD_MEMORY_FREE
+                                                      : GMD_MEMORY_RECLAIM,
+                   .joins_previous = joins_point(proc, site, index, time_ns),
+                   .is_at_exit = proc->state.goodbye_ns != 0});
 }
 
 static bool can_move(const struct gmd_proc *proc, uint32_t from_id, uint32_t to_id, uint64_t bytes,
@@ -233,7 +243,7 @@ int gmd_apply_memory(struct gmd_proc *proc, const Gmd__MemoryBatch *batch, struc
             r = apply_record(proc, batch->site[i], op, batch->bytes[i], state->last_record_ns,
                              error);
             if (has_listener && r == 0)
-                emit_record(proc, batch->site[i], op, address);
+                emit_record(proc, batch->site[i], op, batch->bytes[i], address);
         } else if (n_labels < batch->n_from_site) {
             r = apply_label(proc, batch->from_site[n_labels++], batch->site[i], batch->bytes[i],
                             address, op == GMD__OP__OP_LABEL_AT_PEAK, error);

@@ -8,6 +8,7 @@
 #include "model/allocators/allocators.h"
 #include "model/state/meters.h"
 #include "proto/grouping.h"
+#include "proto/role.h"
 
 #define NO_LIBRARY "(unknown)"
 
@@ -42,6 +43,8 @@ static uint64_t group_hash(const struct gmd_site_groups *groups, const struct gm
 {
     const char *library = groups->shown.library ? groups->shown.library : NO_LIBRARY;
 
+    if (group->kind == GMD__KIND__KIND_SMALL_TENSORS && gmd_grouping_is_by_code(groups->by))
+        return group->kind;
     switch (grouping_of(groups, group)) {
     case GMD__GROUPING__GROUPING_STACK:
         return gmd_shown_stack_hash(&groups->shown);
@@ -69,7 +72,7 @@ int gmd_site_groups_add(struct gmd_site_groups *groups, uint32_t id, struct gmd_
                           sizeof(struct gmd_site_group)) < 0)
         return -ENOMEM;
     /* `leaks` lists a line's tensors beside what it took from the driver. */
-    uint64_t tensor_mark = (uint64_t)(site->kind == GMD__KIND__KIND_TENSOR) << 62;
+    uint64_t tensor_mark = (uint64_t)gmd_kind_is_tensor(site->kind) << 62;
     uint32_t *number = gmd_map_put(&groups->indexes, group_hash(groups, &first) ^ tensor_mark);
     if (!number)
         return -ENOMEM;
@@ -81,7 +84,9 @@ int gmd_site_groups_add(struct gmd_site_groups *groups, uint32_t id, struct gmd_
     struct gmd_site_group *group = &groups->groups.items[*number - 1];
     group->amount.bytes = gmd_add_saturating(group->amount.bytes, amount.bytes);
     group->amount.count = gmd_add_saturating(group->amount.count, amount.count);
-    group->caches |= site->kind != GMD__KIND__KIND_TENSOR && groups->shown.caches;
+    if (site->kind == GMD__KIND__KIND_SMALL_TENSORS)
+        group->small_bytes = gmd_add_saturating(group->small_bytes, amount.bytes);
+    group->caches |= !gmd_kind_is_tensor(site->kind) && groups->shown.caches;
     return (int)*number - 1;
 }
 
@@ -110,8 +115,8 @@ static int larger_group_first(const void *left, const void *right)
     const struct gmd_site_group *a = left;
     const struct gmd_site_group *b = right;
 
-    if ((a->kind == GMD__KIND__KIND_TENSOR) != (b->kind == GMD__KIND__KIND_TENSOR))
-        return a->kind == GMD__KIND__KIND_TENSOR ? -1 : 1;
+    if (gmd_kind_is_tensor(a->kind) != gmd_kind_is_tensor(b->kind))
+        return gmd_kind_is_tensor(a->kind) ? -1 : 1;
     if ((a->bytes_per_second > 0) != (b->bytes_per_second > 0))
         return a->bytes_per_second > 0 ? -1 : 1;
     if (a->amount.bytes != b->amount.bytes)
@@ -148,7 +153,7 @@ int gmd_site_groups_show(struct gmd_site_groups *groups, size_t index,
     const struct gmd_site_group *group = &groups->groups.items[index];
     const struct gmd_proc *proc = group->proc;
     Gmd__Grouping by = grouping_of(groups, group);
-    bool has_stack = by == GMD__GROUPING__GROUPING_STACK || by == GMD__GROUPING__GROUPING_LIBRARY;
+    bool has_stack = gmd_grouping_is_by_code(by);
 
     int r = gmd_shown_stack_fill(&groups->shown, proc, has_stack ? group->stack : 0,
                                  groups->all_frames);
@@ -156,7 +161,9 @@ int gmd_site_groups_show(struct gmd_site_groups *groups, size_t index,
         return r;
 
     *out = (struct gmd_shown_group){.sums = *group, .name = name, .stack = groups->shown};
-    if (has_stack && group->kind == GMD__KIND__KIND_TENSOR && !group->stack) {
+    if (has_stack && group->kind == GMD__KIND__KIND_SMALL_TENSORS) {
+        out->name = GMD_SMALL_TENSORS_NAME;
+    } else if (has_stack && group->kind == GMD__KIND__KIND_TENSOR && !group->stack) {
         out->name = gmd_tensor_allocator(proc)->no_line_name;
     } else if (by == GMD__GROUPING__GROUPING_STACK) {
         gmd_shown_stack_name(&out->stack, name);

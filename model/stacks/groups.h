@@ -7,6 +7,7 @@
 
 struct gmd_site_group {
     struct gmd_amount amount;
+    uint64_t small_bytes; /* Of small tensors with no line. With any, its count is unknown. */
     uint64_t reclaimed_bytes;
     uint64_t bytes_per_second;
     /* These four are for a region or a label. */

@@ -22,8 +22,7 @@ int gmd_oom_groups_init(struct gmd_site_groups *groups, const struct gmd_proc *p
     gmd_site_groups_init(groups, proc, GMD__GROUPING__GROUPING_STACK, all_frames);
     for (size_t i = 0; r >= 0 && i < oom->n_held; i++) {
         const struct gmd_site_amount *held = &oom->held[i];
-        if ((proc->defined.sites.items[held->site - 1].kind == GMD__KIND__KIND_TENSOR) ==
-            of_tensors)
+        if (gmd_kind_is_tensor(proc->defined.sites.items[held->site - 1].kind) == of_tensors)
             r = gmd_site_groups_add(groups, held->site, held->amount);
     }
     gmd_site_groups_sort(groups);

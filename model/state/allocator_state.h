@@ -14,9 +14,11 @@ enum gmd_allocator_status {
 /* Its newest report, less the figures of each GPU. Texts are NULL when absent. */
 struct gmd_allocator_state {
     enum gmd_allocator_status status;
-    uint64_t time_ns;  /* When its totals were last read, or 0. */
-    uint64_t lines_ns; /* The same for the lines that hold its tensors. */
-    bool could_be_on;  /* Noted when the process is forgotten, as its modules go then. */
+    uint64_t time_ns;   /* When its totals were last read, or 0. */
+    uint64_t lines_ns;  /* The same for the lines that hold its tensors. */
+    bool could_be_on;   /* Noted when the process is forgotten, as its modules go then. */
+    bool is_exact;      /* Its tensors' records follow every event, and have roles. */
+    bool has_all_lines; /* Small tensors have records of their own too. */
     char *reason;
     char *version;
     char *lines_reason;

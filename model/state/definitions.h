@@ -35,7 +35,8 @@ struct gmd_proc_site {
     struct gmd_space_account *space;  /* Borrowed. */
     uint32_t stack;
     uint16_t gpu; /* 0 for pinned and host memory. */
-    uint16_t kind;
+    uint8_t kind;
+    uint8_t role;
     uint16_t region;
     uint16_t label;
     uint32_t meters[2]; /* The first of each chain; see meters.h. */

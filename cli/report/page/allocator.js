@@ -7,12 +7,14 @@ function drawAllocatorParts(framework, figures, whole) {
     ["live tensors", "tensor_bytes"],
     ["reusable cache", "cache_bytes"],
     ["fragments", "fragment_bytes"],
+    ["held by CUDA graphs", "graph_pool_bytes"],
     [`outside ${framework.name}`, "outside_bytes"],
     ["neighbours", "neighbour_bytes"],
     ["free", "free_bytes"],
   ]
-    .filter(([, field]) => field in figures)
+    .filter(([, field]) => field in figures && (field !== "graph_pool_bytes" || figures[field] > 0))
     .map(([name, field]) => ({ name, bytes: figures[field] }));
+  parts[0].bytes -= figures.released_bytes ?? 0;
   const bytesOf = (part) => part.bytes;
   return table(
     [

@@ -36,6 +36,8 @@ static int apply_figures(struct gmd_proc *proc, const Gmd__Torch *report, struct
                                                                       : GMD_ALLOCATOR_IS_LEFT_ALONE;
     state->time_ns = report->time_ns;
     state->lines_ns = report->lines_ns;
+    state->is_exact |= report->is_exact; /* The records so far stay what they are. */
+    state->has_all_lines = report->has_all_lines;
     int r = gmd_set_label(&state->reason, report->reason);
     if (r == 0)
         r = gmd_set_label(&state->version, report->version);
@@ -106,6 +108,8 @@ static int dump(const struct gmd_proc *proc, gmd_allocator_emit_fn *emit, const 
     torch.time_ns = state->time_ns;
     torch.lines_ns = state->lines_ns;
     torch.lines_reason = gmd_message_text(state->lines_reason);
+    torch.is_exact = state->is_exact;
+    torch.has_all_lines = state->has_all_lines;
     torch.gpus = gpus;
     for (size_t i = 0; i < proc->defined.gpus.n; i++)
         if (proc->defined.gpus.items[i]->allocator_figures[GMD_ALLOCATOR_TORCH])
@@ -148,6 +152,7 @@ static void write_gpu(struct gmd_writer *writer, const struct gmd_proc *proc, co
 
     if (gmd_proc_is_suspended(proc)) {
         shown.tensor_bytes = shown.cache_bytes = shown.fragment_bytes = 0;
+        shown.graph_pool_bytes = shown.released_bytes = 0;
         shown.largest_free_bytes = 0;
     }
     gmd_write_torch_figures(writer, &shown);

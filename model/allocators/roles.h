@@ -1,0 +1,24 @@
+/* What tensors are for. The injector tells each site's role, and this only sums them. */
+#ifndef GMD_MODEL_ALLOCATORS_ROLES_H
+#define GMD_MODEL_ALLOCATORS_ROLES_H
+
+#include "model/allocators/allocators.h"
+#include "proto/role.h"
+
+/* Zero means empty. Roles are known only if gmd_tensors_are_exact. */
+struct gmd_roles {
+    uint64_t bytes[GMD_N_ROLES];
+    uint64_t small_bytes; /* The part of `other` that is small tensors with no line. */
+};
+
+/* The site is one of tensors. */
+void gmd_roles_add(struct gmd_roles *roles, const struct gmd_proc_site *site, uint64_t bytes);
+
+/* On one GPU, now or at the peak of its tensors. */
+struct gmd_roles gmd_roles_of(const struct gmd_proc *proc, const struct gmd_process_gpu *proc_gpu,
+                              bool at_peak);
+
+/* Writes an object, or null for NULL. */
+void gmd_write_roles(struct gmd_writer *writer, const char *key, const struct gmd_roles *roles);
+
+#endif
