@@ -68,10 +68,16 @@ int gmd_proc_read_stat(struct gmd_proc_stat *out, uint32_t pid)
     return r < 0 ? r : gmd_proc_parse_stat(out, text);
 }
 
+static uint64_t since_boot_ns(void)
+{
+    return gmd_clock_ns(CLOCK_BOOTTIME);
+}
+
 uint64_t gmd_proc_started_ns(uint64_t start_ticks)
 {
     uint64_t started_ns = start_ticks * (GMD_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
+    uint64_t offset_ns = gmd_clock_offset_ns(since_boot_ns);
     uint64_t now_ns = gmd_now_ns();
-    uint64_t age_ns = gmd_clock_ns(CLOCK_BOOTTIME) - started_ns;
+    uint64_t age_ns = now_ns + offset_ns - started_ns;
     return start_ticks > 0 && age_ns < now_ns ? now_ns - age_ns : 0;
 }

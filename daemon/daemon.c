@@ -159,6 +159,7 @@ static void on_tick(uv_timer_t *handle)
 {
     struct gmd_daemon *daemon = handle->data;
     uint64_t now_ns = gmd_now_ns();
+    gmd_core_follow_clock(&daemon->core);
     gmd_server_tick(&daemon->server);
     gmd_processes_tick(&daemon->processes, now_ns);
     gmd_limits_tick(&daemon->limits, now_ns);
@@ -242,7 +243,7 @@ static int start_model(struct gmd_daemon *daemon)
 
     struct gmd_node_event node;
     struct gmd_error error;
-    gmd_node_event_init(&node);
+    gmd_node_event_init(&node, gmd_unix_offset_ns());
     return gmd_model_apply(daemon->core.model, &node.event, &error);
 }
 

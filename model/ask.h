@@ -316,16 +316,12 @@ const struct gmd_job *gmd_proc_get_job(const struct gmd_proc *proc);
 /* True for the job of one process that is in no other, whose summary says it all. */
 bool gmd_job_is_lone_process(const struct gmd_job *job);
 
-/*
- * unix_offset_ns is how far the wall clock is ahead of the model's now. It is used only if the wall
- * clock has been set since the model began. Both return 0, or -ENOMEM or -EFBIG with no json.
- */
-int gmd_proc_summarize(const struct gmd_proc *proc, uint64_t unix_offset_ns,
-                       struct gmd_summary *out);
-int gmd_job_summarize(const struct gmd_job *job, uint64_t unix_offset_ns, struct gmd_summary *out);
+/* Both return 0, or -ENOMEM or -EFBIG with no json. */
+int gmd_proc_summarize(const struct gmd_proc *proc, struct gmd_summary *out);
+int gmd_job_summarize(const struct gmd_job *job, struct gmd_summary *out);
 /* The same for a running job, as if it ended at now_ns and its last figures were lost. */
 int gmd_job_summarize_unseen_end(const struct gmd_job *job, uint64_t now_ns,
-                                 uint64_t unix_offset_ns, struct gmd_summary *out);
+                                 struct gmd_summary *out);
 
 /*
  * Fills the empty buffer with a capture of the ended process, dated by its summary's offset.
@@ -344,6 +340,8 @@ int gmd_saved_trim(struct gmd_buffer *capture, uint32_t key, size_t max_bytes);
 /* Gives the process that key. Returns 0, -ENOMEM, or another error for a bad capture. */
 int gmd_saved_load(struct gmd_proc **out, const struct gmd_buffer *capture, uint32_t key,
                    const struct gmd_model_options *like, struct gmd_error *error);
+/* Dates it as `live` would, for one that ran on the same monotonic clock. */
+void gmd_saved_redate(struct gmd_proc *proc, const struct gmd_model *live);
 /* Frees a loaded process with its model. Accepts NULL. */
 void gmd_saved_free(struct gmd_proc *proc);
 

@@ -60,6 +60,13 @@ int gmd_model_apply(struct gmd_model *model, const Gmd__Event *event, struct gmd
 
 bool gmd_model_has_totals_only(const struct gmd_model *model);
 
+/* Turns the current source's times into Unix time. Wraps. Its Node gives the first value. */
+uint64_t gmd_model_unix_offset_ns(const struct gmd_model *model);
+void gmd_model_set_unix_offset(struct gmd_model *model, uint64_t offset_ns);
+
+/* True once the current source has had a Reading, also one that failed. */
+bool gmd_model_has_reading(const struct gmd_model *model);
+
 /* The current source ended with no Trailer: marks what it may have lost. */
 void gmd_model_source_cut(struct gmd_model *model);
 

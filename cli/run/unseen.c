@@ -141,7 +141,7 @@ static void match_descendants(json_object *list, json_object *daemons,
                               const struct gmd_run_watch *watch, const struct gmd_holders *holders,
                               const struct gmd_map *index)
 {
-    uint64_t unix_offset_ns = gmd_clock_ns(CLOCK_REALTIME) - gmd_now_ns();
+    uint64_t unix_offset_ns = gmd_unix_offset_ns();
 
     for (size_t i = 0; i < watch->tree.n_items; i++) {
         const struct gmd_descendant *process = &watch->tree.items[i];

@@ -49,7 +49,7 @@ static void draw_status(struct gmd_top_view *view, const struct gmd_top *top, ui
         return;
     }
 
-    uint64_t asked_unix_ns = gmd_clock_ns(CLOCK_REALTIME) - (now_ns - poller->latest.asked_ns);
+    uint64_t asked_unix_ns = poller->latest.asked_ns + gmd_unix_offset_ns();
     double unix_seconds = (double)asked_unix_ns / (double)GMD_SECOND;
     json_object *first = gmd_item(gmd_field(answer, "devices"), 0);
     gmd_screen_put(screen, GMD_BOLD, "gpumemctl top");

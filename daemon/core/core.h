@@ -41,7 +41,10 @@ struct gmd_node_event {
 };
 
 /* The event that starts a capture, and the daemon's own model. */
-void gmd_node_event_init(struct gmd_node_event *out);
+void gmd_node_event_init(struct gmd_node_event *out, uint64_t unix_offset_ns);
+
+/* The model's offset dates all that the daemon tells. This changes it if the wall clock was set. */
+void gmd_core_follow_clock(struct gmd_core *core);
 
 /* Stamps the event and applies it to the model. */
 __attribute__((warn_unused_result)) int gmd_core_apply(struct gmd_core *core, Gmd__Event *event,

@@ -5,16 +5,11 @@
 
 #include "common/common.h"
 
-uint64_t gmd_entry_unix_offset_ns(void)
-{
-    return gmd_clock_ns(CLOCK_REALTIME) - gmd_now_ns();
-}
-
 struct gmd_entry *gmd_entry_of_process(const struct gmd_proc *proc)
 {
     struct gmd_entry *entry = calloc(1, sizeof(*entry));
 
-    if (entry && gmd_proc_summarize(proc, gmd_entry_unix_offset_ns(), &entry->summary) == 0)
+    if (entry && gmd_proc_summarize(proc, &entry->summary) == 0)
         return entry;
     free(entry);
     return NULL;
@@ -28,7 +23,7 @@ struct gmd_entry *gmd_entry_of_job_state(const struct gmd_job *job)
 
     gmd_job_identify(job, &entry->job);
     entry->summary.uid = entry->job.uid;
-    entry->made_unix_ns = gmd_clock_ns(CLOCK_REALTIME);
+    entry->made_unix_ns = entry->job.boot_unix_ns + gmd_now_ns();
     entry->is_state_only = true;
     return entry;
 }
@@ -37,7 +32,7 @@ struct gmd_entry *gmd_entry_of_job(const struct gmd_job *job)
 {
     struct gmd_entry *entry = gmd_entry_of_job_state(job);
 
-    if (entry && gmd_job_summarize(job, gmd_entry_unix_offset_ns(), &entry->summary) == 0) {
+    if (entry && gmd_job_summarize(job, &entry->summary) == 0) {
         entry->is_state_only = false;
         return entry;
     }

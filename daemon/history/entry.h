@@ -34,9 +34,6 @@ struct gmd_entry {
 
 STAILQ_HEAD(gmd_entries, gmd_entry);
 
-/* How far the wall clock is ahead of the model's now. */
-uint64_t gmd_entry_unix_offset_ns(void);
-
 /* These return NULL if memory ran out. They leave the capture and the state empty. */
 struct gmd_entry *gmd_entry_of_process(const struct gmd_proc *proc);
 struct gmd_entry *gmd_entry_of_job(const struct gmd_job *job);

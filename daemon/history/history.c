@@ -104,6 +104,9 @@ static void save_waiting(struct gmd_history *history, bool is_last_chance)
     uint64_t deadline_ns = gmd_now_ns() + SAVE_SLICE_NS;
     uint64_t *end_ns;
 
+    /* Only NVML tells the index and the size of a GPU. Its timeout bounds the wait. */
+    if (!is_last_chance && !gmd_model_has_reading(history->parts.model))
+        return;
     for (size_t cursor = 0; (end_ns = gmd_map_next(&history->waiting, &cursor));) {
         uint32_t key = (uint32_t)gmd_map_key(end_ns);
         if (!is_last_chance && gmd_symbolizer_is_busy(history->parts.symbolizer, key) &&

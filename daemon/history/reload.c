@@ -69,7 +69,7 @@ static int note_in_memory(const struct gmd_history *history, const Gmd__Selector
             continue;
         if (!gmd_map_put(&search->in_memory, key))
             return -ENOMEM;
-        search->boot_unix_ns = gmd_clock_ns(CLOCK_REALTIME) - gmd_now_ns();
+        search->boot_unix_ns = gmd_model_unix_offset_ns(model);
     }
     return 0;
 }
@@ -142,6 +142,9 @@ static int choose_found(struct gmd_loaded_procs *loaded, const struct gmd_histor
         return -ENOMEM;
     for (size_t i = 0; i < search->n_found; i++) {
         const struct gmd_found *found = &search->found[i];
+        /* The wall clock may have been set since, and a job's steps must stay in order. */
+        if (found->daemon_ns == history->daemon_ns)
+            gmd_saved_redate(found->proc, history->parts.model);
         if (search->key || found->daemon_ns != history->daemon_ns ||
             !gmd_model_remembers(history->parts.model, found->live_key, topic))
             loaded->procs[loaded->n_procs++] = found->proc;

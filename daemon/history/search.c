@@ -130,7 +130,8 @@ static bool is_of_older_boot(const struct gmd_search *search, sqlite3_stmt *row)
 
     if (!identity.boot_unix_ns && newest)
         gmd_job_identify(newest, &identity);
-    return search->is_of_one_boot && sqlite3_column_int64(row, 3) < (int64_t)identity.boot_unix_ns;
+    return search->is_of_one_boot && (uint64_t)sqlite3_column_int64(row, 1) != search->daemon_ns &&
+           sqlite3_column_int64(row, 3) < (int64_t)identity.boot_unix_ns;
 }
 
 /* A job that ended under schema 1 has no state, but its row has what `jobs` said of it. */

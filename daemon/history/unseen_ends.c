@@ -32,7 +32,7 @@ int gmd_unseen_ends_prepare(const struct gmd_job *job, struct gmd_buffer *state)
 
     if (gmd_job_is_lone_process(job))
         return 0;
-    int r = gmd_job_summarize_unseen_end(job, gmd_now_ns(), gmd_entry_unix_offset_ns(), &summary);
+    int r = gmd_job_summarize_unseen_end(job, gmd_now_ns(), &summary);
     if (r < 0)
         return r;
     r = append_row(state, &summary);
@@ -52,7 +52,7 @@ static bool still_runs(uint32_t pid, uint64_t time_ns)
 
 static bool has_ended(const Gmd__JobCheckpoint *saved)
 {
-    bool is_of_this_boot = saved->unseen_end->end_unix_ns >= (int64_t)gmd_entry_unix_offset_ns();
+    bool is_of_this_boot = saved->unseen_end->end_unix_ns >= (int64_t)gmd_unix_offset_ns();
 
     for (size_t i = 0; is_of_this_boot && i < saved->n_running; i++)
         if (still_runs(saved->running[i]->pid, saved->time_ns))

@@ -35,7 +35,7 @@ struct gmd_error gmd_untraced_explain(const struct gmd_untraced_causes *causes, 
     /* A process that is older than the switch may have started CUDA before it, or after. */
     uint64_t set_unix_ns =
         (uint64_t)status.st_mtim.tv_sec * GMD_SECOND + (uint64_t)status.st_mtim.tv_nsec;
-    uint64_t started_unix_ns = gmd_clock_ns(CLOCK_REALTIME) - (gmd_now_ns() - started_ns);
+    uint64_t started_unix_ns = started_ns + gmd_unix_offset_ns();
     gmd_error_set(&reason, "%sthe off switch %s is set",
                   set_unix_ns <= started_unix_ns + TICK_NS ? "" : "no injector, or ", off.path);
     return reason;

@@ -55,15 +55,15 @@ static plan history = PLAN(&gmd_step_settle, &gmd_step_await_saving, &gmd_step_s
                            &gmd_step_await_turn, &gmd_step_answer_history);
 static plan history_status = PLAN(&gmd_step_await_turn, &gmd_step_answer_history);
 static plan record_state =
-    PLAN(&gmd_step_settle, &gmd_step_search_history, &gmd_step_select_recorded,
-         &gmd_step_sync_kernels, &gmd_step_fresh_reading, &gmd_step_sync, &gmd_step_symbols,
-         &gmd_step_await_resuming, &gmd_step_finish_search, &gmd_step_await_turn,
+    PLAN(&gmd_step_first_reading, &gmd_step_settle, &gmd_step_search_history,
+         &gmd_step_select_recorded, &gmd_step_sync_kernels, &gmd_step_fresh_reading, &gmd_step_sync,
+         &gmd_step_symbols, &gmd_step_await_resuming, &gmd_step_finish_search, &gmd_step_await_turn,
          &gmd_step_start_recording, &gmd_step_finish_recording);
 static plan record =
     PLAN(&gmd_step_settle, &gmd_step_search_history, &gmd_step_await_turn,
          &gmd_step_select_recorded, &gmd_step_start_recording, &gmd_step_record, &gmd_step_settle,
          &gmd_step_select_members, &gmd_step_sync_kernels, &gmd_step_fresh_reading, &gmd_step_sync,
-         &gmd_step_symbols, &gmd_step_finish_recording);
+         &gmd_step_symbols, &gmd_step_first_reading, &gmd_step_finish_recording);
 
 static const struct gmd_query_step *const *plan_for(const Gmd__Request *request)
 {

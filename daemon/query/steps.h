@@ -32,6 +32,8 @@ extern const struct gmd_query_step gmd_step_reading_if_unmatched;
 extern const struct gmd_query_step gmd_step_sync_if_unmatched;
 /* Gets a Reading, but waits long only if there is no tolerably new one. */
 extern const struct gmd_query_step gmd_step_recent_reading;
+/* Waits for the daemon's first Reading, which is a failure after nvml_timeout at the latest. */
+extern const struct gmd_query_step gmd_step_first_reading;
 /* Waits for the targets' addresses to be named; the second, where names are a small part. */
 extern const struct gmd_query_step gmd_step_symbols;
 extern const struct gmd_query_step gmd_step_brief_symbols;

@@ -132,6 +132,13 @@ const struct gmd_query_step gmd_step_fresh_reading = {begin_fresh_reading, has_r
 const struct gmd_query_step gmd_step_recent_reading = {begin_recent_reading, has_reading,
                                                        READING_LIMIT_NS};
 
+static bool has_any_reading(struct gmd_query *query)
+{
+    return gmd_model_has_reading(query->core->model);
+}
+
+const struct gmd_query_step gmd_step_first_reading = {NULL, has_any_reading, 0};
+
 static int if_unmatched(struct gmd_query *query, int (*begin)(struct gmd_query *))
 {
     if (gmd_model_is_unmatched(query->core->model, query->selector.key))

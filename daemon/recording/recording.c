@@ -142,7 +142,7 @@ static void write_head(struct gmd_recording *recording, const struct gmd_loaded_
                        bool is_all_past)
 {
     struct gmd_node_event node;
-    gmd_node_event_init(&node);
+    gmd_node_event_init(&node, gmd_model_unix_offset_ns(recording->recordings->core->model));
 
     /* A search gives the processes of one boot. */
     uint64_t now_unix_ns = node.event.node->unix_ns;

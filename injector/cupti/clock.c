@@ -4,8 +4,6 @@
 
 #include "common/clock.h"
 
-#define N_READINGS 3
-
 static _Atomic clockid_t default_clock = CLOCK_REALTIME;
 static bool knows_default;
 static bool is_replaced;
@@ -16,24 +14,15 @@ static uint64_t read_default(void)
     return gmd_clock_ns(default_clock);
 }
 
+static uint64_t read_cupti(void)
+{
+    uint64_t cupti_ns;
+    return gmd_cupti.cuptiGetTimestamp(&cupti_ns) == CUPTI_SUCCESS ? cupti_ns : read_default();
+}
+
 uint64_t gmd_cupti_clock_offset_ns(void)
 {
-    uint64_t offset_ns = 0;
-    uint64_t shortest_ns = UINT64_MAX;
-
-    /* The shortest of a few, as the thread may be preempted between the two clocks. */
-    for (int i = 0; i < N_READINGS; i++) {
-        uint64_t cupti_ns;
-        uint64_t before_ns = gmd_now_ns();
-        if (gmd_cupti.cuptiGetTimestamp(&cupti_ns) != CUPTI_SUCCESS)
-            cupti_ns = read_default();
-        uint64_t spent_ns = gmd_now_ns() - before_ns;
-        if (spent_ns < shortest_ns) {
-            shortest_ns = spent_ns;
-            offset_ns = before_ns + spent_ns / 2 - cupti_ns;
-        }
-    }
-    return offset_ns;
+    return 0 - gmd_clock_offset_ns(read_cupti);
 }
 
 static uint64_t distance_ns(clockid_t clock, uint64_t time_ns)

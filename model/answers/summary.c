@@ -16,17 +16,6 @@
 /* No process has this user, so it sees what everyone may. */
 static const struct gmd_viewer other_user = {.uid = UINT32_MAX};
 
-/* The source's own offset, as in live answers, unless the wall clock has been set since. */
-static struct gmd_source redate(const struct gmd_source *source, uint64_t unix_offset_ns)
-{
-    struct gmd_source dated = *source;
-    uint64_t step_ns = unix_offset_ns - source->unix_offset_ns;
-
-    if (GMD_MIN(step_ns, 0 - step_ns) >= 2 * GMD_SECOND)
-        dated.unix_offset_ns = unix_offset_ns;
-    return dated;
-}
-
 static int64_t unix_ns(const struct gmd_source *source, uint64_t time_ns)
 {
     return time_ns ? (int64_t)gmd_source_unix_ns(source, time_ns) : GMD_NO_FIGURE;
@@ -94,21 +83,16 @@ uint32_t gmd_proc_key(const struct gmd_proc *proc)
     return proc->key;
 }
 
-int gmd_proc_summarize(const struct gmd_proc *proc, uint64_t unix_offset_ns,
-                       struct gmd_summary *out)
+int gmd_proc_summarize(const struct gmd_proc *proc, struct gmd_summary *out)
 {
-    struct gmd_source source = redate(proc->source, unix_offset_ns);
-    struct gmd_proc dated = *proc;
-
-    dated.source = &source;
     *out = (struct gmd_summary){
-        .unix_offset_ns = source.unix_offset_ns,
+        .unix_offset_ns = proc->source->unix_offset_ns,
         .live_key = proc->key,
         .pid = proc->identity.pid ? proc->identity.pid : GMD_NO_FIGURE,
         .uid = proc->identity.has_uid ? proc->identity.uid : GMD_NO_FIGURE,
         .rank = proc->hello.has_rank ? proc->hello.rank : GMD_NO_FIGURE,
-        .start_unix_ns = unix_ns(&source, proc->state.start_ns),
-        .end_unix_ns = unix_ns(&source, proc->state.end_ns),
+        .start_unix_ns = unix_ns(proc->source, proc->state.start_ns),
+        .end_unix_ns = unix_ns(proc->source, proc->state.end_ns),
         .peak_allocated_bytes = highest_peak(proc),
         .is_exact = !gmd_proc_incomplete_reason(proc),
         .n_ooms = proc->ooms.n + proc->state.n_ooms_dropped + proc->state.n_ooms_unreported,
@@ -118,25 +102,23 @@ int gmd_proc_summarize(const struct gmd_proc *proc, uint64_t unix_offset_ns,
     gmd_proc_job(proc, out->job);
     gmd_proc_inner_name(proc, GMD_JOB_CONTAINER, out->inner_container);
     gmd_proc_inner_name(proc, GMD_JOB_RUN, out->inner_run);
-    return write_process(&out->json, &dated);
+    return write_process(&out->json, proc);
 }
 
 static int summarize_job(const struct gmd_job *job, const struct gmd_job_view *view,
-                         uint64_t end_ns, uint64_t unix_offset_ns, struct gmd_summary *out)
+                         uint64_t end_ns, struct gmd_summary *out)
 {
-    struct gmd_source source = redate(job->source, unix_offset_ns);
-    struct gmd_job dated = *job;
-    dated.source = &source;
-    dated.end_ns = end_ns;
+    struct gmd_job ended = *job;
+    ended.end_ns = end_ns;
     *out = (struct gmd_summary){
-        .unix_offset_ns = source.unix_offset_ns,
+        .unix_offset_ns = job->source->unix_offset_ns,
         .is_job = true,
         .live_key = job->id,
         .pid = GMD_NO_FIGURE,
         .uid = job->has_uid ? job->uid : GMD_NO_FIGURE,
         .rank = GMD_NO_FIGURE,
-        .start_unix_ns = unix_ns(&source, job->start_ns),
-        .end_unix_ns = unix_ns(&source, end_ns),
+        .start_unix_ns = unix_ns(job->source, job->start_ns),
+        .end_unix_ns = unix_ns(job->source, end_ns),
         .peak_allocated_bytes = view->total.peak_allocated_bytes,
         .is_exact = !view->inexact_reason[0] && !view->is_provisional,
     };
@@ -144,20 +126,20 @@ static int summarize_job(const struct gmd_job *job, const struct gmd_job_view *v
     gmd_text_copy(out->job, sizeof(out->job), job->name);
 
     struct gmd_writer writer = {.out = &out->json, .max_bytes = SUMMARY_MAX_BYTES};
-    gmd_write_job(&writer, &dated, view);
+    gmd_write_job(&writer, &ended, view);
     return finish(&writer);
 }
 
-int gmd_job_summarize(const struct gmd_job *job, uint64_t unix_offset_ns, struct gmd_summary *out)
+int gmd_job_summarize(const struct gmd_job *job, struct gmd_summary *out)
 {
     struct gmd_job_view view;
     int r = gmd_job_measure(job, 0, 0, &view);
 
-    return r < 0 ? r : summarize_job(job, &view, job->end_ns, unix_offset_ns, out);
+    return r < 0 ? r : summarize_job(job, &view, job->end_ns, out);
 }
 
 int gmd_job_summarize_unseen_end(const struct gmd_job *job, uint64_t now_ns,
-                                 uint64_t unix_offset_ns, struct gmd_summary *out)
+                                 struct gmd_summary *out)
 {
     struct gmd_job_view view;
     int r = gmd_job_measure(job, 0, 0, &view);
@@ -173,5 +155,5 @@ int gmd_job_summarize_unseen_end(const struct gmd_job *job, uint64_t now_ns,
         figures->driver_bytes = 0;
         figures->is_footprint_exact = false;
     }
-    return summarize_job(job, &view, now_ns, unix_offset_ns, out);
+    return summarize_job(job, &view, now_ns, out);
 }

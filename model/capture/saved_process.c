@@ -127,6 +127,11 @@ const struct gmd_model *gmd_saved_model(const struct gmd_proc *proc)
     return proc->model;
 }
 
+void gmd_saved_redate(struct gmd_proc *proc, const struct gmd_model *live)
+{
+    gmd_model_set_unix_offset(proc->model, gmd_model_unix_offset_ns(live));
+}
+
 void gmd_saved_free(struct gmd_proc *proc)
 {
     if (proc)

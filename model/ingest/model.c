@@ -95,6 +95,21 @@ bool gmd_model_has_totals_only(const struct gmd_model *model)
     return model->options.totals_only;
 }
 
+uint64_t gmd_model_unix_offset_ns(const struct gmd_model *model)
+{
+    return model->source->unix_offset_ns;
+}
+
+void gmd_model_set_unix_offset(struct gmd_model *model, uint64_t offset_ns)
+{
+    model->source->unix_offset_ns = offset_ns;
+}
+
+bool gmd_model_has_reading(const struct gmd_model *model)
+{
+    return model->source->reading_finished_ns || *model->source->nvml_error;
+}
+
 void gmd_model_source_cut(struct gmd_model *model)
 {
     if (model->source)

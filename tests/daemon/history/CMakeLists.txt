@@ -3,6 +3,8 @@ gmd_unit_test(test_history_real_jobs SOURCES test_real_jobs.c LIBRARIES gmd_daem
 target_compile_definitions(test_history_real_jobs PRIVATE
     CAPTURES="${PROJECT_SOURCE_DIR}/tests/captures")
 
-# It runs before a sanitizer's own functions, so it is built without one.
+# These run before a sanitizer's own functions, so they are built without one.
 add_library(faulty_disk MODULE faulty_disk.c)
-set_target_properties(faulty_disk PROPERTIES COMPILE_OPTIONS "-Wall;-Wextra" LINK_OPTIONS "")
+add_library(faulty_clock MODULE faulty_clock.c)
+set_target_properties(faulty_disk faulty_clock PROPERTIES
+    COMPILE_OPTIONS "-Wall;-Wextra" LINK_OPTIONS "")

@@ -19,6 +19,7 @@ pytestmark = pytest.mark.sim_only
 
 JOB = "--job", "slurm:7"
 MAX_ENDED = 6
+PATIENT = "nvml_timeout = 1m"
 QUESTIONS = [
     "ps --all",
     "jobs --all",
@@ -315,3 +316,31 @@ def test_a_sum_says_that_it_lacks_a_process_that_ended_with_no_daemon(history, c
     assert (plot["peak"]["bytes"], plot["peak"]["exact"]) == (GIB, False)
     assert "are not kept" in node.ctl("export", "--format", "folded", *JOB).stderr
     assert node.query("plot", *JOB, "--rank", 0)["complete"]
+
+
+@pytest.mark.parametrize("state_only", [False, True])
+def test_a_capture_just_after_a_start_waits_for_nvml(history, state_only):
+    history.start().live(GIB, run="early")
+    history.stop()
+    history.node.fault("nvml-hang")
+    node = history.start(PATIENT).node
+    connection = history.connect()
+    connection.send(record={"selector": {"job": "early"}, "state_only": state_only})
+    if not state_only:
+        connection.send(stop_record={})
+    history.ask()
+    node.fault("nvml-hang", on=False)
+
+    (node.folder / "early.gpumem").write_bytes(connection.chunks())
+    answer = node.query("ps", "--file", node.folder / "early.gpumem")
+    assert (len(answer["processes"]), answer["nvml_error"]) == (1, None)
+
+
+def test_a_process_that_ends_before_nvml_first_answers_is_saved_with_its_gpu(history):
+    history.node.fault("nvml-hang")
+    node = history.start(PATIENT).node
+    node.job().finish()
+    history.connect().query("ooms")
+    node.fault("nvml-hang", on=False)
+    (row,) = wait_until(lambda: history.ask()["processes"], "its row")
+    assert row["gpus"][0]["index"] == 1
