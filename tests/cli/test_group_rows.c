@@ -6,8 +6,9 @@
 
 static json_object *packed(const char *rows)
 {
-    json_object *answer = parse("{'packed_groups': {'frames': [{'line': 1}, {'line': 2}],"
-                                "'templates': [{'name': 'a'}, {'name': 'b'}]}}");
+    json_object *answer =
+        parse("{'packed_groups': {'frames': [{'line': 1}, {'line': 2}],"
+              "'templates': [{'name': 'a', 'count': 0}, {'name': 'b', 'count': 0}]}}");
     gmd_set_text(gmd_field(answer, "packed_groups"), "rows", rows);
     return answer;
 }
