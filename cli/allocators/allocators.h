@@ -22,8 +22,7 @@ struct gmd_framework {
     const char *library;        /* Of the groups that are its segments. */
     const char *leak_pattern;   /* Libraries whose memory at exit is no leak by default. */
     const char *tensors_source; /* The figure of its own that live tensors equal. */
-    /* For fragmentation that no setting cures; the second if most is in private pools. */
-    const char *fragmentation_advice, *private_pool_advice;
+    const char *cap_source;     /* What a job caps the allocator with. */
 };
 
 #define GMD_DECLARE_FRAMEWORK(key, help) extern const struct gmd_framework gmd_framework_##key;

@@ -9,9 +9,5 @@ const struct gmd_framework gmd_framework_torch = {
     .library = "PyTorch allocator",
     .leak_pattern = "PyTorch*",
     .tensors_source = "torch.cuda.memory_allocated",
-    .fragmentation_advice =
-        "Its segments are expandable already, so no setting helps: keep lasting "
-        "tensors from being made between passing ones.",
-    .private_pool_advice =
-        "Most of that is kept for CUDA graphs or memory pools: let them share one pool.",
+    .cap_source = "set_per_process_memory_fraction",
 };

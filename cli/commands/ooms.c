@@ -18,7 +18,8 @@ static void draw(struct gmd_screen *screen, json_object *answer, const struct gm
     GMD_EACH (oom, ooms) {
         if (gmd_length(ooms) > 1)
             gmd_screen_newline(screen);
-        gmd_draw_oom(screen, oom, GMD_GIVEN(options, ALL_FRAMES));
+        gmd_draw_oom(screen, oom,
+                     GMD_GIVEN(options, ALL_FRAMES) ? GMD_OOM_ALL_FRAMES : GMD_OOM_FULL);
     }
     if (gmd_field_int(answer, "n_dropped") > 0)
         gmd_screen_say(screen, GMD_WARNING, 0,

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "cli/render/breakdown.h"
+#include "cli/render/roles.h"
 #include "common/common.h"
 
 #define BAR_WIDTH 10U
@@ -93,10 +94,11 @@ void gmd_draw_allocator_parts(struct gmd_screen *screen, json_object *process, j
             gmd_screen_say(screen, GMD_WARNING, indent,
                            "These figures are %s old: the job could not be read since.",
                            gmd_label_seconds(age_seconds(framework, process)).text);
+        gmd_draw_roles_beside_peak(screen, process, figures, indent);
     }
 }
 
-static char *how_to_ask(const struct gmd_framework *framework, const char *benefit)
+char *gmd_allocator_hint(const struct gmd_framework *framework, const char *benefit)
 {
     return gmd_sprintf("This is a %s job. 'gpumemctl run --%s', or %s=on, %s.", framework->name,
                        framework->key, framework->variable, benefit);
@@ -107,7 +109,8 @@ char *gmd_allocator_remark(const struct gmd_framework *framework, json_object *p
     json_object *state = gmd_field(process, framework->key);
 
     if (gmd_field_is(state, "state", "off"))
-        return how_to_ask(framework, "shows its tensors, their lines and its fragmentation");
+        return gmd_allocator_hint(framework,
+                                  "shows its tensors, their lines and its fragmentation");
     if (gmd_field_is(state, "state", "left_alone"))
         return gmd_sprintf("%s's cache is not looked into: %s.", framework->name,
                            gmd_field_text(state, "reason", "the cause is unknown"));
@@ -143,59 +146,11 @@ void gmd_draw_allocator_lines_age(struct gmd_screen *screen, json_object *leaks)
                        gmd_field_is(leaks, "verdict", "running") ? "ago" : "before its end");
 }
 
-static char *explain_fragmentation(const struct gmd_framework *framework, json_object *figures)
-{
-    const char *setting = gmd_field_text(figures, "setting", NULL);
-    const char *advice = framework->fragmentation_advice;
-    int64_t unused_bytes =
-        gmd_add(gmd_field_int(figures, "cache_bytes"), gmd_field_int(figures, "fragment_bytes"));
-
-    if (setting)
-        advice = " is the setting most likely to help.";
-    else if (gmd_field_int(figures, "private_free_bytes") > unused_bytes / 2)
-        advice = framework->private_pool_advice;
-    return gmd_sprintf("Cause: fragmentation. %s held %s that no tensor used, but its largest "
-                       "free block was %s. %s%s",
-                       framework->name, gmd_label_size(unused_bytes).text,
-                       gmd_field(figures, "largest_free_bytes")
-                           ? gmd_label_size_of(figures, "largest_free_bytes").text
-                           : "too small",
-                       setting ? setting : "", advice);
-}
-
-char *gmd_allocator_verdict(json_object *oom)
-{
-    const struct gmd_framework *framework = gmd_framework_of(oom);
-    json_object *figures = gmd_field(oom, framework->key);
-    struct gmd_label total = gmd_label_size_of(figures, "total_bytes");
-
-    if (gmd_field_is(oom, framework->state_field, "off"))
-        return how_to_ask(framework, "tells live tensors from fragmentation");
-    if (gmd_field_is(figures, "verdict", "tensors"))
-        return gmd_sprintf("Cause: live tensors. They held %s of %s%s, and %s more was asked for. "
-                           "No allocator setting helps.",
-                           gmd_label_size_of(figures, "tensor_bytes").text, total.text,
-                           gmd_field_true(figures, "by_fraction") ? " (the job's memory fraction)"
-                                                                  : "",
-                           gmd_label_size_of(figures, "requested_bytes").text);
-    if (gmd_field_is(figures, "verdict", "fragmentation"))
-        return explain_fragmentation(framework, figures);
-    if (gmd_field_is(figures, "verdict", "outside"))
-        return gmd_sprintf("Cause: memory outside %s. This process held %s of %s that "
-                           "%s's allocator does not know of.",
-                           framework->name, gmd_label_size_of(figures, "outside_bytes").text,
-                           total.text, framework->name);
-    if (gmd_field_is(figures, "verdict", "neighbour"))
-        return gmd_sprintf("Cause: a neighbour. Other processes held %s of %s.",
-                           gmd_label_size_of(figures, "neighbour_bytes").text, total.text);
-    return figures
-               ? gmd_sprintf("The cause is neither live tensors nor fragmentation. Who held the "
-                             "rest is unknown.")
-               : NULL;
-}
-
 void gmd_draw_allocator_shares(struct gmd_screen *screen, json_object *oom, size_t indent)
 {
-    draw_parts(screen, gmd_framework_of(oom), gmd_allocator_figures(oom), SIZE_MAX, "total_bytes",
-               indent);
+    json_object *figures = gmd_allocator_figures(oom);
+    bool has_total = gmd_field(figures, "total_bytes") != NULL;
+
+    draw_parts(screen, gmd_framework_of(oom), figures, has_total ? SIZE_MAX : N_SEGMENT_PARTS,
+               has_total ? "total_bytes" : "reserved_bytes", indent);
 }

@@ -11,7 +11,7 @@ json_object *gmd_allocator_figures(json_object *object);
 /* A figure of the GPU's allocator, with "~" if the job has not been read lately. */
 struct gmd_label gmd_allocator_size(json_object *process, json_object *gpu, const char *field);
 
-/* The three parts of each allocator's segments. Draws nothing if they are not known. */
+/* The parts of each allocator's segments, and its roles. Draws nothing if they are not known. */
 void gmd_draw_allocator_parts(struct gmd_screen *screen, json_object *process, json_object *gpu,
                               size_t indent);
 
@@ -20,8 +20,8 @@ void gmd_draw_allocator_parts(struct gmd_screen *screen, json_object *process, j
 /* Why a process has no such figures, or how to get them. */
 char *gmd_allocator_remark(const struct gmd_framework *framework, json_object *process);
 
-/* What an OOM was due to, and what would help. */
-char *gmd_allocator_verdict(json_object *oom);
+/* That the framework's option has that benefit. */
+char *gmd_allocator_hint(const struct gmd_framework *framework, const char *benefit);
 
 /* Draws each remark as a paragraph. process is any answer that has the frameworks' states. */
 void gmd_draw_allocator_remarks(struct gmd_screen *screen, json_object *process);

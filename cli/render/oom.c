@@ -6,7 +6,9 @@
 #include "cli/render/breakdown.h"
 #include "cli/render/groups.h"
 #include "cli/render/leak_verdict.h"
+#include "cli/render/oom_text.h"
 #include "cli/render/process.h"
+#include "cli/render/roles.h"
 
 #define INDENT ((size_t)2)
 #define LARGEST_SHOWN 3U
@@ -43,22 +45,15 @@ static void draw_heading(struct gmd_screen *screen, json_object *oom)
                    wanted.text, is_on_gpu ? "GPU " : "the ", gpu_of(oom).text);
 
     struct gmd_label repeats = {""};
-    struct gmd_label room = {""};
+    char *refusal = gmd_oom_refusal(oom);
     double span = gmd_field_real(oom, "last_time") - gmd_field_real(oom, "time");
     if (gmd_field_int(oom, "count") > 1)
         repeats = gmd_label(", %s times%s%s", gmd_label_count(gmd_field_int(oom, "count")).text,
                             span > 0 ? " in " : "", span > 0 ? gmd_label_seconds(span).text : "");
-    if (gmd_field(oom, "limit_bytes"))
-        room = gmd_label(" The job's limit of %s refused it.",
-                         gmd_label_size_of(oom, "limit_bytes").text);
-    else if (gmd_field_is(oom, "cause", "limit"))
-        room = gmd_label(" A limit's variable has a bad value, so every request is refused.");
-    else if (gmd_field(oom, "free_bytes"))
-        room = gmd_label(" %s of %s was free.", gmd_label_size_of(oom, "free_bytes").text,
-                         gmd_label_size_of(oom, "total_bytes").text);
-    gmd_screen_say(screen, GMD_PLAIN, INDENT, "At %s%s.%s %s",
-                   gmd_label_time(gmd_field_real(oom, "time")).text, repeats.text, room.text,
-                   outcome);
+    gmd_screen_say(screen, GMD_PLAIN, INDENT, "At %s%s. %s%s%s",
+                   gmd_label_time(gmd_field_real(oom, "time")).text, repeats.text,
+                   refusal ? refusal : "", refusal ? " " : "", outcome);
+    free(refusal);
 }
 
 static void draw_holders(struct gmd_screen *screen, json_object *oom)
@@ -114,7 +109,7 @@ static void draw_largest(struct gmd_screen *screen, json_object *oom, const char
 {
     struct gmd_group_view view = {
         .figures = gmd_group_amount,
-        .top = all_frames ? SIZE_MAX : LARGEST_SHOWN,
+        .top = SIZE_MAX,
         .indent = 2 * INDENT,
         .all_frames = all_frames,
     };
@@ -122,46 +117,109 @@ static void draw_largest(struct gmd_screen *screen, json_object *oom, const char
     if (gmd_length(gmd_field(oom, field)) == 0)
         return;
     draw_section(screen, title);
-    gmd_draw_groups(screen, gmd_field(oom, field), oom, &view);
+
+    /* The list has only the largest few, so its tail is not all the rest. */
+    json_object *shown = gmd_list_new();
+    GMD_EACH (group, gmd_field(oom, field))
+        if (all_frames || group_index < LARGEST_SHOWN)
+            gmd_append(shown, json_object_get(group));
+    gmd_draw_groups(screen, shown, oom, &view);
+    json_object_put(shown);
 }
 
-void gmd_draw_oom(struct gmd_screen *screen, json_object *oom, bool all_frames)
+static void draw_growth(struct gmd_screen *screen, json_object *oom)
 {
-    char *verdict = gmd_allocator_verdict(oom);
+    static const struct gmd_column columns[] = {
+        {"", .right = true},
+        {"", .fit = gmd_fit_symbol, .min_width = 16},
+    };
+    struct gmd_table table = GMD_TABLE_INIT(columns);
+    table.indent = 2 * INDENT;
 
-    draw_heading(screen, oom);
-    if (gmd_field(oom, "growth"))
-        gmd_screen_say(screen, GMD_BOLD, INDENT, "%s",
-                       gmd_growth_sentence(gmd_field(oom, "growth")).text);
+    gmd_screen_newline(screen);
+    gmd_screen_say(screen, GMD_BOLD, INDENT, "%s",
+                   gmd_growth_sentence(gmd_field(oom, "growth")).text);
+    GMD_EACH (group, gmd_field(oom, "growing")) {
+        if (group_index >= LARGEST_SHOWN)
+            break;
+        gmd_table_add(&table, GMD_PLAIN,
+                      gmd_label_rate(gmd_field_int(group, "bytes_per_second")).text);
+        gmd_table_addf(&table, GMD_ACCENT, "%s%s",
+                       gmd_field_true(group, "caching_allocator") ? "a cache's segments, from "
+                                                                  : "",
+                       gmd_field_text(group, "name", "?"));
+    }
+    gmd_table_finish(&table, screen);
+}
+
+static void draw_advice(struct gmd_screen *screen, json_object *oom)
+{
+    GMD_EACH (advice, gmd_field(oom, "advice")) {
+        char *text = gmd_oom_advice(oom, advice);
+        if (advice_index == 0)
+            draw_section(screen, "What would help:");
+        gmd_screen_say(screen, GMD_BOLD, 2 * INDENT, "%zu. %s", advice_index + 1, text);
+        free(text);
+    }
+}
+
+static void draw_explanation(struct gmd_screen *screen, json_object *oom, bool all_frames)
+{
+    char *verdict = gmd_oom_verdict(oom);
+
     if (verdict)
         gmd_screen_say(screen, gmd_allocator_figures(oom) ? GMD_BOLD : GMD_DIM, INDENT, "%s",
                        verdict);
     free(verdict);
-    if (gmd_allocator_figures(oom)) {
-        struct gmd_label asked = gmd_label_size_of(gmd_allocator_figures(oom), "requested_bytes");
-        draw_section(
-            screen,
-            gmd_label("When %s gave up on %s:", gmd_framework_of(oom)->name, asked.text).text);
-        gmd_draw_allocator_shares(screen, oom, 2 * INDENT);
+    if (gmd_roles_are_told(gmd_field(oom, "roles"))) {
+        draw_section(screen, "What its tensors were for:");
+        gmd_draw_roles(screen, gmd_field(oom, "roles"), 2 * INDENT);
     }
-    if (gmd_field(oom, "holders_time"))
-        draw_staleness(screen, oom);
+    draw_largest(screen, oom, "largest_tensors", "The lines that held most:", all_frames);
+    if (gmd_field(oom, "growth"))
+        draw_growth(screen, oom);
+    draw_advice(screen, oom);
+}
+
+static void draw_drivers_view(struct gmd_screen *screen, json_object *oom, bool all_frames)
+{
     if (gmd_length(gmd_field(oom, "holders")) > 0) {
         draw_section(screen, "Who held the GPU:");
         draw_holders(screen, oom);
     } else if (gmd_field(oom, "gpu")) {
         draw_section(screen, "Who held the GPU is unknown: NVML gave no figures.");
     }
-    if (gmd_length(gmd_field(oom, "frames")) > 0) {
-        draw_section(screen, "The request came from:");
-        gmd_draw_frames(screen, gmd_field(oom, "frames"), 2 * INDENT, all_frames);
-    }
     if (gmd_field(oom, "breakdown_bytes")) {
         draw_section(screen, "What this process held:");
         gmd_draw_breakdown(screen, oom, 2 * INDENT);
     }
-    draw_largest(screen, oom, "largest_tensors", "Its largest tensors:", all_frames);
     draw_largest(screen, oom, "largest", "Its largest stacks:", all_frames);
+}
+
+void gmd_draw_oom(struct gmd_screen *screen, json_object *oom, enum gmd_oom_detail detail)
+{
+    json_object *figures = gmd_allocator_figures(oom);
+    bool all_frames = detail == GMD_OOM_ALL_FRAMES;
+    bool is_inside = gmd_field(figures, "verdict") &&
+                     !gmd_field_is(figures, "verdict", "outside") &&
+                     !gmd_field_is(figures, "verdict", "neighbour");
+
+    draw_heading(screen, oom);
+    if (gmd_field(oom, "holders_time"))
+        draw_staleness(screen, oom);
+    draw_explanation(screen, oom, all_frames);
+    if (gmd_length(gmd_field(oom, "frames")) > 0) {
+        draw_section(screen, "The request came from:");
+        gmd_draw_frames(screen, gmd_field(oom, "frames"), 2 * INDENT, all_frames);
+    }
+    if (figures) {
+        draw_section(screen, gmd_label("When %s gave up on %s:", gmd_framework_of(oom)->name,
+                                       gmd_label_size_of(figures, "requested_bytes").text)
+                                 .text);
+        gmd_draw_allocator_shares(screen, oom, 2 * INDENT);
+    }
+    if (detail != GMD_OOM_BRIEF || !is_inside)
+        draw_drivers_view(screen, oom, all_frames);
     gmd_screen_print_notes(screen);
 }
 

@@ -9,9 +9,12 @@
 #include "cli/render/groups.h"
 #include "cli/render/label.h"
 #include "cli/render/leak_verdict.h"
+#include "cli/render/oom_text.h"
+#include "cli/render/roles.h"
 #include "cli/report/compact.h"
 #include "common/clock.h"
 #include "common/common.h"
+#include "proto/role.h"
 
 #define DEFAULT_DETAILED 32U
 #define MAX_LISTED 4096U
@@ -224,6 +227,20 @@ static json_object *describe_framework(const struct gmd_framework *framework)
     return described;
 }
 
+static json_object *describe_roles(void)
+{
+    json_object *roles = gmd_list_new();
+
+    for (size_t i = 0; i < GMD_N_ROLES; i++) {
+        const char *name = gmd_role_name(gmd_role_at(i));
+        json_object *role = gmd_object_new();
+        gmd_set_text(role, "name", name);
+        gmd_set_text(role, "meaning", gmd_role_meaning(name));
+        gmd_append(roles, role);
+    }
+    return roles;
+}
+
 static json_object *gather_allocators(struct collector *collector, json_object *show)
 {
     json_object *allocators = gmd_list_new();
@@ -339,7 +356,10 @@ static void gather_all(struct collector *collector, json_object *report, json_ob
     rank(processes, gmd_field(ooms, "ooms"));
     GMD_EACH (oom, gmd_field(ooms, "ooms")) {
         gmd_set_text(oom, "growth_sentence", gmd_growth_sentence(gmd_field(oom, "growth")).text);
-        set_sentence(oom, "allocator_verdict", gmd_allocator_verdict(oom));
+        set_sentence(oom, "refusal_sentence", gmd_oom_refusal(oom));
+        set_sentence(oom, "allocator_verdict", gmd_oom_verdict(oom));
+        GMD_EACH (advice, gmd_field(oom, "advice"))
+            set_sentence(advice, "sentence", gmd_oom_advice(oom, advice));
         if (gmd_allocator_figures(oom))
             gmd_set(oom, "framework", describe_framework(gmd_framework_of(oom)));
     }
@@ -388,6 +408,7 @@ int gmd_report_gather(json_object **out, struct gmd_answer_source *source,
     GMD_EACH_FRAMEWORK (framework)
         gmd_append(frameworks, describe_framework(framework));
     gmd_set(report, "frameworks", frameworks);
+    gmd_set(report, "roles", describe_roles());
     gmd_compactor_init(&collector.compactor, report);
     gather_all(&collector, report, listing);
     gmd_compactor_deinit(&collector.compactor);

@@ -9,6 +9,7 @@
 #include "cli/render/leaks.h"
 #include "cli/render/oom.h"
 #include "cli/render/process.h"
+#include "cli/render/roles.h"
 #include "cli/run/unseen.h"
 #include "common/common.h"
 
@@ -23,7 +24,7 @@ static const struct gmd_column columns[] = {
     {"GPU", .right = true},
     {"PEAK", .right = true},
     {"FOOTPRINT", .right = true},
-    {"TENSOR PEAK", .right = true, .sparse = true, .expendable = 4},
+    {"TENSOR PEAK", .right = true, .sparse = true, .expendable = 2},
     {"AT EXIT", .right = true, .expendable = 4},
     {"MANAGED PEAK", .right = true, .sparse = true, .expendable = 6},
     {"PINNED PEAK", .right = true, .sparse = true, .expendable = 8},
@@ -155,26 +156,72 @@ static void add_rows(struct gmd_table *table, struct gmd_screen *screen, json_ob
     }
 }
 
+static bool is_fatal(json_object *summary, json_object *oom)
+{
+    return gmd_field_int(summary, "exit_status") != 0 && !gmd_field_is(oom, "outcome", "recovered");
+}
+
+struct highest {
+    json_object *process, *gpu; /* Both NULL if no GPU has the figure. */
+};
+
+static int64_t allocated_peak(json_object *gpu)
+{
+    return gmd_field_int(gpu, "peak_allocated_bytes");
+}
+
+static int64_t tensor_peak(json_object *gpu)
+{
+    return gmd_field_int(gmd_allocator_figures(gpu), "peak_tensor_bytes");
+}
+
+static struct highest find_highest(json_object *processes, int64_t (*figure)(json_object *gpu))
+{
+    struct highest highest = {0};
+
+    GMD_EACH (process, processes)
+        GMD_EACH (gpu, gmd_field(process, "gpus"))
+            if (figure(gpu) > figure(highest.gpu))
+                highest = (struct highest){process, gpu};
+    return highest;
+}
+
+/* The report of a failure has the roles at that moment, which say more. */
+static void draw_tensor_peak(struct gmd_screen *screen, json_object *summary)
+{
+    json_object *processes = gmd_field(summary, "processes");
+    struct highest highest = find_highest(processes, tensor_peak);
+    json_object *roles = gmd_field(gmd_allocator_figures(highest.gpu), "peak_roles");
+    struct gmd_label place = {""};
+    bool shows_roles = gmd_roles_are_told(roles);
+
+    if (tensor_peak(highest.gpu) <= 0)
+        return;
+    GMD_EACH (oom, gmd_field(summary, "ooms"))
+        shows_roles &= !is_fatal(summary, oom) || !gmd_field(oom, "roles");
+    if (gmd_length(processes) > 1 || gmd_length(gmd_field(highest.process, "gpus")) > 1)
+        place = gmd_label(" in PID %s on GPU %s, which had most",
+                          gmd_process_pid(highest.process).text, gmd_process_gpu(highest.gpu).text);
+
+    gmd_screen_newline(screen);
+    gmd_screen_say(screen, GMD_BOLD, 0, "Peak footprint %s; tensors peaked at %s%s%s",
+                   gmd_process_footprint(highest.gpu).text,
+                   gmd_allocator_size(highest.process, highest.gpu, "peak_tensor_bytes").text,
+                   place.text, shows_roles ? ":" : ".");
+    if (shows_roles)
+        gmd_draw_roles(screen, roles, 2);
+}
+
 /* Below the table, where it is still in sight when the rows have scrolled away. */
 static void draw_highest(struct gmd_screen *screen, json_object *processes)
 {
-    json_object *highest = NULL;
-    json_object *owner = NULL;
+    struct highest highest = find_highest(processes, allocated_peak);
 
-    GMD_EACH (process, processes) {
-        GMD_EACH (gpu, gmd_field(process, "gpus")) {
-            if (gmd_field_int(gpu, "peak_allocated_bytes") >
-                gmd_field_int(highest, "peak_allocated_bytes")) {
-                highest = gpu;
-                owner = process;
-            }
-        }
-    }
-    if (highest)
+    if (highest.gpu)
         gmd_screen_say(screen, GMD_PLAIN, 0, "Highest peak of %zu processes: %s, by %s on GPU %s",
                        gmd_length(processes),
-                       gmd_process_size(owner, highest, "peak_allocated_bytes").text,
-                       gmd_process_title(owner).text, gmd_process_gpu(highest).text);
+                       gmd_process_size(highest.process, highest.gpu, "peak_allocated_bytes").text,
+                       gmd_process_title(highest.process).text, gmd_process_gpu(highest.gpu).text);
 }
 
 static void draw_together(struct gmd_screen *screen, json_object *job)
@@ -234,14 +281,13 @@ static void draw_ooms(struct gmd_screen *screen, json_object *summary)
     json_object *fatal = gmd_list_new();
 
     GMD_EACH (oom, ooms)
-        if (gmd_field_int(summary, "exit_status") != 0 &&
-            !gmd_field_is(oom, "outcome", "recovered"))
+        if (is_fatal(summary, oom))
             gmd_append(fatal, json_object_get(oom));
 
     if (gmd_length(ooms) > 0)
         gmd_screen_newline(screen);
     if (gmd_length(fatal) > 0)
-        gmd_draw_oom(screen, gmd_item(fatal, 0), false);
+        gmd_draw_oom(screen, gmd_item(fatal, 0), GMD_OOM_BRIEF);
     else if (gmd_length(ooms) > 0)
         gmd_screen_say(
             screen, GMD_WARNING, 0,
@@ -340,6 +386,7 @@ void gmd_draw_summary(struct gmd_screen *screen, json_object *answer,
 {
     draw_heading(screen, answer);
     draw_unseen(screen, answer);
+    draw_tensor_peak(screen, answer);
     if (gmd_length(gmd_field(answer, "processes")) > 0)
         draw_processes(screen, answer);
     json_object *counters = gmd_field(answer, "counters");

@@ -13,6 +13,19 @@ struct gmd_code_owner;
 
 typedef int gmd_allocator_emit_fn(const void *context, Gmd__Report *report);
 
+/* An allocator's account of a failure, in terms that all share. Each size is a plausible one. */
+struct gmd_allocator_failure {
+    int64_t requested_bytes;
+    /* What the process may have, and how much of that was free. Either may be GMD_NO_FIGURE. */
+    int64_t total_bytes;
+    int64_t free_bytes;
+    bool by_fraction; /* total_bytes is the job's own cap on the allocator. */
+    int64_t tensor_bytes;
+    int64_t unused_bytes; /* The rest of its segments, once it has given back all that it could. */
+    int64_t pool_bytes;   /* The part of that which only CUDA graphs or private pools can use. */
+    const char *setting;  /* Static: one that is not on and cures fragmentation; or NULL. */
+};
+
 /* No member may be NULL. */
 struct gmd_allocator_ops {
     const char *name;       /* Of its members in JSON, and of the next. */
@@ -36,8 +49,9 @@ struct gmd_allocator_ops {
     bool (*could_be_on)(const struct gmd_proc *proc);
     /* These two write the members of an object that is open. */
     void (*write_gpu)(struct gmd_writer *writer, const struct gmd_proc *proc, const void *figures);
-    void (*write_oom)(struct gmd_writer *writer, const struct gmd_proc *proc,
-                      const struct gmd_oom *oom);
+    void (*write_oom)(struct gmd_writer *writer, const void *allocator_report);
+    /* The verdict and the advice are worked out from this. */
+    struct gmd_allocator_failure (*describe_oom)(const void *allocator_report);
 
     /* Returns false if the code is not its framework's. */
     bool (*find_owner)(const struct gmd_code_origin *code, struct gmd_code_owner *out);

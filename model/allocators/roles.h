@@ -5,12 +5,6 @@
 #include "model/allocators/allocators.h"
 #include "proto/role.h"
 
-/* Zero means empty. Roles are known only if gmd_tensors_are_exact. */
-struct gmd_roles {
-    uint64_t bytes[GMD_N_ROLES];
-    uint64_t small_bytes; /* The part of `other` that is small tensors with no line. */
-};
-
 /* The site is one of tensors. */
 void gmd_roles_add(struct gmd_roles *roles, const struct gmd_proc_site *site, uint64_t bytes);
 

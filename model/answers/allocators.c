@@ -89,8 +89,31 @@ void gmd_write_allocators_on_gpu(struct gmd_writer *writer, const struct gmd_pro
     }
 }
 
+static void write_diagnosis(struct gmd_writer *writer, const struct gmd_oom_diagnosis *diagnosis)
+{
+    static const char *const verdicts[] = {
+        [GMD_VERDICT_TENSORS] = "tensors",         [GMD_VERDICT_FRAGMENTATION] = "fragmentation",
+        [GMD_VERDICT_GRAPH_POOLS] = "graph_pools", [GMD_VERDICT_OUTSIDE] = "outside",
+        [GMD_VERDICT_NEIGHBOUR] = "neighbour",
+    };
+    const struct gmd_allocator_failure *failure = &diagnosis->failure;
+
+    gmd_writer_text(writer, "verdict", verdicts[diagnosis->verdict]);
+    gmd_writer_bool(writer, "by_growth", diagnosis->is_growth);
+    gmd_writer_text(writer, "setting",
+                    diagnosis->verdict == GMD_VERDICT_FRAGMENTATION ? failure->setting : NULL);
+    gmd_writer_int(writer, "requested_bytes", failure->requested_bytes);
+    gmd_writer_figure(writer, "total_bytes", failure->total_bytes);
+    gmd_writer_figure(writer, "free_bytes", failure->free_bytes);
+    gmd_writer_figure(writer, "outside_bytes", diagnosis->outside_bytes);
+    gmd_writer_figure(writer, "overhead_bytes", diagnosis->overhead_bytes);
+    gmd_writer_figure(writer, "neighbour_bytes", diagnosis->neighbour_bytes);
+    gmd_writer_bool(writer, "by_fraction", failure->by_fraction);
+}
+
 void gmd_write_allocators_of_oom(struct gmd_writer *writer, const struct gmd_proc *proc,
-                                 const struct gmd_oom *oom)
+                                 const struct gmd_oom *oom,
+                                 const struct gmd_oom_diagnosis *diagnosis)
 {
     for (size_t id = 0; id < GMD_N_ALLOCATORS; id++) {
         const struct gmd_allocator_ops *allocator = proc->model->allocators[id];
@@ -103,7 +126,8 @@ void gmd_write_allocators_of_oom(struct gmd_writer *writer, const struct gmd_pro
             continue;
         }
         gmd_writer_open(writer, allocator->name, '{');
-        allocator->write_oom(writer, proc, oom);
+        write_diagnosis(writer, diagnosis);
+        allocator->write_oom(writer, oom->allocator_report);
         gmd_writer_close(writer, '}');
     }
 }

@@ -3,7 +3,7 @@
 #define GMD_MODEL_ANSWERS_ALLOCATORS_H
 
 #include "model/answers/answers.h"
-#include "model/state/oom.h"
+#include "model/ooms/ooms.h"
 
 void gmd_write_allocators(const struct gmd_question *question, const struct gmd_proc *proc);
 
@@ -13,7 +13,8 @@ void gmd_write_allocators_on_gpu(struct gmd_writer *writer, const struct gmd_pro
 
 /* Writes NAME_state too. */
 void gmd_write_allocators_of_oom(struct gmd_writer *writer, const struct gmd_proc *proc,
-                                 const struct gmd_oom *oom);
+                                 const struct gmd_oom *oom,
+                                 const struct gmd_oom_diagnosis *diagnosis);
 
 /* Refuses a question about a sampled space of which the process has nothing, and says why. */
 int gmd_check_sampled_space(const struct gmd_question *question);

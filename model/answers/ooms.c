@@ -3,10 +3,11 @@
 #include <stdlib.h>
 
 #include "common/common.h"
+#include "model/allocators/roles.h"
 #include "model/answers/allocators.h"
 #include "model/answers/group_fields.h"
 #include "model/answers/select.h"
-#include "model/growth/growth.h"
+#include "model/ooms/ooms.h"
 #include "model/stacks/oom_stacks.h"
 
 struct entry {
@@ -19,6 +20,15 @@ struct entries {
     uint64_t n_dropped;
 };
 
+static void write_kept(struct gmd_writer *writer, const char *key, const struct gmd_oom *oom,
+                       enum gmd_oom_list list)
+{
+    gmd_writer_open(writer, key, '[');
+    for (size_t i = 0; i < oom->stacks->n_largest[list]; i++)
+        gmd_write_group(writer, &oom->stacks->largest[list][i], GMD_GROUP_PLAIN);
+    gmd_writer_close(writer, ']');
+}
+
 static void write_largest(const struct gmd_question *question, const struct gmd_proc *proc,
                           const struct gmd_oom *oom, bool of_tensors)
 {
@@ -28,10 +38,7 @@ static void write_largest(const struct gmd_question *question, const struct gmd_
     if (of_tensors && !oom->has_tensors) {
         gmd_writer_null(writer, key);
     } else if (oom->is_forgotten) {
-        gmd_writer_open(writer, key, '[');
-        for (size_t i = 0; i < oom->stacks->n_largest[of_tensors]; i++)
-            gmd_write_group(writer, &oom->stacks->largest[of_tensors][i], GMD_GROUP_PLAIN);
-        gmd_writer_close(writer, ']');
+        write_kept(writer, key, oom, of_tensors ? GMD_OOM_LARGEST_TENSORS : GMD_OOM_LARGEST);
     } else if (!writer->error) {
         struct gmd_site_groups groups;
         writer->error =
@@ -42,23 +49,50 @@ static void write_largest(const struct gmd_question *question, const struct gmd_
 }
 
 static void write_stacks(const struct gmd_question *question, const struct gmd_proc *proc,
-                         const struct gmd_oom *oom)
+                         const struct gmd_oom *oom, struct gmd_site_groups *growing)
 {
     struct gmd_writer *writer = question->writer;
 
     if (!gmd_viewer_may_see(question->viewer, proc) || (oom->is_forgotten && !oom->stacks)) {
         gmd_writer_null(writer, "frames");
+        gmd_writer_null(writer, "growing");
         gmd_writer_null(writer, "largest");
         gmd_writer_null(writer, "largest_tensors");
         return;
     }
-    if (oom->is_forgotten)
+    if (oom->is_forgotten) {
         gmd_write_shown_frames(writer, &oom->stacks->failed);
-    else
+        write_kept(writer, "growing", oom, GMD_OOM_GROWING);
+    } else {
         gmd_write_frames(writer, proc, proc->defined.sites.items[oom->state.site - 1].stack,
                          question->query->all_frames);
+        gmd_write_groups(writer, "growing", growing, GMD_OOM_LARGEST_GROUPS, GMD_GROUP_PLAIN);
+    }
     write_largest(question, proc, oom, false);
     write_largest(question, proc, oom, true);
+}
+
+static void write_explanation(struct gmd_writer *writer, const struct gmd_proc *proc,
+                              const struct gmd_oom *oom, const struct gmd_oom_evidence *evidence)
+{
+    struct gmd_oom_diagnosis diagnosis = gmd_oom_diagnose(proc, oom, evidence);
+    struct gmd_oom_advice advice[GMD_OOM_ADVICE_MAX];
+    size_t n_advice = gmd_oom_advise(proc, oom, evidence, &diagnosis, advice);
+
+    gmd_writer_figure(writer, "missing_bytes", diagnosis.missing_bytes);
+    gmd_write_growth(writer, evidence->rate);
+    gmd_write_roles(writer, "roles", evidence->has_roles ? &evidence->roles : NULL);
+    gmd_writer_open(writer, "advice", '[');
+    for (size_t i = 0; i < n_advice; i++) {
+        gmd_writer_open(writer, NULL, '{');
+        gmd_writer_text(writer, "change", advice[i].change);
+        gmd_writer_int(writer, "bytes", advice[i].bytes);
+        gmd_writer_bool(writer, "at_most", advice[i].is_at_most);
+        gmd_writer_text(writer, "role", advice[i].role);
+        gmd_writer_close(writer, '}');
+    }
+    gmd_writer_close(writer, ']');
+    gmd_write_allocators_of_oom(writer, proc, oom, &diagnosis);
 }
 
 static const char *outcome(const struct gmd_proc *proc, const struct gmd_oom *oom)
@@ -94,10 +128,12 @@ static void write_oom(const struct gmd_question *question, const struct gmd_proc
     struct gmd_writer *writer = question->writer;
     const Gmd__OomState *state = &oom->state;
     const struct gmd_process_gpu *proc_gpu = oom->proc_gpu;
-    struct gmd_growth_rate growth = {0};
+    struct gmd_oom_evidence evidence;
+    struct gmd_site_groups growing;
 
+    int r = gmd_oom_find_evidence(proc, oom, question->query->all_frames, &evidence, &growing);
     if (!writer->error)
-        writer->error = gmd_growth_before_oom(proc, oom, &growth);
+        writer->error = r;
     gmd_writer_open(writer, NULL, '{');
     gmd_write_identity(writer, proc);
     gmd_write_time(writer, "time", proc->source, state->first_ns);
@@ -119,10 +155,10 @@ static void write_oom(const struct gmd_question *question, const struct gmd_proc
         gmd_writer_null(writer, "breakdown_bytes");
     gmd_write_time(writer, "holders_time", proc->source, state->holders_ns);
     write_holders(writer, oom);
-    gmd_write_growth(writer, growth);
-    gmd_write_allocators_of_oom(writer, proc, oom);
-    write_stacks(question, proc, oom);
+    write_explanation(writer, proc, oom, &evidence);
+    write_stacks(question, proc, oom, &growing);
     gmd_writer_close(writer, '}');
+    gmd_site_groups_deinit(&growing);
 }
 
 static int gather(struct entries *entries, const Gmd__Selector *selector,

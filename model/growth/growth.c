@@ -286,19 +286,3 @@ int gmd_growth_at_end(const struct gmd_proc *proc, struct gmd_growth_rate *out)
     gmd_growth_deinit(&growth);
     return r;
 }
-
-int gmd_growth_before_oom(const struct gmd_proc *proc, const struct gmd_oom *oom,
-                          struct gmd_growth_rate *out)
-{
-    if (oom->is_forgotten) {
-        *out = oom->growth;
-        return 0;
-    }
-
-    Gmd__Space space = gmd_kind_space(proc->defined.sites.items[oom->state.site - 1].kind);
-    struct gmd_growth growth = {.proc = proc, .space = space, .oom = oom, .names_tensors = true};
-    int r = gmd_growth_judge(&growth, oom->proc_gpu);
-    *out = growth.rate;
-    gmd_growth_deinit(&growth);
-    return r;
-}

@@ -42,8 +42,4 @@ void gmd_growth_deinit(struct gmd_growth *growth);
 /* The growth of the device memory of an ended process. Returns 0 or -ENOMEM. */
 int gmd_growth_at_end(const struct gmd_proc *proc, struct gmd_growth_rate *out);
 
-/* The growth that led up to a failure. Returns 0 or -ENOMEM. */
-int gmd_growth_before_oom(const struct gmd_proc *proc, const struct gmd_oom *oom,
-                          struct gmd_growth_rate *out);
-
 #endif

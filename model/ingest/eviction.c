@@ -2,10 +2,9 @@
 #include <string.h>
 
 #include "model/allocators/allocators.h"
-#include "model/growth/growth.h"
 #include "model/ingest/ingest.h"
 #include "model/jobs/members.h"
-#include "model/stacks/oom_stacks.h"
+#include "model/ooms/ooms.h"
 #include "model/state/registry.h"
 
 /* The oldest of the user with the most, so that one user's failures cannot push out another's. */
@@ -28,12 +27,8 @@ static size_t least_needed_forgotten(const struct gmd_model *model)
 
 static void keep_ooms(struct gmd_model *model, struct gmd_proc *proc)
 {
-    for (size_t i = 0; i < proc->ooms.n; i++) {
-        struct gmd_oom *oom = proc->ooms.reports[i];
-        /* With no memory to judge it, the report goes without its growth. */
-        (void)gmd_growth_before_oom(proc, oom, &oom->growth);
-        gmd_oom_keep_stacks(oom, proc);
-    }
+    for (size_t i = 0; i < proc->ooms.n; i++)
+        gmd_oom_keep(proc->ooms.reports[i], proc);
     gmd_allocators_keep_status(proc);
     gmd_proc_strip(proc);
     if (model->n_forgotten == GMD_FORGOTTEN_MAX) {

@@ -68,7 +68,8 @@ static void copy_group(struct arena *arena, struct gmd_shown_group *group)
 }
 
 /* The arena begins with the struct gmd_oom_stacks. Returns 0 or -ENOMEM. */
-static int copy_all(struct arena *arena, struct gmd_site_groups groups[static 2], uint32_t stack)
+static int copy_all(struct arena *arena, struct gmd_site_groups groups[static GMD_N_OOM_LISTS],
+                    uint32_t stack)
 {
     struct gmd_oom_stacks kept = {0};
     char name[GMD_PLACE_NAME_BYTES];
@@ -94,7 +95,8 @@ static int copy_all(struct arena *arena, struct gmd_site_groups groups[static 2]
     return 0;
 }
 
-static void *pack(struct gmd_site_groups groups[static 2], uint32_t stack)
+struct gmd_oom_stacks *gmd_oom_stacks_pack(struct gmd_site_groups groups[static GMD_N_OOM_LISTS],
+                                           uint32_t stack)
 {
     struct arena arena = {0};
 
@@ -102,24 +104,7 @@ static void *pack(struct gmd_site_groups groups[static 2], uint32_t stack)
         return NULL;
     arena.base = malloc(arena.used_bytes);
     if (arena.base && copy_all(&arena, groups, stack) == 0)
-        return arena.base;
+        return (void *)arena.base;
     free(arena.base);
     return NULL;
-}
-
-void gmd_oom_keep_stacks(struct gmd_oom *oom, const struct gmd_proc *proc)
-{
-    struct gmd_site_groups groups[2];
-    int of_driver = gmd_oom_groups_init(&groups[0], proc, oom, false, false);
-    int of_tensors = gmd_oom_groups_init(&groups[1], proc, oom, false, true);
-
-    if (of_driver == 0 && of_tensors == 0)
-        oom->stacks = pack(groups, proc->defined.sites.items[oom->state.site - 1].stack);
-    gmd_site_groups_deinit(&groups[0]);
-    gmd_site_groups_deinit(&groups[1]);
-
-    oom->is_forgotten = true;
-    free(oom->held);
-    oom->held = NULL;
-    oom->n_held = 0;
 }

@@ -7,11 +7,17 @@
 
 #define GMD_OOM_LARGEST_GROUPS 5U
 
+enum gmd_oom_list {
+    GMD_OOM_LARGEST, /* Of what was taken from the driver. */
+    GMD_OOM_LARGEST_TENSORS,
+    GMD_OOM_GROWING,
+    GMD_N_OOM_LISTS,
+};
+
 struct gmd_oom_stacks {
     struct gmd_shown_stack failed;
-    /* What was taken from the driver, and then the tensors. */
-    struct gmd_shown_group largest[2][GMD_OOM_LARGEST_GROUPS];
-    size_t n_largest[2];
+    struct gmd_shown_group largest[GMD_N_OOM_LISTS][GMD_OOM_LARGEST_GROUPS];
+    size_t n_largest[GMD_N_OOM_LISTS];
 };
 
 /* Sorted groups of what was held. Returns 0 or -ENOMEM; either way deinit must follow. */
@@ -19,9 +25,10 @@ int gmd_oom_groups_init(struct gmd_site_groups *groups, const struct gmd_proc *p
                         const struct gmd_oom *oom, bool all_frames, bool of_tensors);
 
 /*
- * Lets the report outlive the process's definitions, with a copy of its folded stacks. It goes
- * without them if they are very large, or if there is no memory.
+ * A copy of the lists and the failed stack that outlives the process's definitions, in one block.
+ * Returns NULL if they are very large, or if there is no memory.
  */
-void gmd_oom_keep_stacks(struct gmd_oom *oom, const struct gmd_proc *proc);
+struct gmd_oom_stacks *gmd_oom_stacks_pack(struct gmd_site_groups groups[static GMD_N_OOM_LISTS],
+                                           uint32_t stack);
 
 #endif

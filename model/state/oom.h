@@ -21,6 +21,23 @@ struct gmd_growth_rate {
     uint64_t span_ns;
 };
 
+/* Zero means empty. Roles are known only if gmd_tensors_are_exact. */
+struct gmd_roles {
+    uint64_t bytes[GMD_N_ROLES];
+    uint64_t small_bytes; /* The part of `other` that is small tensors with no line. */
+};
+
+/* What the tensors were for at a failure, and what grew before it. */
+struct gmd_oom_evidence {
+    bool has_roles;
+    struct gmd_roles roles;
+    struct gmd_growth_rate rate;
+    /* What that growth added: to tensors by role, to their cache's segments, and to the rest. */
+    int64_t gained_tensor_bytes[GMD_N_ROLES];
+    int64_t gained_cache_bytes;
+    int64_t gained_other_bytes;
+};
+
 /* The failures at one site. The details are those of the last that had any. */
 struct gmd_oom {
     Gmd__OomState state;
@@ -35,9 +52,9 @@ struct gmd_oom {
     void *allocator_report;                    /* That account, in a form of its own. */
     bool has_tensors; /* It named the lines of its tensors, so held has them. */
     uint64_t charged_bytes;
-    bool is_forgotten;             /* The process's definitions are gone, and with them held. */
-    struct gmd_oom_stacks *stacks; /* What is left of those, in one block; or NULL. */
-    struct gmd_growth_rate growth; /* What led up to it; set only once it is forgotten. */
+    bool is_forgotten;                /* The process's definitions are gone, and with them held. */
+    struct gmd_oom_stacks *stacks;    /* What is left of those, in one block; or NULL. */
+    struct gmd_oom_evidence evidence; /* Set only once it is forgotten. */
 };
 
 /* Makes a report on a defined site, with zeroed lists. Returns 0, -EDQUOT or -ENOMEM. */

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "proto/proto.h"
-#include "tests/model/stage.h"
+#include "tests/model/stage_tensors.h"
 
 static void fail_at(uint32_t site, uint64_t bytes)
 {
@@ -118,6 +118,34 @@ static void test_a_forgotten_pytorch_job_keeps_its_verdict_and_tensors(void **st
     check_same_once_forgotten();
     assert_string_equal(text("/ooms/0/torch/verdict"), "tensors");
     assert_string_equal(text("/ooms/0/largest_tensors/0/name"), "step (train.py:7)");
+}
+
+static void test_a_forgotten_job_keeps_its_roles_its_growth_and_its_advice(void **state UNUSED)
+{
+    Gmd__TorchGpu *held = MESSAGE(TorchGpu, torch_gpu, .gpu = 1, .tensor_bytes = 80 * GIB,
+                                  .peak_tensor_bytes = 80 * GIB);
+    struct small_group small = start_torch(1);
+    uint32_t leak = tensor_site(ROLE(ACTIVATIONS), STACK("py|step|/src/train.py|7"));
+
+    resize(&small, GIB);
+    allocate(tensor_site(ROLE(WEIGHTS), 0), 19 * GIB);
+    for (int i = 0; i < 60; i++) {
+        stage.now_ns += GMD_SECOND;
+        allocate(leak, GIB);
+    }
+    fail_at(site_in("grow"), GIB);
+    play(REPORT(TORCH_OOM, .torch_oom = MESSAGE(TorchOom, torch_oom, .held = held,
+                                                .time_ns = stage.now_ns, .requested_bytes = GIB,
+                                                .total_bytes = 80 * GIB, .has_lines = true)));
+    end();
+    check_round_trip();
+
+    check_same_once_forgotten();
+    assert_int_equal(number("/ooms/0/roles/activations"), 60 * GIB);
+    assert_int_equal(number("/ooms/0/roles/small_tensor_bytes"), GIB);
+    assert_string_equal(text("/ooms/0/growing/0/name"), "step (train.py:7)");
+    assert_string_equal(text("/ooms/0/advice/0/change"), "growth");
+    assert_string_equal(text("/ooms/0/advice/1/change"), "weights");
 }
 
 static void test_a_forgotten_process_gives_up_huge_stacks(void **state UNUSED)
@@ -259,6 +287,7 @@ int main(void)
         STAGED(test_a_report_names_every_holder_and_outlives_its_process),
         STAGED(test_a_forgotten_process_keeps_its_largest_groups),
         STAGED(test_a_forgotten_pytorch_job_keeps_its_verdict_and_tensors),
+        STAGED(test_a_forgotten_job_keeps_its_roles_its_growth_and_its_advice),
         STAGED(test_a_forgotten_process_gives_up_huge_stacks),
         STAGED(test_only_a_real_success_or_a_clean_exit_is_a_recovery),
         STAGED(test_a_late_burst_keeps_the_details_and_sees_the_recovery),

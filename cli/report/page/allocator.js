@@ -58,14 +58,10 @@ function drawAllocator(process, allocator) {
 
 function drawAllocatorOom(oom) {
   const figures = oom.framework && oom[oom.framework.key];
-  return [
+  return (
     figures && [
       html("h3", {}, `When ${oom.framework.name} gave up on ${size(figures.requested_bytes)}`),
-      drawAllocatorParts(oom.framework, figures, figures.total_bytes),
-    ],
-    oom.largest_tensors?.length > 0 && [
-      html("h3", {}, "Its largest tensors"),
-      drawGroups(oom.largest_tensors, groupAmount, 1),
-    ],
-  ];
+      drawAllocatorParts(oom.framework, figures, figures.total_bytes ?? figures.reserved_bytes),
+    ]
+  );
 }

@@ -17,6 +17,7 @@ function makePicker() {
 function drawLinks() {
   const titles = {
     processes: "Processes",
+    roles: "Roles",
     summary: "Summary",
     timeline: "Timeline",
     peak: "Flame graphs",
@@ -43,6 +44,7 @@ function showProcess(listed) {
   picker.value = listed.key;
   replace(
     processSections,
+    drawPeakRoles(process),
     section(
       "summary",
       processes.length > 1 ? processTitle(process) : "Summary",
@@ -68,7 +70,7 @@ function showProcess(listed) {
 
 function goToProcess(process) {
   showProcess(process);
-  const summary = document.getElementById("summary");
+  const summary = processSections.firstElementChild;
   summary.tabIndex = -1;
   summary.focus({ preventScroll: true });
   summary.scrollIntoView();

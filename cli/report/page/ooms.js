@@ -49,6 +49,27 @@ function drawHolders(oom) {
   ];
 }
 
+function drawExplanation(oom) {
+  const rate = (group) => `+${size(group.bytes_per_second)}/s`;
+  return [
+    oom.allocator_verdict &&
+      (oom.framework ? say("", html("b", {}, oom.allocator_verdict)) : say("faint", oom.allocator_verdict)),
+    rolesAreTold(oom.roles) && [
+      html("h3", {}, "What its tensors were for"),
+      drawRoles([["Size", oom.roles]]),
+    ],
+    oom.largest_tensors?.length > 0 && [
+      html("h3", {}, "The lines that held most"),
+      drawGroups(oom.largest_tensors, groupAmount, 1),
+    ],
+    oom.growth && [say("bad", oom.growth_sentence), drawGroups(oom.growing ?? [], rate, 0)],
+    oom.advice?.length > 0 && [
+      html("h3", {}, "What would help"),
+      html("ol", { class: "findings" }, oom.advice.map(({ sentence }) => html("li", {}, sentence))),
+    ],
+  ];
+}
+
 function drawOom(oom, index) {
   const largest = oom.largest ?? [];
   return html(
@@ -61,10 +82,10 @@ function drawOom(oom, index) {
       oom.count > 1 &&
         `, ${count(oom.count)} times in ${duration(between(oom.time, oom.last_time))}`,
       ". ",
-      oom.free_bytes != null && `${size(oom.free_bytes)} of ${size(oom.total_bytes)} was free.`,
+      oom.refusal_sentence,
     ),
-    oom.growth && say("bad", oom.growth_sentence),
-    oom.allocator_verdict && say(oom.framework ? "" : "faint", oom.allocator_verdict),
+    drawExplanation(oom),
+    drawAllocatorOom(oom),
     html(
       "div",
       { class: "columns" },
@@ -83,7 +104,6 @@ function drawOom(oom, index) {
         ],
       ),
     ),
-    drawAllocatorOom(oom),
     largest.length > 0 && [
       html("h3", {}, "Its largest stacks"),
       drawGroups(largest, groupAmount, 1),

@@ -27,6 +27,10 @@ function drawProcesses(processes, choose) {
   const text = (title, field) => textColumn(title, (row) => row.process[field], { sparse: true });
   const differs = (field) => processes.some((process) => process[field] !== processes[0][field]);
   const highest = rows.reduce((most, row) => Math.max(most, row.gpu.peak_allocated_bytes ?? 0), 0);
+  const rolesOf = (row) => figuresWithRoles(row.gpu)?.peak_roles;
+  const tensorsOf = (row) => (rolesOf(row) ? roleBytes(rolesOf(row)) : null);
+  const mostTensors = rows.reduce((most, row) => Math.max(most, tensorsOf(row) ?? 0), 0);
+  const hasRoles = rows.some((row) => rolesAreTold(rolesOf(row)));
   const link = (pid, row) =>
     button(`${pid ?? "open"}`, () => choose(row.process), { class: "link" });
   const columns = [
@@ -40,8 +44,13 @@ function drawProcesses(processes, choose) {
     differs("host") && text("Host", "host"),
     differs("user") && text("User", "user"),
     textColumn("GPU", (row) => gpuName(row.gpu.index, row.gpu.uuid)),
+    figureColumn("Tensor peak", tensorsOf, marked, { sparse: true }),
+    hasRoles && {
+      title: "Roles",
+      cell: (row) => rolesOf(row) && rolesBar(rolesOf(row), "bar", mostTensors),
+    },
     figureColumn("Peak", (row) => row.gpu.peak_allocated_bytes, marked),
-    { title: "", cell: (row) => bar(row.gpu.peak_allocated_bytes, highest) },
+    !hasRoles && { title: "", cell: (row) => bar(row.gpu.peak_allocated_bytes, highest) },
     figureColumn(
       "Footprint",
       (row) => row.gpu.peak_footprint_bytes,
@@ -59,6 +68,7 @@ function drawProcesses(processes, choose) {
   ];
   return [
     table(columns.filter(Boolean), rows, { sortedBy: "Peak" }),
+    hasRoles && say("role-names faint", report.roles.map(({ name }) => html("span", {}, roleName(name)))),
     report.listing.rest && say("faint", `... and ${count(report.listing.rest.n)} more.`),
   ];
 }

@@ -33,7 +33,12 @@ function drawFindings(process, detail) {
     ooms
       .slice(0, 3)
       .map((oom) =>
-        finding(oomStyle(oom), "ooms", `Out of memory: ${oomTitle(oom)} ${oomOutcome(oom)}`),
+        finding(
+          oomStyle(oom),
+          "ooms",
+          `Out of memory: ${oomTitle(oom)} ${oomOutcome(oom)}`,
+          oom.framework && ` ${oom.allocator_verdict}`,
+        ),
       ),
     leakSentence && finding(leakStyle, "leaks", leakSentence),
     !process.traced &&

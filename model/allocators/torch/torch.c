@@ -3,9 +3,11 @@
 #include <errno.h>
 #include <string.h>
 
+#include "common/common.h"
 #include "model/allocators/torch/figures.h"
 #include "model/allocators/torch/frames.h"
-#include "model/allocators/torch/verdict.h"
+
+#define EXPANDABLE_SETTING "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True"
 
 /* As an allocator_report, which is then the first member too. */
 struct kept_oom {
@@ -158,6 +160,35 @@ static void write_gpu(struct gmd_writer *writer, const struct gmd_proc *proc, co
     gmd_write_torch_figures(writer, &shown);
 }
 
+static void write_oom(struct gmd_writer *writer, const void *allocator_report)
+{
+    const Gmd__TorchOom *report = allocator_report;
+
+    gmd_write_torch_figures(writer, report->held);
+    gmd_writer_figure(writer, "private_free_bytes", report->private_free_bytes);
+}
+
+static struct gmd_allocator_failure describe_oom(const void *allocator_report)
+{
+    const Gmd__TorchOom *report = allocator_report;
+    const Gmd__TorchGpu *held = report->held;
+    bool knows_total = !report->by_fraction || report->total_bytes > 0;
+    int64_t unused_bytes =
+        (int64_t)(held->cache_bytes + held->fragment_bytes + held->graph_pool_bytes);
+
+    return (struct gmd_allocator_failure){
+        .requested_bytes = (int64_t)GMD_MIN(report->requested_bytes, (uint64_t)GMD_BYTES_MAX),
+        .total_bytes = knows_total ? (int64_t)report->total_bytes : GMD_NO_FIGURE,
+        .free_bytes = knows_total ? (int64_t)report->free_bytes : GMD_NO_FIGURE,
+        .by_fraction = report->by_fraction,
+        .tensor_bytes = (int64_t)(held->tensor_bytes - held->released_bytes),
+        .unused_bytes = unused_bytes,
+        .pool_bytes = GMD_MIN(GMD_MAX(report->private_free_bytes, (int64_t)held->graph_pool_bytes),
+                              unused_bytes),
+        .setting = held->expandable ? NULL : EXPANDABLE_SETTING,
+    };
+}
+
 const struct gmd_allocator_ops gmd_torch_allocator = {
     .name = "torch",
     .parts_space = GMD__SPACE__SPACE_TORCH,
@@ -175,7 +206,8 @@ const struct gmd_allocator_ops gmd_torch_allocator = {
     .dump_oom = dump_oom,
     .could_be_on = could_be_on,
     .write_gpu = write_gpu,
-    .write_oom = gmd_write_torch_verdict,
+    .write_oom = write_oom,
+    .describe_oom = describe_oom,
     .find_owner = gmd_torch_find_owner,
     .names_stack = gmd_torch_is_backward_step,
 };
