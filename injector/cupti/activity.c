@@ -8,7 +8,7 @@
 #include "injector/cupti/activity_queue.h"
 #include "injector/cupti/clock.h"
 #include "injector/cupti/launch_places.h"
-#include "injector/cupti/subscription.h"
+#include "injector/cupti/share.h"
 #include "injector/cupti/v1_threads.h"
 
 /* A guest sets up in several calls, with nothing switched on in between. */
@@ -22,13 +22,14 @@ static const CUpti_ActivityKind our_kinds[] = {
     CUPTI_ACTIVITY_KIND_MEMSET,
 };
 
-/* All but the atomics are under the subscription's lock. */
+/* All but the atomics are under the share's lock. */
 static _Atomic bool is_on;
 static _Atomic bool is_held;
 static _Atomic bool is_released;
 static bool is_wanted;
 static _Atomic bool is_started;
 static bool is_unusable;
+static bool (*allow_v1)(void);
 
 static struct {
     _Atomic bool has_api;
@@ -89,7 +90,7 @@ static bool guest_is_done(void)
 static void steer(bool wanted)
 {
     is_wanted = wanted;
-    if (wanted && !is_unusable && guest.has_api && guest_is_done() && gmd_subscription_allow_v1()) {
+    if (wanted && !is_unusable && guest.has_api && guest_is_done() && allow_v1()) {
         gmd_job_log("the job's profiler is done; kernel records resume");
         guest.has_api = false;
         gmd_activity_buffers_serve_guest(false);
@@ -113,9 +114,9 @@ void gmd_activity_steer(bool wanted)
     if (!is_started)
         return;
 
-    gmd_subscription_lock();
+    gmd_share_lock();
     steer(wanted);
-    gmd_subscription_unlock();
+    gmd_share_unlock();
 }
 
 void gmd_activity_hold(void)
@@ -138,6 +139,11 @@ bool gmd_activity_claim_launch(uint32_t correlation_id)
     return true;
 }
 
+void gmd_activity_prepare(bool (*allow)(void))
+{
+    allow_v1 = allow;
+}
+
 void gmd_activity_expect_guest(void)
 {
     guest.has_api = guest.has_unseen_buffers = true;
@@ -158,9 +164,9 @@ static void flush(uint32_t flags)
 
     gmd_cupti.cuptiActivityFlushAll(flags);
     /* Locked, since one V1 call just after a guest has come would shut out its V2 calls. */
-    gmd_subscription_lock();
+    gmd_share_lock();
     gmd_activity_buffers_count_dropped();
-    gmd_subscription_unlock();
+    gmd_share_unlock();
 }
 
 void gmd_activity_flush(void)
@@ -195,27 +201,6 @@ void gmd_activity_yield(void)
     publish_state();
 }
 
-/* Returns false if the guest's call is only to be passed on. Else end_guest_call must follow. */
-static bool begin_guest_call(void)
-{
-    if (!gmd_share_is_active())
-        return false;
-
-    gmd_subscription_lock();
-    gmd_activity_yield();
-    gmd_subscription_expect_v1();
-    return true;
-}
-
-static CUptiResult end_guest_call(bool has_begun, CUptiResult result)
-{
-    if (has_begun) {
-        guest.last_call_ns = gmd_now_ns();
-        gmd_subscription_unlock();
-    }
-    return result;
-}
-
 CUptiResult gmd_activity_note_switch(CUptiResult result, CUpti_ActivityKind kind, bool is_enabled)
 {
     if (result == CUPTI_SUCCESS && kind < N_KINDS && gmd_share_is_active())
@@ -223,75 +208,16 @@ CUptiResult gmd_activity_note_switch(CUptiResult result, CUpti_ActivityKind kind
     return result;
 }
 
-static CUptiResult end_guest_switch(bool has_begun, CUptiResult result, CUpti_ActivityKind kind,
-                                    bool is_enabled)
+void gmd_activity_note_buffers(CUpti_BuffersCallbackRequestFunc on_request,
+                               CUpti_BuffersCallbackCompleteFunc on_complete)
 {
-    return end_guest_call(has_begun, gmd_activity_note_switch(result, kind, is_enabled));
-}
-
-CUptiResult gmd_guest_register_callbacks(CUpti_BuffersCallbackRequestFunc on_request,
-                                         CUpti_BuffersCallbackCompleteFunc on_complete)
-{
-    if (!on_request || !on_complete || !begin_guest_call())
-        return gmd_cupti.cuptiActivityRegisterCallbacks(on_request, on_complete);
-
     guest.has_unseen_buffers = false;
     gmd_activity_buffers_set_guest(on_request, on_complete);
-    return end_guest_call(true, gmd_activity_buffers_register());
 }
 
-CUptiResult gmd_guest_register_clock(CUpti_TimestampCallbackFunc clock)
+void gmd_activity_note_clock(CUpti_TimestampCallbackFunc clock)
 {
-    bool has_begun = begin_guest_call();
-    if (has_begun && clock)
-        gmd_cupti_clock_will_change(NULL);
-    CUptiResult result = gmd_cupti.cuptiActivityRegisterTimestampCallback(clock);
-    if (has_begun && result == CUPTI_SUCCESS)
-        guest.clock = clock;
-    return end_guest_call(has_begun, result);
-}
-
-CUptiResult gmd_guest_set_attribute(CUpti_ActivityAttribute attribute, size_t *size, void *value)
-{
-    bool has_begun = begin_guest_call();
-    return end_guest_call(has_begun, gmd_cupti.cuptiActivitySetAttribute(attribute, size, value));
-}
-
-static CUptiResult switch_for_guest(CUptiResult (*function)(CUpti_ActivityKind),
-                                    CUpti_ActivityKind kind, bool enable)
-{
-    bool has_begun = begin_guest_call();
-    gmd_v1_threads_note_guest(kind);
-    return end_guest_switch(has_begun, function(kind), kind, enable);
-}
-
-CUptiResult gmd_guest_enable(CUpti_ActivityKind kind)
-{
-    return switch_for_guest(gmd_cupti.cuptiActivityEnable, kind, true);
-}
-
-CUptiResult gmd_guest_enable_and_dump(CUpti_ActivityKind kind)
-{
-    return switch_for_guest(gmd_cupti.cuptiActivityEnableAndDump, kind, true);
-}
-
-CUptiResult gmd_guest_disable(CUpti_ActivityKind kind)
-{
-    return switch_for_guest(gmd_cupti.cuptiActivityDisable, kind, false);
-}
-
-CUptiResult gmd_guest_enable_context(CUcontext context, CUpti_ActivityKind kind)
-{
-    bool has_begun = begin_guest_call();
-    return end_guest_switch(has_begun, gmd_cupti.cuptiActivityEnableContext(context, kind), kind,
-                            true);
-}
-
-CUptiResult gmd_guest_disable_context(CUcontext context, CUpti_ActivityKind kind)
-{
-    bool has_begun = begin_guest_call();
-    return end_guest_switch(has_begun, gmd_cupti.cuptiActivityDisableContext(context, kind), kind,
-                            false);
+    guest.clock = clock;
 }
 
 bool gmd_activity_is_on(void)

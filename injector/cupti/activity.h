@@ -10,6 +10,9 @@
 
 #include "cuda/cupti.h"
 
+/* First of all. allow_v1 is asked, under the share's lock, before our records resume. */
+void gmd_activity_prepare(bool (*allow_v1)(void));
+
 /* A profiler may have the API already. It keeps it until it registers its buffers through us. */
 void gmd_activity_expect_guest(void);
 
@@ -37,24 +40,17 @@ bool gmd_activity_guest_records(CUpti_ActivityKind kind);
 /* A guest has switched a kind on or off, with that result, which is returned. Takes no lock. */
 CUptiResult gmd_activity_note_switch(CUptiResult result, CUpti_ActivityKind kind, bool is_enabled);
 
-/* These four need the subscription's lock. This one pauses our records for a guest. */
+/* The rest need the share's lock. This one pauses our records for a guest. */
 void gmd_activity_yield(void);
+/* The guest has registered these. */
+void gmd_activity_note_buffers(CUpti_BuffersCallbackRequestFunc on_request,
+                               CUpti_BuffersCallbackCompleteFunc on_complete);
+void gmd_activity_note_clock(CUpti_TimestampCallbackFunc clock);
 /* The guest has finalised CUPTI, as it believes. */
 void gmd_activity_end_guest_records(bool is_v2);
 /* The guest has really finalised CUPTI. */
 void gmd_activity_forget_guest(void);
 /* The last V2 guest has unsubscribed, which switched its kinds off. */
 void gmd_activity_forget_guest_kinds(void);
-
-/* What the guest's calls are redirected to. */
-CUptiResult gmd_guest_register_callbacks(CUpti_BuffersCallbackRequestFunc on_request,
-                                         CUpti_BuffersCallbackCompleteFunc on_complete);
-CUptiResult gmd_guest_register_clock(CUpti_TimestampCallbackFunc clock);
-CUptiResult gmd_guest_set_attribute(CUpti_ActivityAttribute attribute, size_t *size, void *value);
-CUptiResult gmd_guest_enable(CUpti_ActivityKind kind);
-CUptiResult gmd_guest_enable_and_dump(CUpti_ActivityKind kind);
-CUptiResult gmd_guest_disable(CUpti_ActivityKind kind);
-CUptiResult gmd_guest_enable_context(CUcontext context, CUpti_ActivityKind kind);
-CUptiResult gmd_guest_disable_context(CUcontext context, CUpti_ActivityKind kind);
 
 #endif

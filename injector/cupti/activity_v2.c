@@ -39,9 +39,9 @@ CUptiResult gmd_guest_cuptiActivitySetAttribute_v2(CUpti_SubscriberHandle handle
     CUpti_SubscriberHandle real = gmd_subscription_expect_v2(handle);
 
     if (attribute == GMD_ATTRIBUTE_CLOCK && real && gmd_share_is_active()) {
-        gmd_subscription_lock();
+        gmd_share_lock();
         gmd_cupti_clock_will_change(real);
-        gmd_subscription_unlock();
+        gmd_share_unlock();
     }
     return gmd_cupti.cuptiActivitySetAttribute_v2(real, attribute, size, value);
 }

@@ -1,5 +1,6 @@
 #include "injector/cupti/share.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
 
 #include "cuda/launch.h"
@@ -14,6 +15,7 @@ enum {
     FOR_GUEST = 2
 };
 
+static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static _Atomic bool is_redirected;
 static _Atomic CUpti_SubscriberHandle subscriber;
 static gmd_callback_fn *_Atomic our_callback;
@@ -25,6 +27,16 @@ static _Atomic CUpti_CallbackFunc guest_callback;
 static void *_Atomic guest_data;
 static _Atomic bool is_domain_guests[N_DOMAINS];
 static _Thread_local unsigned n_driver_events; /* Whose callbacks this thread is in. */
+
+void gmd_share_lock(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+void gmd_share_unlock(void)
+{
+    pthread_mutex_unlock(&lock);
+}
 
 void gmd_share_activate(void)
 {

@@ -31,7 +31,11 @@ void gmd_share_unsubscribe(void);
 bool gmd_share_is_active(void);
 void gmd_share_activate(void);
 
-/* The rest is for the subscription, under its lock. This is the callback that CUPTI is given. */
+/* Held for every change of hands, of the activity API too. Recursive: CUPTI calls guests back. */
+void gmd_share_lock(void);
+void gmd_share_unlock(void);
+
+/* The rest is for the subscription, under that lock. This is the callback that CUPTI is given. */
 void gmd_share_dispatch(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                         const void *data);
 

@@ -8,6 +8,7 @@
 #include "common/cupti_search.h"
 #include "injector/base/base.h"
 #include "injector/cupti/activity.h"
+#include "injector/cupti/activity_v1.h"
 #include "injector/cupti/activity_v2.h"
 #include "injector/cupti/proton.h"
 #include "injector/cupti/redirect.h"
@@ -97,6 +98,7 @@ void gmd_cupti_prepare(gmd_callback_fn *ours)
 {
     pthread_mutex_lock(&lock);
     our_callback = ours;
+    gmd_activity_prepare(gmd_subscription_allow_v1);
     gmd_cupti.enable_callback = gmd_share_enable;
     gmd_cupti.disable_callback = gmd_share_disable;
     if (gmd_cupti_search_loaded())

@@ -1,6 +1,5 @@
 #include "injector/cupti/subscription.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
@@ -25,7 +24,6 @@ struct request {
     struct gmd_subscriber_params *params;
 };
 
-static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static _Atomic enum version version; /* Of the activity calls that CUPTI would take without us. */
 static bool is_made_for_v2_guest;
 static bool allows_others;
@@ -33,19 +31,9 @@ static _Atomic unsigned n_others; /* Guests with a real subscription beside the 
 static unsigned n_finalizing;
 static char guest_name[64];
 
-void gmd_subscription_lock(void)
-{
-    pthread_mutex_lock(&lock);
-}
-
-void gmd_subscription_unlock(void)
-{
-    pthread_mutex_unlock(&lock);
-}
-
 static CUptiResult unlock_with(CUptiResult result)
 {
-    pthread_mutex_unlock(&lock);
+    gmd_share_unlock();
     return result;
 }
 
@@ -121,7 +109,7 @@ CUptiResult gmd_subscription_join(gmd_callback_fn *ours)
 {
     CUptiResult result = CUPTI_SUCCESS;
 
-    pthread_mutex_lock(&lock);
+    gmd_share_lock();
     if (n_finalizing > 0)
         result = CUPTI_ERROR_NOT_READY;
     else if (!gmd_share_has_guest())
@@ -133,11 +121,11 @@ CUptiResult gmd_subscription_join(gmd_callback_fn *ours)
 
 void gmd_share_unsubscribe(void)
 {
-    pthread_mutex_lock(&lock);
+    gmd_share_lock();
     gmd_share_set_ours(NULL);
     if (!gmd_share_has_guest())
         unsubscribe();
-    pthread_mutex_unlock(&lock);
+    gmd_share_unlock();
 }
 
 bool gmd_subscription_allow_v1(void)
@@ -164,14 +152,14 @@ CUpti_SubscriberHandle gmd_subscription_expect_v2(CUpti_SubscriberHandle handle)
     /* With no lock once it is settled: a guest calls from CUPTI's thread while another flushes. */
     bool has_guests = gmd_share_has_guest() || n_others > 0;
     if (has_guests ? version == UNDECIDED : !handle) {
-        pthread_mutex_lock(&lock);
+        gmd_share_lock();
         gmd_activity_yield();
         if (version == UNDECIDED) {
             if (!is_made_for_v2_guest && !allows_others)
                 renew();
             version = V2;
         }
-        pthread_mutex_unlock(&lock);
+        gmd_share_unlock();
     }
     return gmd_share_is_guest(handle) ? gmd_share_subscriber() : handle;
 }
@@ -218,7 +206,7 @@ static CUptiResult admit(const struct request *request)
     if (!gmd_share_is_active() || !request->out)
         return call_cupti(request);
 
-    pthread_mutex_lock(&lock);
+    gmd_share_lock();
     /* CUPTI keeps the subscriber of our V1 calls, and would name it or even hand it out. */
     if (gmd_share_is_joined() && gmd_share_has_guest() && !allows_others)
         return unlock_with(offer_share(request->params));
@@ -287,7 +275,7 @@ CUptiResult gmd_guest_unsubscribe(CUpti_SubscriberHandle handle)
     if (!gmd_share_is_active())
         return gmd_cupti.cuptiUnsubscribe(handle);
 
-    pthread_mutex_lock(&lock);
+    gmd_share_lock();
     if (gmd_share_is_guest(handle))
         return unlock_with(dismiss());
     if (handle && handle == gmd_share_subscriber())
@@ -308,9 +296,9 @@ CUptiResult gmd_guest_unsubscribe(CUpti_SubscriberHandle handle)
 static CUptiResult finalize_for_real(void)
 {
     n_finalizing++;
-    pthread_mutex_unlock(&lock);
+    gmd_share_unlock();
     CUptiResult result = gmd_cupti.cuptiFinalize();
-    pthread_mutex_lock(&lock);
+    gmd_share_lock();
     n_finalizing--;
 
     if (result == CUPTI_SUCCESS) {
@@ -329,7 +317,7 @@ CUptiResult gmd_guest_finalize(void)
     if (!gmd_share_is_active())
         return gmd_cupti.cuptiFinalize();
 
-    pthread_mutex_lock(&lock);
+    gmd_share_lock();
     if (!gmd_share_is_joined())
         return unlock_with(finalize_for_real());
 

@@ -11,17 +11,14 @@
 
 #include "injector/cupti/share.h"
 
-/* Held for every change of hands, of the activity API too. Recursive: CUPTI calls guests back. */
-void gmd_subscription_lock(void);
-void gmd_subscription_unlock(void);
-
 /* After an error CUPTI is as it was. */
 CUptiResult gmd_subscription_join(gmd_callback_fn *ours);
 
-/* With the lock held. Makes CUPTI accept our V1 activity calls; false while a guest prevents it. */
+/* With the share's lock held. Makes CUPTI accept our V1 activity calls; false while a guest
+ * prevents it. */
 bool gmd_subscription_allow_v1(void);
 
-/* With the lock held, before a guest's V1 activity call. */
+/* With the share's lock held, before a guest's V1 activity call. */
 void gmd_subscription_expect_v1(void);
 
 /* Before a guest's V2 activity call. Returns the handle to make it with. */
