@@ -6,24 +6,19 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/mappings.h"
 #include "common/proc_stat.h"
 
 #define THREAD_NAME_BYTES 18
-#define CONTEXT_DEVICE "nvidia-uvm"
 #define DRIVER_FILE "/libcuda.so"
 #define PATH_BYTES 64
-
-static FILE *open_file(uint32_t pid, const char *name)
-{
-    char path[PATH_BYTES];
-    snprintf(path, sizeof(path), "/proc/%u/%s", pid, name);
-    return fopen(path, "re");
-}
 
 /* Returns 1 if it does, 0 if it does not or that cannot be told, or a negative errno. */
 static int lacks_variables(uint32_t pid, char *const variables[static GMD_N_TRACING_VARIABLES])
 {
-    FILE *file = open_file(pid, "environ");
+    char path[PATH_BYTES];
+    snprintf(path, sizeof(path), "/proc/%u/environ", pid);
+    FILE *file = fopen(path, "re");
     if (!file)
         return -errno;
 
@@ -44,25 +39,9 @@ static int lacks_variables(uint32_t pid, char *const variables[static GMD_N_TRAC
     return r;
 }
 
-static int has_mapping(uint32_t pid, const char *name)
-{
-    FILE *file = open_file(pid, "maps");
-    if (!file)
-        return -errno;
-
-    char *line = NULL;
-    size_t capacity = 0;
-    bool is_found = false;
-    while (!is_found && getline(&line, &capacity, file) > 0)
-        is_found = strstr(line, name) != NULL;
-    free(line);
-    fclose(file);
-    return is_found;
-}
-
 int gmd_has_driver(uint32_t pid)
 {
-    return has_mapping(pid, DRIVER_FILE);
+    return gmd_has_mapping(pid, DRIVER_FILE);
 }
 
 enum gmd_cuda_sign gmd_sign_from_files(uint32_t pid,
@@ -89,7 +68,8 @@ static enum gmd_driver_stage stage_of(uint32_t pid, const char *thread)
         return GMD_DRIVER_HAS_CONTEXT;
     if (strncmp(thread, "cuda", 4) != 0 || strspn(thread + 4, "0123456789abcdef") != 11)
         return GMD_DRIVER_NOT_STARTED;
-    return has_mapping(pid, CONTEXT_DEVICE) == 1 ? GMD_DRIVER_HAS_CONTEXT : GMD_DRIVER_STARTED;
+    return gmd_has_mapping(pid, GMD_CONTEXT_DEVICE) == 1 ? GMD_DRIVER_HAS_CONTEXT
+                                                         : GMD_DRIVER_STARTED;
 }
 
 enum gmd_driver_stage gmd_find_driver_stage(uint32_t pid)

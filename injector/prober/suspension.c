@@ -1,10 +1,9 @@
 #include "injector/prober/suspension.h"
 
 #include <stdatomic.h>
-#include <stdio.h>
-#include <string.h>
 
 #include "common/clock.h"
+#include "common/mappings.h"
 
 #define HELD_UP_NS (200 * GMD_MS) /* Two of the prober's rounds. */
 #define LOOK_PERIOD_NS (200 * GMD_MS)
@@ -12,30 +11,13 @@
 /* When the prober last ended a round with the devices mapped; 0 if it cannot be told that way. */
 static _Atomic uint64_t round_ns;
 
-/* Returns 1, 0, or -1 if it cannot be read. NVML, which the job may use, has the other devices. */
-static int is_driver_mapped(void)
-{
-    FILE *maps = fopen("/proc/self/maps", "re");
-    char line[256];
-    int is_mapped = 0;
-    if (!maps)
-        return -1;
-
-    while (!is_mapped && fgets(line, sizeof(line), maps))
-        is_mapped = strstr(line, "nvidia-uvm") != NULL;
-    if (ferror(maps))
-        is_mapped = -1;
-    fclose(maps);
-    return is_mapped;
-}
-
 void gmd_suspension_note_round(bool has_context)
 {
     static bool has_looked;
     static bool maps_devices; /* Not under WSL, for one. */
 
     if (has_context && !has_looked)
-        maps_devices = is_driver_mapped() == 1;
+        maps_devices = gmd_has_mapping(GMD_THIS_PROCESS, GMD_CONTEXT_DEVICE) == 1;
     has_looked = has_context;
     round_ns = has_context && maps_devices ? gmd_now_ns() : 0;
 }
@@ -50,7 +32,7 @@ bool gmd_suspension_check(void)
     if (last_ns == 0 || now_ns < last_ns + HELD_UP_NS) {
         is_suspended = false;
     } else if (now_ns >= looked_ns + LOOK_PERIOD_NS) {
-        is_suspended = is_driver_mapped() == 0;
+        is_suspended = gmd_has_mapping(GMD_THIS_PROCESS, GMD_CONTEXT_DEVICE) == 0;
         looked_ns = now_ns;
     }
     return is_suspended;
