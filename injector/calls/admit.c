@@ -113,10 +113,8 @@ static bool reserve_growth(struct gmd_call *call, CUmemoryPool pool, CUstream st
                            uint64_t bytes)
 {
     bytes = round_up(bytes, GMD_POOL_CHUNK_BYTES);
-    bool fits = reserve(call, gpu, bytes) ||
-                (pool && awaits_frees(pool, stream, gpu, bytes) && reserve(call, gpu, bytes));
-    call->admission.grows_pool = fits;
-    return fits;
+    return reserve(call, gpu, bytes) ||
+           (pool && awaits_frees(pool, stream, gpu, bytes) && reserve(call, gpu, bytes));
 }
 
 void gmd_admit_from_pool(struct gmd_call *call, CUmemoryPool pool, CUstream stream, uint32_t gpu,
@@ -134,10 +132,8 @@ void gmd_admit_from_pool(struct gmd_call *call, CUmemoryPool pool, CUstream stre
     if (!is_bounded(call, where.gpu, bytes))
         return;
 
-    if ((known && take_cached(call, pool, where.gpu, GMD_MIN(bytes, REQUEST_MAX_BYTES))) ||
-        reserve_growth(call, known ? pool : NULL, stream, where.gpu, bytes))
-        gmd_use_begin_pool_request();
-    else
+    if (!(known && take_cached(call, pool, where.gpu, GMD_MIN(bytes, REQUEST_MAX_BYTES))) &&
+        !reserve_growth(call, known ? pool : NULL, stream, where.gpu, bytes))
         refuse(call, where.gpu);
 }
 
@@ -155,13 +151,11 @@ void gmd_admit_free(struct gmd_call *call, const struct gmd_allocation *allocati
 
 static void settle_hit(const struct gmd_admission *admission)
 {
-    int64_t growth_bytes = gmd_caches_query_pool(admission->hit_pool) - admission->pool_bytes;
-    if (growth_bytes > 0)
-        gmd_use_note_pool_growth(admission->gpu, (uint64_t)growth_bytes);
+    bool has_grown = gmd_caches_query_pool(admission->hit_pool) > admission->pool_bytes;
 
     gmd_ledger_lock();
     hits[admission->gpu].pending_bytes -= admission->bytes;
-    hits[admission->gpu].has_missed = growth_bytes > 0;
+    hits[admission->gpu].has_missed = has_grown;
     gmd_ledger_unlock();
 }
 
@@ -169,15 +163,10 @@ void gmd_admit_settle(struct gmd_call *call)
 {
     const struct gmd_admission *admission = &call->admission;
 
-    if (admission->hit_pool || admission->grows_pool)
-        gmd_use_end_pool_request();
-    if (admission->hit_pool) {
+    if (admission->hit_pool)
         settle_hit(admission);
-    } else if (admission->bytes > 0) {
-        if (admission->grows_pool && call->result == CUDA_SUCCESS)
-            gmd_use_note_pool_growth(admission->gpu, admission->bytes);
+    else if (admission->bytes > 0)
         gmd_grant_release(admission->gpu, admission->bytes);
-    }
 }
 
 static void after_memory_info(struct gmd_call *call)
@@ -193,7 +182,7 @@ static void after_memory_info(struct gmd_call *call)
     if (limit_bytes == 0)
         return;
 
-    gmd_use_refresh();
+    gmd_sample_refresh(0);
     gmd_use_measure_if_stale(gpu);
     gmd_ledger_lock();
     int64_t left_bytes = gmd_grant_left_bytes(gpu);

@@ -81,8 +81,8 @@ struct request {
     uint64_t bytes;
 };
 
-static void report_failure(const struct gmd_call *call, const struct request *request,
-                           uint32_t stack)
+__attribute__((noinline)) static void report_failure(const struct gmd_call *call,
+                                                     const struct request *request, uint32_t stack)
 {
     struct gmd_site where = {gmd_stream_gpu(NULL, request->stream), GMD__KIND__KIND_POOL};
 
@@ -94,7 +94,7 @@ static void report_failure(const struct gmd_call *call, const struct request *re
     gmd_oom_report(where.gpu, where.kind, stack, request->bytes, call->cause);
 }
 
-static void enter(const struct request *request, uint32_t stack)
+__attribute__((noinline)) static void enter(const struct request *request, uint32_t stack)
 {
     gmd_ledger_lock();
     const struct gmd_pool *pool = gmd_pools_find(request->pool);
@@ -105,7 +105,7 @@ static void enter(const struct request *request, uint32_t stack)
         gmd_ledger_lock();
         pool = request->pool ? gmd_pools_add(request->pool, where) : NULL;
     }
-    gmd_backlog_note_pool(pool ? request->pool : NULL);
+    gmd_backlog_note_pool(pool);
     if (pool)
         gmd_allocations_add(GMD_TABLE_DEVICE, *request->address,
                             &(struct gmd_allocation){
@@ -127,12 +127,13 @@ static void allocate(const struct gmd_call *call, const struct request *request)
         report_failure(call, request, stack);
         return;
     }
-    if (!gmd_backlog_allocate(request->pool, *request->address, request->bytes, stack, &gap_ns)) {
+    if (!gmd_backlog_allocate(call->backlog, request->pool, *request->address, request->bytes,
+                              stack, &gap_ns)) {
         enter(request, stack);
         if (request->pool)
-            gmd_caches_note_pool(request->pool);
+            gmd_caches_note_pool(request->pool, *request->address, request->bytes);
     } else if (gap_ns >= GROWTH_MIN_NS) {
-        gmd_caches_review_pool(request->pool, request->bytes);
+        gmd_caches_review_pool(request->pool, *request->address, request->bytes);
     }
 }
 
@@ -160,12 +161,18 @@ static void admit_alloc_from_pool(struct gmd_call *call)
                             gmd_stream_gpu(NULL, params->hStream), params->bytesize);
 }
 
+static void before_request(struct gmd_call *call)
+{
+    call->backlog = gmd_backlog_begin_request();
+}
+
 static void after_alloc_async(struct gmd_call *call)
 {
     const cuMemAllocAsync_params *params = call->params;
     if (is_request(call, params->hStream, params->bytesize))
         allocate(call, &(struct request){current_pool(gmd_stream_gpu(NULL, params->hStream)),
                                          params->hStream, params->dptr, params->bytesize});
+    gmd_backlog_end_request(call->backlog);
 }
 
 static void after_alloc_from_pool(struct gmd_call *call)
@@ -174,6 +181,7 @@ static void after_alloc_from_pool(struct gmd_call *call)
     if (is_request(call, params->hStream, params->bytesize))
         allocate(call,
                  &(struct request){params->pool, params->hStream, params->dptr, params->bytesize});
+    gmd_backlog_end_request(call->backlog);
 }
 
 static void after_pool_create(struct gmd_call *call)
@@ -217,7 +225,7 @@ static void after_pool_destroy(struct gmd_call *call)
     if (pool && call->result != CUDA_SUCCESS)
         pool->handle = params->pool;
     else if (pool)
-        gmd_caches_shrink_pool(pool, gmd_pool_used_chunks_bytes(pool), gmd_caches_ticket());
+        gmd_caches_enter_pool(pool, gmd_pool_used_chunks_bytes(pool), gmd_caches_ticket());
     gmd_ledger_unlock();
 }
 
@@ -253,16 +261,24 @@ static void after_trim(struct gmd_call *call)
     gmd_sample_refresh_caches(0);
 }
 
-static void after_synchronize(struct gmd_call *call)
+static void before_synchronize(struct gmd_call *call)
 {
-    (void)call;
-    gmd_caches_note_release();
+    call->is_release = gmd_caches_expect_release();
+    if (call->is_release)
+        gmd_sample_begin_change();
 }
 
-const struct gmd_handler gmd_handler_alloc_async = {.admit = admit_alloc_async,
-                                                    .after = after_alloc_async};
-const struct gmd_handler gmd_handler_alloc_from_pool = {.admit = admit_alloc_from_pool,
-                                                        .after = after_alloc_from_pool};
+static void after_synchronize(struct gmd_call *call)
+{
+    gmd_caches_note_release();
+    if (call->is_release)
+        gmd_sample_end_change();
+}
+
+const struct gmd_handler gmd_handler_alloc_async = {
+    .admit = admit_alloc_async, .before = before_request, .after = after_alloc_async};
+const struct gmd_handler gmd_handler_alloc_from_pool = {
+    .admit = admit_alloc_from_pool, .before = before_request, .after = after_alloc_from_pool};
 const struct gmd_handler gmd_handler_pool_create = {.after = after_pool_create};
 const struct gmd_handler gmd_handler_pool_destroy = {.flags = GMD_CHANGES | GMD_DESTROYS,
                                                      .before = before_pool_destroy,
@@ -270,5 +286,5 @@ const struct gmd_handler gmd_handler_pool_destroy = {.flags = GMD_CHANGES | GMD_
 const struct gmd_handler gmd_handler_pool_choice = {.after = after_pool_choice};
 const struct gmd_handler gmd_handler_pool_import = {.after = after_pool_import};
 const struct gmd_handler gmd_handler_trim = {.flags = GMD_FREES, .after = after_trim};
-const struct gmd_handler gmd_handler_synchronize = {.flags = GMD_FOR_CACHES,
-                                                    .after = after_synchronize};
+const struct gmd_handler gmd_handler_synchronize = {
+    .flags = GMD_FOR_POOLS, .before = before_synchronize, .after = after_synchronize};

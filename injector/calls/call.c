@@ -5,8 +5,9 @@
 #include "injector/allocators/allocators.h"
 #include "injector/base/gpus.h"
 #include "injector/calls/seen.h"
+#include "injector/queries/caches.h"
 #include "injector/queries/oom.h"
-#include "injector/queries/owner.h"
+#include "injector/queries/queries.h"
 #include "injector/stacks/stacks.h"
 
 void *gmd_call_first_pointer(const struct gmd_call *call)
@@ -31,16 +32,24 @@ void gmd_call_allocate(const struct gmd_call *call, enum gmd_ledger_table table,
     if (!gmd_call_asked_for_memory(call) || bytes == 0)
         return;
 
-    struct gmd_owner owner = gmd_current_owner();
+    bool is_on_gpu = call->handler->flags & GMD_LOCAL;
+    struct gmd_owner owner = is_on_gpu ? call->owner : gmd_current_owner();
     uint32_t stack = gmd_stacks_capture();
     if (table == GMD_TABLE_DEVICE)
         gmd_allocators_on_request(call->result != CUDA_SUCCESS);
     if (call->result != CUDA_SUCCESS) {
+        gmd_sample_refresh_caches(owner.gpu);
         gmd_oom_report(owner.gpu, kind, stack, bytes, call->cause);
         return;
     }
 
     gmd_ledger_lock();
+    if (is_on_gpu && (gmd_caches_have_pools() || gmd_caches_have_graphs()) &&
+        !(kind == GMD__KIND__KIND_ALLOCATION && gmd_allocations_have_block(key, bytes))) {
+        gmd_ledger_unlock();
+        gmd_sample_refresh_caches(owner.gpu);
+        gmd_ledger_lock();
+    }
     gmd_allocations_add(table, key,
                         &(struct gmd_allocation){.bytes = bytes,
                                                  .site = gmd_ledger_site(owner.gpu, kind, stack),

@@ -11,6 +11,7 @@
 #include "injector/ledger/allocations.h"
 #include "injector/ledger/contexts.h"
 #include "injector/queries/oom.h"
+#include "injector/queries/owner.h"
 
 enum gmd_call_id {
 #define CALL(name, ...) GMD_CALL_##name,
@@ -24,8 +25,7 @@ struct gmd_admission {
     bool is_open; /* The rest means something. */
     bool is_refused;
     uint32_t gpu;
-    uint64_t bytes; /* Set aside for it. */
-    bool grows_pool;
+    uint64_t bytes;        /* Set aside for it. */
     CUmemoryPool hit_pool; /* Not NULL if the bytes are of this pool's cache, */
     int64_t pool_bytes;    /* when it held this much. */
 };
@@ -38,7 +38,8 @@ struct gmd_call {
     CUresult result;    /* At the exit only. */
     bool is_per_thread; /* A NULL stream is the thread's own. */
     bool *is_in_handler;
-    uint32_t changed_gpu;
+    int *error_number;      /* The thread's errno. */
+    struct gmd_owner owner; /* With GMD_ALLOCATES_OR_FREES. All zero unless it is GMD_LOCAL. */
     struct gmd_admission admission;
     struct gmd_oom_cause cause; /* Of an out-of-memory error. */
     struct gmd_load load;
@@ -53,6 +54,8 @@ struct gmd_call {
             struct gmd_allocation allocation;
         } free;
         struct gmd_vmm_block *releasing;
+        struct gmd_backlog_list *backlog;
+        bool is_release; /* Of a pool's cache, at a synchronize. */
         uint32_t destroyed_pool;
         struct {
             int ordinal;
@@ -82,7 +85,7 @@ enum {
     GMD_ALLOCATES_OR_FREES = 2, /* See alloc_generation.h. */
     GMD_LOCAL = 4,              /* On the current context's GPU and no other. */
     GMD_DESTROYS = 8,           /* Perhaps a context or a pool. */
-    GMD_FOR_CACHES = 16,        /* Passed over until the process has had a pool or graph memory. */
+    GMD_FOR_POOLS = 16,         /* Passed over until the process has used a pool. */
     GMD_ALLOCATES = GMD_CHANGES | GMD_ALLOCATES_OR_FREES | GMD_LOCAL,
     GMD_FREES = GMD_CHANGES | GMD_ALLOCATES_OR_FREES,
 };

@@ -25,6 +25,6 @@ static inline void gmd_call_pass_over(struct gmd_call *call)
 }
 
 /* Always follows, on the same thread. */
-void gmd_call_leave(struct gmd_call *call, CUresult result);
+void gmd_call_leave(struct gmd_call *call, enum gmd_call_id id, CUresult result);
 
 #endif

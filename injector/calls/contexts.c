@@ -342,7 +342,7 @@ static void after_attach(struct gmd_call *call)
 
 static void after_limit(struct gmd_call *call)
 {
-    gmd_sample_refresh(call->changed_gpu);
+    gmd_sample_refresh(call->owner.gpu);
 }
 
 #define CREATES .flags = GMD_CHANGES, .before = before_create, .after = after_create

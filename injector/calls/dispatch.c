@@ -40,9 +40,10 @@ const char *gmd_call_name(enum gmd_call_id id)
 static void begin_change(struct gmd_call *call, unsigned flags)
 {
     gmd_sample_begin_change();
-    if (flags & GMD_ALLOCATES_OR_FREES)
-        call->changed_gpu =
-            gmd_alloc_generation_begin(flags & GMD_LOCAL ? gmd_current_context() : NULL);
+    if (flags & GMD_ALLOCATES_OR_FREES) {
+        call->owner = flags & GMD_LOCAL ? gmd_current_owner() : (struct gmd_owner){0};
+        gmd_alloc_generation_begin(call->owner.gpu);
+    }
     if (flags & GMD_DESTROYS)
         gmd_sample_begin_destruction();
 }
@@ -52,7 +53,7 @@ static void end_change(const struct gmd_call *call, unsigned flags)
     if (flags & GMD_DESTROYS)
         gmd_sample_end_destruction();
     if (flags & GMD_ALLOCATES_OR_FREES)
-        gmd_alloc_generation_end(call->changed_gpu);
+        gmd_alloc_generation_end(call->owner.gpu);
     gmd_sample_end_change();
 }
 
@@ -66,7 +67,7 @@ gmd_call_enter(struct gmd_call *call, enum gmd_call_id id, const void *params)
     call->id = id;
     call->is_per_thread = rows[id].is_per_thread;
     gmd_call_pass_over(call);
-    if ((handler->flags & GMD_FOR_CACHES) && !gmd_caches_exist())
+    if ((handler->flags & GMD_FOR_POOLS) && !gmd_caches_have_pools())
         return CUDA_SUCCESS;
     if (handler->find_usual && (call->usual_row = handler->find_usual(call)))
         return CUDA_SUCCESS;
@@ -76,7 +77,8 @@ gmd_call_enter(struct gmd_call *call, enum gmd_call_id id, const void *params)
     if (!call->handler)
         return CUDA_SUCCESS;
 
-    int saved_errno = errno;
+    call->error_number = &errno;
+    int saved_errno = *call->error_number;
     *call->is_in_handler = true;
     call->admission.is_open = false;
     call->cause = (struct gmd_oom_cause){0};
@@ -91,37 +93,35 @@ gmd_call_enter(struct gmd_call *call, enum gmd_call_id id, const void *params)
     if (handler->before)
         handler->before(call);
     *call->is_in_handler = false;
-    errno = saved_errno;
+    *call->error_number = saved_errno;
     return call->admission.is_open && call->admission.is_refused ? CUDA_ERROR_OUT_OF_MEMORY
                                                                  : CUDA_SUCCESS;
 }
 
-__attribute__((always_inline)) inline void gmd_call_leave(struct gmd_call *call, CUresult result)
+__attribute__((always_inline)) inline void gmd_call_leave(struct gmd_call *call,
+                                                          enum gmd_call_id id, CUresult result)
 {
-    const struct gmd_handler *handler = call->handler;
-    if (call->usual_row && result == CUDA_SUCCESS)
+    const struct gmd_handler *handler = rows[id].handler;
+    if (handler->find_usual && call->usual_row && result == CUDA_SUCCESS)
         gmd_row_count(call->usual_row);
-    if (!handler)
+    if (!call->handler)
         return;
 
-    int saved_errno = errno;
+    int saved_errno = *call->error_number;
     *call->is_in_handler = true;
     call->result = result;
-    if (handler->flags & GMD_LOCAL)
-        gmd_sample_refresh_caches(call->changed_gpu);
     if (handler->after)
         handler->after(call);
-    if (call->load.gpu)
-        gmd_load_end(&call->load);
+    bool is_sampled = call->load.gpu && gmd_load_end(&call->load);
     if (call->first_use && result == CUDA_SUCCESS)
         gmd_seen_put(call->first_use, &was_used);
     if (call->admission.is_open)
         gmd_admit_settle(call);
     if (handler->flags & GMD_CHANGES)
         end_change(call, handler->flags);
-    /* A load has been measured, and a kernel's first launch may have raised local memory. */
-    if (call->load.gpu || call->first_use)
+    /* A load, or a kernel's first launch, may have raised local memory. */
+    if ((call->load.gpu || call->first_use) && !is_sampled)
         gmd_sample_refresh(call->load.gpu ? call->load.gpu : gmd_current_owner().gpu);
     *call->is_in_handler = false;
-    errno = saved_errno;
+    *call->error_number = saved_errno;
 }

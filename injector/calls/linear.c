@@ -91,10 +91,7 @@ static void before_free(struct gmd_call *call)
 {
     /* Every call that frees takes the address or handle first. */
     memcpy(&call->free.key, call->params, sizeof(call->free.key));
-    call->free.is_in_backlog = call->handler == &gmd_handler_free_async &&
-                               !gmd_limits_has_memory() && gmd_backlog_free(call->free.key);
-    if (call->free.is_in_backlog)
-        return;
+    call->free.is_in_backlog = false;
 
     gmd_ledger_lock();
     call->free.was_known =
@@ -102,6 +99,14 @@ static void before_free(struct gmd_call *call)
     if (call->free.was_known && gmd_limits_has_memory())
         gmd_admit_free(call, &call->free.allocation);
     gmd_ledger_unlock();
+}
+
+static void before_free_async(struct gmd_call *call)
+{
+    call->free.key = ((const cuMemFreeAsync_params *)call->params)->dptr;
+    call->free.is_in_backlog = !gmd_limits_has_memory() && gmd_backlog_free(call->free.key);
+    if (!call->free.is_in_backlog)
+        before_free(call);
 }
 
 static void after_free(struct gmd_call *call)
@@ -132,7 +137,8 @@ const struct gmd_handler gmd_handler_external_import = {.after = after_import_ex
 
 #define FREES(table) .variant = GMD_TABLE_##table, .before = before_free, .after = after_free
 const struct gmd_handler gmd_handler_free = {.flags = GMD_FREES, FREES(DEVICE)};
-const struct gmd_handler gmd_handler_free_async = {FREES(DEVICE)};
+const struct gmd_handler gmd_handler_free_async = {
+    .variant = GMD_TABLE_DEVICE, .before = before_free_async, .after = after_free};
 const struct gmd_handler gmd_handler_free_host = {FREES(HOST)};
 const struct gmd_handler gmd_handler_array_destroy = {.flags = GMD_FREES, FREES(OBJECT)};
 const struct gmd_handler gmd_handler_ipc_close = {FREES(IPC)};

@@ -194,18 +194,18 @@ void gmd_load_begin(struct gmd_load *load, void *context, bool is_code)
     pthread_mutex_unlock(&locks[owner.gpu]);
 }
 
-void gmd_load_end(const struct gmd_load *load)
+bool gmd_load_end(const struct gmd_load *load)
 {
     struct gpu_loads *loads = &loads_by_gpu[load->gpu];
 
     pthread_mutex_lock(&locks[load->gpu]);
     loads->n_events++;
     loads->ended_ns = gmd_now_ns();
-    if (--loads->n_under_way == 0 && has_time(OPTIONAL_NS))
-        renew(load->gpu, 0);
+    bool is_read = --loads->n_under_way == 0 && has_time(OPTIONAL_NS) && renew(load->gpu, 0);
     pthread_mutex_unlock(&locks[load->gpu]);
     gmd_use_note_module();
     gmd_sample_end_change();
+    return is_read;
 }
 
 void gmd_loads_note_reading(uint32_t gpu, uint64_t state, int64_t bytes)

@@ -12,7 +12,8 @@ struct gmd_load {
 
 /* A NULL context is the current one. is_code is false for a stream or a graph. */
 void gmd_load_begin(struct gmd_load *load, void *context, bool is_code);
-void gmd_load_end(const struct gmd_load *load);
+/* Returns true if it has taken a sample of the GPU. */
+bool gmd_load_end(const struct gmd_load *load);
 
 /* After a call that may have given memory back in any context, as unloading a library does. */
 void gmd_loads_note_release(bool is_code);

@@ -91,7 +91,7 @@ static void on_return(struct thread *thread, CUpti_CallbackId id, const CUpti_Ca
     if (open->refusal != CUDA_SUCCESS)
         overrule(open, data);
     open->call.params = data->functionParams;
-    gmd_call_leave(&open->call, *(const CUresult *)data->functionReturnValue);
+    gmd_call_leave(&open->call, call_numbers[id] - 1, *(const CUresult *)data->functionReturnValue);
 }
 
 /* A launch may be made to wait by a listener, which must not fall between its timer's events. */

@@ -56,9 +56,10 @@ __attribute__((always_inline)) static inline CUresult enter(struct gmd_call *cal
     return CUDA_ERROR_NOT_READY;
 }
 
-__attribute__((always_inline)) static inline CUresult leave(struct gmd_call *call, CUresult result)
+__attribute__((always_inline)) static inline CUresult leave(struct gmd_call *call,
+                                                            enum gmd_call_id id, CUresult result)
 {
-    gmd_call_leave(call, result);
+    gmd_call_leave(call, id, result);
     /* The driver would log a trial's error. */
     return !is_armed && reached ? CUDA_SUCCESS : result;
 }
@@ -75,7 +76,7 @@ __attribute__((always_inline)) static inline CUresult leave(struct gmd_call *cal
         CUresult result = enter(&call, GMD_CALL_##name, &params);                                  \
         if (result == CUDA_SUCCESS)                                                                \
             result = target(EACH(PASS, COMMA, __VA_ARGS__));                                       \
-        return leave(&call, result);                                                               \
+        return leave(&call, GMD_CALL_##name, result);                                              \
     }
 #include "injector/calls/list.h"
 #undef CALL

@@ -77,7 +77,7 @@ static void on_over(void)
 static uint64_t find_held_bytes(uint32_t device)
 {
     uint32_t gpu = gmd_gpus_known_id((int)device);
-    if (gpu == 0 || !gmd_use_refresh())
+    if (gpu == 0 || !gmd_sample_refresh(0))
         return UINT64_MAX;
 
     gmd_ledger_lock();

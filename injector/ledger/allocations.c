@@ -33,7 +33,14 @@ static uint64_t count_block_user(uint64_t block, bool is_added)
     return 1;
 }
 
-static void count_rounding(uint64_t address, const struct gmd_allocation *allocation, bool is_added)
+bool gmd_allocations_have_block(uint64_t address, uint64_t bytes)
+{
+    uint64_t block = address / GMD_BLOCK_BYTES;
+    return block == (address + bytes - 1) / GMD_BLOCK_BYTES && gmd_map_find(&block_users, block);
+}
+
+/* Returns false if the driver took or gave back no block for it. */
+static bool count_rounding(uint64_t address, const struct gmd_allocation *allocation, bool is_added)
 {
     struct gmd_site site = gmd_ledger_describe(allocation->site);
     uint64_t bytes = allocation->bytes;
@@ -46,11 +53,12 @@ static void count_rounding(uint64_t address, const struct gmd_allocation *alloca
         /* An array has no address, so which small ones share a block cannot be known. */
         n_blocks = (bytes + GMD_BLOCK_BYTES - 1) / GMD_BLOCK_BYTES;
     } else {
-        return;
+        return true;
     }
 
     int64_t extra_bytes = (int64_t)(n_blocks * GMD_BLOCK_BYTES - bytes);
     gmd_footprint_add_rounding(site.gpu, is_added ? extra_bytes : -extra_bytes);
+    return n_blocks > 0;
 }
 
 static void post(Gmd__Op op, uint64_t key, const struct gmd_allocation *allocation, uint64_t now_ns)
@@ -59,10 +67,9 @@ static void post(Gmd__Op op, uint64_t key, const struct gmd_allocation *allocati
 
     n_allocations = is_added ? n_allocations + 1 : n_allocations - 1;
     gmd_ledger_post_at(op, allocation->site, allocation->bytes, key, now_ns);
-    if (!allocation->pool)
-        count_rounding(key, allocation, is_added);
     /* What a pool serves from its cache, or takes back into it, changes no footprint. */
-    if (!allocation->pool || gmd_pools_count_use(allocation->pool, allocation->bytes, is_added))
+    if (allocation->pool ? gmd_pools_count_use(allocation->pool, allocation->bytes, is_added)
+                         : count_rounding(key, allocation, is_added))
         gmd_footprint_update(gmd_ledger_describe(allocation->site).gpu, now_ns);
 }
 

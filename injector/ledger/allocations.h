@@ -42,6 +42,9 @@ bool gmd_allocations_remove(enum gmd_ledger_table table, uint64_t key, struct gm
 bool gmd_allocations_remove_at(enum gmd_ledger_table table, uint64_t key,
                                struct gmd_allocation *out, uint64_t now_ns);
 
+/* True if those bytes lie in one block that other allocations hold already. */
+bool gmd_allocations_have_block(uint64_t address, uint64_t bytes);
+
 /* Gives the label to the allocation that holds these bytes and, but for a header, nothing else. */
 void gmd_allocations_label(uint64_t address, uint64_t bytes, const char *label);
 

@@ -116,14 +116,21 @@ void gmd_contexts_add_overhead(uint32_t id, bool is_code, int64_t bytes)
         *part_of(context, is_code) = GMD_MAX(*part_of(context, is_code) + bytes, 0);
 }
 
-void gmd_contexts_trim_overhead(uint32_t gpu, bool is_code_first, int64_t total_bytes)
+int64_t gmd_contexts_overhead_bytes(uint32_t gpu)
 {
-    int64_t excess_bytes = -total_bytes;
+    int64_t bytes = 0;
 
     for (const struct gmd_context *context = contexts; context < contexts + n_contexts; context++)
         if (context->gpu == gpu)
-            excess_bytes +=
+            bytes +=
                 GMD_MAX(context->own_bytes, 0) + context->streams_bytes + context->modules_bytes;
+    return bytes;
+}
+
+void gmd_contexts_trim_overhead(uint32_t gpu, bool is_code_first, int64_t total_bytes)
+{
+    int64_t excess_bytes = gmd_contexts_overhead_bytes(gpu) - total_bytes;
+
     for (int turn = 0; turn < 2; turn++)
         for (struct gmd_context *context = contexts; context < contexts + n_contexts; context++)
             if (context->gpu == gpu)

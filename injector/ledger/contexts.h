@@ -46,6 +46,9 @@ void gmd_contexts_remove(struct gmd_context *context);
 
 const struct gmd_context *gmd_contexts_list(size_t *out_n_contexts);
 
+/* What was measured of the GPU's contexts, with their code, streams and graphs. */
+int64_t gmd_contexts_overhead_bytes(uint32_t gpu);
+
 /* Enters what a call has loaded or unloaded. */
 void gmd_contexts_add_overhead(uint32_t id, bool is_code, int64_t bytes);
 

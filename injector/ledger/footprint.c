@@ -50,7 +50,7 @@ uint64_t gmd_footprint_rounding_bytes(uint32_t gpu)
     return (uint64_t)GMD_MAX(footprints[gpu].rounding_bytes, 0);
 }
 
-static uint64_t add_up(uint32_t gpu)
+uint64_t gmd_footprint_add_up(uint32_t gpu)
 {
     size_t n_pools;
     size_t n_contexts;
@@ -66,15 +66,14 @@ static uint64_t add_up(uint32_t gpu)
             bytes += GMD_MAX(pools[i].reserved_bytes, pools[i].used_bytes);
     for (size_t i = 0; i < n_contexts; i++)
         if (contexts[i].gpu == gpu)
-            bytes += (uint64_t)(GMD_MAX(contexts[i].own_bytes, 0) + contexts[i].streams_bytes +
-                                contexts[i].modules_bytes + contexts[i].local_memory_bytes);
-    return bytes;
+            bytes += (uint64_t)contexts[i].local_memory_bytes;
+    return bytes + (uint64_t)gmd_contexts_overhead_bytes(gpu);
 }
 
 void gmd_footprint_update(uint32_t gpu, uint64_t now_ns)
 {
     uint64_t before_bytes = gmd_ledger_bytes(gpu, GMD__KIND__KIND_FOOTPRINT);
-    uint64_t bytes = gpu ? add_up(gpu) : 0;
+    uint64_t bytes = gpu ? gmd_footprint_add_up(gpu) : 0;
     if (bytes == before_bytes)
         return;
 

@@ -7,6 +7,9 @@
 
 #include "injector/ledger/ledger.h"
 
+/* The sum of its parts, as they were last seen. */
+uint64_t gmd_footprint_add_up(uint32_t gpu);
+
 /* Records it, if it has changed. In the same hold of the lock as the change of any of its parts. */
 void gmd_footprint_update(uint32_t gpu, uint64_t now_ns);
 

@@ -57,7 +57,7 @@ bool gmd_pools_others_have_cache(const struct gmd_pool *pool)
         if (other != pool && other->where.gpu == pool->where.gpu &&
             other->reserved_bytes > other->used_bytes)
             return true;
-    return false;
+    return gmd_ledger_bytes(pool->where.gpu, GMD__KIND__KIND_GRAPH) > 0;
 }
 
 bool gmd_pools_count_use(uint32_t id, uint64_t bytes, bool is_added)

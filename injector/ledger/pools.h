@@ -12,9 +12,10 @@ struct gmd_pool {
     void *handle; /* NULL once destroyed; the pool stays until its last allocation is freed. */
     struct gmd_site where;
     uint64_t used_bytes;
-    uint64_t reserved_bytes; /* With its cache, as the driver last said. */
-    uint64_t ticket;         /* Of that answer; an older one must not replace it. */
-    uint64_t n_calls;        /* Allocations and frees so far. */
+    uint64_t reserved_bytes;  /* With its cache, as the driver last said. */
+    uint64_t ticket;          /* Of that answer; an older one must not replace it. */
+    uint64_t threshold_bytes; /* What it keeps at a synchronize, as of the last sample. */
+    uint64_t n_calls;         /* Allocations and frees so far. */
 };
 
 /* The whole chunks that are in use, which is what a destroyed pool keeps. */
@@ -29,7 +30,8 @@ struct gmd_pool *gmd_pools_find(const void *handle);
 struct gmd_pool *gmd_pools_find_id(uint32_t id);
 struct gmd_pool *gmd_pools_add(void *handle, struct gmd_site where);
 
-/* Those of its GPU. They may have given their caches back unseen, so a sum must ask them first. */
+/* Its GPU's pools and graphs. They may have given memory back unseen, so a sum must ask them first.
+ */
 bool gmd_pools_others_have_cache(const struct gmd_pool *pool);
 
 /* Returns true if the pool must have grown to hold it, and no other has to be asked. */

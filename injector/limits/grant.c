@@ -11,6 +11,7 @@
 #include "injector/limits/compute.h"
 #include "injector/limits/limits.h"
 #include "injector/limits/use.h"
+#include "injector/queries/queries.h"
 #include "proto/proto.h"
 
 /* Further from the limit than this, what only NVML shows cannot decide a request. */
@@ -242,7 +243,7 @@ static bool outwait_others(uint32_t gpu, uint64_t bytes)
 
 bool gmd_grant_reserve(uint32_t gpu, uint64_t bytes)
 {
-    gmd_use_refresh();
+    gmd_sample_refresh(0);
     if (take_from_grant(gpu, bytes))
         return true;
 
@@ -290,7 +291,7 @@ void gmd_grant_review(void)
     uint64_t recall_id = recall;
     uint32_t n_gpus = gmd_gpus_count();
 
-    gmd_use_refresh();
+    gmd_sample_refresh(0);
     for (uint32_t gpu = 1; gpu <= n_gpus; gpu++)
         review(gpu, recall_id);
     if (gmd_limits_has_memory() && gmd_now_ns() >= measure_ns) {

@@ -1,6 +1,6 @@
 /*
- * What counts against a memory limit: all that the driver holds for the process on a GPU, and its
- * managed memory. The ledger's part is always current; the rest is as it was last seen. Any thread.
+ * What counts against a memory limit: the process's footprint on a GPU, what NVML last showed
+ * beyond that, and its managed memory. Any thread.
  */
 #ifndef GMD_INJECTOR_LIMITS_USE_H
 #define GMD_INJECTOR_LIMITS_USE_H
@@ -10,16 +10,6 @@
 
 /* Needs the ledger's lock held. The others need no lock held, and call the driver. */
 uint64_t gmd_use_bytes(uint32_t gpu);
-
-/* Asks about pools, graphs and local memory. Returns false if the driver cannot be asked now. */
-bool gmd_use_refresh(void);
-
-/* Around a request to a pool. NVML shows a pool's growth before the pool admits to it. */
-void gmd_use_begin_pool_request(void);
-void gmd_use_end_pool_request(void);
-
-/* A pool has grown by at most this much. */
-void gmd_use_note_pool_growth(uint32_t gpu, uint64_t bytes);
 
 /*
  * Has the daemon read NVML, for what no call or query shows, such as lazily loaded code. Returns

@@ -47,7 +47,11 @@ static uint64_t hash_parts(const Gmd__Sample *sample)
             gpu->room_bytes,
             (uint64_t)gpu->footprint_lacks_part,
             (uint64_t)gpu->context_bytes,
-            (uint64_t)gmd_sample_known_bytes(gpu),
+            gpu->rounding_bytes,
+            (uint64_t)gpu->pool_cached_bytes,
+            (uint64_t)gpu->graph_bytes,
+            (uint64_t)gpu->local_memory_bytes,
+            (uint64_t)gpu->modules_bytes,
         };
         hash = gmd_hash(parts, sizeof(parts), hash);
     }

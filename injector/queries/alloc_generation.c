@@ -2,7 +2,7 @@
 
 #include <stdatomic.h>
 
-#include "injector/ledger/contexts.h"
+#include "injector/ledger/backlog.h"
 #include "injector/ledger/pools.h"
 #include "proto/proto.h"
 
@@ -11,18 +11,9 @@
 static _Atomic uint64_t n_begun[GMD_GPUS_MAX + 1];
 static _Atomic uint64_t n_ended[GMD_GPUS_MAX + 1];
 
-uint32_t gmd_alloc_generation_begin(const void *context)
+void gmd_alloc_generation_begin(uint32_t gpu)
 {
-    uint32_t gpu = ANY_GPU;
-
-    if (context) {
-        gmd_ledger_lock();
-        const struct gmd_context *known = gmd_contexts_find(context);
-        gpu = known ? known->gpu : ANY_GPU;
-        gmd_ledger_unlock();
-    }
     n_begun[gpu]++;
-    return gpu;
 }
 
 void gmd_alloc_generation_end(uint32_t gpu)
@@ -45,6 +36,9 @@ static uint64_t count_pool_calls(uint32_t gpu)
 
 uint64_t gmd_alloc_generation(uint32_t gpu)
 {
+    if (!gmd_backlog_await_requests())
+        return 0;
+
     uint64_t n_calls = n_ended[gpu] + n_ended[ANY_GPU];
     uint64_t n_pool_calls = count_pool_calls(gpu);
     return n_begun[gpu] + n_begun[ANY_GPU] == n_calls ? 1 + n_calls + n_pool_calls : 0;

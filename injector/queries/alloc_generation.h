@@ -4,11 +4,8 @@
 
 #include <stdint.h>
 
-/*
- * Around a call that allocates or frees on the context's GPU, or on any if the context is NULL.
- * The first takes the ledger's lock, and returns what the second needs.
- */
-uint32_t gmd_alloc_generation_begin(const void *context);
+/* Around a call that allocates or frees on that GPU, or on any if it is 0. */
+void gmd_alloc_generation_begin(uint32_t gpu);
 void gmd_alloc_generation_end(uint32_t gpu);
 
 /* Equal twice only if no such call, nor one that a pool serves, came between. 0 during one. */

@@ -2,12 +2,11 @@
 
 #include <stdatomic.h>
 
-#include "common/clock.h"
 #include "common/common.h"
-#include "common/units.h"
 #include "cuda/cuda.h"
 #include "injector/base/base.h"
 #include "injector/base/gpus.h"
+#include "injector/ledger/allocations.h"
 #include "injector/ledger/footprint.h"
 #include "injector/queries/queries.h"
 #include "injector/stacks/stacks.h"
@@ -18,18 +17,16 @@ static uint64_t graph_tickets[GMD_GPUS_MAX + 1]; /* Under the ledger's lock. */
 static _Atomic uint32_t n_graph_launches;        /* Under way; their growth is theirs to enter. */
 static _Atomic bool has_graph_memory;
 static _Atomic bool has_pools;
-static _Atomic uint64_t n_pool_changes; /* Kept answers that differed from the one before. */
+static _Atomic uint64_t n_new_ranges; /* Slow requests that were not for their thread's last one. */
 
-/* A thread's small requests are followed by at most one query in this time. */
-#define SMALL_REQUEST_BYTES GMD_MIB
-#define SMALL_REQUEST_PAUSE_NS GMD_MS
-
-/* What this thread last learned, so that a pool that has not changed costs it no lock. */
-static _Thread_local struct {
-    const void *handle; /* NULL if the ledger may have another size. */
+/* What this thread learned when it last asked a pool after a request. */
+static _Thread_local struct answer {
+    const void *handle; /* NULL if the rest means nothing. */
     int64_t bytes;
-    uint64_t n_pool_changes;
-    uint64_t asked_ns;
+    uint64_t ticket;
+    uint64_t n_new_ranges;
+    uint64_t start; /* Of the whole blocks that the request lay in. */
+    uint64_t end;
 } last_answer;
 
 uint64_t gmd_caches_ticket(void)
@@ -62,13 +59,21 @@ int64_t gmd_caches_query_graphs(uint32_t gpu)
 
 void gmd_caches_keep_pool(struct gmd_pool *pool, uint64_t reserved_bytes, uint64_t ticket)
 {
-    if (pool && ticket > pool->ticket) {
-        reserved_bytes = GMD_MAX(reserved_bytes, pool->used_bytes);
-        if (reserved_bytes != pool->reserved_bytes)
-            n_pool_changes++;
-        pool->reserved_bytes = reserved_bytes;
-        pool->ticket = ticket;
-    }
+    if (!pool || ticket < pool->ticket)
+        return;
+
+    uint64_t least_bytes = ticket == pool->ticket ? pool->reserved_bytes : pool->used_bytes;
+    pool->reserved_bytes = GMD_MAX(reserved_bytes, least_bytes);
+    pool->ticket = ticket;
+}
+
+void gmd_caches_enter_pool(struct gmd_pool *pool, uint64_t reserved_bytes, uint64_t ticket)
+{
+    uint64_t before_bytes = pool ? pool->reserved_bytes : 0;
+
+    gmd_caches_keep_pool(pool, reserved_bytes, ticket);
+    if (pool && pool->reserved_bytes != before_bytes)
+        gmd_footprint_update(pool->where.gpu, gmd_host_now_ns());
 }
 
 static void keep_graphs(uint32_t gpu, int64_t bytes, uint32_t stack, uint64_t ticket)
@@ -90,91 +95,106 @@ bool gmd_caches_have_graphs(void)
     return has_graph_memory;
 }
 
-bool gmd_caches_exist(void)
+bool gmd_caches_have_pools(void)
 {
-    return has_pools || has_graph_memory;
+    return has_pools;
 }
 
-void gmd_caches_note_pool(void *handle)
+static void enter_answer(const struct answer *answer)
 {
-    uint64_t ticket = gmd_caches_ticket();
-    int64_t bytes = gmd_caches_query_pool(handle);
-
-    has_pools = true;
     gmd_ledger_lock();
-    struct gmd_pool *pool = gmd_pools_find(handle);
-    uint32_t stale_gpu = 0;
-    if (pool && bytes > (int64_t)pool->reserved_bytes && gmd_pools_others_have_cache(pool)) {
-        stale_gpu = pool->where.gpu;
-    } else if (pool && bytes >= 0) {
-        gmd_caches_keep_pool(pool, (uint64_t)bytes, ticket);
-        gmd_footprint_update(pool->where.gpu, gmd_host_now_ns());
+    struct gmd_pool *pool = gmd_pools_find(answer->handle);
+    if (pool && answer->bytes > (int64_t)pool->reserved_bytes &&
+        gmd_pools_others_have_cache(pool)) {
+        uint32_t gpu = pool->where.gpu;
+        gmd_ledger_unlock();
+        gmd_sample_refresh(gpu);
+        gmd_ledger_lock();
+        pool = gmd_pools_find(answer->handle);
     }
-    last_answer.handle = pool && bytes == (int64_t)pool->reserved_bytes ? handle : NULL;
-    last_answer.bytes = bytes;
-    last_answer.n_pool_changes = n_pool_changes;
+    gmd_caches_enter_pool(pool, (uint64_t)answer->bytes, answer->ticket);
     gmd_ledger_unlock();
-    if (stale_gpu)
-        gmd_sample_refresh(stale_gpu);
 }
 
-void gmd_caches_review_pool(void *handle, uint64_t request_bytes)
+/*
+ * Blocks that the pool had when it was last asked need no new memory. Only a release takes their
+ * memory away, or a request for other addresses that the pool moves it to. Each of those is counted
+ * and then asks the pool, so it also sees a growth that came before the count.
+ */
+void gmd_caches_review_pool(void *handle, uint64_t address, uint64_t bytes)
 {
-    bool is_current = last_answer.handle == handle && last_answer.n_pool_changes == n_pool_changes;
-    uint64_t now_ns = gmd_now_ns();
-
-    if (is_current && request_bytes < SMALL_REQUEST_BYTES &&
-        now_ns - last_answer.asked_ns < SMALL_REQUEST_PAUSE_NS)
+    struct answer *last = &last_answer;
+    uint64_t ticket = last_ticket;
+    bool is_current = last->handle == handle && last->ticket == ticket;
+    bool is_repeat =
+        last->handle == handle && address >= last->start && address + bytes <= last->end;
+    if (is_current && is_repeat && last->n_new_ranges == n_new_ranges)
         return;
-    last_answer.asked_ns = now_ns;
-    if (!is_current || gmd_caches_query_pool(handle) != last_answer.bytes)
-        gmd_caches_note_pool(handle);
+
+    int64_t before_bytes = last->bytes;
+    last->n_new_ranges = is_repeat ? n_new_ranges : ++n_new_ranges;
+    last->start = address & ~(GMD_BLOCK_BYTES - 1);
+    last->end = ((address + bytes - 1) | (GMD_BLOCK_BYTES - 1)) + 1;
+    last->ticket = ticket;
+    last->bytes = gmd_caches_query_pool(handle);
+    last->handle = last->bytes >= 0 ? handle : NULL;
+    if (last->handle && (!is_current || last->bytes > before_bytes))
+        enter_answer(last);
 }
 
-void gmd_caches_shrink_pool(struct gmd_pool *pool, uint64_t reserved_bytes, uint64_t ticket)
+void gmd_caches_note_pool(void *handle, uint64_t address, uint64_t bytes)
 {
-    if (pool && reserved_bytes < pool->reserved_bytes) {
-        gmd_caches_keep_pool(pool, reserved_bytes, ticket);
-        gmd_footprint_update(pool->where.gpu, gmd_host_now_ns());
-    }
+    if (!has_pools)
+        has_pools = true;
+    last_answer.handle = NULL;
+    gmd_caches_review_pool(handle, address, bytes);
 }
 
-/* Replaces *copy with the next pool by id that has a chunk to give back, if there is one. */
-static bool find_next_cache(struct gmd_pool *copy)
+/* The next pool by id that holds more than is in use, or NULL. Needs the lock. */
+static const struct gmd_pool *find_next_cache(uint32_t id)
 {
     size_t n_pools;
-    bool is_found = false;
-
-    gmd_ledger_lock();
     const struct gmd_pool *pools = gmd_pools_list(&n_pools);
-    for (size_t i = 0; !is_found && i < n_pools; i++) {
-        is_found = pools[i].id > copy->id && pools[i].where.kind == GMD__KIND__KIND_POOL &&
-                   pools[i].reserved_bytes > gmd_pool_used_chunks_bytes(&pools[i]);
-        if (is_found)
-            *copy = pools[i];
-    }
+
+    for (const struct gmd_pool *pool = pools; pool < pools + n_pools; pool++)
+        if (pool->id > id && pool->where.kind == GMD__KIND__KIND_POOL &&
+            pool->reserved_bytes > pool->used_bytes)
+            return pool;
+    return NULL;
+}
+
+bool gmd_caches_expect_release(void)
+{
+    gmd_ledger_lock();
+    const struct gmd_pool *pool = find_next_cache(0);
+    while (pool &&
+           pool->reserved_bytes <= GMD_MAX(gmd_pool_used_chunks_bytes(pool), pool->threshold_bytes))
+        pool = find_next_cache(pool->id);
     gmd_ledger_unlock();
-    return is_found;
+    return pool != NULL;
 }
 
 void gmd_caches_note_release(void)
 {
-    struct gmd_pool copy = {0};
     uint32_t round;
 
     if (!has_pools)
         return;
+    uint64_t ticket = gmd_caches_ticket();
     bool may_query = gmd_sample_begin_queries(&round);
-    while (may_query && find_next_cache(&copy) && gmd_sample_may_query(round)) {
-        uint64_t ticket = gmd_caches_ticket();
+    gmd_ledger_lock();
+    const struct gmd_pool *next = may_query ? find_next_cache(0) : NULL;
+    while (next && gmd_sample_may_query(round)) {
+        struct gmd_pool copy = *next;
+        gmd_ledger_unlock();
         int64_t bytes = copy.handle ? gmd_caches_query_pool(copy.handle)
                                     : (int64_t)gmd_pool_used_chunks_bytes(&copy);
-        if (bytes < 0 || (uint64_t)bytes >= copy.reserved_bytes)
-            continue;
         gmd_ledger_lock();
-        gmd_caches_shrink_pool(gmd_pools_find_id(copy.id), (uint64_t)bytes, ticket);
-        gmd_ledger_unlock();
+        if (bytes >= 0)
+            gmd_caches_enter_pool(gmd_pools_find_id(copy.id), (uint64_t)bytes, ticket);
+        next = find_next_cache(copy.id);
     }
+    gmd_ledger_unlock();
     gmd_sample_end_queries(round);
 }
 

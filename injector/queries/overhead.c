@@ -2,9 +2,12 @@
 
 #include <stdatomic.h>
 
+#include "common/common.h"
 #include "cuda/cuda.h"
 #include "injector/base/base.h"
 #include "injector/base/mailbox.h"
+#include "injector/ledger/contexts.h"
+#include "injector/ledger/footprint.h"
 #include "injector/queries/alloc_generation.h"
 #include "injector/queries/queries.h"
 #include "proto/proto.h"
@@ -46,10 +49,15 @@ static int64_t sample_other_parts(uint32_t gpu)
     if (gmd_sample_take_one(&sample, gpu) < 0)
         return -1;
 
-    Gmd__GpuSample *parts = &sample.gpus[gpu - 1];
-    parts->context_bytes = parts->modules_bytes = 0;
-    bool is_known = parts->local_memory_bytes >= 0 && parts->pool_cached_bytes >= 0;
-    int64_t bytes = is_known ? gmd_sample_known_bytes(parts) : -1;
+    const Gmd__GpuSample *parts = &sample.gpus[gpu - 1];
+    gmd_ledger_lock();
+    /* Graph memory that a launch under way has taken is not in the footprint yet. */
+    bool is_known =
+        parts->local_memory_bytes >= 0 && parts->pool_cached_bytes >= 0 &&
+        (uint64_t)GMD_MAX(parts->graph_bytes, 0) == gmd_ledger_bytes(gpu, GMD__KIND__KIND_GRAPH);
+    int64_t bytes =
+        is_known ? (int64_t)gmd_footprint_add_up(gpu) - gmd_contexts_overhead_bytes(gpu) : -1;
+    gmd_ledger_unlock();
     gmd_sample_deinit(&sample);
     return bytes;
 }

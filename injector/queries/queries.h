@@ -28,10 +28,16 @@ struct gmd_sample {
  * while a context or pool is being destroyed.
  */
 int gmd_sample_take(struct gmd_sample *out);
-/* The same, but other GPUs have only the ledger's parts: their contexts may be held up. */
+/*
+ * The same with no time or state, and other GPUs have only the ledger's parts: their contexts may
+ * be held up.
+ */
 int gmd_sample_take_one(struct gmd_sample *out, uint32_t gpu);
-/* Each sample brings the footprint up to date. This takes one just for that. 0 is every GPU. */
-void gmd_sample_refresh(uint32_t gpu);
+/*
+ * Each sample brings the footprint up to date. This takes one just for that, and returns false if
+ * the driver cannot be asked now. 0 is every GPU.
+ */
+bool gmd_sample_refresh(uint32_t gpu);
 /* Before an allocation is entered: the driver may have emptied a cache to make room for it. */
 void gmd_sample_refresh_caches(uint32_t gpu);
 void gmd_sample_deinit(struct gmd_sample *sample);
@@ -43,10 +49,7 @@ int64_t gmd_sample_stack_limit_bytes(void *context);
  */
 bool gmd_sample_trim_pools(uint32_t gpu);
 
-/* The sum of the parts that are known. */
-int64_t gmd_sample_known_bytes(const Gmd__GpuSample *gpu);
-
-/* Around each call that changes what the driver holds, but for those that a pool serves. */
+/* Around each call that changes what the driver holds, but for a request to a pool. */
 void gmd_sample_begin_change(void);
 void gmd_sample_end_change(void);
 bool gmd_sample_is_changing(void);

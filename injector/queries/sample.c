@@ -10,6 +10,7 @@
 #include "cuda/cuda.h"
 #include "injector/base/base.h"
 #include "injector/base/gpus.h"
+#include "injector/ledger/backlog.h"
 #include "injector/ledger/contexts.h"
 #include "injector/ledger/footprint.h"
 #include "injector/ledger/pools.h"
@@ -148,6 +149,7 @@ static void add_pool(struct gmd_sample *sample, Gmd__GpuSample *gpu, const struc
     }
     if (is_known) {
         pool->reserved_bytes = reserved_bytes;
+        pool->threshold_bytes = threshold_bytes;
         pool->ticket = tables->ticket;
     }
     is_known = is_known && reserved_bytes >= pool->used_bytes;
@@ -246,9 +248,14 @@ bool gmd_sample_trim_pools(uint32_t gpu)
 static void keep_answers(const struct gmd_sample *sample, const struct tables *tables)
 {
     gmd_ledger_lock();
-    for (const struct gmd_pool *pool = tables->pools; pool < tables->pools + tables->n_pools;
-         pool++)
-        gmd_caches_keep_pool(gmd_pools_find_id(pool->id), pool->reserved_bytes, pool->ticket);
+    for (size_t i = 0; i < tables->n_pools; i++) {
+        const struct gmd_pool *asked = &tables->pools[i];
+        struct gmd_pool *pool = gmd_pools_find_id(asked->id);
+        if (pool && asked->ticket == tables->ticket) {
+            gmd_caches_keep_pool(pool, asked->reserved_bytes, asked->ticket);
+            pool->threshold_bytes = asked->threshold_bytes;
+        }
+    }
 
     for (uint32_t gpu = 1; gpu <= sample->message.n_gpus; gpu++) {
         if ((tables->only_gpu && tables->only_gpu != gpu) || tables->ticket < kept_tickets[gpu])
@@ -266,11 +273,13 @@ static void keep_answers(const struct gmd_sample *sample, const struct tables *t
     gmd_ledger_unlock();
 }
 
-void gmd_sample_refresh(uint32_t gpu)
+bool gmd_sample_refresh(uint32_t gpu)
 {
     struct gmd_sample sample;
-    if (gmd_sample_take_one(&sample, gpu) == 0)
-        gmd_sample_deinit(&sample);
+    if (gmd_sample_take_one(&sample, gpu) < 0)
+        return false;
+    gmd_sample_deinit(&sample);
+    return true;
 }
 
 void gmd_sample_refresh_caches(uint32_t gpu)
@@ -283,7 +292,15 @@ void gmd_sample_refresh_caches(uint32_t gpu)
 
 int gmd_sample_take(struct gmd_sample *out)
 {
-    return gmd_sample_take_one(out, 0);
+    uint64_t start_ns = gmd_host_now_ns();
+    bool have_requests_ended = gmd_backlog_await_requests();
+    int r = gmd_sample_take_one(out, 0);
+
+    if (r == 0) {
+        out->message.time_ns = start_ns;
+        out->state = have_requests_ended ? out->state : 0;
+    }
+    return r;
 }
 
 int gmd_sample_take_one(struct gmd_sample *out, uint32_t gpu)
@@ -291,7 +308,6 @@ int gmd_sample_take_one(struct gmd_sample *out, uint32_t gpu)
     struct gmd_sample sample = {.message = GMD__SAMPLE__INIT};
     struct tables tables = {.only_gpu = gpu, .ticket = gmd_caches_ticket()};
 
-    sample.message.time_ns = gmd_host_now_ns();
     uint64_t n_ended = gmd_sample_count_changes();
     add_state(&sample, n_ended);
 
@@ -322,16 +338,4 @@ void gmd_sample_deinit(struct gmd_sample *sample)
     free(sample->contexts);
     free(sample->context_pointers);
     *sample = (struct gmd_sample){0};
-}
-
-int64_t gmd_sample_known_bytes(const Gmd__GpuSample *gpu)
-{
-    const int64_t queried[] = {gpu->pool_cached_bytes, gpu->graph_bytes, gpu->local_memory_bytes,
-                               gpu->modules_bytes, gpu->context_bytes};
-    int64_t sum = (int64_t)(gpu->allocations_bytes + gpu->arrays_bytes + gpu->vmm_bytes +
-                            gpu->pool_used_bytes + gpu->rounding_bytes);
-
-    for (size_t i = 0; i < GMD_COUNT(queried); i++)
-        sum += GMD_MAX(queried[i], 0);
-    return sum;
 }

@@ -61,6 +61,42 @@ def test_a_pools_cache_counts_at_a_spike(node):
     expect_footprint(node, job, at_rest["driver"] + GIB)
 
 
+def test_a_chunk_that_a_small_request_adds_counts_though_it_goes_at_once(node):
+    job = node.job()
+    job.call("pool_spike", 65, MIB // 2)
+    _, high = job.call("pool_reserved", job.call("pool_default", 0))
+    assert high > 32 * MIB
+    expect_footprint(node, job, explained(node, job, pool_cached=0)["driver"] + high)
+
+
+def test_a_request_that_is_repeated_after_a_release_counts_again(node):
+    job = node.job()
+    pool = job.call("pool_default", 0)
+    job.call("pool_spike", 1, 4096)
+    _, chunk = job.call("pool_reserved", pool)
+    job.call("alloc", GIB)
+    job.call("pool_spike", 1, 4096)
+    expect_footprint(node, job, explained(node, job, pool_cached=0)["driver"] + chunk)
+
+
+@pytest.mark.sim_only
+@pytest.mark.parametrize("change", ["first growth", "later growth", "release"])
+def test_no_reading_is_matched_while_a_pool_differs_from_nvml(node, change):
+    job = node.job()
+    size = explained(node, job)["driver"] + GIB
+    fault = "pool-release-hang" if change == "release" else "pool-growth-hang"
+    if change == "later growth":
+        job.call("pool_spike", 1, MIB)
+    node.fault(fault)
+    job.send("pool_spike", 1, GIB)
+    for _ in range(5):
+        seen = expect(node, job, latest_driver=size)
+        assert not seen["unexplained"]
+    node.fault(fault, on=False)
+    assert job.read_line().startswith("ok")
+    explained(node, job, peak_footprint=size, footprint_exact=True)
+
+
 def test_graph_memory_is_allocated_by_its_launch_until_a_trim(node):
     job = node.job()
     job.call("stream")

@@ -49,8 +49,7 @@ def check_fit(node, name, argv, env=None):
     assert above == 0
     assert below != 0
     assert {oom["cause"] for oom in failure["ooms"]} == {"limit"}
-    # On a busy GPU the last reading may catch the pool as it changes.
-    assert gpu["footprint_exact"] or (name == "pool" and not node.simulated)
+    assert gpu["footprint_exact"]
 
 
 @pytest.mark.parametrize("name", JOBS)

@@ -10,6 +10,8 @@
 #define RANDOM_THREADS_MAX 16
 #define RANDOM_SLOTS 8
 
+#define POOL_SPIKE_MAX 256
+
 static CUresult spike(struct step *step)
 {
     CUdeviceptr address;
@@ -28,6 +30,19 @@ static CUresult alloc_free(struct step *step)
         TRY(cuMemFreeAsync(address, job_stream));
     }
     return reply(step, n);
+}
+
+static CUresult pool_spike(struct step *step)
+{
+    CUdeviceptr addresses[POOL_SPIKE_MAX];
+    if (step->in[0] > POOL_SPIKE_MAX)
+        return CUDA_ERROR_INVALID_VALUE;
+
+    for (uint64_t i = 0; i < step->in[0]; i++)
+        TRY(cuMemAllocAsync(&addresses[i], step->in[1], job_stream));
+    for (uint64_t i = 0; i < step->in[0]; i++)
+        TRY(cuMemFreeAsync(addresses[i], job_stream));
+    return cuStreamSynchronize(job_stream);
 }
 
 static CUresult alloc_many(struct step *step)
@@ -152,6 +167,7 @@ static CUresult random_calls(struct step *step)
 const struct command load_commands[] = {
     {"spike", spike, "BYTES -> nanoseconds from the allocation's return to the free's"},
     {"alloc_free", alloc_free, "COUNT BYTES -> count; allocates from the pool and frees"},
+    {"pool_spike", pool_spike, "COUNT BYTES; allocates all from the pool, frees all, synchronizes"},
     {"alloc_many", alloc_many, "COUNT BYTES; allocates and never frees"},
     {"random_calls", random_calls,
      "THREADS CALLS SEED -> bytes left, least peak, greatest peak, calls"},

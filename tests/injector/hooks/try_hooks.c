@@ -39,8 +39,9 @@ CUresult gmd_call_enter(struct gmd_call *call, enum gmd_call_id id, const void *
     return id == GMD_CALL_cuMemAlloc_v2 ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_SUCCESS;
 }
 
-void gmd_call_leave(struct gmd_call *call, CUresult result)
+void gmd_call_leave(struct gmd_call *call, enum gmd_call_id id, CUresult result)
 {
+    (void)id;
     if (call->handler)
         printf(" -> %d\n", result);
 }

@@ -67,6 +67,7 @@ CUresult sim_context_set_stack_limit(CUcontext context, uint64_t bytes);
 
 /* address.c: the range that was freed last is the next to be given out for its size. */
 CUdeviceptr sim_address_take(uint64_t size_bytes);
+CUdeviceptr sim_address_take_new(uint64_t size_bytes);
 void sim_address_give(CUdeviceptr address, uint64_t size_bytes);
 
 /* memory.c */

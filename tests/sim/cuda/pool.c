@@ -1,7 +1,11 @@
 /* Stream-ordered pools. They grow in chunks, and shrink at a synchronize with no callback. */
 #include <stdlib.h>
 
+#include "common/clock.h"
 #include "driver.h"
+
+/* Mapping a chunk is a call into the kernel. */
+#define GROWTH_NS 20000U
 
 struct CUmemPoolHandle_st {
     CUdevice device;
@@ -51,9 +55,12 @@ static void trim(CUmemoryPool pool, uint64_t keep_bytes)
     if (keep_bytes >= pool->reserved_bytes)
         return;
     uint64_t kept_bytes = sim_round_up(GMD_MAX(keep_bytes, pool->used_bytes), SIM_POOL_CHUNK_BYTES);
-    if (!pool->uncharged)
-        sim_device_refund(pool->device, pool->reserved_bytes - kept_bytes);
+    uint64_t released_bytes = pool->reserved_bytes - kept_bytes;
     pool->reserved_bytes = kept_bytes;
+    if (released_bytes > 0 && sim_fault("pool-release-hang"))
+        sim_hang_unlocked("pool-release-hang");
+    if (!pool->uncharged)
+        sim_device_refund(pool->device, released_bytes);
 }
 
 void sim_pools_trim(void)
@@ -77,7 +84,11 @@ static void finish_destroying(CUmemoryPool pool)
 static CUresult allocate(CUmemoryPool pool, uint64_t size_bytes, CUdeviceptr *out)
 {
     uint64_t needed_bytes = sim_round_up(pool->used_bytes + size_bytes, SIM_POOL_CHUNK_BYTES);
+    /* New memory cannot come at an address that the pool may still have memory at. */
+    bool needs_new_address = needed_bytes > pool->reserved_bytes && pool->reserved_bytes > 0;
     if (needed_bytes > pool->reserved_bytes) {
+        for (uint64_t end_ns = gmd_now_ns() + GROWTH_NS; gmd_now_ns() < end_ns;)
+            continue;
         if (!pool->uncharged)
             SIM_TRY(sim_device_charge(pool->device, needed_bytes - pool->reserved_bytes));
         if (sim_fault("pool-growth-hang"))
@@ -88,7 +99,7 @@ static CUresult allocate(CUmemoryPool pool, uint64_t size_bytes, CUdeviceptr *ou
     pool->used_bytes += size_bytes;
     pool->used_high_bytes = GMD_MAX(pool->used_high_bytes, pool->used_bytes);
     pool->unsynced_high_bytes = GMD_MAX(pool->unsynced_high_bytes, pool->used_bytes);
-    *out = sim_address_take(size_bytes);
+    *out = needs_new_address ? sim_address_take_new(size_bytes) : sim_address_take(size_bytes);
     sim_memory_add((struct sim_memory){.kind = SIM_POOLED,
                                        .device = pool->device,
                                        .address = *out,
