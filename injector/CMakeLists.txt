@@ -7,12 +7,7 @@ add_subdirectory(nvml_preload)
 # All but the entry points, so that tests can link the parts. A new file is picked up.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.c)
 list(FILTER sources EXCLUDE REGEX "^(base/|nvml_preload/|regions/|cupti/shim.c|inject.c)")
-set(watcher "${CMAKE_CURRENT_BINARY_DIR}/allocators/torch/watcher.c")
-add_custom_command(OUTPUT "${watcher}"
-                   COMMAND "${CMAKE_COMMAND}" "-DOUTPUT=${watcher}"
-                           -P "${CMAKE_CURRENT_SOURCE_DIR}/allocators/torch/embed.cmake"
-                   DEPENDS allocators/torch/embed.cmake allocators/torch/watcher.py VERBATIM)
-add_library(gmd_injector STATIC ${sources} "${watcher}")
+add_library(gmd_injector STATIC ${sources})
 target_link_libraries(gmd_injector PUBLIC gmd_injector_base gmd_collector)
 
 file(GLOB sources CONFIGURE_DEPENDS regions/*.c)

@@ -207,6 +207,7 @@ static void after_instantiate(struct gmd_call *call)
     if (call->result != CUDA_SUCCESS)
         return;
 
+    gmd_streams_count_graph(true);
     if (gmd_rows_are_kept())
         gmd_graphs_note(*params->phGraphExec, params->hGraph);
     gmd_seen_forget(GMD_HANDLE_GRAPH);
@@ -219,7 +220,8 @@ static void before_graph_destroy(struct gmd_call *call)
 
 static void after_graph_destroy(struct gmd_call *call)
 {
-    (void)call;
+    if (call->result == CUDA_SUCCESS)
+        gmd_streams_count_graph(false);
     gmd_loads_note_release(false);
 }
 

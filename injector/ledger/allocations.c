@@ -2,6 +2,7 @@
 
 #include "common/map.h"
 #include "injector/base/base.h"
+#include "injector/ledger/blocks.h"
 #include "injector/ledger/contexts.h"
 #include "injector/ledger/footprint.h"
 #include "injector/ledger/pools.h"
@@ -40,11 +41,14 @@ bool gmd_allocations_have_block(uint64_t address, uint64_t bytes)
 }
 
 /* Returns false if the driver took or gave back no block for it. */
-static bool count_rounding(uint64_t address, const struct gmd_allocation *allocation, bool is_added)
+static bool count_blocks(uint64_t address, const struct gmd_allocation *allocation, bool is_added)
 {
     struct gmd_site site = gmd_ledger_describe(allocation->site);
     uint64_t bytes = allocation->bytes;
     uint64_t n_blocks;
+
+    if (site.kind == GMD__KIND__KIND_ALLOCATION || site.kind == GMD__KIND__KIND_MANAGED)
+        gmd_blocks_tell((struct gmd_block){address, bytes, site.gpu, false}, is_added);
 
     if (site.kind == GMD__KIND__KIND_ALLOCATION) {
         uint64_t last = (address + bytes - 1) / GMD_BLOCK_BYTES;
@@ -69,7 +73,7 @@ static void post(Gmd__Op op, uint64_t key, const struct gmd_allocation *allocati
     gmd_ledger_post_at(op, allocation->site, allocation->bytes, key, now_ns);
     /* What a pool serves from its cache, or takes back into it, changes no footprint. */
     if (allocation->pool ? gmd_pools_count_use(allocation->pool, allocation->bytes, is_added)
-                         : count_rounding(key, allocation, is_added))
+                         : count_blocks(key, allocation, is_added))
         gmd_footprint_update(gmd_ledger_describe(allocation->site).gpu, now_ns);
 }
 

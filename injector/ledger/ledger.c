@@ -18,10 +18,15 @@
 #define MAX_DETAILED_SITES (GMD_SITES_MAX - (GMD_GPUS_MAX + 1) * GMD_N_KINDS * 4)
 #define MAX_PLACED_SITES 24576U
 
-struct site {
+struct origin {
     struct gmd_site where;
     uint32_t stack;
     struct gmd_place place;
+    Gmd__Role role; /* Only a tensor has one, and it has no label. */
+};
+
+struct site {
+    struct origin origin;
     struct gmd_tally tally;
 };
 
@@ -47,7 +52,7 @@ static struct {
     uint64_t n_dropped;
 } queue;
 
-static uint32_t add_site(uint64_t key, const struct site *wanted)
+static uint32_t add_site(uint64_t key, const struct origin *wanted)
 {
     if (gmd_array_reserve(&sites, &sites_capacity, n_sites + 1, sizeof(*sites)) < 0)
         return 0;
@@ -58,6 +63,7 @@ static uint32_t add_site(uint64_t key, const struct site *wanted)
     Gmd__Site site = GMD__SITE__INIT;
     site.gpu = wanted->where.gpu;
     site.kind = wanted->where.kind;
+    site.role = wanted->role;
     site.stack = wanted->stack;
     site.region = wanted->place.region;
     site.label = wanted->place.label;
@@ -70,7 +76,7 @@ static uint32_t add_site(uint64_t key, const struct site *wanted)
         return 0;
     }
 
-    sites[n_sites++] = *wanted;
+    sites[n_sites++] = (struct site){.origin = *wanted};
     highest_gpu = GMD_MAX(highest_gpu, site.gpu);
     if (gmd_place_is_set(wanted->place) && ++n_placed_sites == MAX_PLACED_SITES / 2)
         gmd_places_economise();
@@ -80,28 +86,30 @@ static uint32_t add_site(uint64_t key, const struct site *wanted)
 _Static_assert(GMD_N_KINDS <= 1 << 6 && GMD_GPUS_MAX < 1 << 10 && GMD_STACKS_MAX < 1 << 16,
                "the parts of a site's key must not overlap");
 
-static uint32_t try_site(struct gmd_site where, uint32_t stack, struct gmd_place place,
-                         bool may_add)
+static uint32_t try_site(const struct origin *origin, bool may_add)
 {
-    uint64_t key = (uint64_t)place.region << 48 | (uint64_t)place.label << 32 | stack << 16 |
-                   where.gpu << 6 | where.kind;
+    uint64_t key = (uint64_t)origin->place.region << 48 |
+                   (uint64_t)(origin->place.label | origin->role) << 32 | origin->stack << 16 |
+                   origin->where.gpu << 6 | origin->where.kind;
     const uint32_t *id = gmd_map_find(&site_ids, key);
 
     if (id)
         return *id;
-    return may_add ? add_site(key, &(struct site){.where = where, .stack = stack, .place = place})
-                   : 0;
+    return may_add ? add_site(key, origin) : 0;
 }
 
-static uint32_t find_site(struct gmd_site where, uint32_t stack, struct gmd_place place)
+static uint32_t find_site(struct origin origin)
 {
     bool has_room = n_sites < MAX_DETAILED_SITES;
-    uint32_t id = try_site(where, stack, place, has_room && n_placed_sites < MAX_PLACED_SITES);
+    uint32_t id = try_site(&origin, has_room && n_placed_sites < MAX_PLACED_SITES);
+    if (id)
+        return id;
 
+    origin.place = gmd_places_blur(origin.place);
+    id = try_site(&origin, has_room);
+    origin.stack = 0;
     if (id == 0)
-        id = try_site(where, stack, gmd_places_blur(place), has_room);
-    if (id == 0)
-        id = try_site(where, 0, gmd_places_blur(place), true);
+        id = try_site(&origin, true);
     if (id == 0)
         gmd_ledger_mark_no_memory();
     return id;
@@ -115,7 +123,7 @@ uint32_t gmd_ledger_site_in(struct gmd_site where, uint32_t stack, uint16_t regi
         gmd_ledger_mark_incomplete("memory was allocated on a GPU that could not be identified");
         return 0;
     }
-    return find_site(where, stack, (struct gmd_place){.region = region});
+    return find_site((struct origin){.where = where, .stack = stack, .place.region = region});
 }
 
 uint32_t gmd_ledger_site(uint32_t gpu, Gmd__Kind kind, uint32_t stack)
@@ -125,24 +133,31 @@ uint32_t gmd_ledger_site(uint32_t gpu, Gmd__Kind kind, uint32_t stack)
 
 uint32_t gmd_ledger_host_site(uint32_t stack, const char *label)
 {
-    return find_site((struct gmd_site){0, GMD__KIND__KIND_HOST}, stack,
-                     (struct gmd_place){gmd_scopes_region(), gmd_places_label(label)});
+    return find_site((struct origin){.where.kind = GMD__KIND__KIND_HOST,
+                                     .stack = stack,
+                                     .place = {gmd_scopes_region(), gmd_places_label(label)}});
+}
+
+uint32_t gmd_ledger_tensor_site(uint32_t gpu, uint32_t stack, Gmd__Role role)
+{
+    return find_site((struct origin){
+        {gpu, GMD__KIND__KIND_TENSOR}, stack, {.region = gmd_scopes_region()}, role});
 }
 
 struct gmd_site gmd_ledger_describe(uint32_t site)
 {
-    return sites[site - 1].where;
+    return sites[site - 1].origin.where;
 }
 
 static struct gmd_account *account_of(const struct site *site)
 {
-    return &accounts[site->where.gpu][gmd_kind_space(site->where.kind)];
+    return &accounts[site->origin.where.gpu][gmd_kind_space(site->origin.where.kind)];
 }
 
 /* The counts are of what the program did. */
 static bool is_counted(const struct gmd_record *record)
 {
-    return sites[record->site - 1].where.kind != GMD__KIND__KIND_FOOTPRINT;
+    return sites[record->site - 1].origin.where.kind != GMD__KIND__KIND_FOOTPRINT;
 }
 
 static void enqueue(const struct gmd_record *record)
@@ -162,7 +177,7 @@ void gmd_ledger_post_at(Gmd__Op op, uint32_t site_id, uint64_t bytes, uint64_t a
                         uint64_t now_ns)
 {
     struct site *site = &sites[site_id - 1];
-    uint64_t *of_kind = &kind_bytes[site->where.gpu][site->where.kind];
+    uint64_t *of_kind = &kind_bytes[site->origin.where.gpu][site->origin.where.kind];
 
     now_ns = queue.last_ns = GMD_MAX(queue.last_ns, now_ns);
     if (op == GMD__OP__OP_ALLOCATE)
@@ -188,15 +203,8 @@ uint32_t gmd_ledger_epoch(uint32_t site)
     return (uint32_t)account_of(&sites[site - 1])->epoch;
 }
 
-uint32_t gmd_ledger_label(uint32_t site, uint64_t bytes, uint64_t address, uint32_t epoch,
-                          const char *label)
+static uint32_t move(uint32_t site, uint32_t to, uint64_t bytes, uint64_t address, uint32_t epoch)
 {
-    struct gmd_place place = sites[site - 1].place;
-    if (place.label)
-        return site;
-
-    place.label = gmd_places_label(label);
-    uint32_t to = find_site(sites[site - 1].where, sites[site - 1].stack, place);
     if (to == 0 || to == site)
         return site;
 
@@ -211,6 +219,26 @@ uint32_t gmd_ledger_label(uint32_t site, uint64_t bytes, uint64_t address, uint3
                                  .op = at_peak ? GMD__OP__OP_LABEL_AT_PEAK : GMD__OP__OP_LABEL,
                                  .from_site = site});
     return to;
+}
+
+uint32_t gmd_ledger_label(uint32_t site, uint64_t bytes, uint64_t address, uint32_t epoch,
+                          const char *label)
+{
+    struct origin origin = sites[site - 1].origin;
+    if (origin.place.label)
+        return site;
+
+    origin.place.label = gmd_places_label(label);
+    return move(site, find_site(origin), bytes, address, epoch);
+}
+
+uint32_t gmd_ledger_set_role(uint32_t site, uint64_t bytes, uint64_t address, uint32_t epoch,
+                             Gmd__Role role)
+{
+    struct origin origin = sites[site - 1].origin;
+
+    origin.role = role;
+    return move(site, find_site(origin), bytes, address, epoch);
 }
 
 uint64_t gmd_ledger_bytes(uint32_t gpu, Gmd__Kind kind)

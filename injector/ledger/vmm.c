@@ -4,6 +4,7 @@
 
 #include "common/map.h"
 #include "injector/base/base.h"
+#include "injector/ledger/blocks.h"
 #include "injector/ledger/footprint.h"
 
 /* The driver may give a released handle's value to a new block while this one is still mapped. */
@@ -122,6 +123,13 @@ void gmd_vmm_end_release(struct gmd_vmm_block *block, bool succeeded)
     settle(block);
 }
 
+static void tell(const struct mapping *mapping, bool is_held)
+{
+    uint32_t gpu = gmd_ledger_describe(mapping->block->site).gpu;
+
+    gmd_blocks_tell((struct gmd_block){gmd_map_key(mapping), mapping->bytes, gpu, true}, is_held);
+}
+
 void gmd_vmm_map(uint64_t address, uint64_t bytes, uint64_t handle)
 {
     struct gmd_vmm_block *block = find_block(handle);
@@ -134,6 +142,7 @@ void gmd_vmm_map(uint64_t address, uint64_t bytes, uint64_t handle)
         return;
     }
     *mapping = (struct mapping){.block = block, .bytes = bytes};
+    tell(mapping, true);
     block->n_mappings++;
     if (block->bytes == 0)
         block->bytes = bytes;
@@ -143,6 +152,7 @@ void gmd_vmm_map(uint64_t address, uint64_t bytes, uint64_t handle)
 static void remove_mapping(struct mapping *mapping)
 {
     struct gmd_vmm_block *block = mapping->block;
+    tell(mapping, false);
     gmd_map_erase(&mappings, mapping);
     block->n_mappings--;
     settle(block);

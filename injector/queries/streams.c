@@ -10,6 +10,7 @@
 
 /* Never too low. */
 static _Atomic uint64_t n_captures;
+static _Atomic int64_t n_graphs;
 
 void gmd_streams_begin_capture(void)
 {
@@ -25,6 +26,16 @@ void gmd_streams_end_capture(void)
 bool gmd_streams_may_be_captured(void)
 {
     return n_captures > 0;
+}
+
+void gmd_streams_count_graph(bool is_new)
+{
+    n_graphs += is_new ? 1 : -1;
+}
+
+bool gmd_streams_have_graphs(void)
+{
+    return n_captures > 0 || n_graphs > 0;
 }
 
 bool gmd_stream_is_captured(CUstream stream)

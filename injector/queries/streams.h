@@ -13,6 +13,12 @@ void gmd_streams_end_capture(void);
 /* False only if no capture is open in the process. Never calls the driver. */
 bool gmd_streams_may_be_captured(void);
 
+/* Counts the graphs that are instantiated. */
+void gmd_streams_count_graph(bool is_new);
+
+/* True while a capture is open or an instantiated graph exists. Never calls the driver. */
+bool gmd_streams_have_graphs(void);
+
 /* NULL is the legacy stream here. Free while no capture is open in the process. */
 bool gmd_stream_is_captured(CUstream stream);
 

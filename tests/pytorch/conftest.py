@@ -49,11 +49,11 @@ def allocator(request):
 
 @pytest.fixture
 def tensor_job(node, torch_env):
-    """tensor_job(SCENARIO, ...) gives a Workload with GPUMEM_TORCH on."""
+    """tensor_job(SCENARIO, ...) gives a Workload. lines=True is `--torch`."""
     started = []
 
-    def start(*words, env=None, script="tensor_jobs.py"):
-        env = torch_env | {"GPUMEM_TORCH": "on", "GPUMEM_LOG": "1"} | (env or {})
+    def start(*words, env=None, script="tensor_jobs.py", lines=False):
+        env = torch_env | {"GPUMEM_TORCH": "on" if lines else None, "GPUMEM_LOG": "1"} | (env or {})
         started.append(Workload(node, script, *words, env=env))
         return started[-1]
 

@@ -8,6 +8,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define EXPORT __attribute__((visibility("default")))
@@ -159,6 +160,40 @@ SUCCEEDS(cudaMemcpyAsync, void *dst, const void *src, size_t count, enum cudaMem
 SUCCEEDS(cudaLaunchKernel, const void *func, dim3 gridDim, dim3 blockDim, void **args,
          size_t sharedMem, cudaStream_t stream)
 
+SUCCEEDS(cudaLaunchKernelExC, const cudaLaunchConfig_t *config, const void *func, void **args)
+SUCCEEDS(cudaFuncSetAttribute, const void *func, enum cudaFuncAttribute attr, int value)
+
+SUCCEEDS(cudaEventRecord, cudaEvent_t event, cudaStream_t stream)
+SUCCEEDS(cudaEventRecordWithFlags, cudaEvent_t event, cudaStream_t stream, unsigned flags)
+SUCCEEDS(cudaEventQuery, cudaEvent_t event)
+SUCCEEDS(cudaEventSynchronize, cudaEvent_t event)
+SUCCEEDS(cudaEventDestroy, cudaEvent_t event)
+SUCCEEDS(cudaStreamWaitEvent, cudaStream_t stream, cudaEvent_t event, unsigned flags)
+
+EXPORT cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags)
+{
+    *event = (cudaEvent_t)event;
+    return cudaSuccess;
+}
+
+EXPORT cudaError_t cudaStreamCreateWithPriority(cudaStream_t *pStream, unsigned flags, int priority)
+{
+    return IN_CONTEXT(cuStreamCreate(pStream, flags));
+}
+
+EXPORT cudaError_t cudaHostAlloc(void **pHost, size_t size, unsigned flags)
+{
+    *pHost = calloc(1, size);
+    return cudaSuccess;
+}
+
+EXPORT cudaError_t cudaPointerGetAttributes(struct cudaPointerAttributes *attributes,
+                                            const void *ptr)
+{
+    *attributes = (struct cudaPointerAttributes){0};
+    return cudaSuccess;
+}
+
 /* PyTorch words its out-of-memory error with these, and insists that the others exist. */
 UNDECLARED(nvmlDeviceGetComputeRunningProcesses, (void *device, unsigned *count, void *processes))
 {
@@ -184,5 +219,34 @@ IS_THERE(cuptiActivityEnableDriverApi)
 IS_THERE(cuptiActivityEnableRuntimeApi)
 IS_THERE(cuptiActivityPopExternalCorrelationId)
 IS_THERE(cuptiActivityPushExternalCorrelationId)
+
+/* Enough for a model to train, with no result. */
+#define GIVES_HANDLE(name)                                                                         \
+    UNDECLARED(name, (void **handle))                                                              \
+    {                                                                                              \
+        *handle = handle;                                                                          \
+        return 0;                                                                                  \
+    }
+GIVES_HANDLE(cublasCreate_v2)
+IS_THERE(cublasDestroy_v2)
+IS_THERE(cublasSetStream_v2)
+IS_THERE(cublasSetWorkspace_v2)
+IS_THERE(cublasSetMathMode)
+IS_THERE(cublasGetMathMode)
+IS_THERE(cublasGetPointerMode_v2)
+IS_THERE(cublasSetPointerMode_v2)
+IS_THERE(cublasSgemm_v2)
+IS_THERE(cublasSgemmStridedBatched)
+IS_THERE(cublasGemmEx)
+IS_THERE(cublasGemmStridedBatchedEx)
+IS_THERE(cublasLtMatmul)
+
+UNDECLARED(cublasLtMatmulAlgoGetHeuristic,
+           (void *handle, void *operation, void *a, void *b, void *c, void *d, void *preference,
+            int n_wanted, void *results, int *n_found))
+{
+    *n_found = 1;
+    return 0;
+}
 
 /* NOLINTEND(misc-unused-parameters) */

@@ -1,7 +1,5 @@
 """What the reports say of a PyTorch job's tensors."""
 
-import time
-
 import pytest
 from gpu_jobs import first_line_in, line_of, python_argv, run_traced
 
@@ -17,9 +15,10 @@ def agrees(job, theirs, peak="peak"):
         assert ours
         assert ours["tensor_bytes"] == theirs["allocated"]
         assert ours["peak_tensor_bytes"] == theirs[peak]
-        parts = ours["tensor_bytes"] + ours["cache_bytes"] + ours["fragment_bytes"]
+        parts = sum(ours[f"{part}_bytes"] for part in ("tensor", "cache", "fragment", "graph_pool"))
         assert parts == ours["reserved_bytes"] == theirs["reserved"]
         assert job.query("stacks", "--space", "tensor")["bytes"] == theirs["allocated"]
+        assert job.query("stacks", "--space", "tensor", "--at", "peak")["bytes"] == theirs[peak]
         return ours
 
     return eventually(check)
@@ -70,11 +69,10 @@ def test_every_report_shows_it_live_and_from_a_capture(node, tensor_job):
         names = {group["name"] for group in parts["groups"]}
         assert names == {"live tensors", "reusable cache", "fragments"}
         assert parts["sampled"] and not parts["peak"]["exact"]
-        assert (
-            "hold (tensor_jobs.py" in node.ctl(*source, "plot", job.pid, "--space", "tensor").stdout
-        )
+        by_line = node.query(*source, "plot", job.pid, "--space", "tensor")
+        assert by_line["peak"]["exact"] and not by_line["sampled"]
         at_peak = node.query(*source, "stacks", job.pid, "--space", "tensor", "--at", "peak")
-        assert at_peak["bytes"] >= 141 * MIB and not at_peak["exact_time"]
+        assert at_peak["bytes"] > 2 * GIB and at_peak["exact_time"]
     for form in "folded", "csv", "perfetto", "mem-events":
         space = [] if form == "mem-events" else ["--space", "tensor"]
         assert node.ctl("--file", capture, "export", "--format", form, *space).stdout
@@ -89,7 +87,7 @@ def the_leak(ask):
 
 
 def test_a_small_leak_among_large_temporaries_comes_first(tensor_job, allocator):
-    job = tensor_job("serve", env=allocator)
+    job = tensor_job("serve", env=allocator, lines=True)
     job.advance()
     eventually(lambda: the_leak(lambda: job.query("leaks")))
     eventually(lambda: the_leak(lambda: job.query("leaks", "--space", "tensor")))
@@ -104,7 +102,7 @@ def test_a_small_leak_among_large_temporaries_comes_first(tensor_job, allocator)
 
 @pytest.mark.sim_only
 def test_tensors_that_grew_and_were_freed_before_a_normal_exit_are_no_leak(tensor_job):
-    job = tensor_job("serve")
+    job = tensor_job("serve", lines=True)
     job.advance()
     eventually(lambda: the_leak(lambda: job.query("leaks")))
     job.finish()
@@ -113,25 +111,12 @@ def test_tensors_that_grew_and_were_freed_before_a_normal_exit_are_no_leak(tenso
 
 
 @pytest.mark.sim_only
-def test_a_span_too_short_for_tensors_still_shows_another_leak(tensor_job):
-    job = tensor_job("leak_outside")
-    job.advance()
-    start = time.monotonic()
-    wait_until(lambda: job.query("stacks", "--space", "tensor")["bytes"], "a snapshot")
-
-    @eventually
-    def _():
-        answer = job.query("leaks", "--since", f"{max(time.monotonic() - start - 3, 0.1):.1f}s")
-        assert answer["groups"] and "tensors" in (answer["unknown_reason"] or "")
-
-
-@pytest.mark.sim_only
 def test_the_leak_is_still_found_once_the_history_is_thinned(node, tensor_job):
     node.daemon.stop()
     node.start_daemon(config="history_points = 256\n")
-    job = tensor_job("serve")
+    job = tensor_job("serve", lines=True)
     job.advance()
-    wait_until(lambda: job.query("stacks", "--space", "tensor")["bytes"] > GIB, "a snapshot")
+    wait_until(lambda: job.query("stacks", "--space", "tensor")["bytes"] > GIB, "its tensors")
 
     def check():
         assert job.query("leaks")["bytes"] > 600 * 64 * KIB
@@ -161,15 +146,65 @@ def test_a_capture_has_the_leak_that_lasted_to_the_end(node, torch_env):
     assert line(groups[1]) == line_of(JOBS, "# leaks")
 
 
-def test_without_the_flag_the_reports_suggest_it(node, tensor_job):
-    job = tensor_job("hold", env={"GPUMEM_TORCH": None})
+@pytest.mark.parametrize("lines", [False, True], ids=["auto", "on"])
+def test_a_peak_that_small_tensors_set_is_exact(tensor_job, allocator, lines):
+    job = tensor_job("peak_on_small_tensors", env=allocator, lines=lines)
+    agrees(job, job.advance())
+    small, large = job.query("stacks", "--space", "tensor", "--at", "peak")["groups"]
+    assert (line(large), large["bytes"]) == (line_of(JOBS, "# large"), MIB)
+    assert small["bytes"] == 5050 * KIB
+    expected = (line_of(JOBS, "# small"), 100) if lines else (None, None)
+    assert (line(small), small["count"]) == expected
+
+
+@pytest.mark.sim_only
+def test_with_no_flag_a_leak_of_small_tensors_gets_its_line(tensor_job):
+    job = tensor_job("serve")
+    job.advance()
+    wait_until(
+        lambda: line_of(JOBS, "# leaks") in map(line, job.query("leaks")["groups"]), timeout=120
+    )
+
+
+def test_tensors_of_a_pool_that_sleeps_are_not_on_the_gpu(build, tensor_job):
+    job = tensor_job("sleep_in_a_pool", build.testbin / "libsleeping_pool.so")
+    awake = agrees(job, job.advance())
+    assert (awake["released_bytes"], awake["cache_bytes"]) == (0, 60 * MIB)
+
+    theirs = job.advance()
+
+    @eventually
+    def _():
+        gpu = job.gpu()
+        assert gpu["torch"]["tensor_bytes"] == theirs["allocated"]
+        assert gpu["torch"]["released_bytes"] == 100 * MIB + 4 * KIB
+        assert gpu["torch"]["reserved_bytes"] == gpu["allocated_bytes"] == 60 * MIB
+
+    again = agrees(job, job.advance())
+    assert (again["released_bytes"], again["cache_bytes"]) == (0, 60 * MIB)
+
+
+def test_a_graphs_pool_is_no_cache_for_as_long_as_the_graph_lives(tensor_job, torch_env):
+    if "LD_PRELOAD" in torch_env:
+        pytest.skip("the stand-in for the runtime cannot capture")
+    job = tensor_job("hold_a_graph", env={"GPUMEM_MEMORY_LIMIT": "2500M"})
+    held = agrees(job, job.advance())
+    assert (held["graph_pool_bytes"], held["cache_bytes"]) == (GIB, 0)
+    assert "held by CUDA graphs" in job.print_report("show")
+    job.advance()
+    wait_until(lambda: job.query("ooms")["ooms"][-1]["torch"], "PyTorch's account")
+    assert job.query("ooms")["ooms"][-1]["torch"]["graph_pool_bytes"] == GIB
+    freed = agrees(job, job.advance())
+    assert (freed["graph_pool_bytes"], freed["cache_bytes"]) == (0, GIB)
+
+
+def test_switched_off_it_sees_only_segments(node, tensor_job):
+    job = tensor_job("hold", env={"GPUMEM_TORCH": "off"})
     job.advance()
     wait_until(lambda: (job.query("show")["torch"] or {}).get("state") == "off", "the hint")
     assert job.gpu()["torch"] is None
-    for command in "show", "stacks", "leaks", "plot":
-        assert "run --torch" in job.print_report(command)
     refusal = node.ctl("stacks", job.pid, "--space", "tensor", check=False)
-    assert refusal.returncode == 1 and "--torch" in refusal.stderr
+    assert refusal.returncode == 1 and "GPUMEM_TORCH" in refusal.stderr
 
 
 def test_a_new_daemon_is_told_everything_again(node, tensor_job):

@@ -40,7 +40,7 @@ def test_the_split_and_the_tensors_lines_are_kept(history, tensor_job):
 
 
 def test_a_leak_of_tensors_is_still_found(history, tensor_job):
-    job = tensor_job("serve", "all", 4)
+    job = tensor_job("serve", "all", 4, lines=True)
     job.advance()
 
     def check():

@@ -95,8 +95,8 @@ def test_a_verdict_outlives_the_job_in_a_capture(node, tensor_job):
     assert (kept["torch"], kept["largest_tensors"]) == (live["torch"], live["largest_tensors"])
 
 
-def test_without_the_flag_a_failure_suggests_it(node, tensor_job):
-    job = tensor_job("exceed", 1400, env={"GPUMEM_MEMORY_LIMIT": "2G", "GPUMEM_TORCH": None})
+def test_switched_off_a_failure_suggests_it(node, tensor_job):
+    job = tensor_job("exceed", 1400, env={"GPUMEM_MEMORY_LIMIT": "2G", "GPUMEM_TORCH": "off"})
     job.advance()
     wait_until(lambda: "tells live tensors from" in job.print_report("ooms"), "the hint")
     assert all(oom["torch"] is None for oom in node.query("ooms", job.pid)["ooms"])
@@ -105,7 +105,7 @@ def test_without_the_flag_a_failure_suggests_it(node, tensor_job):
 def test_the_state_outlives_the_process(node, tensor_job):
     node.daemon.stop()
     node.start_daemon(config="keep_ended = 1s\n")
-    job = tensor_job("exceed", 1400, env={"GPUMEM_MEMORY_LIMIT": "2G", "GPUMEM_TORCH": None})
+    job = tensor_job("exceed", 1400, env={"GPUMEM_MEMORY_LIMIT": "2G", "GPUMEM_TORCH": "off"})
     job.advance()
 
     def states():

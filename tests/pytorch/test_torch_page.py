@@ -30,8 +30,8 @@ def test_it_has_the_parts_the_lines_and_the_verdict(node, tensor_job, page):
     assert "Cause: fragmentation" in page.text("#ooms")
 
 
-def test_without_the_flag_it_suggests_it(tensor_job, page):
-    job = tensor_job("hold", env={"GPUMEM_TORCH": None})
+def test_switched_off_it_suggests_it(tensor_job, page):
+    job = tensor_job("hold", env={"GPUMEM_TORCH": "off"})
     job.advance()
     wait_until(lambda: job.query("show")["torch"], "PyTorch to be recognized")
     page.open(job.pid)

@@ -1,157 +1,193 @@
 #include "injector/allocators/torch/figures.h"
 
+#include <errno.h>
+#include <limits.h>
 #include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-#include "common/text.h"
+#include "common/common.h"
+#include "injector/allocators/torch/parts.h"
+#include "injector/allocators/torch/segments.h"
 #include "injector/base/base.h"
 #include "injector/base/mailbox.h"
 #include "injector/ledger/ledger.h"
+#include "injector/queries/streams.h"
 #include "proto/proto.h"
 
 /* So that the daemon can tell figures that stand still from figures that have gone stale. */
 #define HEARTBEAT_NS GMD_SECOND
-#define TEXT_BYTES 200
+/* Measuring takes at most one part in so many of one core. */
+#define REST_FACTOR 200U
 
-static pthread_mutex_t lock =
-    PTHREAD_MUTEX_INITIALIZER; /* Before the ledger's and the mailbox's. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static Gmd__Torch report = GMD__TORCH__INIT;
-static Gmd__TorchGpu gpus[GMD_GPUS_MAX + 1];
-static char reason[TEXT_BYTES];
-static char version[TEXT_BYTES];
-static char lines_reason[TEXT_BYTES];
+static struct {
+    Gmd__TorchGpu figures;
+    uint64_t state; /* Of what they were worked out from. */
+} measured[GMD_TORCH_DEVICES];
+static char version[64];
+static bool has_given_up;
 static bool has_changed;
 static uint64_t posted_ns;
+static uint64_t rest_until_ns;
 
-static void post_locked(void)
+void gmd_figures_init(bool has_all_lines)
 {
-    Gmd__TorchGpu *list[GMD_GPUS_MAX];
+    report.version = version;
+    report.is_exact = true;
+    report.has_all_lines = has_all_lines;
+    if (!gmd_host.stacks)
+        report.lines_reason = "stacks are off";
+}
+
+void gmd_figures_find_version(const char *library_path)
+{
+    char path[PATH_MAX];
+    char line[256];
+    char found[sizeof(version)] = "";
+
+    snprintf(path, sizeof(path), "%.*s../version.py", (int)(basename(library_path) - library_path),
+             library_path);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return;
+    while (!found[0] && fgets(line, sizeof(line), file))
+        sscanf(line, "__version__ = %*['\"]%63[0-9A-Za-z.+_-]", found);
+    fclose(file);
+
+    pthread_mutex_lock(&lock);
+    memcpy(version, found, sizeof(version));
+    pthread_mutex_unlock(&lock);
+}
+
+static void post(void)
+{
+    Gmd__TorchGpu *list[GMD_TORCH_DEVICES];
     Gmd__Torch copy = report;
 
-    for (uint32_t id = 1; id <= GMD_GPUS_MAX; id++)
-        if (gpus[id].gpu)
-            list[copy.n_gpus++] = &gpus[id];
+    for (size_t i = 0; i < GMD_TORCH_DEVICES; i++)
+        if (measured[i].figures.gpu)
+            list[copy.n_gpus++] = &measured[i].figures;
     copy.gpus = list;
-    copy.reason = reason;
-    copy.version = version;
-    copy.lines_reason = lines_reason;
     if (copy.state != GMD__TORCH_STATE__TORCH_STATE_UNKNOWN &&
         gmd_mailbox_post(&GMD_REPORT(TORCH, torch, &copy)) == 0) {
         has_changed = false;
-        posted_ns = gmd_host_now_ns();
+        posted_ns = gmd_now_ns();
     }
 }
 
 /* Each part is one allocation that is freed and made anew. The frees go first, for the peak. */
-static void enter_parts(const Gmd__TorchGpu *before, const Gmd__TorchGpu *after)
+static void enter_parts(const Gmd__TorchGpu *figures)
 {
     const struct {
         Gmd__Kind kind;
-        uint64_t before_bytes, after_bytes;
+        uint64_t bytes;
     } parts[] = {
-        {GMD__KIND__KIND_TORCH_TENSORS, before->tensor_bytes, after->tensor_bytes},
-        {GMD__KIND__KIND_TORCH_CACHE, before->cache_bytes, after->cache_bytes},
-        {GMD__KIND__KIND_TORCH_FRAGMENTS, before->fragment_bytes, after->fragment_bytes},
+        {GMD__KIND__KIND_TORCH_TENSORS, figures->tensor_bytes - figures->released_bytes},
+        {GMD__KIND__KIND_TORCH_CACHE, figures->cache_bytes},
+        {GMD__KIND__KIND_TORCH_FRAGMENTS, figures->fragment_bytes},
+        {GMD__KIND__KIND_TORCH_GRAPH_POOLS, figures->graph_pool_bytes},
     };
-    const size_t n_parts = sizeof(parts) / sizeof(*parts);
-
-    gmd_ledger_lock();
     uint64_t now_ns = gmd_host_now_ns();
-    for (size_t step = 0; step < 2 * n_parts; step++) {
-        size_t i = step % n_parts;
-        bool is_free = step < n_parts;
-        uint64_t bytes = is_free ? parts[i].before_bytes : parts[i].after_bytes;
-        if (bytes == 0 || parts[i].before_bytes == parts[i].after_bytes)
+
+    for (size_t step = 0; step < 2 * GMD_COUNT(parts); step++) {
+        size_t i = step % GMD_COUNT(parts);
+        bool is_free = step < GMD_COUNT(parts);
+        struct gmd_site where = {.gpu = figures->gpu, .kind = parts[i].kind};
+        uint64_t before_bytes = gmd_ledger_bytes(where.gpu, where.kind);
+        uint64_t bytes = is_free ? before_bytes : parts[i].bytes;
+        if (bytes == 0 || before_bytes == parts[i].bytes)
             continue;
 
-        uint32_t site = gmd_ledger_site_in((struct gmd_site){after->gpu, parts[i].kind}, 0, 0);
-        if (site && (!is_free || gmd_ledger_bytes(after->gpu, parts[i].kind) == bytes))
+        uint32_t site = gmd_ledger_site_in(where, 0, 0);
+        if (site)
             gmd_ledger_post_at(is_free ? GMD__OP__OP_FREE : GMD__OP__OP_ALLOCATE, site, bytes, 0,
                                now_ns);
     }
+}
+
+static int measure(const struct gmd_torch_device *device)
+{
+    Gmd__TorchGpu figures;
+    int r = gmd_parts_measure(&figures, device);
+    if (r < 0)
+        return r;
+
+    gmd_ledger_lock();
+    enter_parts(&figures);
+    gmd_segments_note_asleep(figures.gpu, figures.released_bytes > 0);
     gmd_ledger_unlock();
-}
-
-static bool are_equal(const Gmd__TorchGpu *a, const Gmd__TorchGpu *b)
-{
-    return a->gpu == b->gpu && a->tensor_bytes == b->tensor_bytes &&
-           a->cache_bytes == b->cache_bytes && a->fragment_bytes == b->fragment_bytes &&
-           a->peak_tensor_bytes == b->peak_tensor_bytes &&
-           a->largest_free_bytes == b->largest_free_bytes && a->expandable == b->expandable;
-}
-
-void gmd_figures_set(const Gmd__TorchGpu *figures)
-{
-    pthread_mutex_lock(&lock);
-    if (!are_equal(&gpus[figures->gpu], figures)) {
-        enter_parts(&gpus[figures->gpu], figures);
-        gpus[figures->gpu] = *figures;
-        has_changed = true;
-    }
-    pthread_mutex_unlock(&lock);
-}
-
-bool gmd_figures_get(Gmd__TorchGpu *out, uint32_t gpu)
-{
-    pthread_mutex_lock(&lock);
-    *out = gpus[gpu];
-    pthread_mutex_unlock(&lock);
-    return out->gpu != 0;
-}
-
-/* Returns true if the text is new. */
-static bool set_text(char kept[static TEXT_BYTES], const char *text)
-{
-    char cut[TEXT_BYTES];
-
-    gmd_text_copy(cut, sizeof(cut), text);
-    if (strcmp(kept, cut) == 0)
-        return false;
-    memcpy(kept, cut, strlen(cut) + 1);
+    measured[device - gmd_torch_devices].figures = figures;
     has_changed = true;
-    return true;
-}
-
-void gmd_figures_publish(const char *new_version, const char *new_lines_reason, bool has_lines)
-{
-    pthread_mutex_lock(&lock);
     report.state = GMD__TORCH_STATE__TORCH_STATE_ON;
-    report.time_ns = gmd_host_now_ns();
-    if (has_lines) {
-        has_changed |= report.lines_ns == 0;
-        report.lines_ns = report.time_ns;
+    report.reason = "";
+    return 0;
+}
+
+/* Returns whether the device's figures are now up to date. */
+static bool update_device(size_t index, bool may_measure)
+{
+    const struct gmd_torch_device *device = &gmd_torch_devices[index];
+    uint32_t gpu = GMD_LOAD(device->gpu);
+    /* Before the bytes, so that an event which the measuring misses is seen in the next round. */
+    uint64_t n_events = atomic_load_explicit(&device->n_events, memory_order_acquire);
+    if (n_events == 0)
+        return true;
+
+    gmd_ledger_lock();
+    gmd_tensors_post_group(device);
+    uint64_t state = 2 * (n_events + gmd_segments_n_changes(gpu)) + gmd_streams_have_graphs();
+    gmd_ledger_unlock();
+    if (state != measured[index].state && may_measure && measure(device) == 0)
+        measured[index].state = state;
+    return state == measured[index].state;
+}
+
+void gmd_figures_update(bool is_wanted, bool is_current)
+{
+    pthread_mutex_lock(&lock);
+    uint64_t begun_ns = gmd_now_ns();
+    uint64_t cpu_ns = gmd_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    bool may_measure = is_wanted || begun_ns >= rest_until_ns;
+
+    for (size_t i = 0; i < GMD_TORCH_DEVICES && !has_given_up; i++)
+        is_current &= update_device(i, may_measure);
+    if (may_measure)
+        rest_until_ns = begun_ns + REST_FACTOR * (gmd_clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns);
+
+    bool is_on = report.state == GMD__TORCH_STATE__TORCH_STATE_ON;
+    if (is_on && (is_current || report.time_ns == 0))
+        report.time_ns = report.lines_ns = gmd_host_now_ns();
+    if (is_wanted || has_changed || (is_on && begun_ns - posted_ns >= HEARTBEAT_NS))
+        post();
+    pthread_mutex_unlock(&lock);
+}
+
+int gmd_figures_measure(Gmd__TorchGpu *out, const struct gmd_torch_device *device)
+{
+    pthread_mutex_lock(&lock);
+    int r = has_given_up ? -ENOMEM : measure(device);
+    *out = measured[device - gmd_torch_devices].figures;
+    if (r == 0) {
+        report.time_ns = report.lines_ns = gmd_host_now_ns();
+        post();
     }
-    set_text(reason, "");
-    set_text(lines_reason, new_lines_reason);
-    if (set_text(version, new_version))
-        gmd_job_log("looking into the allocator of PyTorch %s", version);
-    if (has_changed || report.time_ns - posted_ns >= HEARTBEAT_NS)
-        post_locked();
     pthread_mutex_unlock(&lock);
+    return r;
 }
 
-void gmd_figures_leave_alone(const char *new_reason)
+void gmd_figures_leave_alone(const char *reason, bool is_for_good)
 {
     pthread_mutex_lock(&lock);
-    report.state = GMD__TORCH_STATE__TORCH_STATE_LEFT_ALONE;
-    if (set_text(reason, new_reason)) {
-        gmd_job_log("not looking into PyTorch's allocator: %s", reason);
-        post_locked();
+    if (!has_given_up) {
+        if (is_for_good)
+            gmd_job_log("not looking into PyTorch's allocator: %s", reason);
+        has_given_up = is_for_good;
+        has_changed = true;
+        report.state = GMD__TORCH_STATE__TORCH_STATE_LEFT_ALONE;
+        report.reason = (char *)reason;
     }
-    pthread_mutex_unlock(&lock);
-}
-
-bool gmd_figures_are_on(void)
-{
-    pthread_mutex_lock(&lock);
-    bool are_on = report.state == GMD__TORCH_STATE__TORCH_STATE_ON;
-    pthread_mutex_unlock(&lock);
-    return are_on;
-}
-
-void gmd_figures_post(void)
-{
-    pthread_mutex_lock(&lock);
-    post_locked();
     pthread_mutex_unlock(&lock);
 }

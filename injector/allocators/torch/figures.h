@@ -1,27 +1,28 @@
-/* The newest of what the allocator has said, kept so that each connection can be told. Any thread.
+/*
+ * The report of the allocator's state and parts. Any thread; each takes a lock before the ledger's.
  */
 #ifndef GMD_INJECTOR_ALLOCATORS_TORCH_FIGURES_H
 #define GMD_INJECTOR_ALLOCATORS_TORCH_FIGURES_H
 
-#include <stdbool.h>
-
+#include "injector/allocators/torch/device.h"
 #include "proto/torch.pb-c.h"
 
-/* Notes one GPU's figures, and enters their changes in the ledger. */
-void gmd_figures_set(const Gmd__TorchGpu *figures);
+/* Before any event. */
+void gmd_figures_init(bool has_all_lines);
 
-/* False if there are none for the GPU with that id. */
-bool gmd_figures_get(Gmd__TorchGpu *out, uint32_t gpu);
+/* Reads PyTorch's version from the package that holds this library, if it is in one. */
+void gmd_figures_find_version(const char *library_path);
 
-/* Ends a look. has_lines says that the ledger's tensors are of this moment. */
-void gmd_figures_publish(const char *version, const char *lines_reason, bool has_lines);
+/*
+ * Measures the devices that have changed, unless that has lately taken too long, and posts the
+ * report if it is news. is_wanted overrides both. is_current says that events are still followed.
+ */
+void gmd_figures_update(bool is_wanted, bool is_current);
 
-/* Says why there are no figures, until they are next published. */
-void gmd_figures_leave_alone(const char *reason);
+/* Measures one device now. Returns 0 or -ENOMEM. */
+int gmd_figures_measure(Gmd__TorchGpu *out, const struct gmd_torch_device *device);
 
-bool gmd_figures_are_on(void);
-
-/* Posts the report, even if it has not changed. */
-void gmd_figures_post(void);
+/* Says why there are no figures: until the first event, or for good. The text is a literal. */
+void gmd_figures_leave_alone(const char *reason, bool is_for_good);
 
 #endif

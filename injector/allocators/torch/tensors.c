@@ -1,111 +1,108 @@
 #include "injector/allocators/torch/tensors.h"
 
-#include <string.h>
+#include <stdlib.h>
 
-#include "common/common.h"
 #include "common/map.h"
 #include "injector/base/base.h"
-#include "injector/base/dictionary.h"
-#include "injector/base/gpus.h"
 #include "injector/ledger/ledger.h"
-#include "proto/proto.h"
-
-struct given {
-    uint64_t ordinal, address, bytes, stack;
-};
 
 struct tensor {
     uint64_t bytes;
     uint32_t site;
-    uint32_t stack : 31;
-    uint32_t is_kept : 1;
+    uint32_t epoch; /* See gmd_ledger_label. */
+    uint32_t gpu;
+    uint8_t role_if_kept;
+    bool awaits_step;
 };
 
-static struct gmd_map live = GMD_MAP_INIT(struct tensor); /* By address; under the ledger's lock. */
+static struct gmd_map live = GMD_MAP_INIT(struct tensor); /* By address. */
+static size_t n_awaiting;
 
-uint32_t gmd_tensors_define_stack(const void *frames, size_t size_bytes, bool is_truncated)
+void gmd_tensors_post_group(const struct gmd_torch_device *device)
 {
-    static uint64_t no_addresses[GMD_STACK_MAX_FRAMES];
-    static uint32_t no_modules[GMD_STACK_MAX_FRAMES];
-    uint32_t columns[3][GMD_STACK_MAX_FRAMES];
-    size_t n = GMD_MIN(size_bytes / (3 * sizeof(uint32_t)), GMD_STACK_MAX_FRAMES);
-
-    for (size_t i = 0; i < 3 * n; i++)
-        memcpy(&columns[i % 3][i / 3], (const char *)frames + i * sizeof(uint32_t),
-               sizeof(uint32_t));
-
-    Gmd__Stack stack = GMD__STACK__INIT;
-    stack.n_module = stack.n_address = stack.n_function = stack.n_file = stack.n_line = n;
-    stack.module = no_modules;
-    stack.address = no_addresses;
-    stack.function = columns[0];
-    stack.file = columns[1];
-    stack.line = columns[2];
-    stack.truncated = is_truncated;
-    Gmd__Definition definition = GMD__DEFINITION__INIT;
-    definition.body_case = GMD__DEFINITION__BODY_STACK;
-    definition.stack = &stack;
-    return gmd_dictionary_define(&definition);
-}
-
-static struct given given_at(const void *tensors, size_t index)
-{
-    struct given given;
-    memcpy(&given, (const char *)tensors + index * sizeof(given), sizeof(given));
-    return given;
-}
-
-static void free_missing(const void *tensors, size_t n, uint64_t now_ns)
-{
-    for (size_t i = 0; i < n; i++) {
-        struct given given = given_at(tensors, i);
-        struct tensor *known = gmd_map_find(&live, given.address);
-        if (known && known->bytes == given.bytes && known->stack == given.stack)
-            known->is_kept = true;
-    }
-
-    size_t cursor = 0;
-    for (struct tensor *tensor; (tensor = gmd_map_next(&live, &cursor));) {
-        if (tensor->is_kept)
-            continue;
-        gmd_ledger_post_at(GMD__OP__OP_FREE, tensor->site, tensor->bytes, gmd_map_key(tensor),
-                           now_ns);
-        gmd_map_erase(&live, tensor);
-        cursor--;
-    }
-}
-
-static void add_new(struct given given, uint64_t now_ns)
-{
-    struct tensor *known = gmd_map_find(&live, given.address);
-    if (known) {
-        known->is_kept = false;
+    struct gmd_site where = {.gpu = GMD_LOAD(device->gpu), .kind = GMD__KIND__KIND_SMALL_TENSORS};
+    uint64_t before_bytes = gmd_ledger_bytes(where.gpu, where.kind);
+    uint64_t bytes = GMD_LOAD(device->group_bytes);
+    uint32_t site = bytes != before_bytes ? gmd_ledger_site_in(where, 0, 0) : 0;
+    if (site == 0)
         return;
-    }
 
-    uint32_t gpu = gmd_gpus_known_id((int)given.ordinal);
-    uint32_t site = gpu ? gmd_ledger_site_in((struct gmd_site){gpu, GMD__KIND__KIND_TENSOR},
-                                             (uint32_t)given.stack, 0)
-                        : 0;
-    if (site == 0 || given.address == 0)
-        return;
-    struct tensor *tensor = gmd_map_put(&live, given.address);
-    if (!tensor) {
-        gmd_ledger_mark_no_memory();
-        return;
-    }
-    *tensor = (struct tensor){.bytes = given.bytes, .site = site, .stack = (uint32_t)given.stack};
-    gmd_ledger_post_at(GMD__OP__OP_ALLOCATE, site, given.bytes, given.address, now_ns);
-}
-
-void gmd_tensors_replace(const void *tensors, size_t size_bytes)
-{
-    size_t n = size_bytes / sizeof(struct given);
-
-    gmd_ledger_lock();
     uint64_t now_ns = gmd_host_now_ns();
-    free_missing(tensors, n, now_ns);
-    for (size_t i = 0; i < n; i++)
-        add_new(given_at(tensors, i), now_ns);
-    gmd_ledger_unlock();
+    if (before_bytes > 0)
+        gmd_ledger_post_at(GMD__OP__OP_FREE, site, before_bytes, 0, now_ns);
+    if (bytes > 0)
+        gmd_ledger_post_at(GMD__OP__OP_ALLOCATE, site, bytes, 0, now_ns);
+}
+
+bool gmd_tensors_add(const struct gmd_torch_device *device, struct gmd_extent tensor,
+                     uint32_t stack, struct gmd_tensor_use use)
+{
+    uint32_t gpu = GMD_LOAD(device->gpu);
+    uint32_t site = gmd_ledger_tensor_site(gpu, stack, use.role);
+    struct tensor *entry =
+        site && live.n_entries < GMD_TENSORS_MAX ? gmd_map_put(&live, tensor.address) : NULL;
+    if (!entry)
+        return false;
+
+    gmd_tensors_post_group(device);
+    *entry = (struct tensor){.bytes = tensor.bytes,
+                             .site = site,
+                             .epoch = gmd_ledger_epoch(site),
+                             .gpu = gpu,
+                             .role_if_kept = (uint8_t)use.role_if_kept,
+                             .awaits_step = use.role_if_kept != use.role};
+    n_awaiting += entry->awaits_step;
+    gmd_ledger_post(GMD__OP__OP_ALLOCATE, site, tensor.bytes, tensor.address);
+    return true;
+}
+
+bool gmd_tensors_remove(const struct gmd_torch_device *device, uint64_t address)
+{
+    struct tensor *entry = gmd_map_find(&live, address);
+    if (!entry)
+        return false;
+
+    gmd_tensors_post_group(device);
+    gmd_ledger_post(GMD__OP__OP_FREE, entry->site, entry->bytes, address);
+    n_awaiting -= entry->awaits_step;
+    gmd_map_erase(&live, entry);
+    return true;
+}
+
+static void set_role(struct tensor *entry, Gmd__Role role)
+{
+    entry->site =
+        gmd_ledger_set_role(entry->site, entry->bytes, gmd_map_key(entry), entry->epoch, role);
+    n_awaiting -= entry->awaits_step;
+    entry->awaits_step = false;
+}
+
+bool gmd_tensors_set_role(uint64_t address, Gmd__Role role)
+{
+    struct tensor *entry = gmd_map_find(&live, address);
+
+    if (entry)
+        set_role(entry, role);
+    return entry != NULL;
+}
+
+void gmd_tensors_end_step(void)
+{
+    size_t cursor = 0;
+
+    for (struct tensor *entry; n_awaiting > 0 && (entry = gmd_map_next(&live, &cursor));)
+        if (entry->awaits_step)
+            set_role(entry, entry->role_if_kept);
+}
+
+struct gmd_extent *gmd_tensors_list(uint32_t gpu, size_t *n)
+{
+    struct gmd_extent *list = malloc((live.n_entries + 1) * sizeof(*list));
+    size_t cursor = 0;
+
+    *n = 0;
+    for (const struct tensor *entry; list && (entry = gmd_map_next(&live, &cursor));)
+        if (entry->gpu == gpu)
+            list[(*n)++] = (struct gmd_extent){gmd_map_key(entry), entry->bytes};
+    return list;
 }

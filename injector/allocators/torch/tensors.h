@@ -1,21 +1,44 @@
-/* The live tensors of the last snapshot, as allocations in the ledger. Any thread. */
+/*
+ * The tensors that have records of their own, and the one record of all the others. These functions
+ * need the ledger's lock.
+ */
 #ifndef GMD_INJECTOR_ALLOCATORS_TORCH_TENSORS_H
 #define GMD_INJECTOR_ALLOCATORS_TORCH_TENSORS_H
 
-#include <stdbool.h>
 #include <stddef.h>
-#include <stdint.h>
 
-/*
- * frames has three 32-bit words for each, innermost first: the text ids of its function and file,
- * and its line. Returns the stack's id, or 0.
- */
-uint32_t gmd_tensors_define_stack(const void *frames, size_t size_bytes, bool is_truncated);
+#include "injector/allocators/torch/device.h"
+#include "proto/report.pb-c.h"
 
-/*
- * tensors has four 64-bit words for each: CUDA's ordinal, its address, its bytes and its stack.
- * Records the difference from the call before, all at one time.
- */
-void gmd_tensors_replace(const void *tensors, size_t size_bytes);
+/* Bounds the table, which takes up to 100 bytes of the job's memory for each. */
+#define GMD_TENSORS_MAX 1000000U
+
+/* What a tensor is taken for when it is made. */
+struct gmd_tensor_use {
+    Gmd__Role role;
+    Gmd__Role role_if_kept; /* Should it outlive a step of the optimizer. */
+};
+
+struct gmd_extent {
+    uint64_t address;
+    uint64_t bytes;
+};
+
+/* Brings the group's record up to date. */
+void gmd_tensors_post_group(const struct gmd_torch_device *device);
+
+/* Both return false if the tensor has no record, and so belongs to the group. */
+bool gmd_tensors_add(const struct gmd_torch_device *device, struct gmd_extent tensor,
+                     uint32_t stack, struct gmd_tensor_use use);
+bool gmd_tensors_remove(const struct gmd_torch_device *device, uint64_t address);
+
+/* Returns false if no tensor with a record begins there. */
+bool gmd_tensors_set_role(uint64_t address, Gmd__Role role);
+
+/* A step of the optimizer is over: the live tensors get their role_if_kept. */
+void gmd_tensors_end_step(void);
+
+/* Lists a GPU's, in no order, in memory for the caller to free. Returns NULL without memory. */
+struct gmd_extent *gmd_tensors_list(uint32_t gpu, size_t *n);
 
 #endif

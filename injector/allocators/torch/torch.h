@@ -1,6 +1,6 @@
 /*
- * The view into PyTorch's caching allocator. watcher.py reads it in the job's own interpreter, on
- * the thread gpumem-torch. It reports an out-of-memory error on the job's thread that met it.
+ * The view into PyTorch's caching allocator. events.c hears of every tensor on the job's own
+ * threads and feeds the ledger; the prober works out the cache from that. No Python is run.
  */
 #ifndef GMD_INJECTOR_ALLOCATORS_TORCH_TORCH_H
 #define GMD_INJECTOR_ALLOCATORS_TORCH_TORCH_H

@@ -142,35 +142,47 @@ def exceed(more_mib):
     return kept
 
 
-def record_history(when):
-    def make_three():
-        return [torch.empty(MIB, **BYTES) for _ in range(3)]
-
-    if when == "later":
-        kept = make_three()
-        figures()
-    if when == "first" or not torch._C._cuda_isHistoryEnabled():
-        torch.cuda.memory._record_memory_history(stacks="python")
-    kept = make_three()
-    checkpoint()
+def record_history():
+    torch.cuda.memory._record_memory_history(stacks="python")
+    kept = [torch.empty(MIB, **BYTES) for _ in range(3)]
     trace = torch.cuda.memory._snapshot()["device_traces"][0]
-    n_recorded = sum(entry["action"] == "alloc" for entry in trace)
-    checkpoint(n_recorded=n_recorded, is_on=torch._C._cuda_isHistoryEnabled())
+    figures(n_recorded=sum(entry["action"] == "alloc" for entry in trace))
     return kept
 
 
-def be_odd(how):
-    if how == "version":
-        torch.version.__version__ = "3.1.0"
-    elif how == "backend":
-        torch._C._cuda_getAllocatorBackend = lambda: "pluggable"
-    elif how == "snapshot":
-        torch.cuda.memory._snapshot = dict
-    elif how == "pool":
-        torch.cuda.memory.MemPool = type("MemPool", (), {"__init__": lambda *_: None})
-    kept = torch.empty(MIB, **BYTES)
-    if how == "pool":
-        torch.cuda.memory.MemPool("an allocator")
+def peak_on_small_tensors():
+    large = torch.empty(MIB, **BYTES)  # large
+    small = [torch.empty(KIB * n, **BYTES) for n in range(1, 101)]  # small
+    del small[1:]
+    figures()
+    return large
+
+
+def sleep_in_a_pool(library):
+    """As vLLM does. The tensors stay allocated while their memory is given back."""
+    allocator = torch.cuda.memory.CUDAPluggableAllocator(library, "pool_allocate", "pool_free")
+    KEPT_TO_THE_END.extend([allocator, pool := torch.cuda.MemPool(allocator.allocator())])
+    awake = torch.empty(40 * MIB, **BYTES)
+    with torch.cuda.use_mem_pool(pool):
+        asleep = [torch.empty(size, **BYTES) for size in (100 * MIB, 4 * KIB)]
+        torch.empty(60 * MIB, **BYTES)
+    figures()
+    ctypes.CDLL(library).pool_sleep()
+    more = torch.empty(20 * MIB, **BYTES)
+    figures()
+    ctypes.CDLL(library).pool_wake()
+    figures()
+    return awake, asleep, more
+
+
+def hold_a_graph():
+    kept, graph = torch.empty(20 * MIB, **BYTES), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        torch.empty(GIB, **BYTES)
+    torch.cuda.empty_cache()
+    figures()
+    run_out(1500 * MIB)
+    graph.reset()
     figures()
     return kept
 
@@ -245,7 +257,9 @@ if __name__ == "__main__":
         exceed_fraction,
         exceed,
         record_history,
-        be_odd,
+        peak_on_small_tensors,
+        sleep_in_a_pool,
+        hold_a_graph,
         start_on_a_thread,
         fork_and_leave,
         replace_tensors,

@@ -1,0 +1,116 @@
+#include "injector/allocators/torch/parameters.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "injector/allocators/torch/tensors.h"
+#include "injector/base/base.h"
+#include "injector/ledger/ledger.h"
+#include "injector/stacks/imports.h"
+#include "injector/stacks/peek.h"
+#include "injector/stacks/stacks.h"
+
+#define SET_REQUIRES_GRAD "_ZN3c1010TensorImpl17set_requires_gradEb"
+#define ACCUMULATE_GRAD_TABLE "_ZTVN5torch8autograd14AccumulateGradE"
+/*
+ * A TensorImpl's storage, and a storage's data, each follow a table pointer and the reference
+ * counts. PyTorch's own accessors will not do: they warn, throw, or copy a tensor that is copied on
+ * write.
+ */
+#define FIRST_MEMBER_OFFSET 16U
+
+/* A std::vector<at::Tensor>. Both are returned through a pointer that the caller gives. */
+struct tensor_list {
+    const uintptr_t *begin, *end, *capacity;
+};
+
+static void (*real_set_requires_grad)(void *tensor, bool requires_grad);
+static struct tensor_list (*real_accumulate)(void *node, struct tensor_list *gradients);
+static _Atomic bool sees_gradients;
+static _Atomic bool is_layout_proven;
+
+/* Until an address has proved to be a tensor's, nothing is read in a way that could fault. */
+static uintptr_t first_member(uintptr_t object)
+{
+    uintptr_t word = 0;
+
+    if (object == 0)
+        return 0;
+    if (GMD_LOAD(is_layout_proven))
+        return gmd_peek(object + FIRST_MEMBER_OFFSET);
+
+    int saved_errno = errno;
+    bool is_read = gmd_copy(&word, object + FIRST_MEMBER_OFFSET, sizeof(word));
+    errno = saved_errno;
+    return is_read ? word : 0;
+}
+
+static uintptr_t data_of(uintptr_t tensor)
+{
+    return first_member(first_member(tensor));
+}
+
+static void set_role(uintptr_t address, Gmd__Role role)
+{
+    if (address == 0 || !gmd_host_is_claimed())
+        return;
+
+    int saved_errno = errno;
+    gmd_ledger_lock();
+    if (gmd_tensors_set_role(address, role))
+        GMD_STORE(is_layout_proven, true);
+    gmd_ledger_unlock();
+    errno = saved_errno;
+}
+
+/* Only the innermost frame is looked at. */
+static int is_constructor(const char *function, const char *file)
+{
+    (void)file;
+    return strcmp(function, "__new__") == 0 ? 1 : -1;
+}
+
+/* Parameter.__new__ makes this call for frozen weights too, as do those of its subclasses. */
+static void on_set_requires_grad(void *tensor, bool requires_grad)
+{
+    real_set_requires_grad(tensor, requires_grad);
+    if (gmd_host_is_claimed() && gmd_stacks_find_python(is_constructor) == 1)
+        set_role(data_of((uintptr_t)tensor), GMD__ROLE__ROLE_WEIGHTS);
+}
+
+/* The step takes the tensor over. If it has only added it to a gradient, it has also freed it. */
+static struct tensor_list on_accumulate(void *node, struct tensor_list *gradients)
+{
+    uintptr_t address = gradients->begin < gradients->end ? data_of(*gradients->begin) : 0;
+    struct tensor_list result = real_accumulate(node, gradients);
+
+    set_role(address, GMD__ROLE__ROLE_GRADIENTS);
+    return result;
+}
+
+static void redirect_accumulate(const struct gmd_image *image)
+{
+    struct gmd_address_range table = gmd_image_symbol(image, ACCUMULATE_GRAD_TABLE);
+    uintptr_t real = gmd_image_symbol(image, GMD_ACCUMULATE_GRAD).start;
+
+    for (size_t at = 0; real && !sees_gradients && at < table.size_bytes; at += sizeof(real)) {
+        if (gmd_peek(table.start + at) != real)
+            continue;
+        memcpy(&real_accumulate, &real, sizeof(real));
+        sees_gradients = gmd_image_write(image, (uintptr_t *)gmd_pointer(table.start + at),
+                                         (uintptr_t)on_accumulate) == 0;
+    }
+}
+
+void gmd_parameters_redirect(const struct gmd_image *image)
+{
+    if (!real_set_requires_grad && strcmp(basename(image->name), "libtorch_python.so") == 0)
+        gmd_imports_redirect(image, SET_REQUIRES_GRAD, "libc10.so", &real_set_requires_grad,
+                             (void *)on_set_requires_grad);
+    redirect_accumulate(image);
+}
+
+bool gmd_parameters_see_gradients(void)
+{
+    return sees_gradients;
+}

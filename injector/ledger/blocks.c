@@ -1,0 +1,3 @@
+#include "injector/ledger/blocks.h"
+
+gmd_block_fn *gmd_block_listener;
