@@ -308,6 +308,17 @@ struct gmd_summary {
     struct gmd_buffer json; /* Owned. Its object's members as everyone may see them, less "key". */
 };
 
+#define GMD_TITLE_BYTES 96U
+/* Each summary ends with this member. Unlike the rest, it is only for those who see arguments. */
+#define GMD_SUMMARY_TITLE ",\"title\":"
+
+/*
+ * Writes "python train.py", "python -m pkg" or "python -c" and no other argument, or "" for another
+ * program. command is the kernel's name for the process, or NULL.
+ */
+void gmd_title_make(char out[static GMD_TITLE_BYTES], const char *command, char *const *arguments,
+                    size_t n_arguments);
+
 /* Returns NULL if the model does not have the process. */
 const struct gmd_proc *gmd_model_get_proc(const struct gmd_model *model, uint32_t key);
 uint32_t gmd_proc_key(const struct gmd_proc *proc);

@@ -60,7 +60,7 @@ static void add_job(struct gmd_table *table, json_object *job, bool has_hosts, b
     add_figures(table, style, job, job);
     gmd_table_add(table, style, has_states ? gmd_field_text(job, "state", "-") : "");
     gmd_table_add(table, style, gmd_process_pod(job).text);
-    gmd_table_add(table, style, gmd_field_text(job, "command", "-"));
+    gmd_table_add(table, style, gmd_process_name(job, "-"));
 
     for (size_t i = 0; n_gpus > 1 && i < n_gpus; i++) {
         add_blanks(table, 4);

@@ -36,9 +36,9 @@ static int ask_leaks(struct scan *scan, const Gmd__Query *query, bool is_shown, 
 /* leaks is NULL if the process could not be judged. */
 static json_object *make_row(json_object *process, json_object *leaks)
 {
-    static const char *const of_process[] = {"pid",    "key",         "uid",   "command",
-                                             "host",   "job",         "rank",  "state",
-                                             "ending", "exit_status", "traced"};
+    static const char *const of_process[] = {"pid",   "key",    "uid",         "command",
+                                             "title", "host",   "job",         "rank",
+                                             "state", "ending", "exit_status", "traced"};
     static const char *const of_leaks[] = {"bytes", "bytes_per_second", "seconds_to_oom",
                                            "unseen_bytes"};
     json_object *row = gmd_object_new();

@@ -65,7 +65,7 @@ static bool add_job(struct gmd_table *table, json_object *job)
     gmd_table_add(table, GMD_PLAIN, gmd_label_count(gmd_field_int(job, "n_processes")).text);
     gmd_table_addf(table, GMD_PLAIN, "%zu", gmd_length(gmd_field(job, "gpus")));
     bool is_marked = add_peaks(table, job, gmd_field_true(job, "peak_exact"));
-    gmd_table_add(table, GMD_PLAIN, gmd_field_text(job, "command", "-"));
+    gmd_table_add(table, GMD_PLAIN, gmd_process_name(job, "-"));
     return is_marked;
 }
 
@@ -89,7 +89,7 @@ static bool add_process(struct gmd_table *table, json_object *process)
         gmd_table_add(table, GMD_PLAIN, gmd_process_state(process).text);
         gmd_table_add(table, GMD_WARNING, i == 0 && n_ooms > 0 ? gmd_label_count(n_ooms).text : "");
         gmd_table_add(table, GMD_BAD, i == 0 && rate > 0 ? gmd_label_rate(rate).text : "");
-        gmd_table_add(table, GMD_PLAIN, gmd_field_text(process, "command", "-"));
+        gmd_table_add(table, GMD_PLAIN, gmd_process_name(process, "-"));
     }
     return is_marked;
 }

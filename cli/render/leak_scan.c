@@ -33,7 +33,7 @@ static void add_row(struct gmd_table *table, json_object *row, bool has_hosts)
     gmd_table_add(table, GMD_PLAIN, has_hosts && host ? host : "");
     gmd_table_add(table, GMD_PLAIN, gmd_label_user(gmd_field_int(row, "uid"), host).text);
     gmd_table_add(table, GMD_PLAIN, gmd_label_id(gmd_field_int(row, "rank")).text);
-    gmd_table_add(table, GMD_PLAIN, gmd_field_text(row, "command", "-"));
+    gmd_table_add(table, GMD_PLAIN, gmd_process_name(row, "-"));
     gmd_table_add(table, GMD_PLAIN, gmd_process_state(row).text);
     gmd_table_add(table, style_of(row), gmd_field_text(row, "result", "-"));
     gmd_table_add(table, GMD_PLAIN, gmd_label_rate(gmd_field_int(row, "bytes_per_second")).text);

@@ -64,7 +64,7 @@ static void add_row(struct listing *listing, struct gmd_screen *screen, const st
     gmd_table_add(table, style, has_job ? gmd_field_text(process, "job", "-") : "-");
     gmd_table_add(table, style, gmd_label_id(gmd_field_int(process, "rank")).text);
     gmd_table_add(table, style, listing->has_states ? gmd_process_state(process).text : "");
-    gmd_table_add(table, style, gmd_field_text(process, "command", "-"));
+    gmd_table_add(table, style, gmd_process_name(process, "-"));
     gmd_process_add_flags(table, screen, process, gpu);
 }
 

@@ -83,7 +83,7 @@ static void draw_holders(struct gmd_screen *screen, json_object *oom)
         gmd_table_add(
             &table, GMD_ACCENT,
             gmd_label_bar(screen, bytes, gmd_field_int(oom, "total_bytes"), BAR_WIDTH).text);
-        gmd_table_add(&table, GMD_PLAIN, gmd_field_text(holder, "command", "-"));
+        gmd_table_add(&table, GMD_PLAIN, gmd_process_name(holder, "-"));
         gmd_table_add(&table, GMD_DIM, is_self ? "<- failed" : remark);
     }
     gmd_table_finish(&table, screen);
@@ -251,7 +251,7 @@ void gmd_draw_oom_table(struct gmd_screen *screen, json_object *ooms, size_t fir
                                      gmd_field_is(oom, "cause", "limit") ? "limit" : ""));
         gmd_table_add(&table, gmd_field_is(oom, "outcome", "fatal") ? GMD_BAD : GMD_PLAIN,
                       gmd_field_text(oom, "outcome", "-"));
-        gmd_table_add(&table, GMD_PLAIN, gmd_field_text(oom, "command", "-"));
+        gmd_table_add(&table, GMD_PLAIN, gmd_process_name(oom, "-"));
     }
     gmd_table_finish(&table, screen);
 }

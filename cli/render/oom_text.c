@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "cli/render/allocator.h"
+#include "cli/render/process.h"
 #include "common/common.h"
 
 char *gmd_oom_refusal(json_object *oom)
@@ -122,7 +123,7 @@ static char *advise_on_neighbours(json_object *oom)
         if (gmd_field(holder, "pid") && gmd_field_int(holder, "pid") != gmd_field_int(oom, "pid"))
             return gmd_sprintf("Move the other processes off this GPU; the largest is PID %s (%s)",
                                gmd_label_id(gmd_field_int(holder, "pid")).text,
-                               gmd_field_text(holder, "command", "-"));
+                               gmd_process_name(holder, "-"));
     return gmd_sprintf("Move the other processes off this GPU");
 }
 

@@ -18,11 +18,16 @@ struct gmd_label gmd_process_state(json_object *process)
     return gmd_label("%s", gmd_field_text(process, "ending", "ended"));
 }
 
+const char *gmd_process_name(json_object *process, const char *fallback)
+{
+    return gmd_field_text(process, "title", gmd_field_text(process, "command", fallback));
+}
+
 struct gmd_label gmd_process_title(json_object *process)
 {
     int64_t rank = gmd_field_int(process, "rank");
     return gmd_label("PID %s (%.64s%s%s)", gmd_label_id(gmd_field_int(process, "pid")).text,
-                     gmd_field_text(process, "command", "?"), rank >= 0 ? ", rank " : "",
+                     gmd_process_name(process, "?"), rank >= 0 ? ", rank " : "",
                      rank >= 0 ? gmd_label_id(rank).text : "");
 }
 

@@ -11,6 +11,9 @@ struct gmd_label gmd_process_pid(json_object *process);
 /* "running", "exit 0", "killed", "exec" or "ended". */
 struct gmd_label gmd_process_state(json_object *process);
 
+/* Of anything with a "command": its title if it has one, such as "python train.py". */
+const char *gmd_process_name(json_object *process, const char *fallback);
+
 /* "PID 4211 (python, rank 3)", of a PROCESS or an OOM. */
 struct gmd_label gmd_process_title(json_object *process);
 

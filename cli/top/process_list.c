@@ -11,7 +11,7 @@ enum order_kind {
     GPU_NUMBER,
     PROCESS_NUMBER,
     USER_NAME,
-    PROCESS_TEXT
+    PROCESS_NAME
 };
 
 static const struct order {
@@ -25,7 +25,7 @@ static const struct order {
     {"PID", "pid", PROCESS_NUMBER},
     {"USER", "uid", USER_NAME},
     {"GPU", "index", GPU_NUMBER},
-    {"COMMAND", "command", PROCESS_TEXT},
+    {"COMMAND", NULL, PROCESS_NAME},
 };
 
 static struct gmd_label user_of(json_object *process)
@@ -51,9 +51,8 @@ static int compare_rows(const void *left, const void *right, void *context)
     int sign = list->is_reversed ? -1 : 1;
     int r;
 
-    if (order->kind == PROCESS_TEXT)
-        r = sign * strverscmp(gmd_field_text(a->process, order->field, ""),
-                              gmd_field_text(b->process, order->field, ""));
+    if (order->kind == PROCESS_NAME)
+        r = sign * strverscmp(gmd_process_name(a->process, ""), gmd_process_name(b->process, ""));
     else if (order->kind == USER_NAME)
         r = sign * strverscmp(user_of(a->process).text, user_of(b->process).text);
     else if (order->kind == PROCESS_NUMBER)
@@ -85,7 +84,7 @@ static char *describe(const struct gmd_row *row)
                        user_of(process).text, gmd_process_gpu(row->gpu).text,
                        gmd_field_text(process, "job", ""),
                        gmd_label_id(gmd_field_int(process, "rank")).text,
-                       gmd_field_text(process, "command", ""), flags.text);
+                       gmd_process_name(process, ""), flags.text);
 }
 
 static bool passes(const struct gmd_process_list *list, const struct gmd_row *row)

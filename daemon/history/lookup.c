@@ -21,6 +21,7 @@ struct gmd_search *gmd_lookup_new(const Gmd__Selector *selector, const struct gm
                                   .has_rank = selector->has_rank,
                                   .rank = selector->rank,
                                   .in_memory = GMD_MAP_INIT(bool),
+                                  .is_privileged = viewer->privileged,
                                   .asker = viewer->uid};
     gmd_text_copy(search->job, sizeof(search->job), selector->job);
     return search;

@@ -1,6 +1,7 @@
 #include "daemon/history/search.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/common.h"
 #include "common/json_writer.h"
@@ -16,7 +17,7 @@
 #define LOADED_MAX_BYTES (256 * GMD_MIB)
 #define MODEL_BYTES (16 * GMD_KIB)
 
-#define SUMMARY_COLUMNS "id, n_ooms, checksum, summary"
+#define SUMMARY_COLUMNS "id, n_ooms, checksum, summary, uid"
 
 static void write_row(struct gmd_search *search, struct gmd_database *database,
                       struct gmd_writer *writer, sqlite3_stmt *row, bool is_job,
@@ -37,7 +38,17 @@ static void write_row(struct gmd_search *search, struct gmd_database *database,
         gmd_writer_uint(writer, "key", gmd_history_key((uint64_t)id));
         gmd_writer_int(writer, "n_ooms", sqlite3_column_int64(row, 1));
     }
+
+    const uint8_t *title =
+        memmem(summary.data, summary.size_bytes, GMD_SUMMARY_TITLE, strlen(GMD_SUMMARY_TITLE));
+    bool is_own =
+        sqlite3_column_type(row, 4) != SQLITE_NULL && sqlite3_column_int64(row, 4) == search->asker;
+    bool shows_title = title && (is_own || search->is_privileged);
+    if (title && !shows_title)
+        summary.size_bytes = (size_t)(title - summary.data);
     gmd_splice_summary(writer, &summary, database, id, unpacked_bytes);
+    if (!shows_title)
+        gmd_writer_null(writer, "title");
     gmd_writer_close(writer, '}');
 }
 

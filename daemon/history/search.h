@@ -28,8 +28,9 @@ struct gmd_search {
     uint64_t since_unix_ns; /* Of the end. */
     uint64_t until_unix_ns;
 
-    bool is_listing; /* Wants the summaries of jobs and processes, and loads none. */
-    size_t max_rows; /* The newest so many. */
+    bool is_privileged; /* The asker may see every title. */
+    bool is_listing;    /* Wants the summaries of jobs and processes, and loads none. */
+    size_t max_rows;    /* The newest so many. */
 
     uint64_t daemon_ns;       /* This run of the daemon, */
     struct gmd_map in_memory; /* and the keys there of the matches that need no loading. */

@@ -47,8 +47,8 @@ void gmd_write_heading(struct gmd_writer *writer, const struct gmd_proc *proc, c
 /* The same for several processes together. */
 void gmd_write_joint_heading(struct gmd_writer *writer, const struct gmd_source *source,
                              const char *reason, const char *lost_detail);
-/* Writes pid, key, uid, command, host, job and rank. */
-void gmd_write_identity(struct gmd_writer *writer, const struct gmd_proc *proc);
+/* Writes pid, key, uid, command, title, host, job and rank. */
+void gmd_write_identity(const struct gmd_question *question, const struct gmd_proc *proc);
 /* Writes mig. gpu may be NULL. */
 void gmd_write_mig(struct gmd_writer *writer, const struct gmd_node_gpu *gpu);
 /* Writes uuid, index and mig. */

@@ -5,6 +5,7 @@
 #include "common/common.h"
 #include "model/allocators/allocators.h"
 #include "model/answers/answers.h"
+#include "model/answers/select.h"
 #include "model/jobs/name.h"
 #include "model/state/breakdown.h"
 #include "model/state/completeness.h"
@@ -48,8 +49,9 @@ void gmd_write_heading(struct gmd_writer *writer, const struct gmd_proc *proc, c
     gmd_writer_text(writer, "lost_detail", gmd_proc_lost_detail(proc));
 }
 
-void gmd_write_identity(struct gmd_writer *writer, const struct gmd_proc *proc)
+void gmd_write_identity(const struct gmd_question *question, const struct gmd_proc *proc)
 {
+    struct gmd_writer *writer = question->writer;
     char job[GMD_JOB_BYTES];
 
     gmd_proc_job(proc, job);
@@ -57,6 +59,7 @@ void gmd_write_identity(struct gmd_writer *writer, const struct gmd_proc *proc)
     gmd_writer_uint(writer, "key", proc->key);
     gmd_writer_known(writer, "uid", proc->identity.has_uid, proc->identity.uid);
     gmd_writer_text(writer, "command", proc->identity.command);
+    gmd_writer_text(writer, "title", gmd_proc_title(question->viewer, proc));
     gmd_writer_text(writer, "host", *proc->source->host ? proc->source->host : NULL);
     gmd_writer_text(writer, "job", job);
     gmd_writer_known(writer, "rank", proc->hello.has_rank, proc->hello.rank);

@@ -101,6 +101,30 @@ void gmd_write_job(struct gmd_writer *writer, const struct gmd_job *job,
     gmd_writer_close(writer, ']');
 }
 
+static uint64_t last_ns(const struct gmd_proc *proc)
+{
+    return gmd_proc_has_ended(proc) ? proc->state.end_ns : UINT64_MAX;
+}
+
+const char *gmd_job_title(const struct gmd_viewer *viewer, const struct gmd_job *job)
+{
+    const struct gmd_proc *chosen = NULL;
+    bool has_memory = false;
+
+    for (size_t i = 0; i < job->members.n; i++) {
+        const struct gmd_proc *proc = job->members.items[i];
+        bool is_later = !chosen || last_ns(proc) > last_ns(chosen);
+        if (!gmd_viewer_may_see(viewer, proc) || (has_memory && !is_later))
+            continue;
+        bool used_memory = gmd_proc_used_gpu_memory(proc);
+        if (used_memory || (!has_memory && is_later)) {
+            chosen = proc;
+            has_memory = used_memory;
+        }
+    }
+    return chosen ? chosen->hello.title : NULL;
+}
+
 static bool is_listed(const struct gmd_job *job)
 {
     for (size_t i = 0; i < job->members.n; i++)
@@ -124,6 +148,7 @@ int gmd_answer_jobs(const struct gmd_question *question)
             return r;
         gmd_writer_open(question->writer, NULL, '{');
         gmd_write_job(question->writer, job, &view);
+        gmd_writer_text(question->writer, "title", gmd_job_title(question->viewer, job));
         gmd_writer_close(question->writer, '}');
     }
     gmd_writer_close(question->writer, ']');

@@ -11,4 +11,7 @@ bool gmd_job_matches(const struct gmd_job *job, const Gmd__Selector *selector);
 void gmd_write_job(struct gmd_writer *writer, const struct gmd_job *job,
                    const struct gmd_job_view *view);
 
+/* That of the last to have GPU memory, of its processes that the viewer may see; or NULL. */
+const char *gmd_job_title(const struct gmd_viewer *viewer, const struct gmd_job *job);
+
 #endif

@@ -102,7 +102,7 @@ static const char *outcome(const struct gmd_proc *proc, const struct gmd_oom *oo
     return gmd_proc_has_ended(proc) ? "fatal" : "pending";
 }
 
-static void write_holders(struct gmd_writer *writer, const struct gmd_oom *oom)
+static void write_holders(struct gmd_writer *writer, const struct gmd_oom *oom, bool has_titles)
 {
     gmd_writer_open(writer, "holders", '[');
     for (size_t i = 0; i < oom->n_holders; i++) {
@@ -113,6 +113,7 @@ static void write_holders(struct gmd_writer *writer, const struct gmd_oom *oom)
         gmd_writer_figure(writer, "bytes", holder->bytes);
         gmd_writer_known(writer, "uid", holder->has_uid, holder->uid);
         gmd_writer_text(writer, "command", *holder->command ? holder->command : NULL);
+        gmd_writer_text(writer, "title", has_titles && *holder->title ? holder->title : NULL);
         if (holder->known)
             gmd_writer_bool(writer, "traced", holder->traced);
         else
@@ -135,7 +136,7 @@ static void write_oom(const struct gmd_question *question, const struct gmd_proc
     if (!writer->error)
         writer->error = r;
     gmd_writer_open(writer, NULL, '{');
-    gmd_write_identity(writer, proc);
+    gmd_write_identity(question, proc);
     gmd_write_time(writer, "time", proc->source, state->first_ns);
     gmd_write_time(writer, "last_time", proc->source, state->last_ns);
     gmd_writer_uint(writer, "count", state->count);
@@ -154,7 +155,7 @@ static void write_oom(const struct gmd_question *question, const struct gmd_proc
     else
         gmd_writer_null(writer, "breakdown_bytes");
     gmd_write_time(writer, "holders_time", proc->source, state->holders_ns);
-    write_holders(writer, oom);
+    write_holders(writer, oom, gmd_viewer_may_see(question->viewer, proc));
     write_explanation(writer, proc, oom, &evidence);
     write_stacks(question, proc, oom, &growing);
     gmd_writer_close(writer, '}');

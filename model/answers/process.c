@@ -209,7 +209,7 @@ void gmd_write_process(const struct gmd_question *question, const struct gmd_pro
     const struct gmd_process_gpu *gpus[GMD_PROCESS_GPUS_MAX];
     size_t n_gpus = gmd_proc_used_gpus(proc, gpus);
 
-    gmd_write_identity(writer, proc);
+    gmd_write_identity(question, proc);
     gmd_writer_known(writer, "namespace_pid",
                      proc->hello.namespace_pid && proc->hello.namespace_pid != proc->identity.pid,
                      proc->hello.namespace_pid);

@@ -19,6 +19,11 @@ bool gmd_viewer_may_see(const struct gmd_viewer *viewer, const struct gmd_proc *
     return viewer->privileged || (proc->identity.has_uid && proc->identity.uid == viewer->uid);
 }
 
+const char *gmd_proc_title(const struct gmd_viewer *viewer, const struct gmd_proc *proc)
+{
+    return gmd_viewer_may_see(viewer, proc) ? proc->hello.title : NULL;
+}
+
 static bool uuid_matches(const char *pattern, const char *uuid)
 {
     const char *dash = strchr(uuid, '-');
@@ -164,8 +169,10 @@ static void explain_none(const Gmd__Selector *selector, struct gmd_error *error)
         gmd_error_set(error, "no process uses a GPU; start one with `gpumemctl run`");
 }
 
-static void describe(char *out, size_t out_bytes, const struct gmd_proc *proc, bool with_host)
+static void describe(char *out, size_t out_bytes, const struct gmd_proc *proc, const char *title,
+                     bool with_host)
 {
+    const char *name = title ? title : proc->identity.command;
     char rank[32] = "";
 
     if (proc->hello.has_rank)
@@ -176,9 +183,9 @@ static void describe(char *out, size_t out_bytes, const struct gmd_proc *proc, b
                  proc->hello.run);
         return;
     }
-    snprintf(out + length, out_bytes - length, "%s%u (%.20s%s%s%.20s)", length ? ", " : "",
-             proc->identity.pid, proc->identity.command ? proc->identity.command : "?", rank,
-             with_host ? " on " : "", with_host ? proc->source->host : "");
+    snprintf(out + length, out_bytes - length, "%s%u (%.28s%s%s%.20s)", length ? ", " : "",
+             proc->identity.pid, name ? name : "?", rank, with_host ? " on " : "",
+             with_host ? proc->source->host : "");
 }
 
 int gmd_model_pick(const struct gmd_model *model, const Gmd__Selector *selector,
@@ -213,7 +220,8 @@ int gmd_model_pick(const struct gmd_model *model, const Gmd__Selector *selector,
 
     char list[sizeof(error->message)] = "";
     for (size_t i = 0; i < GMD_MIN(n, MAX_CANDIDATES_SHOWN); i++)
-        describe(list, sizeof(list), candidates[i], !model->source->is_first);
+        describe(list, sizeof(list), candidates[i], gmd_proc_title(viewer, candidates[i]),
+                 !model->source->is_first);
     return GMD_FAIL(error, -ENOTUNIQ, "%zu processes match; choose one by PID or --rank: %s%s", n,
                     list, n > MAX_CANDIDATES_SHOWN ? ", ..." : "");
 }

@@ -6,6 +6,9 @@
 
 bool gmd_viewer_may_see(const struct gmd_viewer *viewer, const struct gmd_proc *proc);
 
+/* NULL if it has none, or none for this viewer. */
+const char *gmd_proc_title(const struct gmd_viewer *viewer, const struct gmd_proc *proc);
+
 /* pattern is a Selector's gpu; an empty one matches all. gpu may be NULL. */
 bool gmd_gpu_matches(const char *pattern, const char *uuid, const struct gmd_node_gpu *gpu);
 /* As above. A NULL proc_gpu, which is host memory, matches only the empty pattern. */

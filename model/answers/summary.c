@@ -11,7 +11,6 @@
 #include "model/state/completeness.h"
 
 #define SUMMARY_MAX_BYTES GMD_MIB
-#define KEY_MEMBER "\"key\":"
 
 /* No process has this user, so it sees what everyone may. */
 static const struct gmd_viewer other_user = {.uid = UINT32_MAX};
@@ -21,11 +20,11 @@ static int64_t unix_ns(const struct gmd_source *source, uint64_t time_ns)
     return time_ns ? (int64_t)gmd_source_unix_ns(source, time_ns) : GMD_NO_FIGURE;
 }
 
-/* A live key means nothing after a restart. In a text, the quotes would have been escaped. */
-static void cut_key(struct gmd_buffer *summary)
+/* Cuts a member whose value is no text. In a text, the key's quotes would have been escaped. */
+static void cut_member(struct gmd_buffer *summary, const char *member)
 {
     uint8_t *end = summary->data + summary->size_bytes;
-    uint8_t *key = memmem(summary->data, summary->size_bytes, KEY_MEMBER, strlen(KEY_MEMBER));
+    uint8_t *key = memmem(summary->data, summary->size_bytes, member, strlen(member));
     const uint8_t *comma = key ? memchr(key, ',', (size_t)(end - key)) : NULL;
 
     if (!comma)
@@ -34,12 +33,15 @@ static void cut_key(struct gmd_buffer *summary)
     summary->size_bytes -= (size_t)(comma + 1 - key);
 }
 
-static int finish(const struct gmd_writer *writer)
+static int finish(struct gmd_writer *writer, const char *title)
 {
+    if (!writer->error) {
+        cut_member(writer->out, "\"key\":"); /* A live key means nothing after a restart. */
+        cut_member(writer->out, "\"title\":null");
+    }
+    gmd_writer_text(writer, "title", title);
     if (writer->error)
         gmd_buffer_deinit(writer->out);
-    else
-        cut_key(writer->out);
     return writer->error;
 }
 
@@ -58,7 +60,7 @@ static int write_process(struct gmd_buffer *out, const struct gmd_proc *proc)
     writer.error = gmd_growth_at_end(proc, &growth);
     gmd_write_process(&question, proc);
     gmd_write_growth(&writer, growth);
-    return finish(&writer);
+    return finish(&writer, proc->hello.title);
 }
 
 static int64_t highest_peak(const struct gmd_proc *proc)
@@ -125,9 +127,10 @@ static int summarize_job(const struct gmd_job *job, const struct gmd_job_view *v
     gmd_text_copy(out->command, sizeof(out->command), job->command ? job->command : "");
     gmd_text_copy(out->job, sizeof(out->job), job->name);
 
+    const struct gmd_viewer owner = {.uid = job->has_uid ? job->uid : other_user.uid};
     struct gmd_writer writer = {.out = &out->json, .max_bytes = SUMMARY_MAX_BYTES};
     gmd_write_job(&writer, &ended, view);
-    return finish(&writer);
+    return finish(&writer, gmd_job_title(&owner, job));
 }
 
 int gmd_job_summarize(const struct gmd_job *job, struct gmd_summary *out)

@@ -84,7 +84,7 @@ void gmd_timeline_write_marks(const struct gmd_timeline *timeline,
     gmd_writer_open(writer, "processes", '[');
     for (size_t i = 0; i < timeline->members.n; i++) {
         gmd_writer_open(writer, NULL, '{');
-        gmd_write_identity(writer, timeline->members.items[i].proc);
+        gmd_write_identity(question, timeline->members.items[i].proc);
         gmd_write_allocators(question, timeline->members.items[i].proc);
         gmd_writer_close(writer, '}');
     }

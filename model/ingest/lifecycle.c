@@ -44,7 +44,10 @@ static int keep_arguments(struct gmd_proc *proc, const Gmd__Hello *hello, struct
             return r;
         proc->hello.arguments.n++;
     }
-    return 0;
+
+    char title[GMD_TITLE_BYTES];
+    gmd_title_make(title, proc->identity.command, hello->arguments, hello->n_arguments);
+    return gmd_set_label(&proc->hello.title, title);
 }
 
 int gmd_apply_hello(struct gmd_proc *proc, const Gmd__Hello *hello, uint64_t time_ns,

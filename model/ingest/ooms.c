@@ -40,7 +40,9 @@ static void note_holders(struct gmd_oom *oom, const struct gmd_proc *proc,
         holder->bytes = held_bytes(other, gpu, listing);
         const char *command =
             other && other->identity.command ? other->identity.command : listing->command;
-        gmd_oom_name_holder(holder, command);
+        bool is_own = other && other->identity.has_uid && proc->identity.has_uid &&
+                      other->identity.uid == proc->identity.uid;
+        gmd_oom_name_holder(holder, command, is_own ? other->hello.title : NULL);
         holder->known = other || *listing->command;
         holder->has_uid = other ? other->identity.has_uid : listing->has_uid;
         holder->uid = other ? other->identity.uid : listing->uid;

@@ -184,7 +184,7 @@ static int restore_oom(struct gmd_proc *proc, const Gmd__OomCheckpoint *saved,
         Gmd__OomHolder *holder = &oom->holders[oom->n_holders++];
         *holder = *saved->holders[i];
         GMD_DETACH(*holder);
-        gmd_oom_name_holder(holder, saved->holders[i]->command);
+        gmd_oom_name_holder(holder, saved->holders[i]->command, saved->holders[i]->title);
     }
     gmd_proc_add_oom(proc, oom);
     for (size_t id = 0; r == 0 && id < GMD_N_ALLOCATORS; id++)

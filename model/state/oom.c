@@ -43,9 +43,12 @@ void gmd_oom_free(struct gmd_oom *oom)
     if (!oom)
         return;
 
-    for (size_t i = 0; oom->holders && i < oom->n_holders; i++)
+    for (size_t i = 0; oom->holders && i < oom->n_holders; i++) {
         if (*oom->holders[i].command)
             free(oom->holders[i].command);
+        if (*oom->holders[i].title)
+            free(oom->holders[i].title);
+    }
     free(oom->holders);
     free(oom->held);
     free(oom->allocator_report);
@@ -53,10 +56,15 @@ void gmd_oom_free(struct gmd_oom *oom)
     free(oom);
 }
 
-void gmd_oom_name_holder(Gmd__OomHolder *holder, const char *command)
+static char *copy_name(const char *name)
 {
-    char *copy = *command ? strndup(command, GMD_LABEL_BYTES - 1) : NULL;
-    holder->command = copy ? copy : (char *)protobuf_c_empty_string;
+    return gmd_message_text(name && *name ? strndup(name, GMD_LABEL_BYTES - 1) : NULL);
+}
+
+void gmd_oom_name_holder(Gmd__OomHolder *holder, const char *command, const char *title)
+{
+    holder->command = copy_name(command);
+    holder->title = copy_name(title);
 }
 
 static void remove_oom(struct gmd_proc *proc, size_t index)

@@ -44,7 +44,7 @@ struct gmd_oom {
     const struct gmd_process_gpu *proc_gpu; /* Borrowed; NULL for host memory. */
     bool has_parts;
     struct gmd_parts parts;
-    Gmd__OomHolder *holders; /* Largest first. Owns each command that is not empty. */
+    Gmd__OomHolder *holders; /* Largest first. Owns each text that is not empty. */
     size_t n_holders;
     struct gmd_site_amount *held; /* Any tensors come last. */
     size_t n_held;
@@ -62,8 +62,8 @@ int gmd_oom_new(struct gmd_oom **out, struct gmd_proc *proc, uint32_t site, size
                 size_t n_held);
 void gmd_oom_free(struct gmd_oom *oom);
 
-/* Sets a new holder's command. If memory runs out, the holder stays nameless. */
-void gmd_oom_name_holder(Gmd__OomHolder *holder, const char *command);
+/* Either may be empty, and title NULL. If memory runs out, the holder stays nameless. */
+void gmd_oom_name_holder(Gmd__OomHolder *holder, const char *command, const char *title);
 
 /* Takes the report over, folding into it the earlier one for its site. */
 void gmd_proc_add_oom(struct gmd_proc *proc, struct gmd_oom *oom);

@@ -45,6 +45,7 @@ struct gmd_proc_hello {
     char *pod_namespace;
     char *untraced_reason;
     GMD_TABLE(char *) arguments;
+    char *title; /* As private as those. */
 };
 
 /* Why its figures may fall short. Owner: ingest/status.c. */

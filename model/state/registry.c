@@ -172,6 +172,7 @@ static void free_identity(struct gmd_proc_identity *identity)
 static void free_hello(struct gmd_proc_hello *hello)
 {
     free(hello->run);
+    free(hello->title);
     free(hello->pod_name);
     free(hello->pod_namespace);
     free(hello->untraced_reason);

@@ -70,10 +70,12 @@ function gpuName(index, uuid) {
   return `${index ?? uuid?.slice(0, 12) ?? UNKNOWN}`;
 }
 
+const commandOf = (process) => process.title ?? process.command;
+
 // Of a PROCESS or an OOM.
 function processTitle(process) {
   const file = process.job?.startsWith("file:") ? process.job.slice("file:".length) : "?";
-  const name = (process.command ?? file) + (process.rank == null ? "" : `, rank ${process.rank}`);
+  const name = (commandOf(process) ?? file) + (process.rank == null ? "" : `, rank ${process.rank}`);
   return process.pid == null ? name : `PID ${process.pid} (${name})`;
 }
 

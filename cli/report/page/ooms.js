@@ -39,7 +39,7 @@ function drawHolders(oom) {
           title: "Command",
           style: "wide",
           cell: (holder) => [
-            holder.command ?? UNKNOWN,
+            commandOf(holder) ?? UNKNOWN,
             html("span", { class: "faint" }, remark(holder)),
           ],
         },

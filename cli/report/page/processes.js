@@ -63,7 +63,7 @@ function drawProcesses(processes, choose) {
       (bytes) => size(bytes),
     ),
     textColumn("State", (row) => processState(row.process)),
-    textColumn("Command", ({ process }) => process.command ?? process.job),
+    textColumn("Command", ({ process }) => commandOf(process) ?? process.job),
     { title: "Notes", style: "wide", cell: processNotes },
   ];
   return [
