@@ -101,6 +101,9 @@ static int check_usage(const struct gmd_command *command, struct gmd_options *op
     if (foreign)
         return gmd_usage_error(command, "%s has no option --%s", command->name,
                                gmd_options_first_name(foreign));
+    if (options->by == GMD__GROUPING__GROUPING_ROLE && !GMD_GIVEN(options, SPACE) &&
+        command->options & GMD_OPT(SPACE))
+        options->space = GMD__SPACE__SPACE_TENSOR;
     if (command->operands == GMD_OPERANDS_PROGRAM || command->operands == GMD_OPERANDS_OWN)
         return GMD_EXIT_OK;
     return take_pid_and_captures(command, options);

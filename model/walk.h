@@ -54,7 +54,8 @@ enum gmd_memory_op {
     GMD_MEMORY_FREE,
     GMD_MEMORY_RECLAIM,
     GMD_MEMORY_RELABEL, /* From from_site to site. */
-    GMD_MEMORY_CHANGE,  /* The net effect on one site of records that were thinned or lost. */
+    /* The net effect on one site of records that were thinned or lost, or of small tensors. */
+    GMD_MEMORY_CHANGE,
 };
 
 /* A point is the records of one account that took effect together. Totals hold only at its end. */
@@ -155,6 +156,9 @@ struct gmd_walk_site {
     const char *kind;
     Gmd__Space space;
     uint32_t gpu, stack, region, label;
+    const char *role;       /* NULL unless it is of exact tensors. */
+    bool is_sampled;        /* Its records are what a look found, and no events. */
+    bool is_small_tensors;  /* Its changes that share a time are one. */
     uint64_t account_bytes; /* What its GPU and space hold now. */
 };
 

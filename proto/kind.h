@@ -52,6 +52,4 @@ static inline bool gmd_space_is_in_allocator(Gmd__Space space)
     return space == GMD__SPACE__SPACE_TENSOR || space == GMD__SPACE__SPACE_TORCH;
 }
 
-#define gmd_space_is_sampled gmd_space_is_in_allocator /* For exports. */
-
 #endif

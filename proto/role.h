@@ -1,10 +1,11 @@
-/* The names of tensors' roles, and of the group of small tensors. */
+/* The names of tensors' roles, and of those tensors that no line names. */
 #ifndef GMD_PROTO_ROLE_H
 #define GMD_PROTO_ROLE_H
 
 #include "proto/kind.h"
 
 #define GMD_SMALL_TENSORS_NAME "(tensors under 1 MiB)"
+#define GMD_BACKWARD_PASS " (backward pass)" /* After the name of an operation. */
 
 static inline const char *gmd_role_name(Gmd__Role role)
 {

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/allocators/allocators.h"
 #include "cli/base/group_rows.h"
 #include "cli/base/message.h"
 #include "common/common.h"
@@ -115,7 +116,8 @@ static int by_size_of_change(const void *left, const void *right)
 
 static json_object *describe_change(const struct change *change)
 {
-    static const char *const shared[] = {"name", "library", "caching_allocator", "truncated"};
+    static const char *const shared[] = {"name", "tensors", "library", "caching_allocator",
+                                         "truncated"};
     json_object *group = gmd_object_new();
 
     gmd_set_int(group, "bytes", rise(change->bytes));
@@ -126,6 +128,8 @@ static json_object *describe_change(const struct change *change)
     gmd_set_int(group, "after_count", change->count[AFTER]);
     for (size_t i = 0; i < GMD_COUNT(shared); i++)
         gmd_share(group, change->row->fields, shared[i]);
+    if (gmd_field(change->row->fields, "share"))
+        gmd_share(group, change->row->fields, "share");
     gmd_set(group, "frames", gmd_group_row_frames(change->rows, change->row));
     return group;
 }
@@ -163,13 +167,17 @@ static void add_changes(json_object *answer, const struct gmd_group_rows sides[s
 static json_object *describe_side(json_object *answer)
 {
     static const char *const fields[] = {
-        "pid",        "lost_detail", "clock",   "complete", "incomplete_reason", "at", "time",
-        "exact_time", "space",       "sampled", "bytes"};
+        "pid",  "lost_detail", "clock",      "complete", "incomplete_reason", "at",
+        "time", "exact_time",  "adds_peaks", "space",    "sampled",           "bytes"};
+    static const char *const optional[] = {"thinned_captures", "n_processes", "roles"};
     json_object *side = gmd_object_new();
     for (size_t i = 0; i < GMD_COUNT(fields); i++)
         gmd_share(side, answer, fields[i]);
-    if (gmd_field(answer, "thinned_captures"))
-        gmd_share(side, answer, "thinned_captures");
+    for (size_t i = 0; i < GMD_COUNT(optional); i++)
+        if (gmd_field(answer, optional[i]))
+            gmd_share(side, answer, optional[i]);
+    GMD_EACH_FRAMEWORK (framework)
+        gmd_share(side, answer, framework->key);
     return side;
 }
 

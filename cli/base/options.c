@@ -200,7 +200,7 @@ static const struct value_type user_type = {parse_user, "the name of a user here
 static const struct value_type list_type = {parse_list, "names, with commas between them"};
 static const struct value_type top_type = {parse_top, "a whole number or all"};
 static const struct value_type grouping_type = {
-    parse_grouping, "stack, library, region, label, region,label, kind, process or gpu"};
+    parse_grouping, "stack, library, region, label, region,label, role, kind, process or gpu"};
 static const struct value_type depth_type = {parse_depth, "a number from 1 up"};
 static const struct value_type points_type = {parse_points, "a number from 16 to 100000"};
 static const struct value_type space_type = {
@@ -247,7 +247,7 @@ static const struct option_row rows[GMD_N_OPTIONS] = {
                                .help = "give the hardware counters of each launch too"},
     [GMD_OPTION_ERROR_EXITCODE] = {"error-exitcode", "exit with N if the job leaks device memory",
                                    VALUE("N", status, error_exitcode)},
-    [GMD_OPTION_FAIL_ABOVE] = {"fail-above", "fail if a process's peak on a GPU is above SIZE",
+    [GMD_OPTION_FAIL_ABOVE] = {"fail-above", "fail if a peak, or diff's growth, is above SIZE",
                                VALUE("SIZE", size, fail_above_bytes)},
     [GMD_OPTION_ALL] = {"all", "list those that have ended too", .letter = 'a'},
     [GMD_OPTION_INTERVAL] = {"interval", "time between samples (default 1s)",
@@ -259,7 +259,7 @@ static const struct option_row rows[GMD_N_OPTIONS] = {
     [GMD_OPTION_FROM] = {"from", "the first moment, written as for --at",
                          VALUE("WHEN", time, from)},
     [GMD_OPTION_TO] = {"to", "the second moment (default now)", VALUE("WHEN", time, to)},
-    [GMD_OPTION_BY] = {"by", "stack, library, region, label, region,label or kind",
+    [GMD_OPTION_BY] = {"by", "stack, library, role, region, label, region,label, kind",
                        VALUE("GROUPING", grouping, by)},
     [GMD_OPTION_DEPTH] = {"depth", "count deeper regions as their ancestor at depth N",
                           VALUE("N", depth, depth)},

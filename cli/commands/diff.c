@@ -4,16 +4,48 @@
 #include "cli/commands/commands.h"
 #include "cli/render/groups.h"
 #include "cli/render/render.h"
+#include "cli/render/stacks.h"
+#include "cli/render/table.h"
+#include "cli/run/checks.h"
 #include "cli/source/source.h"
+#include "proto/role.h"
 
 static struct gmd_label figures(json_object *group, json_object *answer)
 {
     (void)answer;
     int64_t count = gmd_field_int(group, "count");
-    return gmd_label(
-        "%s (%s -> %s, count %s%s)", gmd_label_change(gmd_field_int(group, "bytes")).text,
-        gmd_label_size_of(group, "before_bytes").text, gmd_label_size_of(group, "after_bytes").text,
-        count >= 0 ? "+" : "", gmd_label_count(count).text);
+    struct gmd_label counted = {""};
+
+    if (count != GMD_UNKNOWN)
+        counted = gmd_label(", count %s%s", count >= 0 ? "+" : "", gmd_label_count(count).text);
+    return gmd_label("%s (%s -> %s%s)", gmd_label_change(gmd_field_int(group, "bytes")).text,
+                     gmd_label_size_of(group, "before_bytes").text,
+                     gmd_label_size_of(group, "after_bytes").text, counted.text);
+}
+
+static void draw_roles(struct gmd_screen *screen, json_object *answer)
+{
+    static const struct gmd_column columns[] = {{.title = "ROLE"},
+                                                {"BEFORE", .right = true},
+                                                {"AFTER", .right = true},
+                                                {"CHANGE", .right = true}};
+    struct gmd_table table = GMD_TABLE_INIT(columns);
+
+    for (size_t i = 0; i < GMD_N_ROLES; i++) {
+        const char *role = gmd_role_name(gmd_role_at(i));
+        int64_t before = gmd_field_int(gmd_field(gmd_field(answer, "before"), "roles"), role);
+        int64_t after = gmd_field_int(gmd_field(gmd_field(answer, "after"), "roles"), role);
+        if (before <= 0 && after <= 0)
+            continue;
+        gmd_table_add(&table, GMD_PLAIN, role);
+        gmd_table_add(&table, GMD_PLAIN, gmd_label_size(before).text);
+        gmd_table_add(&table, GMD_PLAIN, gmd_label_size(after).text);
+        gmd_table_add(&table, GMD_BOLD,
+                      after == before ? "none" : gmd_label_change(after - before).text);
+    }
+    gmd_screen_newline(screen);
+    gmd_table_finish(&table, screen);
+    gmd_draw_small_tensors_note(screen, gmd_field(answer, "after"));
 }
 
 static void draw(struct gmd_screen *screen, json_object *answer, const struct gmd_options *options)
@@ -35,7 +67,11 @@ static void draw(struct gmd_screen *screen, json_object *answer, const struct gm
                    gmd_count_with_omitted(answer, groups) > 0
                        ? gmd_label_change(gmd_field_int(answer, "bytes")).text
                        : "none");
-    gmd_draw_groups(screen, groups, answer, &view);
+    if (gmd_field_is(answer, "by", "role"))
+        draw_roles(screen, answer);
+    else
+        gmd_draw_groups(screen, groups, answer, &view);
+    gmd_draw_checks(screen, gmd_field(answer, "checks"));
 }
 
 static int present(const struct gmd_options *options, json_object *before, json_object *after)
@@ -49,7 +85,10 @@ static int present(const struct gmd_options *options, json_object *before, json_
     json_object_put(before);
     json_object_put(after);
     gmd_present_limit(options, answer, "groups");
-    return gmd_present(options, answer, draw);
+    bool passes =
+        !answer || !GMD_GIVEN(options, FAIL_ABOVE) || gmd_checks_judge_difference(answer, options);
+    int status = gmd_present(options, answer, draw);
+    return passes ? status : GMD_EXIT_FAILURE;
 }
 
 static int compare_times(struct gmd_options *options)
@@ -61,6 +100,7 @@ static int compare_times(struct gmd_options *options)
     json_object *after = NULL;
 
     int r = gmd_answer_source_new(&source, options, &error);
+    query.together = gmd_options_name_whole_job(options);
     gmd_time_argument_apply(&options->from, &query);
     if (r == 0)
         r = gmd_ask_packed(source, &query, &before, &error);
@@ -89,6 +129,7 @@ static void *ask_capture(void *context)
     Gmd__Query query = gmd_query_from_options(GMD__TOPIC__TOPIC_STACKS, &side->options);
     struct gmd_answer_source *source = NULL;
 
+    query.together = gmd_options_name_whole_job(&side->options);
     gmd_time_argument_apply(side->moment, &query);
     if (gmd_answer_source_new(&source, &side->options, &side->error) == 0)
         gmd_ask_packed(source, &query, &side->answer, &side->error);
@@ -141,12 +182,14 @@ const struct gmd_command gmd_command_diff = {
              "   or: gpumemctl diff BEFORE.gpumem AFTER.gpumem [--at WHEN] [OPTION...]",
     .description = "Shows which stacks gained or lost memory, largest change first. Two captures\n"
                    "are compared at their peaks unless --at, --from or --to names a moment.\n"
-                   "'stacks diff' is the same command.\n",
+                   "With --fail-above it exits with 1 if memory grew by more than SIZE, or if a\n"
+                   "figure is inexact. 'stacks diff' is the same command.\n",
     .examples = "  gpumemctl diff 4211 --from '10m ago'\n"
                 "  gpumemctl diff train.gpumem --from 30s --to peak\n"
-                "  gpumemctl diff main.gpumem branch.gpumem --by library\n",
+                "  gpumemctl diff main.gpumem branch.gpumem --by library\n"
+                "  gpumemctl diff main.gpumem branch.gpumem --space tensor --fail-above 50M\n",
     .options = GMD_OPTS_QUERY | GMD_OPT(ID) | GMD_OPTS_GROUPS | GMD_OPT(AT) | GMD_OPT(FROM) |
-               GMD_OPT(TO) | GMD_OPT(BY) | GMD_OPT(DEPTH),
+               GMD_OPT(TO) | GMD_OPT(BY) | GMD_OPT(DEPTH) | GMD_OPT(FAIL_ABOVE),
     .operands = GMD_OPERANDS_PID,
     .main = diff_main,
 };

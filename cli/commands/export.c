@@ -67,7 +67,7 @@ static int check_usage(const struct format *format, const struct gmd_options *op
         return GMD_EXIT_OK;
     if (options->space == GMD__SPACE__SPACE_IMPORTED)
         return gmd_usage_error(command, "--format mem-events has no space for imported memory");
-    if (gmd_space_is_sampled(options->space))
+    if (gmd_space_is_in_allocator(options->space))
         return gmd_usage_error(command, "--format mem-events has no space for %s's memory",
                                gmd_framework_of_space(options->space)->name);
     return GMD_EXIT_OK;

@@ -272,8 +272,10 @@ static int take_checked_space(struct gmd_options *options)
     if (GMD_GIVEN(options, SPACE) && !GMD_GIVEN(options, FAIL_ABOVE))
         return gmd_usage_error(&gmd_command_run, "--space needs --fail-above");
     if (options->checked_space != GMD__SPACE__SPACE_DEVICE &&
-        options->checked_space != GMD__SPACE__SPACE_FOOTPRINT)
-        return gmd_usage_error(&gmd_command_run, "--fail-above takes --space device or footprint");
+        options->checked_space != GMD__SPACE__SPACE_FOOTPRINT &&
+        options->checked_space != GMD__SPACE__SPACE_TENSOR)
+        return gmd_usage_error(&gmd_command_run,
+                               "--fail-above takes --space device, footprint or tensor");
     return GMD_EXIT_OK;
 }
 
@@ -326,7 +328,8 @@ const struct gmd_command gmd_command_run = {
                    "Signals and the exit status pass through, and the summary goes to stderr.\n"
                    "If the job fails, a capture is kept. The checks of --fail-above and\n"
                    "--error-exitcode also fail when the figures are unknown. --fail-above\n"
-                   "checks allocated bytes, or with --space footprint all that the driver held.\n"
+                   "checks allocated bytes; with --space footprint all that the driver held, and\n"
+                   "with --space tensor PyTorch's live tensors.\n"
                    "Every kernel and copy is recorded with CUPTI, which slows the job;\n"
                    "--kernels sampled only counts launches and estimates their times.\n",
     .examples = "  gpumemctl run -- python train.py\n"

@@ -20,11 +20,13 @@ const struct gmd_command gmd_command_stacks = {
     .usage = "[CAPTURE...] [PID] [OPTION...]",
     .description = "Groups the memory that is live at one moment by the call stack that allocated\n"
                    "it, largest first. A caching allocator such as PyTorch's shows as its\n"
-                   "segments: the line that is named grew the cache. After 'run --torch', --space\n"
-                   "tensor names the lines that made the tensors. By NVTX or Kokkos region, or by\n"
-                   "Kokkos label, it gives bytes now, at the peak, and each one's own maximum.\n"
+                   "segments: the line that is named grew the cache. --space tensor names\n"
+                   "the lines that made the tensors, and --by role what they are for. By NVTX or\n"
+                   "Kokkos region, or by Kokkos label, it gives bytes now, at the peak, and each\n"
+                   "one's own maximum.\n"
                    "--job adds up the job's processes, and its peak is that of their sum.\n",
     .examples = "  gpumemctl stacks 4211 --at peak\n"
+                "  gpumemctl stacks 4211 --by role --at peak\n"
                 "  gpumemctl stacks 4211 --by library\n"
                 "  gpumemctl stacks 4211 --by region --depth 1\n"
                 "  gpumemctl stacks train.gpumem --at 90s --top 3 --all-frames\n",

@@ -9,6 +9,7 @@
 struct site {
     uint64_t *account_bytes; /* NULL if the site is not selected. */
     bool is_sampled;
+    bool is_small_tensors;
 };
 
 struct visit {
@@ -71,6 +72,14 @@ static void add_row(struct visit *visit, const struct gmd_memory_record *record)
             last->site = record->site;
             return;
         }
+        if (site.is_small_tensors && last->site == record->site && last->time_ns == time_ns) {
+            last->bytes += record->bytes;
+            last->continues = record->continues;
+            visit->total_bytes += (uint64_t)record->bytes;
+            visit->rows[visit->n_rows - 1].account_bytes = *site.account_bytes +=
+                (uint64_t)record->bytes;
+            return;
+        }
         if (!site.is_sampled || record->op == GMD_MEMORY_CHANGE || time_ns != last->time_ns)
             put_rows(visit);
     }
@@ -121,7 +130,7 @@ int gmd_export_visit(struct gmd_export *export, const struct gmd_walk_process *p
         struct gmd_walk_site site = gmd_walk_site(proc, id);
         if (gmd_export_covers(export, proc, id))
             visit.sites[id] = (struct site){&visit.account_bytes[site.gpu][site.space],
-                                            gmd_space_is_sampled(site.space)};
+                                            site.is_sampled, site.is_small_tensors};
     }
     for (uint32_t id = 1; id <= process->n_works; id++)
         visit.selects_work[id] =

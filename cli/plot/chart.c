@@ -201,7 +201,19 @@ static void add_allocator_notes(struct gmd_chart *chart)
                  gmd_allocator_size(process, gpu, "peak_tensor_bytes").text,
                  gmd_allocator_size(process, gpu, "cache_bytes").text,
                  gmd_allocator_size(process, gpu, "fragment_bytes").text);
-    if (is_device && gmd_field_is(gmd_field(process, framework->key), "state", "on"))
+    if (gmd_field_is(chart->answer, "by", "role") &&
+        !gmd_field_true(gmd_allocator_figures(gmd_item(processes, 0)), "all_lines"))
+        add_note(chart,
+                 "'other' includes the tensors under 1 MiB. 'gpumemctl run --%s' tells their roles "
+                 "apart.",
+                 framework->key);
+    if (is_device && gmd_field_true(gmd_field(process, framework->key), "exact") &&
+        gmd_field_is(gmd_field(process, framework->key), "state", "on"))
+        add_note(chart,
+                 "--by role draws what %s's tensors are for, --space tensor their lines, and "
+                 "--space %s the parts of its segments.",
+                 framework->name, framework->key);
+    else if (is_device && gmd_field_is(gmd_field(process, framework->key), "state", "on"))
         add_note(chart, "--space %s draws %s's parts, and --space tensor its tensors by line.",
                  framework->key, framework->name);
     else if (is_device && gmd_field_is(gmd_field(process, framework->key), "state", "off"))

@@ -6,6 +6,7 @@
 
 #include "cli/render/table.h"
 #include "common/common.h"
+#include "proto/role.h"
 
 #define DEFAULT_FRAMES 8U
 
@@ -83,6 +84,15 @@ static struct gmd_label tensor_hint(json_object *group, json_object *answer)
     return (struct gmd_label){""};
 }
 
+/* A step of the backward pass, whose name reads better than its one frame. */
+static bool is_operation(json_object *group)
+{
+    json_object *frames = gmd_field(group, "frames");
+
+    return gmd_field_true(group, "tensors") && gmd_length(frames) == 1 &&
+           strstr(gmd_field_text(group, "name", ""), GMD_BACKWARD_PASS);
+}
+
 static void draw_group(struct gmd_screen *screen, json_object *group, json_object *answer,
                        const struct gmd_group_view *view)
 {
@@ -98,10 +108,23 @@ static void draw_group(struct gmd_screen *screen, json_object *group, json_objec
                                                   "segments hold now may come from other lines.%s",
                                                   tensor_hint(group, answer).text));
 
+    if (gmd_field_true(group, "share"))
+        note = gmd_label(
+            "[%zu]",
+            gmd_screen_note(
+                screen,
+                "Only a sample of this line's tensors, so it may hold and gain far more. The rest "
+                "are in " GMD_SMALL_TENSORS_NAME
+                ". 'gpumemctl run --%s' gives every tensor its line.",
+                gmd_framework_of(answer)->key));
+
     bool has_frames = gmd_length(frames) > 0;
+    /* A tensor's first frame says as much. */
+    if (has_frames && gmd_field_true(group, "tensors"))
+        library = NULL;
     gmd_screen_say(screen, GMD_BOLD, view->indent, "%s%s%s%s", view->figures(group, answer).text,
                    library ? ", by " : "", library ? library : "", note.text);
-    if (has_frames)
+    if (has_frames && (view->all_frames || !is_operation(group)))
         gmd_draw_frames(screen, frames, view->indent + 4, view->all_frames);
     else if (!library || strcmp(library, name) != 0)
         gmd_screen_say(screen, GMD_DIM, view->indent + 4, "%s", name);
@@ -179,7 +202,7 @@ void gmd_draw_doubts(struct gmd_screen *screen, json_object *answer)
         return;
     }
     gmd_screen_say(screen, GMD_WARNING, 0, "%s",
-                   gmd_field_is(answer, "at", "peak") && !gmd_field(answer, "n_processes")
+                   gmd_field_true(answer, "adds_peaks")
                        ? "This adds up each GPU's own peak, and those came at different moments. "
                          "--gpu picks one."
                        : "The history is thinned, has a gap or has ended there, so this is the "

@@ -1,7 +1,9 @@
 #include "cli/run/checks.h"
 
+#include "cli/render/allocator.h"
 #include "cli/render/leak_verdict.h"
 #include "cli/render/process.h"
+#include "cli/render/roles.h"
 #include "common/common.h"
 
 /* From best to worst. */
@@ -49,6 +51,36 @@ static void judge_peak(struct verdict *verdict, json_object *process,
                           gmd_label_size(peak_bytes).text, gmd_process_gpu(gpu).text,
                           gmd_label_size(peak_bytes - limit_bytes).text,
                           gmd_label_size(limit_bytes).text);
+    }
+}
+
+static void judge_tensors(struct verdict *verdict, json_object *process,
+                          const struct gmd_options *options)
+{
+    int64_t limit_bytes = (int64_t)options->fail_above_bytes;
+    json_object *state = gmd_allocator_figures(process);
+    bool is_exact = gmd_field_is(state, "state", "on") && gmd_field_true(state, "exact");
+    struct gmd_label title = gmd_process_title(process);
+
+    GMD_EACH (gpu, gmd_field(process, "gpus")) {
+        json_object *figures = gmd_allocator_figures(gpu);
+        /* The figures are read at intervals, and the roles follow every record. */
+        int64_t peak_bytes = GMD_MAX(gmd_field_int(figures, "peak_tensor_bytes"),
+                                     gmd_roles_bytes(gmd_field(figures, "peak_roles")));
+        if (peak_bytes > limit_bytes && worsen(verdict, FAILED))
+            gmd_error_set(&verdict->reason,
+                          "the tensors of %s peaked at %s on GPU %s, %s above the limit of %s",
+                          title.text, gmd_label_size(peak_bytes).text, gmd_process_gpu(gpu).text,
+                          gmd_label_size(peak_bytes - limit_bytes).text,
+                          gmd_label_size(limit_bytes).text);
+        /* A process that took no memory has no tensors, whatever is known of its framework. */
+        if (!(is_exact && figures) && gmd_field_int(gpu, "peak_allocated_bytes") != 0 &&
+            worsen(verdict, UNKNOWN))
+            gmd_error_set(&verdict->reason, "the peak of the tensors of %s is unknown: %s",
+                          title.text,
+                          gmd_field_text(state, "reason",
+                                         figures ? "they were only sampled"
+                                                 : "no framework's allocator was read"));
     }
 }
 
@@ -131,13 +163,25 @@ static void judge_evidence(struct verdict *verdict, json_object *process)
         gmd_error_set(&verdict->reason, "%s is still running", title.text);
 }
 
+static bool append_check(json_object *answer, const char *name, const struct verdict *verdict)
+{
+    static const char *const results[] = {"passed", "unknown", "failed"};
+    json_object *check = gmd_object_new();
+
+    gmd_set_text(check, "name", name);
+    gmd_set_text(check, "result", results[verdict->result]);
+    gmd_set_text(check, "reason", verdict->result == PASSED ? NULL : verdict->reason.message);
+    gmd_append(gmd_field(answer, "checks"), check);
+    return verdict->result == PASSED;
+}
+
 static bool add_check(json_object *summary, const char *name, judge_fn *judge,
                       const struct gmd_options *options)
 {
-    static const char *const results[] = {"passed", "unknown", "failed"};
     json_object *processes = gmd_field(summary, "processes");
     struct verdict verdict = {.result = PASSED};
     size_t n_judged = 0;
+    bool has_allocator = false;
 
     if (!gmd_field_true(summary, "complete") && worsen(&verdict, UNKNOWN))
         gmd_error_set(&verdict.reason, "%s", gmd_field_text(summary, "incomplete_reason", "-"));
@@ -145,21 +189,18 @@ static bool add_check(json_object *summary, const char *name, judge_fn *judge,
         if (gmd_field_true(process, "never_used_gpu") && !gmd_field_true(process, "complete"))
             continue;
         n_judged++;
+        has_allocator |= gmd_allocator_figures(process) != NULL;
         judge_evidence(&verdict, process);
         judge(&verdict, process, options);
     }
     if (n_judged == 0 && worsen(&verdict, UNKNOWN))
         gmd_error_set(&verdict.reason, "no process used CUDA, so nothing was measured");
+    if (judge == judge_tensors && !has_allocator && worsen(&verdict, UNKNOWN))
+        gmd_error_set(&verdict.reason, "no process had tensors, so nothing was measured");
     if (judge == judge_peak && options->checked_space == GMD__SPACE__SPACE_FOOTPRINT)
         GMD_EACH (process, processes)
             judge_sharing(&verdict, summary, process, (int64_t)options->fail_above_bytes);
-
-    json_object *check = gmd_object_new();
-    gmd_set_text(check, "name", name);
-    gmd_set_text(check, "result", results[verdict.result]);
-    gmd_set_text(check, "reason", verdict.result == PASSED ? NULL : verdict.reason.message);
-    gmd_append(gmd_field(summary, "checks"), check);
-    return verdict.result == PASSED;
+    return append_check(summary, name, &verdict);
 }
 
 bool gmd_checks_judge(json_object *summary, const struct gmd_options *options)
@@ -167,8 +208,58 @@ bool gmd_checks_judge(json_object *summary, const struct gmd_options *options)
     bool all_passed = true;
     gmd_set(summary, "checks", gmd_list_new());
     if (GMD_GIVEN(options, FAIL_ABOVE))
-        all_passed &= add_check(summary, "peak", judge_peak, options);
+        all_passed &= add_check(summary, "peak",
+                                options->checked_space == GMD__SPACE__SPACE_TENSOR ? judge_tensors
+                                                                                   : judge_peak,
+                                options);
     if (GMD_GIVEN(options, ERROR_EXITCODE))
         all_passed &= add_check(summary, "leak", judge_leaks, options);
     return all_passed;
+}
+
+/* Returns why the side's bytes may not be those of the moment that was asked for, or NULL. */
+static const char *doubt_of(json_object *side)
+{
+    if (!gmd_field_true(side, "complete"))
+        return gmd_field_text(side, "incomplete_reason", "records are missing");
+    if (gmd_field_true(side, "sampled"))
+        return "they are only samples";
+    if (!gmd_field_true(side, "exact_time") && !gmd_field_true(side, "adds_peaks"))
+        return "the history lacks that very moment";
+    return NULL;
+}
+
+bool gmd_checks_judge_difference(json_object *difference, const struct gmd_options *options)
+{
+    static const char *const sides[] = {"before", "after"};
+    int64_t limit_bytes = (int64_t)options->fail_above_bytes;
+    int64_t bytes = gmd_field_int(difference, "bytes");
+    struct verdict verdict = {.result = PASSED};
+
+    for (size_t i = 0; i < GMD_COUNT(sides); i++) {
+        const char *doubt = doubt_of(gmd_field(difference, sides[i]));
+        if (doubt && worsen(&verdict, UNKNOWN))
+            gmd_error_set(&verdict.reason, "the figures from %s are inexact: %s", sides[i], doubt);
+    }
+    if (verdict.result == PASSED && bytes > limit_bytes && worsen(&verdict, FAILED))
+        gmd_error_set(&verdict.reason, "%s memory grew by %s, %s above the limit of %s",
+                      gmd_field_text(difference, "space", "device"), gmd_label_size(bytes).text,
+                      gmd_label_size(bytes - limit_bytes).text, gmd_label_size(limit_bytes).text);
+    gmd_set(difference, "checks", gmd_list_new());
+    return append_check(difference, "growth", &verdict);
+}
+
+void gmd_draw_checks(struct gmd_screen *screen, json_object *checks)
+{
+    if (gmd_length(checks) > 0)
+        gmd_screen_newline(screen);
+    GMD_EACH (check, checks) {
+        const char *name = gmd_field_text(check, "name", "-");
+        if (gmd_field_is(check, "result", "passed"))
+            gmd_screen_say(screen, GMD_GOOD, 0, "The %s check passed.", name);
+        else
+            gmd_screen_say(screen, GMD_BAD, 0, "The %s check %s: %s", name,
+                           gmd_field_is(check, "result", "failed") ? "failed" : "cannot pass",
+                           gmd_field_text(check, "reason", "-"));
+    }
 }

@@ -10,6 +10,7 @@
 #include "cli/render/oom.h"
 #include "cli/render/process.h"
 #include "cli/render/roles.h"
+#include "cli/run/checks.h"
 #include "cli/run/unseen.h"
 #include "common/common.h"
 
@@ -337,21 +338,6 @@ static void draw_allocator_remarks(struct gmd_screen *screen, json_object *proce
     gmd_draw_allocator_remarks(screen, chosen);
 }
 
-static void draw_checks(struct gmd_screen *screen, json_object *checks)
-{
-    if (gmd_length(checks) > 0)
-        gmd_screen_newline(screen);
-    GMD_EACH (check, checks) {
-        const char *name = gmd_field_text(check, "name", "-");
-        if (gmd_field_is(check, "result", "passed"))
-            gmd_screen_say(screen, GMD_GOOD, 0, "The %s check passed.", name);
-        else
-            gmd_screen_say(screen, GMD_BAD, 0, "The %s check %s: %s", name,
-                           gmd_field_is(check, "result", "failed") ? "failed" : "cannot pass",
-                           gmd_field_text(check, "reason", "-"));
-    }
-}
-
 static void draw_capture(struct gmd_screen *screen, json_object *summary)
 {
     const char *path = gmd_field_text(summary, "capture", NULL);
@@ -394,6 +380,6 @@ void gmd_draw_summary(struct gmd_screen *screen, json_object *answer,
     draw_ooms(screen, answer);
     draw_leakers(screen, gmd_field(answer, "processes"), options);
     draw_allocator_remarks(screen, gmd_field(answer, "processes"));
-    draw_checks(screen, gmd_field(answer, "checks"));
+    gmd_draw_checks(screen, gmd_field(answer, "checks"));
     draw_capture(screen, answer);
 }

@@ -200,7 +200,7 @@ static void draw_help(struct gmd_screen *screen)
         {"", ""},
         {"DRIVER", "the figure in nvidia-smi; the bars show the driver's too"},
         {"ALLOCATED", "what the program asked for; PEAK is its exact maximum"},
-        {"TENSORS", "live in PyTorch, with --torch; CACHE and FRAGMENTS are the rest"},
+        {"TENSORS", "live in PyTorch; CACHE and FRAGMENTS are the rest"},
         {"- ~", "unknown; not known to be exact"},
         {"_ ?", "in a history: nothing used; no sample"},
     };

@@ -33,7 +33,7 @@ bool gmd_proc_space_is_sampled(const struct gmd_proc *proc, Gmd__Space space)
         return gmd_space_is_parts(space);
 
     const struct gmd_allocator_state *state = &proc->allocators[gmd_space_allocator(proc, space)];
-    return state->status != GMD_ALLOCATOR_IS_UNREPORTED && !state->is_exact;
+    return state->lines_ns && !state->is_exact;
 }
 
 uint64_t gmd_space_sampled_ns(const struct gmd_proc *proc, Gmd__Space space)

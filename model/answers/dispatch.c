@@ -48,7 +48,8 @@ static int find_process(struct gmd_question *question, enum scope scope)
         return GMD_FAIL(error, -ENODATA, "process %u is not traced: %s", proc->identity.pid,
                         proc->hello.untraced_reason ? proc->hello.untraced_reason
                                                     : "start it with `gpumemctl run`");
-    return gmd_check_sampled_space(question);
+    r = gmd_check_sampled_space(question);
+    return r < 0 ? r : gmd_check_roles(question->query, proc, error);
 }
 
 /* Only NVML shows a process that is not traced. */
@@ -78,6 +79,8 @@ static int answer(const struct gmd_model *model, const Gmd__Query *query,
         (query->by == GMD__GROUPING__GROUPING_PROCESS || query->by == GMD__GROUPING__GROUPING_GPU))
         return GMD_FAIL(error, -EINVAL, "only plot and timeline group by %s",
                         gmd_grouping_name(query->by));
+    if (query->by == GMD__GROUPING__GROUPING_ROLE && query->space != GMD__SPACE__SPACE_TENSOR)
+        return GMD_FAIL(error, -EINVAL, "only tensors have roles; use --space tensor");
     bool is_footprint = query->space == GMD__SPACE__SPACE_FOOTPRINT;
     if (is_footprint && query->topic != GMD__TOPIC__TOPIC_TIMELINE)
         return GMD_FAIL(error, -EINVAL, "only plot and timeline show --space footprint");

@@ -19,6 +19,7 @@ struct sum {
     bool has_running;
     uint64_t time_ns; /* Of the answer; Unix time, as all here. */
     bool is_exact;
+    bool adds_peaks; /* Each process is taken at its own peak. */
 };
 
 /* What a process's groups add to the job's. */
@@ -50,7 +51,8 @@ static int find_group(struct sum *sum, struct gmd_site_groups *own, size_t index
             (struct gmd_site_group){.proc = own->proc,
                                     .stack = shown.sums.stack,
                                     .place = shown.sums.place,
-                                    .kind = shown.sums.kind};
+                                    .kind = shown.sums.kind,
+                                    .role = shown.sums.role};
         *number = (uint32_t)groups->groups.n;
     }
     return (int)*number - 1;
@@ -88,9 +90,10 @@ static int add_process(struct sum *sum, const struct gmd_timeline_member *member
 
     question.proc = member->proc;
     question.query = &query;
-    query.at = time_ns                                ? GMD__MOMENT__MOMENT_TIME
-               : query.at == GMD__MOMENT__MOMENT_EXIT ? query.at
-                                                      : GMD__MOMENT__MOMENT_NOW;
+    if (time_ns)
+        query.at = GMD__MOMENT__MOMENT_TIME;
+    else if (query.at != GMD__MOMENT__MOMENT_EXIT && !sum->adds_peaks)
+        query.at = GMD__MOMENT__MOMENT_NOW;
     query.at_unix_ns = 0;
     query.at_elapsed_ns = time_ns - member->offset_ns - member->proc->state.start_ns;
 
@@ -121,6 +124,8 @@ static int add_member(struct sum *sum, const struct gmd_timeline_member *member)
     bool is_current = !sum->has_running || !gmd_proc_has_ended(member->proc);
     int r = 0;
 
+    if (sum->adds_peaks)
+        return add_process(sum, member, 0, ADDS_AMOUNTS);
     if (is_last ? is_current : is_alive(sum, member, sum->time_ns))
         r = add_process(sum, member, is_last ? 0 : sum->time_ns, ADDS_AMOUNTS);
     if (r < 0 || !gmd_grouping_is_by_place(query->by))
@@ -179,12 +184,54 @@ static int find_peak(struct sum *sum)
     return r;
 }
 
+/*
+ * Ranks on GPUs of their own each have to fit their own peak. That is known exactly, and with the
+ * roles that came out later, while their histories are soon thinned.
+ */
+static bool takes_own_peaks(const struct sum *sum)
+{
+    const Gmd__Query *query = sum->question->query;
+    const struct gmd_track *tracks = sum->timeline.tracks.items;
+
+    if (query->at != GMD__MOMENT__MOMENT_PEAK || query->space != GMD__SPACE__SPACE_TENSOR ||
+        gmd_grouping_is_by_place(query->by))
+        return false;
+    for (size_t i = 0; i < sum->timeline.tracks.n; i++) {
+        if (!gmd_tensors_are_exact(tracks[i].proc))
+            return false;
+        for (size_t j = 0; j < i; j++)
+            if (gmd_tracks_share_gpu(&tracks[j], &tracks[i]))
+                return false;
+    }
+    return true;
+}
+
+/* The time is that of the highest. */
+static void date_own_peaks(struct sum *sum)
+{
+    uint64_t most_bytes = 0;
+
+    for (size_t i = 0; i < sum->timeline.tracks.n; i++) {
+        const struct gmd_track *track = &sum->timeline.tracks.items[i];
+        if (track->space->account.peak_bytes > most_bytes) {
+            most_bytes = track->space->account.peak_bytes;
+            sum->time_ns = track->space->account.peak_ns + track->offset_ns;
+        }
+    }
+    sum->is_exact = sum->timeline.tracks.n <= 1;
+}
+
 static int choose_time(struct sum *sum)
 {
     const Gmd__Query *query = sum->question->query;
     const struct gmd_timeline *timeline = &sum->timeline;
     bool is_peak = query->at == GMD__MOMENT__MOMENT_PEAK;
 
+    sum->adds_peaks = takes_own_peaks(sum);
+    if (sum->adds_peaks) {
+        date_own_peaks(sum);
+        return 0;
+    }
     int r = is_peak || gmd_grouping_is_by_place(query->by) ? find_peak(sum) : 0;
     sum->time_ns = is_peak ? sum->peak.max_ns : timeline->to_ns;
     /* Thinning may have lost a higher moment. */
@@ -212,17 +259,24 @@ static void write_sum(struct sum *sum)
                          : timeline->whole_job.lacks_processes ? GMD_LACKS_PROCESSES
                                                                : NULL;
 
-    for (size_t i = 0; !reason && i < timeline->members.n; i++)
-        reason = gmd_proc_space_incomplete_reason(timeline->members.items[i].proc,
-                                                  question.query->space);
-    question.proc = timeline->members.items->proc;
+    /* The answer tells of one process's allocator: a sampled one's, if there is any. */
+    const struct gmd_timeline_member *shown = timeline->members.items;
+    for (size_t i = 0; i < timeline->members.n; i++) {
+        const struct gmd_timeline_member *member = &timeline->members.items[i];
+        if (!reason)
+            reason = gmd_proc_space_incomplete_reason(member->proc, question.query->space);
+        if (gmd_proc_space_is_sampled(member->proc, question.query->space))
+            shown = member;
+    }
+    question.proc = shown->proc;
     gmd_write_joint_heading(question.writer, question.proc->source, reason,
                             gmd_timeline_lost_detail(timeline));
     gmd_writer_uint(question.writer, "n_processes", timeline->members.n);
 
-    struct gmd_stacks_moment moment = {
-        .time_ns = sum->time_ns ? sum->time_ns - timeline->members.items->offset_ns : 0,
-        .is_exact = sum->is_exact && !timeline->spans_clocks};
+    struct gmd_stacks_moment moment = {.time_ns =
+                                           sum->time_ns ? sum->time_ns - shown->offset_ns : 0,
+                                       .is_exact = sum->is_exact && !timeline->spans_clocks,
+                                       .adds_peaks = sum->adds_peaks && timeline->tracks.n > 1};
     gmd_site_groups_sort(&sum->groups);
     gmd_write_stacks(&question, &moment, &sum->groups);
 }
@@ -237,6 +291,8 @@ static int check_space(const struct sum *sum)
         question.proc = sum->timeline.members.items[i].proc;
         r = gmd_check_sampled_space(&question);
     }
+    for (size_t i = 0; r == 0 && i < sum->timeline.members.n; i++)
+        r = gmd_check_roles(question.query, sum->timeline.members.items[i].proc, question.error);
     return r;
 }
 

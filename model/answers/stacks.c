@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "common/common.h"
-#include "model/allocators/allocators.h"
+#include "model/allocators/roles.h"
 #include "model/answers/allocators.h"
 #include "model/answers/packed_groups.h"
 #include "model/answers/select.h"
@@ -18,6 +18,7 @@ struct moment {
     struct gmd_amount *amounts; /* By site id - 1. */
     uint64_t time_ns;
     bool exact;
+    bool adds_peaks;
 };
 
 static void take_last(const struct gmd_question *question, struct moment *moment, bool at_exit)
@@ -48,10 +49,11 @@ static void take_peak(const struct gmd_question *question, struct moment *moment
             continue;
 
         moment->amounts[i] = gmd_tally_at_peak(&site->tally, account);
-        moment->exact &= !highest || highest == account;
+        moment->adds_peaks |= highest && highest != account;
         if (!highest || account->peak_bytes > highest->peak_bytes)
             highest = account;
     }
+    moment->exact = !moment->adds_peaks;
     moment->time_ns = highest ? highest->peak_ns : 0;
 }
 
@@ -172,6 +174,29 @@ static void find_maximum(const struct gmd_question *question, const struct gmd_s
     group->max_exact = n_accounts <= 1 && gmd_proc_timeline_is_complete(proc);
 }
 
+int gmd_check_roles(const Gmd__Query *query, const struct gmd_proc *proc, struct gmd_error *error)
+{
+    if (query->by != GMD__GROUPING__GROUPING_ROLE ||
+        !gmd_proc_space_is_sampled(proc, GMD__SPACE__SPACE_TENSOR))
+        return 0;
+    return GMD_FAIL(error, -ENODATA,
+                    "the tensors of process %u are sampled, so their roles are unknown; "
+                    "--space tensor --by stack gives their lines",
+                    proc->identity.pid);
+}
+
+static void write_roles(struct gmd_writer *writer, const struct gmd_site_groups *groups)
+{
+    struct gmd_roles roles = {0};
+
+    for (size_t i = 0; i < groups->groups.n; i++) {
+        const struct gmd_site_group *group = &groups->groups.items[i];
+        roles.bytes[group->role] += group->amount.bytes;
+        roles.small_bytes += group->small_bytes;
+    }
+    gmd_write_roles(writer, "roles", &roles);
+}
+
 void gmd_write_stacks(const struct gmd_question *question, const struct gmd_stacks_moment *moment,
                       struct gmd_site_groups *groups)
 {
@@ -189,11 +214,14 @@ void gmd_write_stacks(const struct gmd_question *question, const struct gmd_stac
     gmd_writer_text(writer, "at", moments[query->at]);
     gmd_write_time(writer, "time", proc->source, moment->time_ns);
     gmd_writer_bool(writer, "exact_time", moment->is_exact);
+    gmd_writer_bool(writer, "adds_peaks", moment->adds_peaks);
     gmd_write_space(writer, proc, query->space);
     gmd_writer_bool(writer, "sampled", gmd_proc_space_is_sampled(proc, query->space));
     gmd_writer_text(writer, "by", gmd_grouping_name(query->by));
     gmd_writer_uint(writer, "bytes", groups->bytes);
     gmd_writer_bool(writer, "caching_allocator", groups->caches);
+    if (query->by == GMD__GROUPING__GROUPING_ROLE)
+        write_roles(writer, groups);
     gmd_write_asked_groups(
         question, groups, gmd_grouping_is_by_place(query->by) ? GMD_GROUP_MAXIMA : GMD_GROUP_PLAIN);
 }
@@ -219,7 +247,7 @@ int gmd_stacks_gather(const struct gmd_question *question, struct gmd_site_group
     for (size_t i = 0; gmd_grouping_is_by_place(groups->by) && i < groups->groups.n; i++)
         find_maximum(question, groups, &groups->groups.items[i]);
     gmd_site_groups_sort(groups);
-    *out = (struct gmd_stacks_moment){moment.time_ns, moment.exact};
+    *out = (struct gmd_stacks_moment){moment.time_ns, moment.exact, moment.adds_peaks};
     free(moment.amounts);
     return GMD_MIN(r, 0);
 }

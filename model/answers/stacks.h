@@ -8,7 +8,11 @@
 struct gmd_stacks_moment {
     uint64_t time_ns; /* On the clock of the question's process. */
     bool is_exact;
+    bool adds_peaks; /* Of several GPUs, each at a moment of its own. */
 };
+
+/* Fails with -ENODATA if the query is by role, and the process's tensors have none. */
+int gmd_check_roles(const Gmd__Query *query, const struct gmd_proc *proc, struct gmd_error *error);
 
 /* Groups and sorts what the question's process held. Call gmd_site_groups_deinit after a failure
  * too. */

@@ -72,6 +72,9 @@ static void name_site(char out[static NAME_BYTES], const struct gmd_track *track
     case GMD__GROUPING__GROUPING_GPU:
         name_gpu(out, track);
         break;
+    case GMD__GROUPING__GROUPING_ROLE:
+        snprintf(out, NAME_BYTES, "%s", gmd_role_name(site->role));
+        break;
     case GMD__GROUPING__GROUPING_KIND:
         snprintf(out, NAME_BYTES, "%s", gmd_kind_name(track->proc, site->kind));
         break;
@@ -131,7 +134,7 @@ int gmd_timeline_group_sites(struct gmd_timeline *timeline, const struct gmd_tra
         if (i % SITES_PER_PROGRESS == 0)
             gmd_timeline_note_progress(timeline);
         /* Reading every stack of a whole node would hold the daemon up for no name. */
-        r = gmd_shown_stack_fill(&shown, proc, by_process ? 0 : site->stack, false);
+        r = gmd_shown_stack_fill_for(&shown, proc, by_process ? 0 : site->stack, site->kind, false);
         if (r < 0)
             break;
 

@@ -6,6 +6,7 @@
 
 #include "common/common.h"
 #include "model/answers/select.h"
+#include "model/answers/stacks.h"
 #include "model/state/completeness.h"
 #include "model/state/footprint.h"
 
@@ -68,6 +69,9 @@ static bool lacks_footprint(const struct gmd_proc *proc)
 static int add_process(struct gmd_timeline *timeline, const struct gmd_question *question,
                        const struct gmd_proc *proc)
 {
+    int r = gmd_check_roles(question->query, proc, question->error);
+    if (r < 0)
+        return r;
     if (question->query->space == GMD__SPACE__SPACE_FOOTPRINT && lacks_footprint(proc))
         return GMD_FAIL(question->error, -ENODATA,
                         "process %u has no footprint over time, as its injector kept none",

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "common/common.h"
+#include "model/allocators/roles.h"
 #include "model/answers/select.h"
 #include "model/stacks/regions.h"
 #include "model/stacks/stacks.h"
@@ -77,13 +78,19 @@ struct gmd_walk_site gmd_walk_site(const struct gmd_proc *proc, uint32_t id)
 {
     const struct gmd_proc_site *site = &proc->defined.sites.items[id - 1];
 
-    return (struct gmd_walk_site){.kind = gmd_kind_name(proc, site->kind),
-                                  .space = gmd_kind_space(site->kind),
-                                  .gpu = site->gpu,
-                                  .stack = site->stack,
-                                  .region = site->region,
-                                  .label = site->label,
-                                  .account_bytes = site->space->account.bytes};
+    return (struct gmd_walk_site){
+        .kind = gmd_kind_name(proc, site->kind),
+        .space = gmd_kind_space(site->kind),
+        .gpu = site->gpu,
+        .stack = site->stack,
+        .region = site->region,
+        .label = site->label,
+        .role = gmd_kind_is_tensor(site->kind) && gmd_tensors_are_exact(proc)
+                    ? gmd_role_name(site->role)
+                    : NULL,
+        .is_sampled = gmd_proc_space_is_sampled(proc, gmd_kind_space(site->kind)),
+        .is_small_tensors = site->kind == GMD__KIND__KIND_SMALL_TENSORS,
+        .account_bytes = site->space->account.bytes};
 }
 
 struct gmd_walk_work gmd_walk_work(const struct gmd_proc *proc, uint32_t id)

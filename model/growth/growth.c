@@ -8,6 +8,7 @@
 #include "model/allocators/allocators.h"
 #include "model/growth/forecast.h"
 #include "model/growth/period.h"
+#include "model/growth/tensors.h"
 #include "model/stacks/stacks.h"
 
 /* Sampled tensors are listed about once a second. It takes this long to see them grow, */
@@ -19,6 +20,9 @@ static int find_roles(struct gmd_growth *growth)
 {
     const struct gmd_proc *proc = growth->proc;
     const char *tensor_library = gmd_tensor_allocator(proc)->cache_library;
+    /* Tensors fill the segments of their cache. */
+    Gmd__Space space =
+        gmd_space_is_in_allocator(growth->space) ? GMD__SPACE__SPACE_DEVICE : growth->space;
     struct gmd_shown_stack shown = {0};
     int r = 0;
 
@@ -27,14 +31,14 @@ static int find_roles(struct gmd_growth *growth)
         return -ENOMEM;
     for (size_t i = 0; r == 0 && i < proc->defined.sites.n; i++) {
         const struct gmd_proc_site *site = &proc->defined.sites.items[i];
-        if (gmd_kind_space(site->kind) != growth->space || gmd_space_is_in_allocator(growth->space))
+        if (gmd_kind_space(site->kind) != space)
             continue;
         r = gmd_shown_stack_fill(&shown, proc, site->stack, false);
         if (r == 0 && shown.caches)
-            growth->roles[i] = growth->space == GMD__SPACE__SPACE_DEVICE &&
-                                       strcmp(shown.library, tensor_library) == 0
-                                   ? GMD_SITE_TENSOR_CACHE
-                                   : GMD_SITE_CACHE;
+            growth->roles[i] =
+                space == GMD__SPACE__SPACE_DEVICE && strcmp(shown.library, tensor_library) == 0
+                    ? GMD_SITE_TENSOR_CACHE
+                    : GMD_SITE_CACHE;
     }
     gmd_shown_stack_deinit(&shown);
     return r;
@@ -81,14 +85,17 @@ static bool sees_tensors(const struct gmd_proc *proc, struct gmd_growth_period p
 }
 
 static void note_short_period(struct gmd_growth *growth, struct gmd_growth_period period,
-                              bool is_sampled)
+                              Gmd__Space space)
 {
     uint64_t span_ns = gmd_elapsed_ns(period.from_ns, period.until_ns);
+    bool is_sampled = gmd_proc_space_is_sampled(growth->proc, space);
+    bool needs_time = !growth->proc->state.goodbye_ns ||
+                      (space == GMD__SPACE__SPACE_TENSOR && growth->since_ns > 0);
 
     if (is_sampled && growth->since_ns > 0 && span_ns < MIN_SAMPLED_NS)
         growth->unknown_reason = "--since must leave 8 s to tell whether tensors grow";
     /* What a process never freed is known at its exit, however brief its run. */
-    else if (!is_sampled && !growth->proc->state.goodbye_ns && span_ns < GMD_SERIES_MIN_NS)
+    else if (!is_sampled && needs_time && span_ns < GMD_SERIES_MIN_NS)
         growth->unknown_reason = "it takes 2 s of a run to tell whether memory grows";
 }
 
@@ -141,6 +148,19 @@ static bool has_role(const struct gmd_growing_sites *sites, enum gmd_site_role r
     return false;
 }
 
+static int find_growing(struct gmd_growth *growth, const struct gmd_space_account *account,
+                        Gmd__Space space, struct gmd_growth_period period,
+                        struct gmd_growing_sites *out)
+{
+    note_short_period(growth, period, space);
+    if (space != GMD__SPACE__SPACE_TENSOR)
+        return gmd_sites_find_growing(out, growth->proc, account, growth->roles, period);
+
+    if (gmd_tensors_are_too_thin(account, period))
+        growth->unknown_reason = "the history of its tensors is thinned too far";
+    return gmd_tensors_find_growing(out, growth->proc, account, period);
+}
+
 /* Lists that have stopped still name the lines, while the segments show that the growth went on. */
 static int find_tensors(struct gmd_growth *growth, const struct gmd_process_gpu *proc_gpu,
                         const struct gmd_growing_sites *segments, struct gmd_growing_sites *out)
@@ -152,9 +172,8 @@ static int find_tensors(struct gmd_growth *growth, const struct gmd_process_gpu 
         (gmd_proc_exited_normally(proc) || !has_role(segments, GMD_SITE_TENSOR_CACHE)))
         return 0;
 
-    struct gmd_growth_period period = period_of(growth, proc_gpu, space);
-    note_short_period(growth, period, gmd_proc_space_is_sampled(proc, space));
-    return gmd_sites_find_growing(out, proc, &proc_gpu->spaces[space], NULL, period);
+    return find_growing(growth, &proc_gpu->spaces[space], space, period_of(growth, proc_gpu, space),
+                        out);
 }
 
 static bool counts(struct gmd_growth *growth, const struct gmd_site_growth *site, bool tensors_grow)
@@ -249,7 +268,6 @@ int gmd_growth_judge(struct gmd_growth *growth, const struct gmd_process_gpu *pr
 
     if (account->log.n_changes == 0 && !has_tensors)
         return 0;
-    note_short_period(growth, period, gmd_proc_space_is_sampled(growth->proc, growth->space));
     growth->hides_tensors |= !sees_tensors(growth->proc, period);
     if (growth->hides_tensors && (has_tensors || growth->space == GMD__SPACE__SPACE_TENSOR))
         growth->unknown_reason = "its tensors were not listed to the end";
@@ -258,7 +276,7 @@ int gmd_growth_judge(struct gmd_growth *growth, const struct gmd_process_gpu *pr
     if (r == 0)
         r = add_unseen(growth, account, period.until_ns);
     if (r == 0)
-        r = gmd_sites_find_growing(&own, growth->proc, account, growth->roles, period);
+        r = find_growing(growth, account, growth->space, period, &own);
     if (r == 0 && has_tensors)
         r = find_tensors(growth, proc_gpu, &own, &tensors);
     if (r == 0)

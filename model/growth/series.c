@@ -16,6 +16,9 @@
 /* Growth that began late must last this long, or any job would leak while it loads something. */
 #define MIN_LATE_NS (5 * GMD_SECOND)
 
+/* A rise stands out if it is this many times what most floors lie above the later ones. */
+#define MIN_RISE_TO_SCATTER 16U
+
 /* One series on its way through the change log. */
 struct walk {
     uint64_t bytes;
@@ -171,4 +174,15 @@ struct gmd_series_trend gmd_series_judge(const struct gmd_series *series,
             trend.bytes_per_second = rate;
     }
     return trend;
+}
+
+bool gmd_series_stands_out(const struct gmd_series *series, struct gmd_series_trend trend)
+{
+    __uint128_t rise = (__uint128_t)trend.bytes_per_second * trend.span_ns / GMD_SECOND;
+    size_t n_close = 0;
+
+    for (size_t i = trend.first_window; i < LAST_WINDOW; i++)
+        n_close +=
+            series->floor_bytes[i] - gmd_series_kept_bytes(series, i) <= rise / MIN_RISE_TO_SCATTER;
+    return 4 * n_close >= 3 * (LAST_WINDOW - trend.first_window);
 }

@@ -43,6 +43,10 @@ int gmd_series_measure(struct gmd_series *out, size_t n_series, const struct gmd
 struct gmd_series_trend gmd_series_judge(const struct gmd_series *series,
                                          struct gmd_series_span span);
 
+/* For a series that is read at intervals: false if its floors scatter by as much as it has risen.
+ */
+bool gmd_series_stands_out(const struct gmd_series *series, struct gmd_series_trend trend);
+
 /* The least that was held from the window on. */
 uint64_t gmd_series_kept_bytes(const struct gmd_series *series, size_t window);
 

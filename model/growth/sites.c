@@ -9,6 +9,9 @@
 #define ZOOM 8U
 #define MIN_ZOOMED_NS (600 * GMD_SECOND)
 
+/* A sample that takes the place of an earlier tensor rises once, and a leak again and again. */
+#define MIN_SAMPLE_STEPS 3U
+
 /* Arrays are by site id - 1. */
 struct search {
     struct gmd_growing_sites *out;
@@ -93,11 +96,26 @@ static int judge_each(struct search *search)
     return r;
 }
 
+static bool is_level_sample(const struct search *search, size_t index, size_t first_window)
+{
+    const struct gmd_series *series = &search->series[search->own_series[index]];
+    size_t n_steps = 0;
+
+    if (role_of(search, index) != GMD_SITE_SMALL ||
+        search->proc->defined.sites.items[index].kind == GMD__KIND__KIND_SMALL_TENSORS)
+        return false;
+    for (size_t i = first_window + 1; i < GMD_SERIES_WINDOWS; i++)
+        n_steps += gmd_series_kept_bytes(series, i) > gmd_series_kept_bytes(series, i - 1);
+    return n_steps < MIN_SAMPLE_STEPS || search->amounts[index].count < MIN_SAMPLE_STEPS;
+}
+
 /* A site's part in the growth of a sum. The last quarter may be a sawtooth's edge. */
 static uint64_t share_of(const struct search *search, size_t index, struct gmd_series_trend trend,
                          bool by_size)
 {
-    if (search->shared_series[index] == GMD_NO_SERIES || search->own_series[index] == GMD_NO_SERIES)
+    if (search->shared_series[index] == GMD_NO_SERIES ||
+        search->own_series[index] == GMD_NO_SERIES ||
+        is_level_sample(search, index, trend.first_window))
         return 0;
     if (by_size)
         return search->amounts[index].bytes;
@@ -162,6 +180,10 @@ static int judge_sum(struct search *search, enum gmd_site_role role, bool only_r
                                          search->span)
                     : 0;
     *out = judge(search, &sum, now_bytes);
+    /* The small tensors are told of at any point of a step, so their floors are not the true ones.
+     */
+    if (role == GMD_SITE_SMALL && !gmd_series_stands_out(&sum, *out))
+        *out = (struct gmd_series_trend){0};
     return r;
 }
 

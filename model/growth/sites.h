@@ -10,6 +10,7 @@ enum gmd_site_role {
     GMD_SITE_PLAIN,
     GMD_SITE_CACHE,
     GMD_SITE_TENSOR_CACHE, /* Of the allocator whose tensors are in SPACE_TENSOR. */
+    GMD_SITE_SMALL, /* The group of small tensors, or a line with a sample that has left it. */
     GMD_N_SITE_ROLES,
 };
 

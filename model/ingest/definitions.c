@@ -175,6 +175,7 @@ static int define_site(struct gmd_proc *proc, const Gmd__Definition *definition,
     if (r < 0)
         return r;
     kept.space->n_sites++;
+    kept.space->log.keeps_lows = gmd_kind_is_tensor(site->kind);
     if (site->kind == GMD__KIND__KIND_POOL)
         gmd_proc_gpu(proc, site->gpu)->state.has_pool = true;
     proc->defined.sites.items[proc->defined.sites.n++] = kept;

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "common/common.h"
-#include "model/allocators/allocators.h"
+#include "model/allocators/small.h"
 #include "model/state/meters.h"
 #include "proto/grouping.h"
 #include "proto/role.h"
@@ -50,6 +50,8 @@ static uint64_t group_hash(const struct gmd_site_groups *groups, const struct gm
         return gmd_shown_stack_hash(&groups->shown);
     case GMD__GROUPING__GROUPING_LIBRARY:
         return gmd_hash(library, strlen(library), 0);
+    case GMD__GROUPING__GROUPING_ROLE:
+        return group->role;
     case GMD__GROUPING__GROUPING_KIND:
         return group->kind;
     default:
@@ -63,11 +65,13 @@ int gmd_site_groups_add(struct gmd_site_groups *groups, uint32_t id, struct gmd_
     struct gmd_site_group first = {.proc = groups->proc,
                                    .stack = site->stack,
                                    .place = {site->region, site->label},
-                                   .kind = site->kind};
+                                   .kind = site->kind,
+                                   .role = site->role};
 
     first.place =
         gmd_place_reduce(groups->proc, first.place, grouping_of(groups, &first), groups->depth);
-    if (gmd_shown_stack_fill(&groups->shown, groups->proc, site->stack, groups->all_frames) < 0 ||
+    if (gmd_shown_stack_fill_for(&groups->shown, groups->proc, site->stack, site->kind,
+                                 groups->all_frames) < 0 ||
         gmd_array_reserve(&groups->groups.items, &groups->groups.capacity, groups->groups.n + 1,
                           sizeof(struct gmd_site_group)) < 0)
         return -ENOMEM;
@@ -86,7 +90,7 @@ int gmd_site_groups_add(struct gmd_site_groups *groups, uint32_t id, struct gmd_
     group->amount.count = gmd_add_saturating(group->amount.count, amount.count);
     if (site->kind == GMD__KIND__KIND_SMALL_TENSORS)
         group->small_bytes = gmd_add_saturating(group->small_bytes, amount.bytes);
-    group->caches |= !gmd_kind_is_tensor(site->kind) && groups->shown.caches;
+    group->caches |= groups->shown.caches;
     return (int)*number - 1;
 }
 
@@ -119,6 +123,10 @@ static int larger_group_first(const void *left, const void *right)
         return gmd_kind_is_tensor(a->kind) ? -1 : 1;
     if ((a->bytes_per_second > 0) != (b->bytes_per_second > 0))
         return a->bytes_per_second > 0 ? -1 : 1;
+    /* A line that grows says more than the small tensors that it may be a sample of. */
+    if (a->bytes_per_second > 0 &&
+        (a->kind == GMD__KIND__KIND_SMALL_TENSORS) != (b->kind == GMD__KIND__KIND_SMALL_TENSORS))
+        return a->kind == GMD__KIND__KIND_SMALL_TENSORS ? 1 : -1;
     if (a->amount.bytes != b->amount.bytes)
         return a->amount.bytes > b->amount.bytes ? -1 : 1;
     if (a->max_bytes != b->max_bytes)
@@ -155,12 +163,15 @@ int gmd_site_groups_show(struct gmd_site_groups *groups, size_t index,
     Gmd__Grouping by = grouping_of(groups, group);
     bool has_stack = gmd_grouping_is_by_code(by);
 
-    int r = gmd_shown_stack_fill(&groups->shown, proc, has_stack ? group->stack : 0,
-                                 groups->all_frames);
+    int r = gmd_shown_stack_fill_for(&groups->shown, proc, has_stack ? group->stack : 0,
+                                     group->kind, groups->all_frames);
     if (r < 0)
         return r;
 
     *out = (struct gmd_shown_group){.sums = *group, .name = name, .stack = groups->shown};
+    out->sums.is_share = has_stack && group->kind == GMD__KIND__KIND_TENSOR &&
+                         gmd_small_tensors_are_grouped(proc) &&
+                         gmd_tensors_are_small(group->amount);
     if (has_stack && group->kind == GMD__KIND__KIND_SMALL_TENSORS) {
         out->name = GMD_SMALL_TENSORS_NAME;
     } else if (has_stack && group->kind == GMD__KIND__KIND_TENSOR && !group->stack) {
@@ -171,6 +182,8 @@ int gmd_site_groups_show(struct gmd_site_groups *groups, size_t index,
         out->name = out->stack.library ? out->stack.library : NO_LIBRARY;
         out->stack.n_frames = 0;
         out->stack.truncated = false;
+    } else if (by == GMD__GROUPING__GROUPING_ROLE) {
+        out->name = gmd_role_name(group->role);
     } else if (by == GMD__GROUPING__GROUPING_KIND) {
         out->name = gmd_kind_name(proc, group->kind);
     } else {

@@ -15,11 +15,13 @@ struct gmd_site_group {
     uint64_t peak_bytes;
     uint64_t max_bytes;
     bool max_exact;
-    const struct gmd_proc *proc; /* Borrowed. Of its first site, as are the next three. */
+    const struct gmd_proc *proc; /* Borrowed. Of its first site, as are the next four. */
     uint32_t stack;
     struct gmd_proc_place place;
     Gmd__Kind kind;
+    Gmd__Role role;
     bool caches;
+    bool is_share; /* Set when it is shown: of its small tensors, it has only a sample. */
 };
 
 struct gmd_site_groups {

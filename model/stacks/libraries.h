@@ -9,7 +9,8 @@
 /* From what a user most wants to see to what they least do. */
 enum gmd_code_rank {
     GMD_CODE_USER,
-    GMD_CODE_PACKAGE,   /* Installed code, other than the next two. */
+    GMD_CODE_PACKAGE,   /* Installed code, other than what follows. */
+    GMD_CODE_MODEL,     /* A framework's losses, optimizers and whole models. */
     GMD_CODE_FRAMEWORK, /* A GPU framework or library, or Python's own modules. */
     GMD_CODE_ALLOCATOR,
     GMD_CODE_SYSTEM, /* The C and C++ run time, and the interpreter. */

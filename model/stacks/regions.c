@@ -15,6 +15,7 @@ const char *gmd_grouping_name(Gmd__Grouping by)
         [GMD__GROUPING__GROUPING_REGION] = "region",
         [GMD__GROUPING__GROUPING_LABEL] = "label",
         [GMD__GROUPING__GROUPING_REGION_LABEL] = "region,label",
+        [GMD__GROUPING__GROUPING_ROLE] = "role",
         [GMD__GROUPING__GROUPING_KIND] = "kind",
         [GMD__GROUPING__GROUPING_PROCESS] = "process",
         [GMD__GROUPING__GROUPING_GPU] = "gpu",

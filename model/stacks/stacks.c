@@ -8,6 +8,7 @@
 
 #include "common/common.h"
 #include "common/hash_word.h"
+#include "proto/role.h"
 
 static int add_call(struct gmd_shown_stack *shown, const struct gmd_proc *proc, uint32_t id)
 {
@@ -56,6 +57,15 @@ static void rank_entry_point(struct gmd_shown_stack *shown)
         last->owner.rank = GMD_CODE_SYSTEM;
 }
 
+static const char *library_of(const struct gmd_shown_frame *frame)
+{
+    if (frame->owner.name)
+        return frame->owner.name;
+    if (!frame->python)
+        return frame->library;
+    return frame->file ? gmd_path_tail(frame->file) : NULL;
+}
+
 static void find_asker(struct gmd_shown_stack *shown)
 {
     for (size_t i = 0; i < shown->n_frames; i++) {
@@ -63,10 +73,7 @@ static void find_asker(struct gmd_shown_stack *shown)
         if (frame->owner.rank >= GMD_CODE_SYSTEM)
             continue;
 
-        const char *file = frame->python && frame->file ? gmd_path_tail(frame->file) : NULL;
-        shown->library = frame->python ? file : frame->library;
-        if (frame->owner.name)
-            shown->library = frame->owner.name;
+        shown->library = library_of(frame);
         shown->caches = frame->owner.caches;
         return;
     }
@@ -82,6 +89,31 @@ static void rank_framework_step(struct gmd_shown_stack *shown)
     for (size_t i = 0; n_inner < shown->n_frames && i < n_inner; i++)
         if (shown->frames[i].owner.rank == GMD_CODE_FRAMEWORK)
             shown->frames[i].owner.rank = GMD_CODE_ALLOCATOR;
+}
+
+/*
+ * A trainer makes every tensor under one line of the user's, so the innermost frame of the model,
+ * loss or optimizer ranks as that line does. With no Python, the step of the backward pass does.
+ */
+static void rank_tensor_maker(struct gmd_shown_stack *shown)
+{
+    struct gmd_shown_frame *maker = NULL;
+    struct gmd_shown_frame *step = NULL;
+    enum gmd_code_rank best = GMD_CODE_TRACER;
+
+    for (size_t i = 0; i < shown->n_frames; i++) {
+        struct gmd_shown_frame *frame = &shown->frames[i];
+        if (frame->python)
+            best = GMD_MIN(best, frame->owner.rank);
+        if (!maker && frame->python && frame->owner.rank <= GMD_CODE_MODEL)
+            maker = frame;
+        if (!step && frame->names_stack)
+            step = frame;
+    }
+    if (maker)
+        maker->owner.rank = best;
+    else if (step && best == GMD_CODE_TRACER)
+        step->owner.rank = GMD_CODE_USER;
 }
 
 /* The Python frames and the native frames of the best rank stay; beside Python, only the user's. */
@@ -112,8 +144,8 @@ static void fold(struct gmd_shown_stack *shown, bool all_frames)
     shown->n_frames = n_kept;
 }
 
-int gmd_shown_stack_fill(struct gmd_shown_stack *shown, const struct gmd_proc *proc, uint32_t stack,
-                         bool all_frames)
+int gmd_shown_stack_fill_for(struct gmd_shown_stack *shown, const struct gmd_proc *proc,
+                             uint32_t stack, Gmd__Kind kind, bool all_frames)
 {
     *shown = (struct gmd_shown_stack){
         .frames = shown->frames, .capacity = shown->capacity, .cache = shown->cache};
@@ -129,10 +161,23 @@ int gmd_shown_stack_fill(struct gmd_shown_stack *shown, const struct gmd_proc *p
     shown->truncated = calls->truncated;
     rank_static_runtime(shown);
     rank_entry_point(shown);
-    find_asker(shown);
     rank_framework_step(shown);
-    fold(shown, all_frames);
+    if (gmd_kind_is_tensor(kind)) {
+        rank_tensor_maker(shown);
+        fold(shown, all_frames);
+        shown->library = library_of(&shown->title);
+        shown->is_operation = shown->title.names_stack;
+    } else {
+        find_asker(shown);
+        fold(shown, all_frames);
+    }
     return 0;
+}
+
+int gmd_shown_stack_fill(struct gmd_shown_stack *shown, const struct gmd_proc *proc, uint32_t stack,
+                         bool all_frames)
+{
+    return gmd_shown_stack_fill_for(shown, proc, stack, GMD__KIND__KIND_UNKNOWN, all_frames);
 }
 
 void gmd_shown_stack_deinit(struct gmd_shown_stack *shown)
@@ -154,9 +199,31 @@ uint64_t gmd_shown_stack_hash(const struct gmd_shown_stack *shown)
     uint64_t hash = gmd_hash(library, strnlen(library, GMD_NAME_PART_BYTES),
                              shown->caches + 2U * is_left_out(shown));
 
+    /* The calls within one operation are told apart only by their addresses. */
+    if (shown->is_operation && shown->n_frames == 1)
+        return gmd_hash(shown->title.function, strnlen(shown->title.function, GMD_NAME_PART_BYTES),
+                        hash);
     for (size_t i = 0; i < shown->n_frames; i++)
         hash = gmd_hash_word(shown->frames[i].hash, hash);
     return hash;
+}
+
+/* By the class whose method it is, without its namespaces. */
+static void name_operation(const char *function, char out[static GMD_STACK_NAME_BYTES])
+{
+    const char *class = function;
+    const char *method = function;
+    int depth = 0;
+
+    for (const char *at = function; *at && (*at != '(' || depth > 0); at++) {
+        depth += (*at == '<') - (*at == '>');
+        if (depth == 0 && at[0] == ':' && at[1] == ':') {
+            class = method;
+            method = ++at + 1;
+        }
+    }
+    snprintf(out, GMD_STACK_NAME_BYTES, "%.*s" GMD_BACKWARD_PASS,
+             (int)GMD_MIN(GMD_MAX(method - class - 2, 0), GMD_NAME_PART_BYTES), class);
 }
 
 void gmd_shown_stack_name(const struct gmd_shown_stack *shown,
@@ -165,6 +232,10 @@ void gmd_shown_stack_name(const struct gmd_shown_stack *shown,
     const struct gmd_shown_frame *title = &shown->title;
     char place[GMD_NAME_PART_BYTES];
 
+    if (shown->is_operation) {
+        name_operation(title->function, out);
+        return;
+    }
     if (shown->n_frames == 0)
         snprintf(place, sizeof(place), "%s",
                  is_left_out(shown) ? "(stacks not kept)" : "(no stack)");

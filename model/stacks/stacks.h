@@ -14,14 +14,18 @@ struct gmd_shown_stack {
     size_t capacity;
     bool truncated;
     struct gmd_shown_frame title; /* The frame that names the stack, if it has any. */
-    const char *library;          /* Who asked the driver, or NULL. */
+    const char *library; /* Who asked the driver, or whose the title of tensors is; or NULL. */
     bool caches;
+    bool is_operation; /* Of tensors that no line made: the title is a step of the backward pass. */
     struct gmd_frame_cache cache;
 };
 
 /* stack is an id, or 0 for none. Returns 0 or -ENOMEM. */
 int gmd_shown_stack_fill(struct gmd_shown_stack *shown, const struct gmd_proc *proc, uint32_t stack,
                          bool all_frames);
+/* The same for a site of that kind. Tensors fold in their own way. */
+int gmd_shown_stack_fill_for(struct gmd_shown_stack *shown, const struct gmd_proc *proc,
+                             uint32_t stack, Gmd__Kind kind, bool all_frames);
 void gmd_shown_stack_deinit(struct gmd_shown_stack *shown);
 
 /* Equal for stacks that read the same. Never 0. */

@@ -5,7 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/common.h"
+
 #define MAX_SHIFT 63U
+/* A log keeps 2^7 lows or more, but no more than 2^3 for each peak. */
+#define LOWS_SHIFT 7U
+#define LOWS_PER_PEAK_SHIFT 3U
 
 struct site_sum {
     uint64_t bytes;
@@ -16,6 +21,7 @@ struct site_sum {
 struct thinning {
     struct gmd_change *changes;
     size_t n_kept;
+    size_t n_read;         /* The changes before this one have been merged. */
     struct site_sum *sums; /* By site id; all zero between points. */
     uint32_t *touched;
 };
@@ -68,14 +74,76 @@ static void merge(struct thinning *thinning, size_t first, size_t end)
     thinning->changes[thinning->n_kept - 1].flags = last_flags;
 }
 
+static void keep_point(struct thinning *thinning, size_t end)
+{
+    if (end <= thinning->n_read)
+        return;
+    merge(thinning, thinning->n_read, end);
+    thinning->n_read = end;
+}
+
+static unsigned floor_log2(uint64_t value)
+{
+    return value < 2 ? 0 : MAX_SHIFT - (unsigned)__builtin_clzll(value);
+}
+
+static uint64_t span_of(const struct gmd_change_log *log)
+{
+    return log->changes[log->n_changes - 1].time_ns - log->changes->time_ns;
+}
+
+static unsigned low_shift(const struct gmd_change_log *log)
+{
+    unsigned wanted = floor_log2(span_of(log) >> LOWS_SHIFT);
+    unsigned least = log->shift - GMD_MIN(log->shift, LOWS_PER_PEAK_SHIFT);
+
+    return log->shift == MAX_SHIFT ? MAX_SHIFT : GMD_MIN(GMD_MAX(wanted, least), log->shift);
+}
+
+uint64_t gmd_change_log_low_ns(const struct gmd_change_log *log)
+{
+    return UINT64_C(1) << low_shift(log);
+}
+
+/* Of the bucket from first to end, before which the sites held total_bytes. */
+static void keep_lows(struct thinning *thinning, const struct gmd_change_log *log, unsigned shift,
+                      size_t first, size_t peak_end, size_t end, uint64_t total_bytes)
+{
+    const struct gmd_change *changes = log->changes;
+
+    for (size_t i = first; i < end;) {
+        uint64_t part = changes[i].time_ns >> shift;
+        uint64_t low_bytes = UINT64_MAX;
+        size_t low_end = i;
+
+        for (; i < end && changes[i].time_ns >> shift == part; i++) {
+            total_bytes += changes[i].bytes;
+            if (total_bytes <= low_bytes && !(changes[i].flags & GMD_CHANGE_CONTINUES)) {
+                low_bytes = total_bytes;
+                low_end = i + 1;
+            }
+        }
+        if (peak_end < low_end)
+            keep_point(thinning, peak_end);
+        keep_point(thinning, low_end);
+        if (peak_end <= i)
+            keep_point(thinning, peak_end);
+        /* What is held through a pause must be right too. */
+        if (i == log->n_changes || changes[i].time_ns >> shift > part + 1)
+            keep_point(thinning, i);
+    }
+}
+
 static void thin_once(struct thinning *thinning, struct gmd_change_log *log)
 {
     const struct gmd_change *changes = log->changes;
+    unsigned shift_of_lows = low_shift(log);
     uint64_t total_bytes = 0;
 
-    thinning->n_kept = 0;
+    thinning->n_kept = thinning->n_read = 0;
     for (size_t first = 0, end = 0; first < log->n_changes; first = end) {
         uint64_t bucket = changes[first].time_ns >> log->shift;
+        uint64_t first_bytes = total_bytes;
         uint64_t peak_bytes = 0;
         size_t peak_end = first;
 
@@ -86,8 +154,12 @@ static void thin_once(struct thinning *thinning, struct gmd_change_log *log)
                 peak_end = end + 1;
             }
         }
-        merge(thinning, first, peak_end);
-        merge(thinning, peak_end, end);
+        if (log->keeps_lows) {
+            keep_lows(thinning, log, shift_of_lows, first, peak_end, end, first_bytes);
+        } else {
+            keep_point(thinning, peak_end);
+            keep_point(thinning, end);
+        }
     }
     log->n_changes = thinning->n_kept;
 }
@@ -95,9 +167,7 @@ static void thin_once(struct thinning *thinning, struct gmd_change_log *log)
 /* About one change to a bucket: any narrower, and a pass would be wasted. */
 static unsigned first_shift(const struct gmd_change_log *log)
 {
-    uint64_t span_ns = log->changes[log->n_changes - 1].time_ns - log->changes->time_ns;
-    uint64_t step_ns = span_ns / log->n_changes;
-    return step_ns < 2 ? 1 : MAX_SHIFT - (unsigned)__builtin_clzll(step_ns);
+    return GMD_MAX(floor_log2(span_of(log) / log->n_changes), 1U);
 }
 
 int gmd_change_log_thin(struct gmd_change_log *log, size_t max_changes, size_t n_sites)

@@ -2,10 +2,15 @@
  * How one account's sites changed over time, in bounded memory. Changes form points, and at the
  * end of each point the sums per site are exactly what the sites held at that time. Thinning
  * leaves two points of each bucket of time: its peak and its end.
+ *
+ * Tensors come and go in every step of a job, and at a bucket's end any of them may be alive. So
+ * their log keeps the lowest points instead, which show what lasts. Those differ little from one
+ * another, so there is room for more of them than of peaks.
  */
 #ifndef GMD_MODEL_STATE_CHANGE_LOG_H
 #define GMD_MODEL_STATE_CHANGE_LOG_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -29,14 +34,18 @@ struct gmd_change_log {
     size_t n_changes;
     size_t capacity;
     unsigned shift; /* Buckets are 2^shift ns wide. 0 until the first thinning. */
+    bool keeps_lows;
 };
 
 /*
  * Widens the buckets until at most max_changes are left, or one bucket, which takes at most two
- * changes for each site. No site id is above n_sites. Returns 0 or -ENOMEM.
+ * changes for each site, or three with lows. No site id is above n_sites. Returns 0 or -ENOMEM.
  */
 __attribute__((warn_unused_result)) int gmd_change_log_thin(struct gmd_change_log *log,
                                                             size_t max_changes, size_t n_sites);
+
+/* The most time for which a thinned log that keeps lows has only one. */
+uint64_t gmd_change_log_low_ns(const struct gmd_change_log *log);
 
 /* What is left no longer adds up to what the sites hold. */
 void gmd_change_log_keep_newest(struct gmd_change_log *log, size_t n_changes);

@@ -21,7 +21,8 @@
 	In a job: *off* leaves out the call stacks.
 
 *GPUMEM_TORCH*
-	In a job: *on* shows the tensors inside PyTorch's cache, as *run --torch* does.
+	In a job: *auto* (the default) follows PyTorch's tensors, *on* gives those under
+	1 MiB their lines too, as *run --torch* does, and *off* leaves PyTorch alone.
 
 *GPUMEM_METRICS*
 	In a job: the hardware metrics to measure for each kernel, as *--metrics* takes

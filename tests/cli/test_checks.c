@@ -1,6 +1,7 @@
 #include "cli/run/checks.h"
 #include "cli/run/watch.h"
 #include "common/clock.h"
+#include "common/common.h"
 #include "tests/cli/support.h"
 
 #define SOUND "'traced': true, 'complete': true, 'state': 'exited'"
@@ -46,6 +47,32 @@ TEST(test_footprints_on_one_gpu_must_fit_together)
     assert_judged(options, RANK(a, 1, 3) "," RANK(b, 2, 4), "null", "passed");
 }
 
+#define TENSORS(state, figures)                                                                    \
+    "{" SOUND ", 'torch': " state ", 'gpus': [{'peak_allocated_bytes': 999, 'torch': " figures "}" \
+    "]"                                                                                            \
+    "}"
+#define EXACT "{'state': 'on', 'exact': true}"
+
+TEST(test_only_exact_tensors_pass)
+{
+    struct gmd_options options = {.given = GMD_OPT(FAIL_ABOVE),
+                                  .fail_above_bytes = 100,
+                                  .checked_space = GMD__SPACE__SPACE_TENSOR};
+    static const char *const cases[][2] = {
+        {TENSORS(EXACT, "{'peak_tensor_bytes': 100}"), "passed"},
+        {TENSORS(EXACT, "{'peak_tensor_bytes': 1}") ", {" SOUND PEAK(0) "}", "passed"},
+        {TENSORS(EXACT, "{'peak_tensor_bytes': 101}"), "failed"},
+        {TENSORS("{'state': 'on'}", "{'peak_tensor_bytes': 101}"), "failed"},
+        {TENSORS("{'state': 'on'}", "{'peak_tensor_bytes': 100}"), "unknown"},
+        {TENSORS("{'state': 'left_alone', 'exact': true}", "null"), "unknown"},
+        {TENSORS("null", "null"), "unknown"},
+        {"{" SOUND PEAK(0) "}", "unknown"},
+    };
+
+    for (size_t i = 0; i < GMD_COUNT(cases); i++)
+        assert_judged(options, cases[i][0], "null", cases[i][1]);
+}
+
 TEST(test_the_limit_itself_passes)
 {
     assert_result(GMD_OPT(FAIL_ABOVE), "{" SOUND PEAK(100) "}", "passed");
@@ -87,6 +114,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_the_limit_itself_passes),
+        cmocka_unit_test(test_only_exact_tensors_pass),
         cmocka_unit_test(test_footprints_on_one_gpu_must_fit_together),
         cmocka_unit_test(test_a_costly_look_is_not_followed_by_a_blind_pause),
         cmocka_unit_test(test_nothing_passes_on_unknown_figures),

@@ -2,7 +2,7 @@ add_library(gmd_model_stage STATIC stage.c stage_answers.c stage_tensors.c)
 target_link_libraries(gmd_model_stage PUBLIC gmd_model PkgConfig::CMOCKA PkgConfig::JSON_C)
 
 foreach(topic breakdown captures change_log growth footprint kernels launches limits ooms pressure
-              processes stacks suspension tensors waste)
+              processes stacks suspension tensor_growth tensors waste)
     gmd_unit_test(model_${topic} SOURCES test_${topic}.c LIBRARIES gmd_model_stage)
 endforeach()
 

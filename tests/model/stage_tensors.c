@@ -1,5 +1,39 @@
 #include "tests/model/stage_tensors.h"
 
+#define QUEUE_RECORDS 4096U
+#define RECORD_NS 50000U
+
+static struct {
+    uint64_t delta_ns[QUEUE_RECORDS], bytes[QUEUE_RECORDS];
+    uint32_t op[QUEUE_RECORDS], site[QUEUE_RECORDS];
+    int64_t address_delta[QUEUE_RECORDS];
+    size_t n;
+} queue;
+
+void queue_record(Gmd__Op op, uint32_t site, uint64_t bytes)
+{
+    queue.delta_ns[queue.n] = RECORD_NS;
+    queue.op[queue.n] = op;
+    queue.site[queue.n] = site;
+    queue.bytes[queue.n++] = bytes;
+    if (queue.n == QUEUE_RECORDS)
+        play_queue();
+}
+
+void play_queue(void)
+{
+    uint64_t base_ns = stage.now_ns;
+    size_t n = queue.n;
+
+    queue.n = 0;
+    stage.now_ns += n * RECORD_NS;
+    play(REPORT(MEMORY, .memory = MESSAGE(MemoryBatch, memory_batch, .base_ns = base_ns,
+                                          .n_delta_ns = n, .delta_ns = queue.delta_ns, .n_op = n,
+                                          .op = queue.op, .n_site = n, .site = queue.site,
+                                          .n_bytes = n, .bytes = queue.bytes, .n_address_delta = n,
+                                          .address_delta = queue.address_delta)));
+}
+
 struct small_group start_torch(uint32_t key)
 {
     Gmd__TorchGpu *gpu = MESSAGE(TorchGpu, torch_gpu, .gpu = 1);

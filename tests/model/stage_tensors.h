@@ -21,6 +21,10 @@ struct small_group {
 struct small_group start_torch(uint32_t key);
 void resize(struct small_group *group, uint64_t bytes);
 
+/* Records that are played as one batch. Each takes 50 us, which makes 20,000 a second. */
+void queue_record(Gmd__Op op, uint32_t site, uint64_t bytes);
+void play_queue(void);
+
 uint32_t tensor_site(Gmd__Role role, uint32_t stack);
 void relabel(uint32_t from_site, uint32_t site, uint64_t bytes, bool at_peak);
 

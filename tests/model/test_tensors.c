@@ -43,6 +43,100 @@ static void test_exact_tensors_have_a_true_peak_with_roles(void **state UNUSED)
     assert_int_equal(number("/gpus/0/torch/roles/small_tensor_bytes"), MIB);
 }
 
+#define BY_ROLE .by = GMD__GROUPING__GROUPING_ROLE
+
+static void test_tensors_are_grouped_by_role_at_any_moment(void **state UNUSED)
+{
+    train(1);
+    ask(TENSORS(STACKS, BY_ROLE, AT_PEAK));
+    assert_string_equal(text("/groups/0/name"), "activations");
+    assert_string_equal(text("/groups/1/name"), "weights");
+    assert_string_equal(text("/groups/2/name"), "other");
+    assert_null(at("/groups/2/count"));
+    assert_int_equal(number("/roles/small_tensor_bytes"), 3 * MIB);
+
+    stage.now_ns += 10 * GMD_SECOND;
+    allocate(stage.n_sites, GIB);
+    ask(TENSORS(STACKS, BY_ROLE, .at = GMD__MOMENT__MOMENT_TIME, .at_elapsed_ns = GMD_SECOND));
+    assert_true(flag("/exact_time"));
+    assert_int_equal(number("/roles/optimizer"), 200 * MIB);
+    assert_int_equal(number("/roles/weights"), 100 * MIB);
+
+    ask(TENSORS(TIMELINE, BY_ROLE));
+    assert_string_equal(text("/groups/0/name"), "optimizer");
+    assert_int_equal(number("/groups/0/max_bytes"), GIB + 200 * MIB);
+    assert_int_equal(try_ask(QUERY(STACKS, BY_ROLE)), -EINVAL);
+}
+
+static void test_ranks_on_their_own_gpus_add_their_own_peaks(void **state UNUSED)
+{
+    train(1);
+    start_torch(2);
+    play(DEFINITION(SITE, .id = ++stage.n_sites,
+                    .site = MESSAGE(Site, site, .gpu = 2, .kind = GMD__KIND__KIND_TENSOR,
+                                    .role = ROLE(WEIGHTS))));
+    allocate(stage.n_sites, 50 * MIB);
+    ask(TENSORS(STACKS, BY_ROLE, AT_PEAK, .together = true));
+    assert_int_equal(number("/bytes"), 753 * MIB);
+    assert_int_equal(number("/roles/weights"), 150 * MIB);
+    assert_true(flag("/adds_peaks") && !flag("/exact_time"));
+}
+
+static void test_processes_that_share_a_gpu_peak_together(void **state UNUSED)
+{
+    train(1);
+    train(2);
+    ask(TENSORS(STACKS, BY_ROLE, AT_PEAK, .together = true));
+    assert_int_equal(number("/bytes"), (301 + 703) * MIB);
+    assert_true(!flag("/adds_peaks") && flag("/exact_time"));
+}
+
+#define SITE "|/env/site-packages/"
+#define TRAINER "py|training_step" SITE "transformers/trainer.py|3", "py|<module>|tune.py|15"
+#define LINEAR "py|forward" SITE "torch/nn/modules/linear.py|125"
+#define BACKWARD(function)                                                                         \
+    "/lib/libc10_cuda.so", "/lib/libtorch_cpu.so|at::empty()",                                     \
+        "/lib/libtorch_cpu.so|torch::autograd::" function,                                         \
+        "/lib/libtorch_cpu.so|torch::autograd::Engine::thread_main()"
+
+static void assert_folds(uint32_t stack, const char *name, size_t n_frames)
+{
+    uint32_t site = tensor_site(ROLE(OTHER), stack);
+
+    allocate(site, MIB);
+    ask(TENSORS(STACKS));
+    assert_string_equal(text("/groups/0/name"), name);
+    assert_int_equal(length("/groups/0/frames"), n_frames);
+    assert_false(flag("/caching_allocator"));
+    release(site, MIB);
+}
+
+static void test_a_folded_stack_keeps_the_model_loss_or_optimizer(void **state UNUSED)
+{
+    start_torch(1);
+    assert_folds(STACK(LINEAR, "py|mlp" SITE "transformers/llama.py|155",
+                       "py|layer" SITE "transformers/llama.py|300", TRAINER),
+                 "mlp (llama.py:155)", 2);
+    assert_string_equal(text("/groups/0/frames/1/file"), "tune.py");
+    assert_folds(STACK("py|_init_group" SITE "torch/optim/adam.py|180",
+                       "py|step" SITE "accelerate/optimizer.py|9", TRAINER),
+                 "_init_group (adam.py:180)", 2);
+    assert_folds(STACK("py|cross_entropy" SITE "torch/nn/functional.py|7",
+                       "py|forward" SITE "torch/nn/modules/loss.py|8", TRAINER),
+                 "forward (loss.py:8)", 2);
+    assert_folds(STACK(LINEAR, "py|forward|mine.py|4", TRAINER), "forward (mine.py:4)", 2);
+    assert_folds(STACK(LINEAR, "py|<module>|tune.py|9"), "<module> (tune.py:9)", 1);
+}
+
+static void test_the_backward_pass_is_named_by_its_operations(void **state UNUSED)
+{
+    start_torch(1);
+    assert_folds(STACK(BACKWARD("generated::MmBackward0::apply(std::vector<at::Tensor>&&)")),
+                 "MmBackward0 (backward pass)", 1);
+    assert_folds(STACK(BACKWARD("CppNode<vision::Roi>::apply(std::vector<at::Tensor>&&)")),
+                 "CppNode<vision::Roi> (backward pass)", 1);
+}
+
 static void test_a_change_of_the_small_tensors_makes_no_dip(void **state UNUSED)
 {
     struct gmd_model_options options = gmd_model_daemon_options();
@@ -77,6 +171,10 @@ static void test_sampled_tensors_say_so_and_have_no_roles(void **state UNUSED)
     assert_true(flag("/sampled") && !flag("/exact_time") && !flag("/torch/exact"));
     ask(QUERY(SHOW));
     assert_null(at("/gpus/0/torch/peak_roles"));
+    assert_int_equal(try_ask(TENSORS(STACKS, BY_ROLE)), -ENODATA);
+    train(2);
+    assert_int_equal(try_ask(TENSORS(STACKS, BY_ROLE, .together = true)), -ENODATA);
+    assert_int_equal(try_ask(TENSORS(TIMELINE, BY_ROLE, .together = true)), -ENODATA);
 }
 
 static void test_exact_tensors_that_were_given_up_are_not_shown(void **state UNUSED)
@@ -119,6 +217,11 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         STAGED(test_exact_tensors_have_a_true_peak_with_roles),
+        STAGED(test_tensors_are_grouped_by_role_at_any_moment),
+        STAGED(test_ranks_on_their_own_gpus_add_their_own_peaks),
+        STAGED(test_processes_that_share_a_gpu_peak_together),
+        STAGED(test_a_folded_stack_keeps_the_model_loss_or_optimizer),
+        STAGED(test_the_backward_pass_is_named_by_its_operations),
         STAGED(test_a_change_of_the_small_tensors_makes_no_dip),
         STAGED(test_sampled_tensors_say_so_and_have_no_roles),
         STAGED(test_exact_tensors_that_were_given_up_are_not_shown),

@@ -198,7 +198,8 @@ const struct gmd_allocator_ops gmd_torch_allocator = {
                    [GMD__KIND__KIND_TORCH_GRAPH_POOLS] = "held by CUDA graphs"},
     .cache_library = GMD_TORCH_ALLOCATOR,
     .no_line_name = "(no Python line, as in the backward pass)",
-    .start_advice = "start a PyTorch job with `gpumemctl run --torch`, or with GPUMEM_TORCH=on",
+    .start_advice = "PyTorch has not used a GPU in it, or was not looked into: `gpumemctl run "
+                    "--torch` overrides GPUMEM_TORCH=off",
     .unread_reason = "PyTorch's allocator is not being read",
     .apply = apply,
     .restore_oom = restore_oom,

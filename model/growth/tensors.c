@@ -1,0 +1,101 @@
+#include "model/growth/tensors.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "common/common.h"
+#include "model/allocators/small.h"
+
+#define MIN_LOWS 12U
+/* A line with fewer has replaced its tensors with larger ones, and has not piled them up. */
+#define MIN_PILED_TENSORS 5U
+
+/*
+ * Which small tensors are in the sample is a matter of chance, so they are judged as one with their
+ * group. A line's whole past tells if it has those, as its tensors may all have been freed.
+ */
+static uint8_t *find_roles(const struct gmd_proc *proc, const struct gmd_change_log *log)
+{
+    struct gmd_amount *made = calloc(proc->defined.sites.n + 1, sizeof(*made));
+    uint8_t *roles = made ? calloc(proc->defined.sites.n + 1, sizeof(*roles)) : NULL;
+
+    for (size_t i = 0; roles && i < log->n_changes; i++) {
+        const struct gmd_change *change = &log->changes[i];
+        struct gmd_amount *amount = &made[change->site - 1];
+        if ((int32_t)change->count > 0 && (int64_t)change->bytes > 0) {
+            amount->bytes = gmd_add_saturating(amount->bytes, change->bytes);
+            amount->count += change->count;
+        }
+    }
+    for (size_t i = 0; roles && gmd_small_tensors_are_grouped(proc) && i < proc->defined.sites.n;
+         i++)
+        if (proc->defined.sites.items[i].kind == GMD__KIND__KIND_SMALL_TENSORS ||
+            gmd_tensors_are_small(made[i]))
+            roles[i] = GMD_SITE_SMALL;
+    free(made);
+    return roles;
+}
+
+static uint64_t sum_rates(const struct gmd_growing_sites *sites)
+{
+    uint64_t rate = 0;
+
+    for (size_t i = 0; i < sites->table.n; i++)
+        rate = gmd_add_saturating(rate, sites->table.items[i].bytes_per_second);
+    return rate;
+}
+
+static bool piles_up(const struct gmd_proc *proc, const struct gmd_site_growth *site)
+{
+    if (proc->defined.sites.items[site->site - 1].kind != GMD__KIND__KIND_SMALL_TENSORS)
+        return proc->defined.sites.items[site->site - 1].tally.live.count >= MIN_PILED_TENSORS;
+    return (__uint128_t)site->bytes_per_second * site->span_ns / GMD_SECOND >=
+           GMD_SMALL_TENSOR_BYTES;
+}
+
+/*
+ * Work such as generating text grows, frees what it needed, and keeps its result, which grew with
+ * it. So where most of the growth was freed, only tensors that piled up are a leak.
+ */
+static int drop_results(struct gmd_growing_sites *held, const struct gmd_proc *proc,
+                        const struct gmd_space_account *account, const uint8_t *roles,
+                        struct gmd_growth_period period)
+{
+    struct gmd_growing_sites all = {0};
+    size_t n_kept = 0;
+
+    period.must_be_held = false;
+    int r = gmd_sites_find_growing(&all, proc, account, roles, period);
+    bool was_freed = sum_rates(&all) / 2 > sum_rates(held);
+    for (size_t i = 0; i < held->table.n; i++)
+        if (!was_freed || piles_up(proc, &held->table.items[i]))
+            held->table.items[n_kept++] = held->table.items[i];
+    held->table.n = n_kept;
+    free(all.table.items);
+    return r;
+}
+
+int gmd_tensors_find_growing(struct gmd_growing_sites *out, const struct gmd_proc *proc,
+                             const struct gmd_space_account *account,
+                             struct gmd_growth_period period)
+{
+    uint8_t *roles = find_roles(proc, &account->log);
+    int r = roles ? gmd_sites_find_growing(out, proc, account, roles, period) : -ENOMEM;
+
+    if (r == 0 && out->table.n > 0 && period.must_be_held && gmd_proc_has_ended(proc))
+        r = drop_results(out, proc, account, roles, period);
+    free(roles);
+    return r;
+}
+
+bool gmd_tensors_are_too_thin(const struct gmd_space_account *account,
+                              struct gmd_growth_period period)
+{
+    const struct gmd_change_log *log = &account->log;
+    size_t i = gmd_change_log_count_until(log, period.from_ns);
+
+    while (i < log->n_changes && !(log->changes[i].flags & GMD_CHANGE_MERGED))
+        i++;
+    uint64_t span_ns = gmd_elapsed_ns(period.from_ns, period.until_ns);
+    return log->shift && i < log->n_changes && gmd_change_log_low_ns(log) > span_ns / MIN_LOWS;
+}

@@ -1,0 +1,257 @@
+#include <stdio.h>
+
+#include "tests/model/stage_tensors.h"
+
+#define KIB 1024
+#define TICK_NS (GMD_SECOND / 10)
+#define WEEK_NS (GMD_SECOND * 7 * 24 * 3600)
+#define N_LINES 250U
+
+static uint32_t line(const char *function)
+{
+    char frame[64];
+
+    snprintf(frame, sizeof(frame), "py|%s|train.py|1", function);
+    return tensor_site(ROLE(ACTIVATIONS), STACK(frame));
+}
+
+/* With a segment, which hides what is in it unless the tensors are known. */
+static struct small_group start_job(uint32_t key)
+{
+    struct small_group small = start_torch(key);
+
+    allocate(define_site(1, GMD__KIND__KIND_ALLOCATION, STACK("/lib/libc10_cuda.so")), GIB);
+    return small;
+}
+
+static void assert_no_leak(void)
+{
+    ask(QUERY(LEAKS, .selector = by_pid(PID_BASE + stage.key)));
+    assert_int_equal(number("/bytes_per_second"), 0);
+    assert_int_equal(number("/unseen_bytes"), 0);
+    assert_null(at("/unknown_reason"));
+}
+
+static void assert_about(int64_t value, int64_t expected)
+{
+    assert_in_range(value, expected - expected / 8, expected + expected / 8);
+}
+
+static void test_exact_tensors_fill_their_cache_and_then_the_gpu(void **state UNUSED)
+{
+    start_job(1);
+    uint32_t leak = line("leak");
+    for (int i = 0; i < 200; i++, stage.now_ns += TICK_NS)
+        allocate(leak, MIB);
+    Gmd__GpuSample sample = gpu_sample(GIB, 0);
+    sample.room_bytes = 3 * GIB;
+    send_sample(sample, 0);
+
+    for (int i = 0; i < 2; i++) {
+        ask(i ? QUERY(LEAKS) : TENSORS(LEAKS));
+        assert_string_equal(text("/groups/0/name"), "leak (train.py:1)");
+        assert_about(number("/bytes_per_second"), 10 * MIB);
+        assert_about((int64_t)seconds("/seconds_to_oom"), (3072 - 200) / 10);
+    }
+}
+
+static void test_a_sample_names_the_line_of_a_small_leak(void **state UNUSED)
+{
+    struct small_group small = start_job(1);
+    uint32_t leak = line("leak");
+    uint32_t last = line("last");
+
+    for (int i = 0; i < 300; i++, stage.now_ns += TICK_NS) {
+        if (i >= 50 && i % 10 == 0)
+            allocate(leak, KIB);
+        else
+            resize(&small, small.bytes + KIB);
+        if (i == 120)
+            allocate(last, 8 * KIB);
+    }
+    ask(QUERY(LEAKS));
+    assert_int_equal(length("/groups"), 2);
+    assert_string_equal(text("/groups/0/name"), "leak (train.py:1)");
+    assert_true(flag("/groups/0/share"));
+    assert_string_equal(text("/groups/1/name"), "(tensors under 1 MiB)");
+    assert_about(number("/bytes_per_second"), 10 * KIB);
+}
+
+/* A ring of small tensors moves into the sample, and then out of it. */
+static void test_a_sample_is_no_leak_while_all_small_tensors_are_level(void **state UNUSED)
+{
+    struct small_group small = start_job(1);
+    uint32_t ring = line("ring");
+
+    resize(&small, MIB);
+    for (int i = 0; i < 300; i++, stage.now_ns += TICK_NS) {
+        resize(&small, small.bytes - KIB);
+        allocate(ring, KIB);
+    }
+    assert_no_leak();
+    for (int i = 0; i < 300; i++, stage.now_ns += 20 * TICK_NS) {
+        release(ring, KIB);
+        resize(&small, small.bytes + KIB);
+    }
+    assert_no_leak();
+}
+
+/* It is read ten times a second, at any point of a step. */
+static void test_small_tensors_that_come_and_go_are_no_leak(void **state UNUSED)
+{
+    uint64_t seed = 1;
+
+    for (uint32_t key = 1; key <= 300; key++) {
+        struct small_group small = start_job(key);
+        for (uint32_t i = 0; i < 25 + key / 2; i++, stage.now_ns += TICK_NS)
+            resize(&small, MIB + random_below(&seed, 4 * MIB));
+        assert_no_leak();
+        end();
+    }
+}
+
+/* Its cache and its text grow. It frees the cache, and exits with the text. */
+static void generate(uint32_t key, bool leaks)
+{
+    struct small_group small = start_job(key);
+    uint32_t cache = line("cache");
+    uint32_t text = line("text");
+    uint32_t leak = line("leak");
+
+    for (uint64_t i = 1; i <= 200; i++, stage.now_ns += TICK_NS) {
+        allocate(cache, 8 * i * MIB);
+        allocate(text, i * MIB);
+        resize(&small, i * KIB);
+        if (i > 1) {
+            release(cache, 8 * (i - 1) * MIB);
+            release(text, (i - 1) * MIB);
+        }
+        if (leaks)
+            allocate(leak, MIB);
+    }
+    release(cache, MIB * 8 * 200);
+    goodbye(0);
+    end();
+}
+
+static void test_the_result_of_work_that_grew_is_no_leak(void **state UNUSED)
+{
+    generate(1, false);
+    assert_no_leak();
+    generate(2, true);
+    ask(TENSORS(LEAKS, .selector = by_pid(PID_BASE + 2)));
+    assert_int_equal(length("/groups"), 1);
+    assert_string_equal(text("/groups/0/name"), "leak (train.py:1)");
+}
+
+/* Each step has a batch of another size. */
+static void step(uint32_t first_site, uint64_t *seed)
+{
+    uint64_t bytes = MIB + random_below(seed, 8 * MIB);
+
+    for (uint32_t i = 0; i < 4 * N_LINES; i++)
+        queue_record(GMD__OP__OP_ALLOCATE, first_site + i % N_LINES, bytes);
+    for (uint32_t i = 4 * N_LINES; i-- > 0;)
+        queue_record(GMD__OP__OP_FREE, first_site + i % N_LINES, bytes);
+    play_queue();
+}
+
+static uint32_t define_model(void)
+{
+    uint32_t first_site = line("model");
+
+    for (uint32_t i = 1; i < N_LINES; i++)
+        line("model");
+    return first_site;
+}
+
+static void test_thinning_makes_no_leak_of_steps_and_hides_none(void **state UNUSED)
+{
+    uint64_t seed = 1;
+
+    start_job(1);
+    uint32_t leak = line("leak");
+    uint32_t model = define_model();
+    for (int i = 1; i <= 300; i++) {
+        step(model, &seed);
+        if (i > 30 && i % 20 == 0)
+            assert_no_leak();
+    }
+    for (int i = 0; i < 150; i++) {
+        step(model, &seed);
+        allocate(leak, MIB);
+    }
+    ask(QUERY(LEAKS));
+    assert_int_equal(length("/groups"), 1);
+    assert_string_equal(text("/groups/0/name"), "leak (train.py:1)");
+    assert_about(number("/bytes_per_second"), 10 * MIB);
+}
+
+/* To take under a second, it plays a step of every ten minutes. */
+static void test_a_week_of_steps_takes_no_more_memory_than_a_day(void **state UNUSED)
+{
+    uint64_t seed = 1;
+    uint64_t day_bytes = 0;
+
+    start_job(1);
+    uint32_t model = define_model();
+    allocate(line("weights"), GIB);
+    for (int i = 0; i < 7 * 144; i++, stage.now_ns += WEEK_NS / 7 / 144) {
+        step(model, &seed);
+        if (i == 144)
+            day_bytes = gmd_model_used_bytes(stage.model);
+    }
+    assert_int_equal(gmd_model_used_bytes(stage.model), day_bytes);
+    assert_no_leak();
+    ask(TENSORS(STACKS, .at = GMD__MOMENT__MOMENT_TIME, .at_elapsed_ns = WEEK_NS / 2));
+    assert_true(number("/bytes") >= GIB);
+}
+
+static void test_a_thinned_pause_holds_what_it_held(void **state UNUSED)
+{
+    uint64_t seed = 1;
+
+    start_job(1);
+    uint32_t model = define_model();
+    uint32_t kept = line("kept");
+    for (int i = 0; i < 40; i++) {
+        step(model, &seed);
+        if (i == 20) {
+            allocate(kept, 5 * MIB);
+            stage.now_ns += 600 * GMD_SECOND;
+        }
+    }
+    ask(TENSORS(STACKS, .at = GMD__MOMENT__MOMENT_TIME, .at_elapsed_ns = 300 * GMD_SECOND));
+    assert_int_equal(number("/bytes"), 5 * MIB);
+}
+
+static void test_too_thin_a_history_clears_no_tensors(void **state UNUSED)
+{
+    struct gmd_model_options options = gmd_model_daemon_options();
+    uint64_t seed = 1;
+
+    options.history_points = 16;
+    restart(options);
+    start_job(1);
+    uint32_t model = define_model();
+    for (int i = 0; i < 50; i++)
+        step(model, &seed);
+    ask(QUERY(LEAKS));
+    assert_non_null(strstr(text("/unknown_reason"), "thinned"));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        STAGED(test_exact_tensors_fill_their_cache_and_then_the_gpu),
+        STAGED(test_a_sample_names_the_line_of_a_small_leak),
+        STAGED(test_a_sample_is_no_leak_while_all_small_tensors_are_level),
+        STAGED(test_small_tensors_that_come_and_go_are_no_leak),
+        STAGED(test_the_result_of_work_that_grew_is_no_leak),
+        STAGED(test_thinning_makes_no_leak_of_steps_and_hides_none),
+        STAGED(test_a_week_of_steps_takes_no_more_memory_than_a_day),
+        STAGED(test_a_thinned_pause_holds_what_it_held),
+        STAGED(test_too_thin_a_history_clears_no_tensors),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
