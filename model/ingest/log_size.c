@@ -41,7 +41,7 @@ static int resize_log(struct gmd_proc *proc, struct gmd_space_account *space, si
     if (!changes)
         return -ENOMEM;
 
-    proc->ledger.n_logs += log->capacity == 0 && !gmd_space_is_footprint(proc, space);
+    proc->ledger.n_logs += log->capacity == 0 && !gmd_space_is_view(proc, space);
     proc->model->log_bytes += new_bytes - old_bytes;
     log->changes = changes;
     log->capacity = capacity;
@@ -63,7 +63,8 @@ static size_t log_limit(const struct gmd_proc *proc, const struct gmd_space_acco
     const struct gmd_model *model = proc->model;
     size_t limit = gmd_space_log_share(proc, space, model->options.history_points);
 
-    if (model->log_bytes >= model->options.shared_history_bytes)
+    /* Tensors would soon fill any room, so they leave half of it to the driver's memory. */
+    if (model->log_bytes >= model->options.shared_history_bytes / (space->log.keeps_lows ? 2 : 1))
         limit = GMD_MIN(limit, GMD_MAX(space->log.capacity,
                                        gmd_space_log_share(proc, space, assured_changes(model))));
     return GMD_MAX(limit, least_changes(space));

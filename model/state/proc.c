@@ -4,7 +4,7 @@
 
 #include "common/common.h"
 
-#define FOOTPRINT_LOG_DIVISOR 4U
+#define TOTALS_LOG_DIVISOR 4U
 
 struct gmd_process_gpu *gmd_proc_find_gpu(const struct gmd_proc *proc, const char *uuid)
 {
@@ -33,11 +33,12 @@ struct gmd_space_account *gmd_proc_space(const struct gmd_proc *proc, size_t ind
     return &proc->gpus.items[index / GMD_N_SPACES]->spaces[index % GMD_N_SPACES];
 }
 
-bool gmd_space_is_footprint(const struct gmd_proc *proc, const struct gmd_space_account *space)
+bool gmd_space_is_view(const struct gmd_proc *proc, const struct gmd_space_account *space)
 {
     for (size_t i = 0; i < proc->gpus.n; i++)
-        if (space == &proc->gpus.items[i]->spaces[GMD__SPACE__SPACE_FOOTPRINT])
-            return true;
+        for (Gmd__Space which = 0; which < GMD_N_SPACES; which++)
+            if (space == &proc->gpus.items[i]->spaces[which])
+                return which == GMD__SPACE__SPACE_FOOTPRINT || gmd_space_is_in_allocator(which);
     return false;
 }
 
@@ -46,9 +47,10 @@ size_t gmd_space_log_share(const struct gmd_proc *proc, const struct gmd_space_a
 {
     size_t n_logs = proc->ledger.n_logs;
 
-    /* A footprint has one site, so fewer changes give it as many points. It takes from no other. */
-    if (gmd_space_is_footprint(proc, space))
-        return n_changes / GMD_MAX(n_logs, 1) / FOOTPRINT_LOG_DIVISOR;
+    /* A view takes from no other space. But for tensors it has few sites, and needs fewer changes.
+     */
+    if (gmd_space_is_view(proc, space))
+        return n_changes / GMD_MAX(n_logs, 1) / (space->log.keeps_lows ? 1 : TOTALS_LOG_DIVISOR);
     return n_changes / (n_logs + (space->log.capacity == 0));
 }
 

@@ -45,7 +45,8 @@ struct gmd_space_account *gmd_proc_space(const struct gmd_proc *proc, size_t ind
 struct gmd_space_account *gmd_proc_find_space(const struct gmd_proc *proc, uint32_t gpu,
                                               Gmd__Space space);
 
-bool gmd_space_is_footprint(const struct gmd_proc *proc, const struct gmd_space_account *space);
+/* True for a footprint and an allocator's spaces, which show device memory once more. */
+bool gmd_space_is_view(const struct gmd_proc *proc, const struct gmd_space_account *space);
 
 /* The space's part of n_changes, which the change logs of the process share. */
 size_t gmd_space_log_share(const struct gmd_proc *proc, const struct gmd_space_account *space,

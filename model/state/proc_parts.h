@@ -77,7 +77,7 @@ struct gmd_proc_member {
 struct gmd_proc_ledger {
     struct gmd_space_account pinned;
     struct gmd_space_account host;
-    size_t n_logs; /* Spaces that have a change log. */
+    size_t n_logs; /* Spaces that have a change log, and are no views. */
 };
 
 /* The times whose records were lost. Owner: ingest/snapshot.c. */

@@ -225,6 +225,22 @@ static void test_a_thinned_pause_holds_what_it_held(void **state UNUSED)
     assert_int_equal(number("/bytes"), 5 * MIB);
 }
 
+static void test_tensors_take_no_detail_from_the_device_timeline(void **state UNUSED)
+{
+    struct gmd_model_options options = gmd_model_daemon_options();
+    uint64_t seed = 1;
+
+    options.history_points = 1024;
+    restart(options);
+    start_job(1);
+    step(define_model(), &seed);
+    uint32_t site = site_in("a");
+    for (int i = 0; i < 1000; i++)
+        allocate(site, MIB);
+    ask(QUERY(TIMELINE));
+    assert_false(flag("/thinned"));
+}
+
 static void test_too_thin_a_history_clears_no_tensors(void **state UNUSED)
 {
     struct gmd_model_options options = gmd_model_daemon_options();
@@ -251,6 +267,7 @@ int main(void)
         STAGED(test_thinning_makes_no_leak_of_steps_and_hides_none),
         STAGED(test_a_week_of_steps_takes_no_more_memory_than_a_day),
         STAGED(test_a_thinned_pause_holds_what_it_held),
+        STAGED(test_tensors_take_no_detail_from_the_device_timeline),
         STAGED(test_too_thin_a_history_clears_no_tensors),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
