@@ -14,6 +14,7 @@
 #include "common/map.h"
 #include "common/rank.h"
 #include "common/thread.h"
+#include "model/ask.h"
 
 #define UPDATE_INTERVAL_NS (10 * GMD_SECOND)
 #define EXIT_CANNOT_RUN 126
@@ -180,9 +181,14 @@ static json_object *wait_for_job(struct run *run)
     char seconds_text[32];
     snprintf(seconds_text, sizeof(seconds_text), "%.3f", seconds);
 
+    const struct gmd_words *words = &run->options->operands;
+    char title[GMD_TITLE_BYTES];
+    gmd_title_make(title, NULL, words->items, words->n_items);
+
     json_object *summary = gmd_answer_new();
     gmd_set_text(summary, "run", run->id);
-    gmd_set_text(summary, "command", basename(run->options->operands.items[0]));
+    gmd_set_text(summary, "command", basename(words->items[0]));
+    gmd_set_text(summary, "title", *title ? title : NULL);
     gmd_set_int(summary, "exit_status", WIFEXITED(status) ? WEXITSTATUS(status) : GMD_UNKNOWN);
     gmd_set_int(summary, "signal", WIFSIGNALED(status) ? WTERMSIG(status) : GMD_UNKNOWN);
     gmd_set(summary, "seconds", gmd_must(json_object_new_double_s(seconds, seconds_text)));

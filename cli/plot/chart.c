@@ -7,6 +7,7 @@
 
 #include "cli/plot/palette.h"
 #include "cli/render/allocator.h"
+#include "cli/render/process.h"
 #include "common/common.h"
 
 #define MIN_SECONDS 1e-6
@@ -38,7 +39,7 @@ static char *name_subject(json_object *answer)
         return gmd_sprintf("%zu processes", gmd_length(processes));
 
     const char *job = gmd_field_text(process, "job", "");
-    const char *command = gmd_field_text(process, "command", job + strcspn(job, ":") + !!*job);
+    const char *command = gmd_process_name(process, job + strcspn(job, ":") + !!*job);
     int64_t pid = gmd_field_int(process, "pid");
     int64_t rank = gmd_field_int(process, "rank");
     if (pid == GMD_UNKNOWN)

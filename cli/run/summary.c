@@ -49,7 +49,7 @@ static void draw_heading(struct gmd_screen *screen, json_object *summary)
         gmd_length(gmd_field(summary, "processes")) == 0 && gmd_field_true(summary, "complete");
 
     gmd_screen_say(screen, GMD_BOLD, 0, "gpumemctl: %s %s after %s%s",
-                   gmd_field_text(summary, "command", "the job"), ending.text,
+                   gmd_process_name(summary, "the job"), ending.text,
                    gmd_label_seconds(gmd_field_real(summary, "seconds")).text,
                    used_none ? "; no process used CUDA" : "");
     if (!gmd_field_true(summary, "complete"))
@@ -137,7 +137,7 @@ static void add_rows(struct gmd_table *table, struct gmd_screen *screen, json_ob
         json_object *gpu = gmd_item(gpus, i);
         gmd_table_add(table, GMD_PLAIN, gmd_label_id(gmd_field_int(process, "rank")).text);
         gmd_table_add(table, GMD_PLAIN, gmd_process_pid(process).text);
-        gmd_table_add(table, GMD_PLAIN, gmd_field_text(process, "command", "-"));
+        gmd_table_add(table, GMD_PLAIN, gmd_process_name(process, "-"));
         gmd_table_add(table, GMD_PLAIN, gmd_process_gpu(gpu).text);
         gmd_table_add(table, GMD_BOLD, gmd_process_size(process, gpu, "peak_allocated_bytes").text);
         gmd_table_add(table, GMD_BOLD, label_footprint(screen, process, gpu).text);

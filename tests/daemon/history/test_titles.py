@@ -75,6 +75,13 @@ def test_every_table_has_it(bare_node):
     assert history.restart().ask()["jobs"][0]["title"] == "python train.py"
 
 
+def test_run_names_its_program(node):
+    program = node.folder / "python3"
+    program.symlink_to("/bin/true")
+    said = node.ctl("run", "--", program, "-u", "dir/train.py", "SECRET").stderr
+    assert "gpumemctl: python3 train.py exited" in said
+
+
 @pytest.mark.needs_root
 def test_other_users_get_nothing_of_it(bare_node):
     history = HistoryNode(bare_node).start()
