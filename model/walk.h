@@ -149,6 +149,7 @@ struct gmd_walk_gpu {
     const char *uuid; /* Empty if unknown. */
     bool has_index;
     uint32_t index;
+    uint32_t ordinal; /* CUDA's, in the process. */
 };
 
 /* In these three, an id of 0 means none. */
@@ -184,6 +185,8 @@ struct gmd_walk_oom {
     uint64_t last_ns;
     uint64_t requested_bytes; /* 0 if unknown. */
     uint64_t count;
+    int64_t free_bytes;   /* On the GPU; -1 if unknown. */
+    bool is_of_allocator; /* A framework's allocator gave up. */
 };
 
 /* The key must be a process's, and an id must be defined. */
@@ -202,6 +205,26 @@ bool gmd_walk_gpu_matches(const struct gmd_proc *proc, uint32_t id, const char *
 char *gmd_walk_region_path(const struct gmd_proc *proc, uint32_t id);
 /* Sets *library to the one that asked the driver. */
 char *gmd_walk_stack_name(const struct gmd_proc *proc, uint32_t id, const char **library);
+
+/* Reads stacks one at a time, as `stacks` shows them. */
+struct gmd_stack_reader;
+
+struct gmd_walk_frame {
+    const char *function, *file, *library;
+    uint64_t offset;
+    uint32_t line;
+    uint64_t hash; /* Equal for frames that read the same. Never 0. */
+};
+
+/* Returns NULL if memory ran out. */
+struct gmd_stack_reader *gmd_stack_reader_new(const struct gmd_proc *proc, bool all_frames);
+void gmd_stack_reader_free(struct gmd_stack_reader *reader);
+/* Returns the number of frames, or -ENOMEM. The next two are about that stack. */
+int gmd_stack_reader_read(struct gmd_stack_reader *reader, uint32_t id);
+/* The innermost is at 0. */
+struct gmd_walk_frame gmd_stack_reader_frame(const struct gmd_stack_reader *reader, size_t index);
+/* True if it is the tensors' allocator that asked the driver. */
+bool gmd_stack_reader_takes_segments(const struct gmd_stack_reader *reader);
 
 /* By index, from 0. A gap is a time whose memory records were lost. */
 struct gmd_span_record gmd_walk_gap(const struct gmd_proc *proc, size_t index);

@@ -6,6 +6,7 @@
 #include "cli/export/export.h"
 #include "cli/export/output.h"
 #include "cli/render/render.h"
+#include "cli/snapshot/snapshot.h"
 #include "cli/source/source.h"
 #include "common/common.h"
 #include "proto/kind.h"
@@ -13,7 +14,7 @@
 #define OPTS_TREE (GMD_OPT(BY) | GMD_OPT(DEPTH) | GMD_OPT(ALL_FRAMES))
 #define OPTS_AT (OPTS_TREE | GMD_OPT(AT))
 #define OPTS_OWN (OPTS_AT | GMD_OPT(PER_LAUNCH))
-#define FORMAT_NAMES "timeline, csv, mem-events, perfetto, massif, pprof or folded"
+#define FORMAT_NAMES "timeline, csv, mem-events, perfetto, massif, pprof, folded or torch-snapshot"
 
 static const struct format {
     const char *name;
@@ -33,6 +34,11 @@ static const struct format {
     {.name = "massif", .from_answers = gmd_export_massif, .options = OPTS_TREE},
     {.name = "pprof", .from_answers = gmd_export_pprof, .options = OPTS_AT, .is_binary = true},
     {.name = "folded", .from_answers = gmd_export_folded, .options = OPTS_AT},
+    {.name = "torch-snapshot",
+     .from_records = gmd_export_torch_snapshot,
+     .options = GMD_OPT(AT) | GMD_OPT(ALL_FRAMES),
+     .scope = GMD_ALL_SPACES,
+     .is_binary = true},
 };
 
 static int write_format(FILE *file, const struct format *format, const struct gmd_options *options,
@@ -63,6 +69,8 @@ static int check_usage(const struct format *format, const struct gmd_options *op
         return gmd_usage_error(command, "with --json, export needs -o FILE");
     if (options->space == GMD__SPACE__SPACE_FOOTPRINT)
         return gmd_usage_error(command, "only plot and timeline show --space footprint");
+    if (format->from_records == gmd_export_torch_snapshot && GMD_GIVEN(options, SPACE))
+        return gmd_usage_error(command, "--format torch-snapshot has no option --space");
     if (format->from_records != gmd_export_mem_events)
         return GMD_EXIT_OK;
     if (options->space == GMD__SPACE__SPACE_IMPORTED)
@@ -115,16 +123,18 @@ const struct gmd_command gmd_command_export = {
     .summary = "write another tool's format",
     .usage = "[CAPTURE...] [PID] --format FORMAT [-o FILE] [OPTION...]",
     .description = "Writes one of these to FILE, or else to stdout:\n\n"
-                   "  timeline    two columns, seconds and bytes, for numpy.loadtxt or gnuplot\n"
-                   "  csv         every event of every process that matches, and its counters\n"
-                   "  mem-events  the MemoryEvents file of kokkos-tools\n"
-                   "  perfetto    memory counters, regions and kernels, for ui.perfetto.dev\n"
-                   "  massif      snapshots with call trees, for ms_print and massif-visualizer\n"
-                   "  pprof       who held the memory at the peak, or --at, for pprof\n"
-                   "  folded      the same as folded stacks, for flame graphs\n\n"
-                   "The first four have every event only from a capture. The daemon keeps a\n"
-                   "thinned history, and no single kernels.\n",
+                   "  timeline        seconds and bytes, for numpy.loadtxt or gnuplot\n"
+                   "  csv             every event of every process that matches, and its counters\n"
+                   "  mem-events      the MemoryEvents file of kokkos-tools\n"
+                   "  perfetto        memory counters, regions and kernels, for ui.perfetto.dev\n"
+                   "  torch-snapshot  tensors and segments, for PyTorch's memory_viz\n"
+                   "  massif          call trees over time, for ms_print and massif-visualizer\n"
+                   "  pprof           who held the memory at the peak, or --at, for pprof\n"
+                   "  folded          the same as folded stacks, for flame graphs\n\n"
+                   "The first five have every event only from a capture. The daemon keeps a\n"
+                   "thinned history, and no addresses or single kernels.\n",
     .examples = "  gpumemctl export train.gpumem --format perfetto -o train.json\n"
+                "  gpumemctl export train.gpumem --format torch-snapshot -o train.pickle\n"
                 "  gpumemctl export 4211 --format folded --by region,label | flamegraph.pl >f.svg\n"
                 "  gpumemctl export 4211 --format timeline --gpu 0 -o memory.txt\n",
     .options = GMD_OPTS_QUERY | GMD_OPT(ID) | OPTS_OWN | GMD_OPT(SPACE) | GMD_OPT(FORMAT) |

@@ -66,7 +66,8 @@ struct gmd_walk_gpu gmd_walk_gpu(const struct gmd_proc *proc, uint32_t id)
 
     return (struct gmd_walk_gpu){.uuid = proc_gpu->uuid,
                                  .has_index = proc_gpu->device != NULL,
-                                 .index = proc_gpu->device ? proc_gpu->device->index : 0};
+                                 .index = proc_gpu->device ? proc_gpu->device->index : 0,
+                                 .ordinal = proc_gpu->ordinal};
 }
 
 bool gmd_walk_gpu_matches(const struct gmd_proc *proc, uint32_t id, const char *pattern)
@@ -160,5 +161,7 @@ struct gmd_walk_oom gmd_walk_oom(const struct gmd_proc *proc, size_t index)
     return (struct gmd_walk_oom){.site = oom->site,
                                  .last_ns = oom->last_ns,
                                  .requested_bytes = oom->requested_bytes,
-                                 .count = oom->count};
+                                 .count = oom->count,
+                                 .free_bytes = oom->free_bytes,
+                                 .is_of_allocator = proc->ooms.reports[index]->allocator != NULL};
 }
