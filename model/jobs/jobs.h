@@ -71,6 +71,7 @@ struct gmd_job {
     char *pod_name; /* Self-reported, and public; or NULL. */
     char *pod_namespace;
     uint64_t start_ns;
+    uint64_t past_start_ns; /* Of the processes that are no longer, or not yet, members; or 0. */
     uint64_t end_ns; /* 0 while a member runs. A later member, as of the next step, revives it. */
     struct gmd_oom_stats ooms;
     bool is_looked_up; /* The history has said whether it had earlier steps. */
@@ -115,6 +116,13 @@ struct gmd_peak gmd_member_peak(const struct gmd_proc *proc, const struct gmd_pr
 static inline uint32_t gmd_process_gpu_job_slot(const struct gmd_process_gpu *proc_gpu)
 {
     return proc_gpu->spaces[GMD__SPACE__SPACE_DEVICE].job_slot;
+}
+
+/* 0 is no time. */
+static inline void gmd_keep_earlier(uint64_t *kept_ns, uint64_t time_ns)
+{
+    if (time_ns && (!*kept_ns || time_ns < *kept_ns))
+        *kept_ns = time_ns;
 }
 
 #endif

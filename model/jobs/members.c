@@ -139,6 +139,14 @@ static void set_slot(struct gmd_process_gpu *proc_gpu, uint32_t slot)
     proc_gpu->spaces[GMD__SPACE__SPACE_FOOTPRINT].job_slot = slot;
 }
 
+/* A process that NVML listed before its Hello came has a later start once it is traced. */
+static void find_start(struct gmd_job *job)
+{
+    job->start_ns = job->past_start_ns;
+    for (size_t i = 0; i < job->members.n; i++)
+        gmd_keep_earlier(&job->start_ns, job->members.items[i]->state.start_ns);
+}
+
 void gmd_job_leave(struct gmd_proc *proc)
 {
     struct gmd_job *job = proc->member.job;
@@ -176,6 +184,7 @@ void gmd_job_leave(struct gmd_proc *proc)
     proc->member.job = NULL;
     proc->member.is_welcomed = false;
     job->past.has_lost_member = true;
+    gmd_keep_earlier(&job->past_start_ns, proc->state.start_ns);
     if (!moves)
         gmd_job_keep_pid(job, proc->identity.pid);
 
@@ -229,10 +238,7 @@ static void keep_first(char **label, const char *text)
 
 static void describe(struct gmd_job *job, const struct gmd_proc *proc)
 {
-    uint64_t start_ns = proc->state.start_ns;
-
-    if (start_ns && (!job->start_ns || start_ns < job->start_ns))
-        job->start_ns = start_ns;
+    gmd_keep_earlier(&job->start_ns, proc->state.start_ns);
     keep_first(&job->command, proc->identity.command);
     keep_first(&job->pod_name, proc->hello.pod_name);
     keep_first(&job->pod_namespace, proc->hello.pod_namespace);
@@ -281,6 +287,8 @@ void gmd_jobs_follow(struct gmd_proc *proc, const Gmd__Event *event)
         return;
 
     proc->member.job->n_recorded = GMD_MAX(proc->member.job->n_recorded, event->n_job_processes);
+    if (is_hello)
+        find_start(proc->member.job);
     describe(proc->member.job, proc);
     catch_up(proc);
     gmd_job_welcome(proc, is_report(event, GMD__REPORT__BODY_SNAPSHOT));

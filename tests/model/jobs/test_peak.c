@@ -254,6 +254,21 @@ static void test_a_lone_process_keeps_its_peak_when_it_takes_a_second_gpu(UNUSED
     expect_peak(4 * GIB, NULL);
 }
 
+static void test_a_job_starts_with_its_tracing_though_nvml_listed_it_first(UNUSED void **state)
+{
+    identify(1, "app");
+    NVML({1, GIB});
+    pass(5);
+    Gmd__Hello message = hello();
+    play(REPORT(HELLO, .hello = &message));
+    define_gpus();
+
+    ask(QUERY(PS, .all = true));
+    double start_time = seconds("/processes/0/start_time");
+    ask(QUERY(JOBS, .all = true));
+    assert_true(seconds("/jobs/0/start_time") == start_time);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -272,6 +287,7 @@ int main(void)
         STAGED(test_an_exit_that_misses_the_window_is_marked),
         STAGED(test_busy_members_are_merged_without_filling_the_window),
         STAGED(test_a_lone_process_keeps_its_peak_when_it_takes_a_second_gpu),
+        STAGED(test_a_job_starts_with_its_tracing_though_nvml_listed_it_first),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
