@@ -34,8 +34,8 @@ static int check_record(const struct gmd_proc_site *site, uint32_t op, uint64_t 
 }
 
 /* The records of one sample share its time. index is the record's place in the change log. */
-static bool joins_point(const struct gmd_proc *proc, const struct gmd_proc_site *site, size_t index,
-                        uint64_t time_ns)
+static inline bool joins_point(const struct gmd_proc *proc, const struct gmd_proc_site *site,
+                               size_t index, uint64_t time_ns)
 {
     return index > 0 && site->space->log.changes[index - 1].time_ns == time_ns &&
            gmd_space_is_in_allocator(gmd_kind_space(site->kind)) &&

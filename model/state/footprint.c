@@ -9,6 +9,7 @@ static int64_t overhead_bytes(const struct gmd_parts *parts)
 {
     int64_t bytes = 0;
 
+#pragma GCC unroll 8 /* It runs for each record. */
     for (size_t i = GMD_PART_ROUNDING; i < GMD_N_PARTS; i++)
         bytes += i == GMD_PART_POOL_CACHED ? 0 : GMD_MAX(parts->bytes[i], 0);
     return bytes;
