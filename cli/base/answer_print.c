@@ -4,13 +4,17 @@
 #include <string.h>
 
 #include "cli/base/answer.h"
+#include "cli/base/group_rows.h"
 #include "cli/base/message.h"
 #include "common/map.h"
 #include "common/text.h"
 
 struct printer {
     FILE *file;
-    struct gmd_map frames; /* Of heap text, by the frame's address. */
+    struct gmd_map frames;             /* Of heap text, by the frame's address. */
+    const struct gmd_group_rows *rows; /* NULL, or what stands for the answer's "groups". */
+    char **row_frames;                 /* Their frames' texts, borrowed from the map. */
+    const struct gmd_group_row *row;   /* The one being printed, or NULL. */
 };
 
 static void put_escaped(FILE *file, const char *text)
@@ -40,7 +44,7 @@ static void put_whole(FILE *file, json_object *value)
     put_escaped(file, gmd_must((char *)json_object_to_json_string_ext(value, flags)));
 }
 
-static void put_frame(struct printer *printer, json_object *frame)
+static char *frame_text(struct printer *printer, json_object *frame)
 {
     char **text = gmd_must(gmd_map_put(&printer->frames, (uintptr_t)frame));
 
@@ -50,12 +54,26 @@ static void put_frame(struct printer *printer, json_object *frame)
         put_whole(memory, frame);
         fclose(memory);
     }
-    fputs_unlocked(gmd_must(*text), printer->file);
+    return gmd_must(*text);
+}
+
+static void put_row_frames(const struct printer *printer)
+{
+    fputc_unlocked('[', printer->file);
+    for (size_t i = 0; i < printer->row->n_frames; i++) {
+        if (i > 0)
+            fputc_unlocked(',', printer->file);
+        fputs_unlocked(printer->row_frames[printer->row->frames[i]], printer->file);
+    }
+    fputc_unlocked(']', printer->file);
 }
 
 static void put_key(FILE *file, const char *key)
 {
-    if (key[strspn(key, "abcdefghijklmnopqrstuvwxyz_")] == '\0') {
+    const char *end = key;
+    while ((*end >= 'a' && *end <= 'z') || *end == '_')
+        end++;
+    if (*end == '\0') {
         fputc_unlocked('"', file);
         fputs_unlocked(key, file);
         fputs_unlocked("\":", file);
@@ -68,19 +86,49 @@ static void put_key(FILE *file, const char *key)
     json_object_put(text);
 }
 
+static void put_value(struct printer *printer, json_object *value, bool has_frames);
+
+/* NOLINTNEXTLINE(misc-no-recursion): a row has no rows. */
+static void put_rows(struct printer *printer)
+{
+    const struct gmd_group_rows *rows = printer->rows;
+
+    printer->rows = NULL;
+    printer->row_frames = gmd_must(calloc(gmd_length(rows->frames) + 1, sizeof(char *)));
+    for (size_t i = 0; i < gmd_length(rows->frames); i++)
+        printer->row_frames[i] = frame_text(printer, gmd_item(rows->frames, i));
+
+    fputc_unlocked('[', printer->file);
+    for (size_t i = 0; i < rows->n_items; i++) {
+        struct gmd_group_row bare = rows->items[i];
+        bare.n_frames = 0;
+        json_object *group = gmd_group_row_unpack(rows, &bare);
+        if (i > 0)
+            fputc_unlocked(',', printer->file);
+        printer->row = &rows->items[i];
+        put_value(printer, group, false);
+        json_object_put(group);
+    }
+    fputc_unlocked(']', printer->file);
+    printer->row = NULL;
+    free(printer->row_frames);
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): json-c's parser has bounded the depth. */
 static void put_value(struct printer *printer, json_object *value, bool has_frames)
 {
     FILE *file = printer->file;
 
-    if (json_object_is_type(value, json_type_array)) {
+    if (has_frames && printer->row) {
+        put_row_frames(printer);
+    } else if (json_object_is_type(value, json_type_array)) {
         fputc_unlocked('[', file);
         for (size_t i = 0, n_items = gmd_length(value); i < n_items; i++) {
             json_object *item = json_object_array_get_idx(value, i);
             if (i > 0)
                 fputc_unlocked(',', file);
             if (has_frames && item)
-                put_frame(printer, item);
+                fputs_unlocked(frame_text(printer, item), file);
             else
                 put_value(printer, item, false);
         }
@@ -92,7 +140,10 @@ static void put_value(struct printer *printer, json_object *value, bool has_fram
         json_object_object_foreachC (value, field) {
             fputs_unlocked(separator, file);
             put_key(file, field.key);
-            put_value(printer, field.val, strcmp(field.key, "frames") == 0);
+            if (printer->rows && !field.val && strcmp(field.key, "groups") == 0)
+                put_rows(printer);
+            else
+                put_value(printer, field.val, strcmp(field.key, "frames") == 0);
             separator = ",";
         }
         fputc_unlocked('}', file);
@@ -104,9 +155,9 @@ static void put_value(struct printer *printer, json_object *value, bool has_fram
     }
 }
 
-void gmd_answer_print(FILE *file, json_object *answer)
+static void print(FILE *file, json_object *answer, const struct gmd_group_rows *rows)
 {
-    struct printer printer = {.file = file, .frames = GMD_MAP_INIT(char *)};
+    struct printer printer = {.file = file, .frames = GMD_MAP_INIT(char *), .rows = rows};
     size_t cursor = 0;
 
     flockfile(file);
@@ -116,6 +167,24 @@ void gmd_answer_print(FILE *file, json_object *answer)
     for (char **text; (text = gmd_map_next(&printer.frames, &cursor));)
         free(*text);
     gmd_map_deinit(&printer.frames);
+}
+
+void gmd_answer_print(FILE *file, json_object *answer)
+{
+    print(file, answer, NULL);
+}
+
+int gmd_answer_print_packed(FILE *file, json_object *answer, struct gmd_error *error)
+{
+    struct gmd_group_rows rows;
+    int r = gmd_group_rows_take(&rows, answer, error);
+    if (r < 0)
+        return r;
+
+    gmd_set(answer, "groups", NULL);
+    print(file, answer, &rows);
+    gmd_group_rows_deinit(&rows);
+    return 0;
 }
 
 void gmd_answer_print_text(FILE *file, const char *text)

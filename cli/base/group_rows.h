@@ -42,4 +42,7 @@ json_object *gmd_group_row_unpack(const struct gmd_group_rows *rows,
  */
 int gmd_groups_unpack(json_object *answer, struct gmd_error *error);
 
+/* Prints what gmd_groups_unpack would make of a packed answer, a group at a time. 0 or -EPROTO. */
+int gmd_answer_print_packed(FILE *file, json_object *answer, struct gmd_error *error);
+
 #endif

@@ -9,6 +9,7 @@ static int stacks_main(struct gmd_options *options)
     Gmd__Query query = gmd_query_from_options(GMD__TOPIC__TOPIC_STACKS, options);
     query.together = gmd_options_name_whole_job(options);
     gmd_query_limit_groups(&query, gmd_groups_wanted(options, GMD_DEFAULT_PLACES));
+    query.packed_groups = GMD_GIVEN(options, JSON) && !GMD_GIVEN(options, TOP);
     json_object *answer = gmd_ask_once(options, &query);
     gmd_present_limit(options, answer, "groups");
     return gmd_present(options, answer, gmd_draw_stacks);

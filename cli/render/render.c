@@ -1,5 +1,6 @@
 #include "cli/render/render.h"
 
+#include "cli/base/group_rows.h"
 #include "cli/render/groups.h"
 #include "common/common.h"
 
@@ -8,7 +9,15 @@ int gmd_present(const struct gmd_options *options, json_object *answer, gmd_draw
     if (!answer)
         return GMD_EXIT_FAILURE;
 
-    if (GMD_GIVEN(options, JSON)) {
+    int status = GMD_EXIT_OK;
+    if (GMD_GIVEN(options, JSON) && gmd_field(answer, "packed_groups")) {
+        /* Hundreds of megabytes, which stdio would write 4 KiB at a time. */
+        static char buffer[128 << 10];
+        struct gmd_error error;
+        setvbuf(stdout, buffer, _IOFBF, sizeof(buffer));
+        if (gmd_answer_print_packed(stdout, answer, &error) < 0)
+            status = gmd_fail(&error);
+    } else if (GMD_GIVEN(options, JSON)) {
         gmd_answer_print(stdout, answer);
     } else {
         struct gmd_screen screen;
@@ -20,7 +29,7 @@ int gmd_present(const struct gmd_options *options, json_object *answer, gmd_draw
             gmd_say("%s", warning);
     }
     json_object_put(answer);
-    return GMD_EXIT_OK;
+    return status;
 }
 
 void gmd_present_limit(const struct gmd_options *options, json_object *answer, const char *list)

@@ -207,7 +207,7 @@ json_object *gmd_ask_once(const struct gmd_options *options, const Gmd__Query *q
     json_object *answer = NULL;
 
     if (gmd_answer_source_new(&source, options, &error) < 0 ||
-        gmd_ask(source, query, &answer, &error) < 0)
+        (query->packed_groups ? gmd_ask_packed : gmd_ask)(source, query, &answer, &error) < 0)
         gmd_fail(&error);
     gmd_answer_source_free(source);
     return answer;

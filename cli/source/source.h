@@ -39,7 +39,10 @@ int gmd_ask_text(struct gmd_answer_source *source, const Gmd__Query *query, char
 /* Makes of that text what gmd_ask gives. */
 int gmd_answer_parse(json_object **out, const char *text, struct gmd_error *error);
 
-/* Opens a source for one query. Returns the answer, or NULL once it has said why there is none. */
+/*
+ * Opens a source for one query. Returns the answer, or NULL once it has said why there is none.
+ * The groups stay packed if the query says so.
+ */
 json_object *gmd_ask_once(const struct gmd_options *options, const Gmd__Query *query);
 
 /* As gmd_ask, of a model that is loaded already. */
