@@ -41,7 +41,8 @@ benchmarks (`driver`, `torch`, `gpu` and `targets` name groups; the default is `
   generate                      one token of Hugging Face's generate, with no graph
   train-gpu-bound, train-launch-bound    one PyTorch step
   torch-stack                   torch.empty + free on cudaMallocAsync, about 50 frames deep
-  torch-tensor                  the same in PyTorch's own cache, for the cost of GPUMEM_TORCH
+  torch-tensor                  the same in PyTorch's own cache, with 4 KiB and 12 Python frames
+  torch-large                   the same with 4 MiB and 33 Python frames
   accuracy                      sampled counts and times against CUPTI's, after 30 s of training a
                                 Llama, ResNet-50 and a launch-bound model in turn
   accuracy-llm, accuracy-vision, accuracy-launch-bound    the same with 30 s of one of them
@@ -64,7 +65,8 @@ variants (a benchmark runs those that bear on it):
   kernels-on                    with GPUMEM_KERNELS=on
   floor                         a tool that takes the same records from CUPTI, and throws them away
   gpumem-limit                  with GPUMEM_MEMORY_LIMIT=16G
-  torch                         with GPUMEM_TORCH=on
+  torch, torch-off              with GPUMEM_TORCH=on; with GPUMEM_TORCH=off
+  torch-history                 no tool, and PyTorch's own memory history with Python stacks
   nsys                          Nsight Systems, if it is installed
 
 examples:
@@ -132,7 +134,7 @@ def runnable(session):
     programs |= {name: program for name, (program, _) in plan.ACCURACY.items()}
     programs = {name: program for name, program in programs.items() if name in options.names}
     if options.simulate:
-        possible = {"torch-tensor"} if os.environ.get("GMD_TEST_TORCH") else set()
+        possible = {"torch-tensor", "torch-large"} if os.environ.get("GMD_TEST_TORCH") else set()
     else:
         possible = set(programs) if importlib.util.find_spec("torch") else set()
     if left_out := [n for n, program in programs.items() if program.is_torch and n not in possible]:

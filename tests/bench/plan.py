@@ -29,7 +29,8 @@ TORCH_ASYNC = Program(True, 3, {"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAs
 MAIN = ("none", "gpumem", "nsys")
 LAUNCHING = (*MAIN, "no-kernels", "cupti-hooks", "kernels-on", "floor")
 ALLOCATING = (*MAIN, "no-stacks", "cupti-hooks", "gpumem-limit")
-TRAINING = (*LAUNCHING, "torch")
+TRAINING = (*LAUNCHING, "torch", "torch-off")
+TENSORS = ("none", "gpumem", "torch", "torch-history")
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,8 @@ BENCHMARKS = [
     Benchmark("vision", TORCH, LAUNCHING, 15, 8, 6, lead_in=2, gpu_gib=0.5),
     Benchmark("decode-llm", TORCH, LAUNCHING, 10, 14, 4, lead_in=1, gpu_gib=3),
     Benchmark("train-gpu-bound", TORCH, TRAINING, 2, 7, 10, gpu_gib=6),
-    Benchmark("torch-tensor", TORCH, ("none", "gpumem", "torch"), 5_000, 3, 10),
+    Benchmark("torch-tensor", TORCH, TENSORS, 5_000, 5, 10),
+    Benchmark("torch-large", TORCH, TENSORS, 5_000, 5, 10),
     Benchmark("torch-stack", TORCH_ASYNC, ("none", "gpumem", "no-stacks"), 5_000, 3, 10),
 ]
 FOOTPRINT_ROUNDS = 30
@@ -102,9 +104,11 @@ TARGETS = [
     Target("graph", "kernels-on", "floor", None, is_ratio=True),
     Target("train-gpu-bound", "kernels-on", "floor", None, is_ratio=True),
     Target("malloc-large", "gpumem-limit", "none", 1.10, is_ratio=True),
-    Target("train-gpu-bound", "torch", "none", 1.01, is_ratio=True),
+    Target("train-gpu-bound", "torch", "none", 1.005, is_ratio=True),
+    Target("generate", "torch", "none", 1.08, is_ratio=True),
     Target("train-launch-bound", "torch", "gpumem", None, is_ratio=True),
-    Target("torch-tensor", "torch", "gpumem", None),
+    Target("torch-tensor", "torch", "torch-history", 0.5, is_ratio=True, over="none"),
+    Target("torch-large", "torch", "torch-history", 0.5, is_ratio=True, over="none"),
     Target("torch-stack", "gpumem", "no-stacks", 5),
 ]
 for name in ("gpumem", "kernels-on"):
@@ -119,7 +123,7 @@ for name in ("gpumem", "kernels-on"):
 def is_judged(figure, variant):
     """Whether it needs all the rounds. Nsight Systems takes seconds to start and to stop."""
     targets = (t for t in TARGETS if t.figure == figure and t.limit is not None)
-    return variant.name != "nsys" and any(variant.name in (t.variant, t.baseline) for t in targets)
+    return variant.name != "nsys" and any(variant.name in (t.variant, t.baseline, t.over) for t in targets)
 
 
 def find_nsys():
@@ -142,6 +146,8 @@ def built_in_variants(build):
         Variant("floor", {"CUDA_INJECTION64_PATH": str(build / "testbin/libbench-floor.so")}),
         ours("gpumem-limit", GPUMEM_MEMORY_LIMIT="16G"),
         ours("torch", GPUMEM_TORCH="on"),
+        ours("torch-off", GPUMEM_TORCH="off"),
+        Variant("torch-history", {"BENCH_TORCH_HISTORY": "1"}),
     ]
     if nsys := find_nsys():
         options = "profile -t cuda --cuda-memory-usage=true -s none --cpuctxsw=none"

@@ -18,6 +18,7 @@ class Target:
     baseline: str | None  # None: the limit is on the figure itself, which is taken once.
     limit: float | None  # None: reported only.
     is_ratio: bool = False
+    over: str | None = None  # What each adds to this variant is compared.
 
 
 def estimate(values):
@@ -69,6 +70,15 @@ class Results:
         if not target.baseline:
             return [statistics.median(values) for values in rounds.values()]
         baseline = by_variant.get(target.baseline, {})
+        if target.over:
+            floor = by_variant.get(target.over, {})
+            return [
+                statistics.median(
+                    (a - c) / (b - c)
+                    for a, b, c in zip(rounds[i], baseline[i], floor[i], strict=True)
+                )
+                for i in rounds.keys() & baseline.keys() & floor.keys()
+            ]
         return [
             statistics.median(
                 a / b if target.is_ratio else a - b
@@ -112,6 +122,8 @@ class Results:
         title = f"{target.figure}: {target.variant}"
         if target.baseline:
             title += f" {'/' if target.is_ratio else '-'} {target.baseline}"
+        if target.over:
+            title += f", less {target.over}"
         row = [title, f"{value:.4f} {unit}", "-" if error is None else f"{error:.4f}"]
         if target.limit is None:
             return [*row, "-", ""]

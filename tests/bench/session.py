@@ -65,7 +65,7 @@ def check_state(variant, process):
         if process.get(key) != value:
             raise BenchError(f"its {key} was {process.get(key)}, not {value}")
     torch = process["torch"] or {}
-    if "GPUMEM_TORCH" in variant.env and torch.get("lines_age_seconds") is None:
+    if (variant.env.get("GPUMEM_TORCH") == "on" and not torch.get("all_lines")) or torch.get("reason"):
         raise BenchError(f"its tensors were not read: {torch}")
 
 

@@ -29,6 +29,15 @@ def test_targets_are_judged_on_pairs_so_that_drift_cancels(capsys):
     ]
 
 
+def test_two_tools_are_compared_by_what_they_add(capsys):
+    results = Results(TARGETS)
+    for i in range(3):
+        for variant, us in ("none", 2.0), ("torch", 2.5), ("torch-history", 4.0):
+            results.add("torch-tensor", "us", variant, i, [us])
+    results.print_targets()
+    assert printed(capsys)[1].endswith("torch-history, less none 0.2500 x 0.0000 0.5 x met")
+
+
 @pytest.mark.parametrize("ratios", [(0.97, 1.0, 1.03), (1.0, 1.03, 1.06), (1.0,)])
 def test_many_bursts_do_not_make_up_for_few_processes(capsys, ratios):
     results = Results(TARGETS)

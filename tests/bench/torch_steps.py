@@ -152,9 +152,10 @@ def generating():
 class Allocating(nn.Module):
     """Allocates from inside `depth` modules, each worth about five native frames."""
 
-    def __init__(self, depth):
+    def __init__(self, depth, length=1024):
         super().__init__()
-        self.inner = Allocating(depth - 1) if depth > 1 else None
+        self.length = length
+        self.inner = Allocating(depth - 1, length) if depth > 1 else None
 
     def forward(self, n):
         if self.inner is not None:
@@ -162,7 +163,7 @@ class Allocating(nn.Module):
             return
         device = torch.device(DEVICE, 0)
         for _ in range(n):
-            torch.empty(1024, device=device)
+            torch.empty(self.length, device=device)
 
 
 def mixing(*names):
@@ -182,4 +183,5 @@ WORKLOADS = {
     "train-mixed": lambda: mixing("train-llm", "train-vision", "train-launch-bound"),
     "torch-stack": lambda: Allocating(depth=3),
     "torch-tensor": lambda: Allocating(depth=3),
+    "torch-large": lambda: Allocating(depth=10, length=1 << 20),
 }

@@ -73,6 +73,8 @@ def serve_steps(path):
     torch.manual_seed(0)
     torch.backends.cuda.enable_cudnn_sdp(False)  # It would compile a kernel for each new length.
     torch.zeros(1, device=torch_steps.DEVICE)
+    if "BENCH_TORCH_HISTORY" in os.environ:
+        torch.cuda.memory._record_memory_history(stacks="python", max_entries=100_000)
     workload = None
     with connect(path) as connection:
         for name, count in requests(connection):

@@ -44,6 +44,7 @@ def main():
         ("pytorch-regions", ["pytorch_jobs.py", "train_in_regions"], ASYNC),
         ("jax-train", ["array_jobs.py", "jax_fit"]),
         ("pytorch-leak", ["tensor_jobs.py", "serve", "all", 10], {"GPUMEM_TORCH": "on"}),
+        ("pytorch-finetune", ["role_jobs.py", "trainer"], {"GPUMEM_TORCH": "on"}),
     ]
     beside_a_neighbour = [
         ("pytorch-train", ["pytorch_jobs.py", "showcase"]),
