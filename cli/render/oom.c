@@ -131,7 +131,8 @@ static void draw_growth(struct gmd_screen *screen, json_object *oom)
 {
     static const struct gmd_column columns[] = {
         {"", .right = true},
-        {"", .fit = gmd_fit_symbol, .min_width = 16},
+        {"", .fit = gmd_fit_text, .min_width = 16},
+        {"", .sparse = true},
     };
     struct gmd_table table = GMD_TABLE_INIT(columns);
     table.indent = 2 * INDENT;
@@ -144,10 +145,13 @@ static void draw_growth(struct gmd_screen *screen, json_object *oom)
             break;
         gmd_table_add(&table, GMD_PLAIN,
                       gmd_label_rate(gmd_field_int(group, "bytes_per_second")).text);
-        gmd_table_addf(&table, GMD_ACCENT, "%s%s",
-                       gmd_field_true(group, "caching_allocator") ? "a cache's segments, from "
-                                                                  : "",
-                       gmd_field_text(group, "name", "?"));
+        char *place = gmd_oom_growing_place(group);
+        gmd_table_add(&table, GMD_ACCENT, place);
+        free(place);
+        gmd_table_add(&table, GMD_DIM,
+                      gmd_field_true(group, "caching_allocator") ? "a cache's segments"
+                      : gmd_field_true(group, "share")           ? "only a sample of its tensors"
+                                                                 : "");
     }
     gmd_table_finish(&table, screen);
 }

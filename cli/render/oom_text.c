@@ -1,6 +1,7 @@
 #include "cli/render/oom_text.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "cli/render/allocator.h"
 #include "cli/render/process.h"
@@ -93,9 +94,24 @@ char *gmd_oom_verdict(json_object *oom)
         return gmd_sprintf("The cause is live tensors, which held %s, or the %s that no tensor "
                            "used. The cap's size would tell which, and is unknown.",
                            gmd_label_size(tensor_bytes).text, gmd_label_size(unused_bytes).text);
-    return figures ? gmd_sprintf("The cause is neither live tensors nor fragmentation. Who held "
-                                 "the rest is unknown.")
-                   : NULL;
+    if (!figures)
+        return NULL;
+    return gmd_sprintf("Live tensors held %s. Who held the rest is unknown, and so is the cause.",
+                       label_share(figures, tensor_bytes).text);
+}
+
+char *gmd_oom_growing_place(json_object *group)
+{
+    json_object *frames = gmd_field(group, "frames");
+    json_object *caller = gmd_item(frames, 1);
+    const char *file = gmd_field_text(caller, "file", NULL);
+    const char *name = gmd_field_text(group, "name", "?");
+
+    if (!gmd_field_true(group, "tensors") || !file ||
+        gmd_field_is(gmd_item(frames, 0), "file", file))
+        return gmd_sprintf("%s", name);
+    return gmd_sprintf("%s under %s:%s", name, basename(file),
+                       gmd_label_id(gmd_field_int(caller, "line")).text);
 }
 
 /* Which line makes a cache grow is a matter of chance, so that line is not named. */
@@ -108,11 +124,14 @@ static char *advise_on_growth(json_object *oom, json_object *advice)
             !gmd_field_true(group, "caching_allocator") &&
             gmd_field_int(group, "bytes_per_second") > gmd_field_int(fastest, "bytes_per_second"))
             fastest = group;
-    return gmd_sprintf(
-        "Stop the growth%s%s: %s", fastest ? " at " : "", gmd_field_text(fastest, "name", ""),
-        gmd_field_is(advice, "role", "activations")
-            ? "detach any loss or output that you keep, as its graph keeps these activations"
-            : "free what is no longer needed");
+
+    char *place = fastest ? gmd_oom_growing_place(fastest) : NULL;
+    char *text = gmd_sprintf("Stop the growth%s%s: %s", place ? " at " : "", place ? place : "",
+                             gmd_field_is(advice, "role", "activations")
+                                 ? "drop or detach the losses and outputs that you keep"
+                                 : "free what is no longer needed");
+    free(place);
+    return text;
 }
 
 static char *advise_on_neighbours(json_object *oom)
@@ -130,7 +149,8 @@ static char *advise_on_neighbours(json_object *oom)
 static char *describe_change(json_object *oom, json_object *advice)
 {
     static const char *const plain[][2] = {
-        {"activations", "Keep fewer activations: use a smaller batch or activation checkpointing"},
+        {"activations", "Keep fewer activations: use a smaller batch or input, or in training, "
+                        "activation checkpointing"},
         {"optimizer", "Shrink the optimizer's state: keep it in 8 bits, shard it or offload it"},
         {"gradients", "Keep fewer gradients: train fewer parameters, as LoRA does, or shard them"},
         {"weights", "Shrink the weights: load them in fewer bits, or split them over more GPUs"},

@@ -25,11 +25,11 @@ bool gmd_roles_are_told(json_object *roles)
 const char *gmd_role_meaning(const char *role)
 {
     static const char *const meanings[][2] = {
-        {"weights", "parameters and buffers"},
-        {"gradients", "of the parameters"},
-        {"optimizer", "its state"},
-        {"activations", "from the forward pass"},
-        {"temporaries", "working memory"},
+        {"weights", "the model's parameters"},
+        {"gradients", "the parameters' gradients"},
+        {"optimizer", "the optimizer's state"},
+        {"activations", "made by the forward pass"},
+        {"temporaries", "of the backward pass and the step"},
     };
     for (size_t i = 0; i < GMD_COUNT(meanings); i++)
         if (strcmp(meanings[i][0], role) == 0)

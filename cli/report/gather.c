@@ -19,6 +19,7 @@
 #define DEFAULT_DETAILED 32U
 #define MAX_LISTED 4096U
 #define MAX_OOMS 64U
+#define PEAK_LINES 5U
 
 /* The detailed processes share a total, within these bounds for each. */
 struct budget {
@@ -197,25 +198,42 @@ static json_object *gather_kernels(struct collector *collector)
     return limit(answer, "kernels", n_rows);
 }
 
-static void gather_tensors(struct collector *collector, const struct gmd_framework *framework,
-                           json_object *allocator)
+static void add_tensor_timeline(struct collector *collector, json_object *timelines,
+                                Gmd__Space space, Gmd__Grouping by, size_t min_groups)
 {
-    json_object *timelines = gmd_list_new();
     Gmd__Query query = query_for(collector, GMD__TOPIC__TOPIC_TIMELINE);
+    query.space = space;
+    query.by = by;
 
-    query.by = GMD__GROUPING__GROUPING_STACK;
-    for (int i = 0; i < 2; i++) {
-        query.space = i == 0 ? framework->parts_space : GMD__SPACE__SPACE_TENSOR;
-        json_object *answer = ask(collector, &query);
-        json_object_object_del(answer, "gpus");
-        if (i == 0 || gmd_length(gmd_field(answer, "groups")) > 0)
-            gmd_append(timelines, answer);
-        else
-            json_object_put(answer);
-    }
+    json_object *answer = ask(collector, &query);
+    json_object_object_del(answer, "gpus");
+    if (gmd_length(gmd_field(answer, "groups")) >= min_groups)
+        gmd_append(timelines, answer);
+    else
+        json_object_put(answer);
+}
+
+/* Samples have no roles, and no true peak. */
+static void gather_tensors(struct collector *collector, const struct gmd_framework *framework,
+                           bool is_exact, json_object *allocator)
+{
+    const Gmd__Space space = GMD__SPACE__SPACE_TENSOR;
+    json_object *timelines = gmd_list_new();
+    Gmd__Query query = query_for(collector, GMD__TOPIC__TOPIC_STACKS);
+
+    if (is_exact)
+        add_tensor_timeline(collector, timelines, space, GMD__GROUPING__GROUPING_ROLE, 2);
+    add_tensor_timeline(collector, timelines, framework->parts_space, GMD__GROUPING__GROUPING_STACK,
+                        0);
+    add_tensor_timeline(collector, timelines, space, GMD__GROUPING__GROUPING_STACK, 1);
     gmd_set(allocator, "timelines", timelines);
-    query.topic = GMD__TOPIC__TOPIC_STACKS;
+
+    query.space = space;
+    query.by = GMD__GROUPING__GROUPING_STACK;
     gmd_set(allocator, "tensors", ask_largest(collector, query, rows_budget.least));
+    query.at = GMD__MOMENT__MOMENT_PEAK;
+    if (is_exact)
+        gmd_set(allocator, "peak_tensors", ask_largest(collector, query, PEAK_LINES));
 }
 
 static json_object *describe_framework(const struct gmd_framework *framework)
@@ -248,8 +266,9 @@ static json_object *gather_allocators(struct collector *collector, json_object *
     GMD_EACH_FRAMEWORK (framework) {
         json_object *allocator = describe_framework(framework);
         set_sentence(allocator, "remark", gmd_allocator_remark(framework, show));
-        if (gmd_field_is(gmd_field(show, framework->key), "state", "on"))
-            gather_tensors(collector, framework, allocator);
+        json_object *state = gmd_field(show, framework->key);
+        if (gmd_field_is(state, "state", "on"))
+            gather_tensors(collector, framework, gmd_field_true(state, "exact"), allocator);
         gmd_append(allocators, allocator);
     }
     return allocators;

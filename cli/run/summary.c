@@ -304,12 +304,24 @@ static void draw_ooms(struct gmd_screen *screen, json_object *summary)
     json_object_put(fatal);
 }
 
-static void draw_leakers(struct gmd_screen *screen, json_object *processes,
+/* Only the first failure has a whole report, and that has the stacks of its tensors. */
+static bool has_shown_growth(json_object *summary, json_object *process)
+{
+    GMD_EACH (oom, gmd_field(summary, "ooms"))
+        if (is_fatal(summary, oom))
+            return gmd_field(oom, "growth") && gmd_field(oom, "largest_tensors") &&
+                   gmd_field_int(oom, "key") == gmd_field_int(process, "key");
+    return false;
+}
+
+static void draw_leakers(struct gmd_screen *screen, json_object *summary,
                          const struct gmd_options *options)
 {
     size_t n_leakers = 0;
-    GMD_EACH (process, processes) {
+    GMD_EACH (process, gmd_field(summary, "processes")) {
         json_object *leaks = gmd_field(process, "leaks");
+        if (!GMD_GIVEN(options, ERROR_EXITCODE) && has_shown_growth(summary, process))
+            continue;
         if (gmd_length(gmd_field(leaks, "groups")) == 0 || n_leakers++ >= LEAKERS_SHOWN)
             continue;
         gmd_screen_newline(screen);
@@ -378,7 +390,7 @@ void gmd_draw_summary(struct gmd_screen *screen, json_object *answer,
     json_object *counters = gmd_field(answer, "counters");
     gmd_draw_counters(screen, counters, gmd_field(counters, "kernels"), MEASURED_KERNELS_SHOWN);
     draw_ooms(screen, answer);
-    draw_leakers(screen, gmd_field(answer, "processes"), options);
+    draw_leakers(screen, answer, options);
     draw_allocator_remarks(screen, gmd_field(answer, "processes"));
     gmd_draw_checks(screen, gmd_field(answer, "checks"));
     draw_capture(screen, answer);

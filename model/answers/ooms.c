@@ -64,8 +64,11 @@ static void write_stacks(const struct gmd_question *question, const struct gmd_p
         gmd_write_shown_frames(writer, &oom->stacks->failed);
         write_kept(writer, "growing", oom, GMD_OOM_GROWING);
     } else {
-        gmd_write_frames(writer, proc, proc->defined.sites.items[oom->state.site - 1].stack,
-                         question->query->all_frames);
+        struct gmd_shown_stack shown = {0};
+        if (gmd_oom_fill_request(&shown, proc, oom, question->query->all_frames) < 0)
+            writer->error = -ENOMEM;
+        gmd_write_shown_frames(writer, &shown);
+        gmd_shown_stack_deinit(&shown);
         gmd_write_groups(writer, "growing", growing, GMD_OOM_LARGEST_GROUPS, GMD_GROUP_PLAIN);
     }
     write_largest(question, proc, oom, false);

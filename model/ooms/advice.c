@@ -63,7 +63,8 @@ static struct gmd_oom_advice stop_growth(const struct gmd_oom *oom,
     return advice;
 }
 
-/* Temporaries and the rest have no change that is known to shrink them. */
+/* Temporaries and the rest have no change that is known to shrink them. A role that is mostly
+ * growth needs only that stopped. */
 static void offer_roles(struct choice *choice, const struct gmd_oom_evidence *evidence,
                         bool mends_cause)
 {
@@ -75,10 +76,11 @@ static void offer_roles(struct choice *choice, const struct gmd_oom_evidence *ev
     };
 
     for (size_t role = 0; role < GMD_N_ROLES; role++) {
-        int64_t bytes = (int64_t)GMD_MIN(evidence->roles.bytes[role], (uint64_t)GMD_BYTES_MAX);
-        if (role != GMD__ROLE__ROLE_WEIGHTS)
-            bytes -= evidence->gained_tensor_bytes[role];
-        if (changes[role] && bytes >= choice->least_bytes)
+        int64_t bytes = (int64_t)evidence->roles.bytes[role];
+        int64_t gained_bytes =
+            role == GMD__ROLE__ROLE_WEIGHTS ? 0 : evidence->gained_tensor_bytes[role];
+        bytes -= gained_bytes;
+        if (changes[role] && bytes >= choice->least_bytes && bytes > gained_bytes)
             offer(choice, part_of(changes[role], bytes), mends_cause);
     }
 }

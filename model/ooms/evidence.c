@@ -9,29 +9,49 @@
 #include "model/ooms/ooms.h"
 #include "model/stacks/oom_stacks.h"
 
+#define ROLES_TOLERANCE_PARTS 50
+
 static void add_bytes(int64_t *sum, uint64_t bytes)
 {
     *sum = GMD_MIN(*sum + (int64_t)GMD_MIN(bytes, (uint64_t)GMD_BYTES_MAX), GMD_BYTES_MAX);
 }
 
+/* Other threads go on meanwhile. But if records were lost or late, the sums are of another moment.
+ */
 static void sum_roles(const struct gmd_proc *proc, const struct gmd_oom *oom,
                       struct gmd_oom_evidence *evidence)
 {
-    evidence->has_roles = oom->has_tensors && gmd_tensors_are_exact(proc);
-    for (size_t i = 0; evidence->has_roles && i < oom->n_held; i++) {
+    if (!oom->has_tensors || !gmd_tensors_are_exact(proc))
+        return;
+
+    struct gmd_allocator_failure failure = oom->allocator->describe_oom(oom->allocator_report);
+    struct gmd_roles roles = {0};
+    int64_t bytes = 0;
+    for (size_t i = 0; i < oom->n_held; i++) {
         const struct gmd_proc_site *site = &proc->defined.sites.items[oom->held[i].site - 1];
-        if (gmd_kind_is_tensor(site->kind))
-            gmd_roles_add(&evidence->roles, site, oom->held[i].amount.bytes);
+        if (!gmd_kind_is_tensor(site->kind))
+            continue;
+        gmd_roles_add(&roles, site, oom->held[i].amount.bytes);
+        add_bytes(&bytes, oom->held[i].amount.bytes);
     }
+    evidence->has_roles =
+        llabs(bytes - failure.tensor_bytes) <= failure.tensor_bytes / ROLES_TOLERANCE_PARTS;
+    if (evidence->has_roles)
+        evidence->roles = roles;
 }
 
-/* The difference has the step that was under way in it, and the rate may be only the latest. */
+/*
+ * The difference has the step that was under way in it, and the rate may be only the latest. The
+ * span leaves out a run's first quarter, so a site that holds about that much more grew from
+ * nothing.
+ */
 static uint64_t gained_bytes(const struct gmd_site_growth *grown, uint64_t earlier_bytes)
 {
     __uint128_t by_rate = (__uint128_t)grown->bytes_per_second * grown->span_ns / GMD_SECOND;
+    uint64_t bytes = grown->amount.bytes;
+    uint64_t in_span = (uint64_t)GMD_MIN(by_rate, bytes - GMD_MIN(bytes, earlier_bytes));
 
-    return (uint64_t)GMD_MIN(by_rate,
-                             grown->amount.bytes - GMD_MIN(grown->amount.bytes, earlier_bytes));
+    return bytes - in_span <= in_span / 2 ? bytes : in_span;
 }
 
 static int sum_gains(const struct gmd_growth *growth, const struct gmd_space_account *account,
@@ -106,8 +126,7 @@ void gmd_oom_keep(struct gmd_oom *oom, const struct gmd_proc *proc)
     int of_driver = gmd_oom_groups_init(&lists[GMD_OOM_LARGEST], proc, oom, false, false);
     int of_tensors = gmd_oom_groups_init(&lists[GMD_OOM_LARGEST_TENSORS], proc, oom, false, true);
     if (of_growth == 0 && of_driver == 0 && of_tensors == 0)
-        oom->stacks =
-            gmd_oom_stacks_pack(lists, proc->defined.sites.items[oom->state.site - 1].stack);
+        oom->stacks = gmd_oom_stacks_pack(lists, oom);
     for (size_t i = 0; i < GMD_N_OOM_LISTS; i++)
         gmd_site_groups_deinit(&lists[i]);
 

@@ -35,20 +35,33 @@ static int64_t sum_parts(const struct gmd_oom *oom, enum gmd_part end)
     return bytes;
 }
 
-/* What the driver held for the process when it refused, by NVML or else by the parts known. */
+/* What the driver held for the process when it refused, by NVML or else by its parts. */
 static int64_t own_bytes(const struct gmd_oom *oom)
 {
-    return oom->state.driver_bytes >= 0 || !oom->has_parts ? oom->state.driver_bytes
-                                                           : sum_parts(oom, GMD_N_PARTS);
+    if (oom->state.driver_bytes >= 0 || !oom->has_parts || oom->parts.bytes[GMD_PART_CONTEXT] < 0)
+        return oom->state.driver_bytes;
+    return sum_parts(oom, GMD_N_PARTS);
 }
 
 /* All that the driver held and the job never asked for, as far as that is usual. */
-static int64_t overhead_bytes(const struct gmd_oom *oom)
+static int64_t overhead_bytes(const struct gmd_oom *oom, int64_t held_bytes)
 {
-    int64_t unasked_bytes = GMD_MAX(own_bytes(oom) - sum_parts(oom, GMD_PART_LOCAL_MEMORY), 0);
+    int64_t unasked_bytes = GMD_MAX(held_bytes - sum_parts(oom, GMD_PART_LOCAL_MEMORY), 0);
 
     return GMD_MIN(unasked_bytes,
                    GMD_MAX(oom->parts.bytes[GMD_PART_CONTEXT], 0) + USUAL_OVERHEAD_BYTES);
+}
+
+/* What was neither free nor the allocator's. */
+static int64_t find_rest_bytes(const struct gmd_allocator_failure *failure)
+{
+    if (failure->by_fraction)
+        return 0;
+    if (failure->free_bytes < 0)
+        return GMD_BYTES_MAX;
+    return GMD_MAX(failure->total_bytes - failure->free_bytes - failure->tensor_bytes -
+                       failure->unused_bytes,
+                   0);
 }
 
 static void share_out_rest(const struct gmd_proc *proc, const struct gmd_oom *oom,
@@ -68,13 +81,14 @@ static void share_out_rest(const struct gmd_proc *proc, const struct gmd_oom *oo
 
     /* What NVML gives to nobody is held by a process that it cannot show. */
     int64_t reserved_bytes = failure->tensor_bytes + failure->unused_bytes;
-    int64_t rest_bytes = GMD_MAX(failure->total_bytes - failure->free_bytes - reserved_bytes, 0);
+    int64_t rest_bytes = find_rest_bytes(failure);
     int64_t outside_bytes = own >= 0 ? GMD_MAX(own - reserved_bytes, 0) : rest_bytes;
     outside_bytes = GMD_MIN(outside_bytes, rest_bytes - GMD_MIN(GMD_MAX(others, 0), rest_bytes));
     diagnosis->outside_bytes = outside_bytes;
     diagnosis->neighbour_bytes = rest_bytes - outside_bytes;
     if (oom->has_parts)
-        diagnosis->overhead_bytes = GMD_MIN(overhead_bytes(oom), outside_bytes);
+        diagnosis->overhead_bytes = GMD_MIN(
+            overhead_bytes(oom, GMD_MAX(own, reserved_bytes + outside_bytes)), outside_bytes);
 }
 
 int64_t gmd_oom_whole_bytes(const struct gmd_allocator_failure *failure)
@@ -109,10 +123,10 @@ static enum gmd_verdict weigh(const struct gmd_oom_diagnosis *diagnosis, int64_t
         unused_bytes >= (failure->tensor_bytes + unused_bytes) / 10 &&
         unused_bytes >= whole_bytes / 100)
         return blame_unused(failure);
-    if (diagnosis->outside_bytes < 0)
-        return GMD_VERDICT_NONE;
     if (most_bytes < whole_bytes / 20)
         return GMD_VERDICT_TENSORS;
+    if (diagnosis->outside_bytes < 0)
+        return GMD_VERDICT_NONE;
     /* The tensors alone may or may not have fitted under a cap of unknown size. */
     if (failure->total_bytes < 0 && unused_bytes < failure->requested_bytes)
         return GMD_VERDICT_NONE;
@@ -121,21 +135,36 @@ static enum gmd_verdict weigh(const struct gmd_oom_diagnosis *diagnosis, int64_t
     return most_bytes == outside_bytes ? GMD_VERDICT_OUTSIDE : blame_unused(failure);
 }
 
-/* What keeps growing fills any room, so a cause that holds less has only hastened the end. */
-static void judge(struct gmd_oom_diagnosis *diagnosis, const struct gmd_oom_evidence *evidence)
+/* Of the memory outside the allocator. If its holders are unknown, the most that any may have. */
+static int64_t avoidable_bytes(const struct gmd_oom *oom, const struct gmd_oom_diagnosis *diagnosis)
 {
-    int64_t outside_bytes = diagnosis->outside_bytes - GMD_MAX(diagnosis->overhead_bytes, 0);
+    const struct gmd_allocator_failure *failure = &diagnosis->failure;
+
+    if (diagnosis->outside_bytes >= 0)
+        return diagnosis->outside_bytes - GMD_MAX(diagnosis->overhead_bytes, 0);
+    if (!oom->has_parts)
+        return find_rest_bytes(failure);
+    return GMD_MAX(find_rest_bytes(failure) - USUAL_OVERHEAD_BYTES,
+                   sum_parts(oom, GMD_PART_LOCAL_MEMORY) - failure->tensor_bytes -
+                       failure->unused_bytes);
+}
+
+/* What keeps growing fills any room, so a cause that holds less has only hastened the end. */
+static void judge(struct gmd_oom_diagnosis *diagnosis, const struct gmd_oom *oom,
+                  const struct gmd_oom_evidence *evidence)
+{
+    int64_t outside_bytes = avoidable_bytes(oom, diagnosis);
     int64_t tensor_gain = gmd_oom_piled_tensor_bytes(evidence);
-    int64_t outside_gain = GMD_MIN(evidence->gained_other_bytes, outside_bytes);
+    int64_t outside_gain = GMD_MIN(evidence->gained_other_bytes, diagnosis->outside_bytes);
     int64_t rival_bytes =
         GMD_MAX(GMD_MAX(diagnosis->neighbour_bytes, diagnosis->failure.unused_bytes),
                 gmd_oom_whole_bytes(&diagnosis->failure) / 20);
 
     rival_bytes = GMD_MAX(rival_bytes, diagnosis->missing_bytes);
-    diagnosis->is_growth = diagnosis->outside_bytes >= 0;
-    if (diagnosis->is_growth && tensor_gain > GMD_MAX(rival_bytes, outside_bytes)) {
+    diagnosis->is_growth = true;
+    if (tensor_gain > GMD_MAX(rival_bytes, outside_bytes)) {
         diagnosis->verdict = GMD_VERDICT_TENSORS;
-    } else if (diagnosis->is_growth && outside_gain > GMD_MAX(rival_bytes, tensor_gain)) {
+    } else if (outside_gain > GMD_MAX(rival_bytes, tensor_gain)) {
         diagnosis->verdict = GMD_VERDICT_OUTSIDE;
     } else {
         diagnosis->verdict = weigh(diagnosis, outside_bytes);
@@ -172,7 +201,7 @@ struct gmd_oom_diagnosis gmd_oom_diagnose(const struct gmd_proc *proc, const str
         diagnosis.missing_bytes = diagnosis.failure.requested_bytes - diagnosis.failure.free_bytes;
     if (oom->allocator) {
         share_out_rest(proc, oom, &diagnosis);
-        judge(&diagnosis, evidence);
+        judge(&diagnosis, oom, evidence);
     } else if (!oom->state.by_limit) {
         diagnosis.neighbour_bytes = others_bytes(proc, oom);
     }

@@ -29,6 +29,16 @@ int gmd_oom_groups_init(struct gmd_site_groups *groups, const struct gmd_proc *p
     return GMD_MIN(r, 0);
 }
 
+/* An allocator's request is for a tensor, so it folds as that tensor would have. */
+int gmd_oom_fill_request(struct gmd_shown_stack *shown, const struct gmd_proc *proc,
+                         const struct gmd_oom *oom, bool all_frames)
+{
+    const struct gmd_proc_site *site = &proc->defined.sites.items[oom->state.site - 1];
+
+    return gmd_shown_stack_fill_for(
+        shown, proc, site->stack, oom->allocator ? GMD__KIND__KIND_TENSOR : site->kind, all_frames);
+}
+
 static void *copy(struct arena *arena, const void *data, size_t size_bytes)
 {
     void *to = arena->base && size_bytes > 0
@@ -69,12 +79,12 @@ static void copy_group(struct arena *arena, struct gmd_shown_group *group)
 
 /* The arena begins with the struct gmd_oom_stacks. Returns 0 or -ENOMEM. */
 static int copy_all(struct arena *arena, struct gmd_site_groups groups[static GMD_N_OOM_LISTS],
-                    uint32_t stack)
+                    const struct gmd_oom *oom)
 {
     struct gmd_oom_stacks kept = {0};
     char name[GMD_PLACE_NAME_BYTES];
 
-    int r = gmd_shown_stack_fill(&groups->shown, groups->proc, stack, false);
+    int r = gmd_oom_fill_request(&groups->shown, groups->proc, oom, false);
     if (r < 0)
         return r;
     arena->used_bytes = sizeof(kept);
@@ -96,14 +106,14 @@ static int copy_all(struct arena *arena, struct gmd_site_groups groups[static GM
 }
 
 struct gmd_oom_stacks *gmd_oom_stacks_pack(struct gmd_site_groups groups[static GMD_N_OOM_LISTS],
-                                           uint32_t stack)
+                                           const struct gmd_oom *oom)
 {
     struct arena arena = {0};
 
-    if (copy_all(&arena, groups, stack) < 0 || arena.used_bytes > KEPT_MAX_BYTES)
+    if (copy_all(&arena, groups, oom) < 0 || arena.used_bytes > KEPT_MAX_BYTES)
         return NULL;
     arena.base = malloc(arena.used_bytes);
-    if (arena.base && copy_all(&arena, groups, stack) == 0)
+    if (arena.base && copy_all(&arena, groups, oom) == 0)
         return (void *)arena.base;
     free(arena.base);
     return NULL;

@@ -24,11 +24,15 @@ struct gmd_oom_stacks {
 int gmd_oom_groups_init(struct gmd_site_groups *groups, const struct gmd_proc *proc,
                         const struct gmd_oom *oom, bool all_frames, bool of_tensors);
 
+/* The stack that failed. Returns 0 or -ENOMEM. */
+int gmd_oom_fill_request(struct gmd_shown_stack *shown, const struct gmd_proc *proc,
+                         const struct gmd_oom *oom, bool all_frames);
+
 /*
  * A copy of the lists and the failed stack that outlives the process's definitions, in one block.
  * Returns NULL if they are very large, or if there is no memory.
  */
 struct gmd_oom_stacks *gmd_oom_stacks_pack(struct gmd_site_groups groups[static GMD_N_OOM_LISTS],
-                                           uint32_t stack);
+                                           const struct gmd_oom *oom);
 
 #endif

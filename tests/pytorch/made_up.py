@@ -17,6 +17,7 @@ class MadeUpJob:
         self.now = SECOND
         self.events = []
         self.ids = {}
+        self.frames = None  # Of each new site, as (function, file); by default one, in a.py.
         self.tensor_bytes = self.peak_bytes = 0
         self.event(node={"format_version": 1, "host": "h", "unix_ns": 1})
         self.event(process=1, identity={"pid": PID, "has_uid": True, "command": command})
@@ -41,8 +42,16 @@ class MadeUpJob:
         return known.index(body) + 1
 
     def site(self, function, kind="KIND_TENSOR", role="other"):
-        names = {"function": [self.define("text", function)], "file": [self.define("text", "a.py")]}
-        stack = self.define("stack", module=[0], address=[0], line=[7], **names)
+        functions, files = zip(*(self.frames or [(function, "a.py")]), strict=True)
+        zeros = [0] * len(files)
+        stack = self.define(
+            "stack",
+            function=[self.define("text", name) for name in functions],
+            file=[self.define("text", name) for name in files],
+            line=[7] * len(files),
+            module=zeros,
+            address=zeros,
+        )
         return self.define("site", gpu=1, kind=kind, stack=stack, role=f"ROLE_{role.upper()}")
 
     def change(self, site, size):

@@ -193,7 +193,9 @@ def test_a_graphs_pool_is_no_cache_for_as_long_as_the_graph_lives(tensor_job, to
     assert "held by CUDA graphs" in job.print_report("show")
     job.advance()
     wait_until(lambda: job.query("ooms")["ooms"][-1]["torch"], "PyTorch's account")
-    assert job.query("ooms")["ooms"][-1]["torch"]["graph_pool_bytes"] == GIB
+    oom = job.query("ooms")["ooms"][-1]
+    assert (oom["torch"]["graph_pool_bytes"], oom["torch"]["verdict"]) == (GIB, "graph_pools")
+    assert (oom["advice"][0]["change"], oom["advice"][0]["bytes"]) == ("graph_pools", GIB)
     freed = agrees(job, job.advance())
     assert (freed["graph_pool_bytes"], freed["cache_bytes"]) == (0, GIB)
 

@@ -98,7 +98,7 @@ def test_tensors_that_grew_past_every_other_cause_are_the_cause(bare_node, ooms,
     assert (oom["torch"]["verdict"], oom["torch"]["by_growth"]) == ("tensors", True)
     assert [group["name"] for group in oom["growing"]] == ["evaluate (a.py:7)"]
     assert changes(oom) == ["growth", "neighbour"]
-    assert 30 * GIB < oom["advice"][0]["bytes"] <= 50 * GIB
+    assert oom["advice"][0]["bytes"] == 50 * GIB
     assert (oom["roles"] is not None) == exact
     assert "Cause: live tensors, which had been growing." in oom["text"]
     assert "Stop the growth at evaluate (a.py:7)" in oom["text"]
@@ -112,6 +112,35 @@ def test_a_little_growth_does_not_excuse_a_neighbour(job, ooms):
     oom = ooms(job)
     assert oom["growth"] and oom["torch"]["verdict"] == "neighbour"
     assert advice(oom) == [("neighbour", 70)] and "the largest is PID 6 (other)" in oom["text"]
+
+
+def test_what_a_line_held_before_it_grew_is_no_gain(job, ooms):
+    job.tensor("other", 75 * GIB, "evaluate")
+    job.repeat(lambda: job.tensor("other", 256 * MIB, "evaluate"))
+    job.fill_up()
+    ((change, gib),) = advice(ooms(job))
+    assert change == "growth" and 15 < gib <= 25
+
+
+@pytest.mark.parametrize(("tensor_mib", "verdict"), [(1500, "tensors"), (500, None)])
+def test_a_context_that_went_unmeasured_is_no_neighbour(job, ooms, tensor_mib, verdict):
+    job.tensor("other", tensor_mib * MIB)
+    parts = {"allocations_bytes": tensor_mib * MIB, "context_bytes": -1}
+    job.refuse(parts=parts, by_limit=True, limit_bytes=2 * GIB)
+    job.give_up(job.publish(), total_bytes=2 * GIB)
+    oom = ooms(job)
+    assert (oom["torch"]["verdict"], oom["torch"]["neighbour_bytes"]) == (verdict, None)
+    assert "neighbour" not in changes(oom)
+
+
+def test_a_frameworks_line_is_named_with_the_users(job, ooms):
+    job.frames = [("forward", "/site-packages/transformers/modeling_a.py"), ("main", "train.py")]
+    job.repeat(lambda: job.tensors(activations=1))
+    job.segments = job.site("allocate", "KIND_ALLOCATION")
+    job.fill_up()
+    oom = ooms(job)
+    assert "Stop the growth at forward (modeling_a.py:7) under train.py:7:" in oom["text"]
+    assert [frame["function"] for frame in oom["frames"]] == ["forward", "main"]
 
 
 def test_loading_a_model_is_no_growth_to_stop(job, ooms):
@@ -151,6 +180,23 @@ def test_the_advice_is_what_frees_most_and_frees_enough(job, ooms, roles, reques
     assert oom["missing_bytes"] == (sum(roles) + request_gib) * GIB - TOTAL
     assert advice(oom) == advised and all(each["at_most"] for each in oom["advice"])
     assert f"That frees up to {advised[0][1]}.0 GiB." in oom["text"]
+
+
+@pytest.mark.parametrize(
+    "held",
+    [
+        {"tensor_bytes": 100 * GIB},
+        {"tensor_bytes": 60 * GIB, "released_bytes": 20 * GIB},
+    ],
+)
+def test_roles_that_are_not_those_of_the_memory_in_use_get_no_advice(job, ooms, held):
+    job.tensors(weights=60)
+    job.refuse()
+    job.give_up(
+        job.publish(**held), total_bytes=held["tensor_bytes"] - held.get("released_bytes", 0)
+    )
+    oom = ooms(job)
+    assert (oom["torch"]["verdict"], oom["roles"], oom["advice"]) == ("tensors", None, [])
 
 
 def test_the_report_leads_with_the_cause_and_ends_with_the_driver(job, ooms):

@@ -27,6 +27,14 @@ function drawAllocatorParts(framework, figures, whole) {
   );
 }
 
+// The first nOpen show their stacks at once.
+function drawTensorLines({ groups, rest }, nOpen) {
+  return [
+    drawGroups(groups, groupAmount, nOpen),
+    rest && say("faint", `... and ${size(rest.bytes)} in ${count(rest.n)} more.`),
+  ];
+}
+
 // allocator is a framework with its timelines and tensors.
 function drawAllocator(process, allocator) {
   const { key, name } = allocator;
@@ -48,10 +56,11 @@ function drawAllocator(process, allocator) {
     html("h3", {}, "The lines that made the live tensors"),
     unlessRefused(allocator.tensors, (tensors) => [
       doubts(tensors),
-      say("faint", `${size(tensors.bytes)}, at the look of ${date(tensors.time)}.`),
-      drawGroups(tensors.groups, groupAmount, 1),
-      tensors.rest &&
-        say("faint", `... and ${size(tensors.rest.bytes)} in ${count(tensors.rest.n)} more.`),
+      say(
+        "faint",
+        `${size(tensors.bytes)}${tensors.sampled ? ", sampled" : ""} at ${date(tensors.time)}.`,
+      ),
+      drawTensorLines(tensors, 1),
     ]),
   ];
 }

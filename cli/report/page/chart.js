@@ -2,7 +2,9 @@
 
 const MARGIN = { left: 72, right: 28, top: 26, bottom: 26 };
 
-function seriesColour(group, index) {
+function seriesColour(timeline, index) {
+  const group = timeline.groups[index];
+  if (timeline.by === "role") return roleColour(group.name);
   return `var(--series-${group.other ? "other" : index % 8})`;
 }
 
@@ -87,7 +89,7 @@ class Chart {
     const heights = this.points.map(() => 0);
     const paths = stackingOrder(this.timeline).map((index) => {
       this.points.forEach((point, i) => (heights[i] += point[2 + index]));
-      const style = { fill: seriesColour(this.timeline.groups[index], index) };
+      const style = { fill: seriesColour(this.timeline, index) };
       return svg("path", { class: "layer", d: `${this.steps(heights)}V${this.bottom}Z`, style });
     });
     // The outline keeps a spike that is narrower than a pixel in sight.

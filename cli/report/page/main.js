@@ -44,7 +44,7 @@ function showProcess(listed) {
   picker.value = listed.key;
   replace(
     processSections,
-    drawPeakRoles(process),
+    drawPeakRoles(process, detail),
     section(
       "summary",
       processes.length > 1 ? processTitle(process) : "Summary",

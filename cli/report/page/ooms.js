@@ -50,22 +50,36 @@ function drawHolders(oom) {
 }
 
 function drawExplanation(oom) {
+  const verdict = oom.allocator_verdict;
   const rate = (group) => `+${size(group.bytes_per_second)}/s`;
   return [
-    oom.allocator_verdict &&
-      (oom.framework ? say("", html("b", {}, oom.allocator_verdict)) : say("faint", oom.allocator_verdict)),
-    rolesAreTold(oom.roles) && [
-      html("h3", {}, "What its tensors were for"),
-      drawRoles([["Size", oom.roles]]),
-    ],
-    oom.largest_tensors?.length > 0 && [
-      html("h3", {}, "The lines that held most"),
-      drawGroups(oom.largest_tensors, groupAmount, 1),
-    ],
+    verdict && (oom.framework ? say("", html("b", {}, verdict)) : say("faint", verdict)),
+    html(
+      "div",
+      { class: "columns" },
+      rolesAreTold(oom.roles) &&
+        html(
+          "div",
+          {},
+          html("h3", {}, "What its tensors were for"),
+          drawRoles([["Size", oom.roles]]),
+        ),
+      oom.largest_tensors?.length > 0 &&
+        html(
+          "div",
+          {},
+          html("h3", {}, "The lines that held most"),
+          drawGroups(oom.largest_tensors, groupAmount, 1),
+        ),
+    ),
     oom.growth && [say("bad", oom.growth_sentence), drawGroups(oom.growing ?? [], rate, 0)],
     oom.advice?.length > 0 && [
       html("h3", {}, "What would help"),
-      html("ol", { class: "findings" }, oom.advice.map(({ sentence }) => html("li", {}, sentence))),
+      html(
+        "ol",
+        { class: "findings" },
+        oom.advice.map(({ sentence }) => html("li", {}, sentence)),
+      ),
     ],
   ];
 }

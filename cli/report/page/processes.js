@@ -57,18 +57,23 @@ function drawProcesses(processes, choose) {
       (bytes, row) => size(bytes, row.gpu.footprint_exact),
     ),
     figureColumn("Allocated", (row) => row.gpu.allocated_bytes, marked),
-    figureColumn(
-      "Driver's sampled peak",
-      (row) => row.gpu.peak_driver_bytes,
-      (bytes) => size(bytes),
-    ),
+    !hasRoles &&
+      figureColumn(
+        "Driver's sampled peak",
+        (row) => row.gpu.peak_driver_bytes,
+        (bytes) => size(bytes),
+      ),
     textColumn("State", (row) => processState(row.process)),
     textColumn("Command", ({ process }) => commandOf(process) ?? process.job),
     { title: "Notes", style: "wide", cell: processNotes },
   ];
   return [
     table(columns.filter(Boolean), rows, { sortedBy: "Peak" }),
-    hasRoles && say("role-names faint", report.roles.map(({ name }) => html("span", {}, roleName(name)))),
+    hasRoles &&
+      say(
+        "role-names faint",
+        report.roles.map(({ name }) => html("span", {}, roleName(name))),
+      ),
     report.listing.rest && say("faint", `... and ${count(report.listing.rest.n)} more.`),
   ];
 }

@@ -47,19 +47,18 @@ function drawRoles(columns, isExact = true) {
   const total = { name: "total" };
   const isSmall = ({ name }) =>
     name === "other" && first.other > 0 && first.small_tensor_bytes >= first.other / 2;
+  const nameOf = (row) => [
+    html("span", { title: row.meaning }, roleName(row.name)),
+    isSmall(row) && html("span", { class: "faint" }, ", mostly tensors under 1 MiB"),
+  ];
   return [
     rolesBar(first, "large"),
     table(
       [
-        { title: "Role", cell: (row) => (row === total ? row.name : roleName(row.name)) },
+        { title: "Role", style: "wide", cell: (row) => (row === total ? row.name : nameOf(row)) },
         sizeColumn([firstTitle, first]),
         figureColumn("Share", bytesIn(first), (bytes) => percent(bytes, roleBytes(first))),
         ...others.map(sizeColumn),
-        {
-          title: "",
-          style: "wide faint",
-          cell: (row) => (isSmall(row) ? "mostly tensors under 1 MiB" : row.meaning),
-        },
       ],
       report.roles.filter(({ name }) => columns.some(([, roles]) => roles[name] > 0)),
       { total },
@@ -67,25 +66,33 @@ function drawRoles(columns, isExact = true) {
   ];
 }
 
-// Nothing for a process with no roles to tell.
-function drawPeakRoles(process) {
+// Nothing for a process with no roles to tell. The lines are those of all its GPUs.
+function drawPeakRoles(process, detail) {
   const gpus = process.gpus.filter((gpu) => rolesAreTold(figuresWithRoles(gpu)?.peak_roles));
+  if (gpus.length === 0) return null;
+
   const last = process.state === "running" ? "Last known" : "At the end";
-  return (
-    gpus.length > 0 &&
-    section(
-      "roles",
-      `Tensors at their peak${report.listing.processes.length > 1 ? `: ${processTitle(process)}` : ""}`,
-      gpus.map((gpu) => [
-        process.gpus.length > 1 && html("h3", {}, `GPU ${gpuName(gpu.index, gpu.uuid)}`),
-        drawRoles(
-          [
-            ["At the peak", figuresWithRoles(gpu).peak_roles],
-            [last, figuresWithRoles(gpu).roles],
-          ],
-          process.complete,
-        ),
-      ]),
-    )
+  const owner = report.listing.processes.length > 1 ? `: ${processTitle(process)}` : "";
+  const lines = detail?.allocators.find((each) => each.peak_tensors?.groups)?.peak_tensors;
+  const roles = gpus.map((gpu) => [
+    process.gpus.length > 1 && html("h3", {}, `GPU ${gpuName(gpu.index, gpu.uuid)}`),
+    drawRoles(
+      [
+        ["At the peak", figuresWithRoles(gpu).peak_roles],
+        [last, figuresWithRoles(gpu).roles],
+      ],
+      process.complete,
+    ),
+  ]);
+  return section(
+    "roles",
+    `Tensors at their peak${owner}`,
+    html(
+      "div",
+      { class: "columns" },
+      html("div", {}, roles),
+      lines &&
+        html("div", {}, html("h3", {}, "The lines that held most"), drawTensorLines(lines, 0)),
+    ),
   );
 }

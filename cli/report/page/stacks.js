@@ -38,9 +38,10 @@ function drawGroups(groups, figures, nOpen) {
   return groups.map((group, i) => {
     const title = [
       html("b", {}, figures(group)),
-      group.library && `, by ${group.library}`,
+      group.library && !group.tensors && `, by ${group.library}`,
+      group.share && " (a sample of its tensors)",
       " ",
-      group.name !== group.library && html("code", { class: "faint" }, group.name),
+      (group.tensors || group.name !== group.library) && html("code", { class: "faint" }, group.name),
     ];
     if (!group.frames?.length) return html("div", { class: "entry" }, title);
     return html(

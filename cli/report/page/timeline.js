@@ -172,7 +172,7 @@ class TimelineView {
     const isPeak = index == null && point[1] === peak.bytes;
     const rows = groups.map((group, i) => ({
       ...group,
-      colour: seriesColour(group, i),
+      colour: seriesColour(this.timeline, i),
       bytes: point[2 + i],
     }));
     replace(
@@ -245,21 +245,25 @@ function drawTimelines(timelines) {
       return [say("", `No ${first.space} memory was allocated.`), doubts(first)];
     const view = new TimelineView(first);
     const names = timelines.map((timeline) => timeline.by);
+    const describe = ({ sampled, sampled_from, space }) =>
+      (sampled ? `What each look into ${sampled_from} found` : `Allocated ${space} memory`) +
+      ", by time since the start. ";
+    const caption = html("span", {}, describe(first));
+    const choose = (i) => {
+      view.show(timelines[i]);
+      replace(caption, describe(timelines[i]));
+    };
     return [
       html(
         "div",
         { class: "controls" },
-        names.length > 1
-          ? choices("Group by", names, (i) => view.show(timelines[i]))
-          : html("span"),
+        names.length > 1 ? choices("Group by", names, choose) : html("span"),
         view.buttons,
       ),
       view.area,
       say(
         "faint",
-        first.sampled
-          ? `What each look into ${first.sampled_from} found, by time since the start. `
-          : `Allocated ${first.space} memory, by time since the start. `,
+        caption,
         "Drag to zoom; double-click to reset.",
         first.thinned && " Not every moment is drawn, but the highest of each slice of time is.",
       ),

@@ -3,6 +3,7 @@
 Each kind of tensor has a size of its own, so that a test can tell what a role's bytes are made of.
 """
 
+import functools
 import sys
 import threading
 
@@ -23,9 +24,8 @@ def inside(file, function, action):
 
 
 def parameter(tensor):
-    inside(
-        "torch/nn/parameter.py", "__new__", lambda: library.binding_set_requires_grad(tensor.impl)
-    )
+    mark = functools.partial(library.binding_set_requires_grad, tensor.impl)
+    inside("torch/nn/parameter.py", "__new__", mark)
     return tensor
 
 
