@@ -6,7 +6,7 @@
 
 #include "proto/report.pb-c.h"
 
-#define GMD_N_KINDS (GMD__KIND__KIND_TORCH_GRAPH_POOLS + 1)
+#define GMD_N_KINDS (GMD__KIND__KIND_TENSOR_ROUNDING + 1)
 #define GMD_N_ROLES (GMD__ROLE__ROLE_TEMPORARIES + 1)
 #define GMD_N_SPACES (GMD__SPACE__SPACE_FOOTPRINT + 1)
 
@@ -23,6 +23,7 @@ static inline Gmd__Space gmd_kind_space(Gmd__Kind kind)
         return GMD__SPACE__SPACE_HOST;
     case GMD__KIND__KIND_TENSOR:
     case GMD__KIND__KIND_SMALL_TENSORS:
+    case GMD__KIND__KIND_TENSOR_ROUNDING:
         return GMD__SPACE__SPACE_TENSOR;
     case GMD__KIND__KIND_TORCH_TENSORS:
     case GMD__KIND__KIND_TORCH_CACHE:
@@ -44,6 +45,12 @@ static inline bool gmd_space_is_on_gpu(Gmd__Space space)
 static inline bool gmd_kind_is_tensor(Gmd__Kind kind)
 {
     return gmd_kind_space(kind) == GMD__SPACE__SPACE_TENSOR;
+}
+
+/* One allocation that stands for many tensors, and is resized by a free and an allocation. */
+static inline bool gmd_kind_is_tensor_sum(Gmd__Kind kind)
+{
+    return kind == GMD__KIND__KIND_SMALL_TENSORS || kind == GMD__KIND__KIND_TENSOR_ROUNDING;
 }
 
 /* Such a space is another view of device memory, from inside a framework's allocator. */

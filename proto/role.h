@@ -7,6 +7,12 @@
 #define GMD_SMALL_TENSORS_NAME "(tensors under 1 MiB)"
 #define GMD_BACKWARD_PASS " (backward pass)" /* After the name of an operation. */
 
+static inline const char *gmd_tensor_sum_name(Gmd__Kind kind)
+{
+    return kind == GMD__KIND__KIND_SMALL_TENSORS ? GMD_SMALL_TENSORS_NAME
+                                                 : "(rounded up by the allocator)";
+}
+
 static inline const char *gmd_role_name(Gmd__Role role)
 {
     static const char *const names[GMD_N_ROLES] = {

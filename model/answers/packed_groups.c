@@ -139,7 +139,7 @@ void gmd_write_asked_groups(const struct gmd_question *question, struct gmd_site
     for (size_t i = n_kept; i < n_groups; i++) {
         omitted.bytes = gmd_add_saturating(omitted.bytes, groups->groups.items[i].amount.bytes);
         omitted.count = gmd_add_saturating(omitted.count, groups->groups.items[i].amount.count);
-        is_counted &= groups->groups.items[i].small_bytes == 0;
+        is_counted &= !groups->groups.items[i].is_uncounted;
     }
     gmd_writer_uint(writer, "n_omitted", n_groups - n_kept);
     gmd_writer_uint(writer, "omitted_bytes", omitted.bytes);

@@ -61,8 +61,8 @@ static void name_site(char out[static NAME_BYTES], const struct gmd_track *track
                       const struct gmd_proc_site *site, const struct gmd_shown_stack *shown,
                       const Gmd__Query *query)
 {
-    if (site->kind == GMD__KIND__KIND_SMALL_TENSORS && gmd_grouping_is_by_code(query->by)) {
-        snprintf(out, NAME_BYTES, GMD_SMALL_TENSORS_NAME);
+    if (gmd_kind_is_tensor_sum(site->kind) && gmd_grouping_is_by_code(query->by)) {
+        snprintf(out, NAME_BYTES, "%s", gmd_tensor_sum_name(site->kind));
         return;
     }
     switch (query->by) {

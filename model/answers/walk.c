@@ -90,7 +90,7 @@ struct gmd_walk_site gmd_walk_site(const struct gmd_proc *proc, uint32_t id)
                     ? gmd_role_name(site->role)
                     : NULL,
         .is_sampled = gmd_proc_space_is_sampled(proc, gmd_kind_space(site->kind)),
-        .is_small_tensors = site->kind == GMD__KIND__KIND_SMALL_TENSORS,
+        .is_small_tensors = gmd_kind_is_tensor_sum(site->kind),
         .account_bytes = site->space->account.bytes};
 }
 

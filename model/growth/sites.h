@@ -12,6 +12,7 @@ enum gmd_site_role {
     GMD_SITE_TENSOR_CACHE, /* Of the allocator whose tensors are in SPACE_TENSOR. */
     GMD_SITE_SMALL, /* The group of small tensors, or a line with a sample that has left it. */
     GMD_N_SITE_ROLES,
+    GMD_SITE_UNJUDGED = GMD_N_SITE_ROLES, /* It only follows other sites. */
 };
 
 struct gmd_site_growth {

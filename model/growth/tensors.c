@@ -27,11 +27,14 @@ static uint8_t *find_roles(const struct gmd_proc *proc, const struct gmd_change_
             amount->count += change->count;
         }
     }
-    for (size_t i = 0; roles && gmd_small_tensors_are_grouped(proc) && i < proc->defined.sites.n;
-         i++)
-        if (proc->defined.sites.items[i].kind == GMD__KIND__KIND_SMALL_TENSORS ||
-            gmd_tensors_are_small(made[i]))
+    for (size_t i = 0; roles && i < proc->defined.sites.n; i++) {
+        Gmd__Kind kind = proc->defined.sites.items[i].kind;
+        if (kind == GMD__KIND__KIND_TENSOR_ROUNDING)
+            roles[i] = GMD_SITE_UNJUDGED;
+        else if (kind == GMD__KIND__KIND_SMALL_TENSORS ||
+                 (gmd_small_tensors_are_grouped(proc) && gmd_tensors_are_small(made[i])))
             roles[i] = GMD_SITE_SMALL;
+    }
     free(made);
     return roles;
 }

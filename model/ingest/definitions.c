@@ -149,7 +149,8 @@ static int define_site(struct gmd_proc *proc, const Gmd__Definition *definition,
     Gmd__Space space = gmd_kind_space(site->kind);
     bool on_gpu = gmd_space_is_on_gpu(space);
 
-    if (site->kind == GMD__KIND__KIND_UNKNOWN || (unsigned)site->kind >= GMD_N_KINDS)
+    if (site->kind == GMD__KIND__KIND_UNKNOWN ||
+        !protobuf_c_enum_descriptor_get_value(&gmd__kind__descriptor, (int)site->kind))
         return GMD_BAD_EVENT(error, "a site has the unknown kind %u", (unsigned)site->kind);
     if ((unsigned)site->role >= (site->kind == GMD__KIND__KIND_TENSOR ? GMD_N_ROLES : 1U))
         return GMD_BAD_EVENT(error, "a site has the role %u, which its kind cannot have",

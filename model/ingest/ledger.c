@@ -42,13 +42,12 @@ static inline bool joins_point(const struct gmd_proc *proc, const struct gmd_pro
            !(gmd_kind_is_tensor(site->kind) && gmd_tensors_are_exact(proc));
 }
 
-/* A free and an allocation that resize a footprint or the small tensors are one change in a log. */
+/* A free and an allocation that resize a footprint or a sum of tensors are one change in a log. */
 static bool completes_change(const struct gmd_proc_site *site, uint32_t id, uint64_t time_ns)
 {
     const struct gmd_change_log *log = &site->space->log;
 
-    return (site->kind == GMD__KIND__KIND_FOOTPRINT ||
-            site->kind == GMD__KIND__KIND_SMALL_TENSORS) &&
+    return (site->kind == GMD__KIND__KIND_FOOTPRINT || gmd_kind_is_tensor_sum(site->kind)) &&
            site->tally.live.count == 0 && log->n_changes > 0 &&
            log->changes[log->n_changes - 1].site == id &&
            log->changes[log->n_changes - 1].time_ns == time_ns;
@@ -120,7 +119,7 @@ __attribute__((noinline)) static void emit_record(const struct gmd_proc *proc, u
     const struct gmd_proc_site *site = &proc->defined.sites.items[id - 1];
     size_t index = site->space->log.n_changes - 1;
     uint64_t time_ns = site->space->log.changes[index].time_ns;
-    bool is_small = site->kind == GMD__KIND__KIND_SMALL_TENSORS;
+    bool is_sum = gmd_kind_is_tensor_sum(site->kind);
 
     if (site->kind == GMD__KIND__KIND_FOOTPRINT)
         return;
@@ -128,9 +127,9 @@ __attribute__((noinline)) static void emit_record(const struct gmd_proc *proc, u
         proc, .type = GMD_RECORD_MEMORY,
         .memory = {.time_ns = time_ns,
                    .bytes = op == GMD__OP__OP_ALLOCATE ? (int64_t)bytes : -(int64_t)bytes,
-                   .address = is_small ? 0 : address,
+                   .address = is_sum ? 0 : address,
                    .site = id,
-                   .op = is_small                     ? GMD_MEMORY_CHANGE
+                   .op = is_sum                       ? GMD_MEMORY_CHANGE
                          : op == GMD__OP__OP_ALLOCATE ? GMD_MEMORY_ALLOCATE
                          : op == GMD__OP__OP_FREE     ? GMD_MEMORY_FREE
                                                       : GMD_MEMORY_RECLAIM,

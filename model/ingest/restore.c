@@ -84,7 +84,7 @@ static void emit_saved(const struct gmd_proc *proc, const struct gmd_change *cha
     enum gmd_memory_op op = change->count == 1 ? GMD_MEMORY_ALLOCATE : GMD_MEMORY_FREE;
 
     if (is_in_point || change->flags & (GMD_CHANGE_CONTINUES | GMD_CHANGE_MERGED) ||
-        proc->defined.sites.items[change->site - 1].kind == GMD__KIND__KIND_SMALL_TENSORS)
+        gmd_kind_is_tensor_sum(proc->defined.sites.items[change->site - 1].kind))
         op = GMD_MEMORY_CHANGE;
     else if (change->flags & GMD_CHANGE_RECLAIM)
         op = GMD_MEMORY_RECLAIM;

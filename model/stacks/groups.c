@@ -43,7 +43,7 @@ static uint64_t group_hash(const struct gmd_site_groups *groups, const struct gm
 {
     const char *library = groups->shown.library ? groups->shown.library : NO_LIBRARY;
 
-    if (group->kind == GMD__KIND__KIND_SMALL_TENSORS && gmd_grouping_is_by_code(groups->by))
+    if (gmd_kind_is_tensor_sum(group->kind) && gmd_grouping_is_by_code(groups->by))
         return group->kind;
     switch (grouping_of(groups, group)) {
     case GMD__GROUPING__GROUPING_STACK:
@@ -88,6 +88,7 @@ int gmd_site_groups_add(struct gmd_site_groups *groups, uint32_t id, struct gmd_
     struct gmd_site_group *group = &groups->groups.items[*number - 1];
     group->amount.bytes = gmd_add_saturating(group->amount.bytes, amount.bytes);
     group->amount.count = gmd_add_saturating(group->amount.count, amount.count);
+    group->is_uncounted |= gmd_kind_is_tensor_sum(site->kind) && amount.bytes > 0;
     if (site->kind == GMD__KIND__KIND_SMALL_TENSORS)
         group->small_bytes = gmd_add_saturating(group->small_bytes, amount.bytes);
     group->caches |= groups->shown.caches;
@@ -172,8 +173,8 @@ int gmd_site_groups_show(struct gmd_site_groups *groups, size_t index,
     out->sums.is_share = has_stack && group->kind == GMD__KIND__KIND_TENSOR &&
                          gmd_small_tensors_are_grouped(proc) &&
                          gmd_tensors_are_small(group->amount);
-    if (has_stack && group->kind == GMD__KIND__KIND_SMALL_TENSORS) {
-        out->name = GMD_SMALL_TENSORS_NAME;
+    if (has_stack && gmd_kind_is_tensor_sum(group->kind)) {
+        out->name = gmd_tensor_sum_name(group->kind);
     } else if (has_stack && group->kind == GMD__KIND__KIND_TENSOR && !group->stack) {
         out->name = gmd_tensor_allocator(proc)->no_line_name;
     } else if (by == GMD__GROUPING__GROUPING_STACK) {

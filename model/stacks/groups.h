@@ -7,7 +7,7 @@
 
 struct gmd_site_group {
     struct gmd_amount amount;
-    uint64_t small_bytes; /* Of small tensors with no line. With any, its count is unknown. */
+    uint64_t small_bytes; /* Of small tensors with no line. */
     uint64_t reclaimed_bytes;
     uint64_t bytes_per_second;
     /* These four are for a region or a label. */
@@ -21,6 +21,7 @@ struct gmd_site_group {
     Gmd__Kind kind;
     Gmd__Role role;
     bool caches;
+    bool is_uncounted;
     bool is_share; /* Set when it is shown: of its small tensors, it has only a sample. */
 };
 

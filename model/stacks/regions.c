@@ -39,6 +39,7 @@ const char *gmd_kind_name(const struct gmd_proc *proc, Gmd__Kind kind)
         [GMD__KIND__KIND_FOOTPRINT] = "footprint",
         [GMD__KIND__KIND_TENSOR] = "tensor",
         [GMD__KIND__KIND_SMALL_TENSORS] = "small tensors",
+        [GMD__KIND__KIND_TENSOR_ROUNDING] = "tensor rounding",
     };
     Gmd__Space space = gmd_kind_space(kind);
 

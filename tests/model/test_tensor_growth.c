@@ -41,14 +41,18 @@ static void test_exact_tensors_fill_their_cache_and_then_the_gpu(void **state UN
 {
     start_job(1);
     uint32_t leak = line("leak");
-    for (int i = 0; i < 200; i++, stage.now_ns += TICK_NS)
+    struct small_group rounding = {.site = define_site(1, GMD__KIND__KIND_TENSOR_ROUNDING, 0)};
+    for (int i = 0; i < 200; i++, stage.now_ns += TICK_NS) {
         allocate(leak, MIB);
+        resize(&rounding, rounding.bytes + KIB);
+    }
     Gmd__GpuSample sample = gpu_sample(GIB, 0);
     sample.room_bytes = 3 * GIB;
     send_sample(sample, 0);
 
     for (int i = 0; i < 2; i++) {
         ask(i ? QUERY(LEAKS) : TENSORS(LEAKS));
+        assert_int_equal(length("/groups"), 1);
         assert_string_equal(text("/groups/0/name"), "leak (train.py:1)");
         assert_about(number("/bytes_per_second"), 10 * MIB);
         assert_about((int64_t)seconds("/seconds_to_oom"), (3072 - 200) / 10);

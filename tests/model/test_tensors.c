@@ -137,6 +137,18 @@ static void test_the_backward_pass_is_named_by_its_operations(void **state UNUSE
                  "CppNode<vision::Roi> (backward pass)", 1);
 }
 
+static void test_rounding_is_other_and_no_small_tensor(void **state UNUSED)
+{
+    start_torch(1);
+    allocate(define_site(1, GMD__KIND__KIND_TENSOR_ROUNDING, 0), MIB);
+    ask(TENSORS(STACKS));
+    assert_string_equal(text("/groups/0/name"), "(rounded up by the allocator)");
+    assert_null(at("/groups/0/count"));
+    ask(TENSORS(STACKS, BY_ROLE));
+    assert_int_equal(number("/roles/other"), MIB);
+    assert_int_equal(number("/roles/small_tensor_bytes"), 0);
+}
+
 static void test_a_change_of_the_small_tensors_makes_no_dip(void **state UNUSED)
 {
     struct gmd_model_options options = gmd_model_daemon_options();
@@ -222,6 +234,7 @@ int main(void)
         STAGED(test_processes_that_share_a_gpu_peak_together),
         STAGED(test_a_folded_stack_keeps_the_model_loss_or_optimizer),
         STAGED(test_the_backward_pass_is_named_by_its_operations),
+        STAGED(test_rounding_is_other_and_no_small_tensor),
         STAGED(test_a_change_of_the_small_tensors_makes_no_dip),
         STAGED(test_sampled_tensors_say_so_and_have_no_roles),
         STAGED(test_exact_tensors_that_were_given_up_are_not_shown),
