@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times `plot` and `export` on ten million events, and fails if `plot` misses its target."""
+"""Times `plot` and `export` on ten million events, and fails if a target is missed."""
 
 import argparse
 import itertools
@@ -19,6 +19,7 @@ from plot_captures import MIB, Capture, ns  # noqa: E402
 from daemon.wire import CAPTURE_MAGIC, MESSAGES, delimited, encode, frame, varint  # noqa: E402
 
 TARGET_SECONDS, TARGET_MIB = 5, 300
+N_STACKS, N_FRAMES, SNAPSHOT_SECONDS = 30_000, 36, 2
 BATCH, N_SITES, N_PATTERNS = 2000, 400, 16
 BATCH_SECONDS = BATCH * 10e-6
 SPIKE = 64 * 1024 * MIB
@@ -48,11 +49,36 @@ def packed_columns(records, sites):
     )
 
 
-def write_capture(path, n_batches):
-    capture = Capture()
+def start_job(capture, kind):
     job = capture.process()
+    if kind == "KIND_TENSOR":
+        job.report(0, torch={"state": "TORCH_STATE_ON", "time_ns": ns(0), "is_exact": 1})
+    return job
+
+
+def write_wide_capture(path):
+    """A tensor stays from each stack. No segment is known, which makes the largest export."""
+    capture = Capture()
+    job = start_job(capture, "KIND_TENSOR")
+    chance = random.Random(0)
+    for i in range(N_STACKS):
+        stack = [f"f{chance.randrange(2000)}" for _ in range(N_FRAMES)]
+        job.allocate(i / N_STACKS, job.site(stack=stack, kind="KIND_TENSOR"), MIB + 512 * i)
+    job.exit(1)
+    capture.save(path)
+
+
+def write_capture(path, n_batches, kind="KIND_ALLOCATION"):
+    capture = Capture()
+    job = start_job(capture, kind)
     sites = [
-        job.site(f"phase {i % 5}", f"part {i % 40}", label=f"view {i}", stack=[f"f{i}", "main"])
+        job.site(
+            f"phase {i % 5}",
+            f"part {i % 40}",
+            label=f"view {i}",
+            stack=[f"f{i}", "main"],
+            kind=kind,
+        )
         for i in range(N_SITES)
     ]
     bodies = [packed_columns(pattern(seed), sites) for seed in range(N_PATTERNS)]
@@ -61,7 +87,7 @@ def write_capture(path, n_batches):
         for i in range(n_batches):
             seconds = i * BATCH_SECONDS
             if i == n_batches // 5:
-                job.free(seconds, job.allocate(seconds, job.site("spike"), SPIKE))
+                job.free(seconds, job.allocate(seconds, job.site("spike", kind=kind), SPIKE))
             file.write(b"".join(capture.frames))
             body = encode("MemoryBatch", {"base_ns": ns(seconds)}) + bodies[i % N_PATTERNS]
             event = {"time_ns": ns(seconds), "process": job.key, "report": {"memory": body}}
@@ -101,6 +127,8 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         write_capture(Path("run.gpumem"), options.events // BATCH)
+        write_capture(Path("tensors.gpumem"), options.events // BATCH, "KIND_TENSOR")
+        write_wide_capture(Path("wide.gpumem"))
         commands = [
             "plot -f run.gpumem",
             "plot -f run.gpumem -o plot.svg",
@@ -111,6 +139,8 @@ def main():
                 f"export -f run.gpumem --format {name} -o /dev/null"
                 for name in ("timeline", "csv", "perfetto", "massif", "pprof", "folded")
             ),
+            "export tensors.gpumem --format torch-snapshot -o /dev/null",
+            "export wide.gpumem --format torch-snapshot -o /dev/null",
         ]
         print(
             f"{options.events:,} events at {N_SITES} sites; load average {os.getloadavg()[0]:.1f}"
@@ -120,11 +150,13 @@ def main():
             if "cut.mem_events" in command:
                 keep_first_events(Path("run.mem_events"), Path("cut.mem_events"), options.events)
             output, seconds, cpu_seconds, mib = measure([program, *command.split()])
-            verdict = ""
+            met = None
             if command.startswith("plot"):
                 met = seconds < TARGET_SECONDS and mib < TARGET_MIB and "peak 64.0 GiB" in output
-                verdict = "  (met)" if met else "  (MISSED)"
-                missed |= not met
+            elif "wide" in command:
+                met = seconds < SNAPSHOT_SECONDS and mib < TARGET_MIB
+            verdict = {None: "", True: "  (met)", False: "  (MISSED)"}[met]
+            missed |= met is False
             print(f"{seconds:7.2f} {cpu_seconds:6.2f} {mib:4.0f}  {command}{verdict}", flush=True)
     return int(missed)
 

@@ -7,10 +7,8 @@ from dataclasses import dataclass, field
 
 MADE_UP = 1 << 48
 # memory_viz unpickles in JavaScript, where these are known and many others are not.
-OPCODES = set(
-    "PROTO STOP MARK DICT EMPTY_LIST APPEND BININT1 BININT LONG1 BINUNICODE MEMOIZE BINGET "
-    "LONG_BINGET".split()
-)
+OPCODES = {"PROTO", "STOP", "MARK", "DICT", "EMPTY_LIST", "APPEND", "BINUNICODE"}
+OPCODES |= {"BININT1", "BININT", "LONG1", "MEMOIZE", "BINGET", "LONG_BINGET"}
 PYTORCH_READER = """
 import pickle, sys
 from torch.cuda import _memory_viz as viz

@@ -11,7 +11,8 @@ pytestmark = pytest.mark.sim_only
 @pytest.mark.parametrize(
     "command",
     [
-        *"ps jobs devices show stacks leaks kernels ooms timeline plot".split(),
+        *["ps", "jobs", "devices", "show", "stacks"],
+        *["leaks", "kernels", "ooms", "timeline", "plot"],
         "diff --from 2s",
         "export --format csv",
         "report -o -",

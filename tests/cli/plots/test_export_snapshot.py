@@ -2,12 +2,14 @@
 
 import pickle
 import random
+import time
 from pathlib import Path
 
 import pytest
-from plot_captures import HOSTILE, Capture, ns, solver
+from plot_captures import HOSTILE, UUIDS, Capture, ns, solver
 from snapshots import MADE_UP, read_snapshot
 
+from daemon.wire import Connection
 from harness import KIB, MIB
 
 pytestmark = pytest.mark.sim_only
@@ -194,6 +196,39 @@ def test_a_long_trace_keeps_the_peak_and_the_end(bare_node):
     names = [name for name, _ in named(e for e in events if e["action"] == "alloc")]
     assert (names[0], names[1001], names[-1]) == ("weights", "spike", "last")
     assert 38_000 < len(names) < 39_000
+
+
+def test_the_daemons_thinned_timeline_has_the_peak_and_what_is_held(node):
+    peer = Connection.to(node.socket).introduce()
+    peer.report(torch={"state": "TORCH_STATE_ON", "time_ns": time.monotonic_ns(), "is_exact": 1})
+    peer.report(definition={"id": 2, "site": {"gpu": 1, "kind": "KIND_TENSOR"}})
+    churn = [MIB, 2 * MIB, -MIB, -2 * MIB] * 500
+    for sizes in ([7 * MIB], churn, [90 * MIB, -90 * MIB], *[churn] * 17, [2 * MIB]):
+        n = len(sizes)
+        batch = {"op": [int(size < 0) for size in sizes], "bytes": [abs(size) for size in sizes]}
+        batch |= {"site": [2] * n, "delta_ns": [1] * n, "address_delta": [0] * n}
+        peer.report(memory={"base_ns": time.monotonic_ns(), **batch})
+    peer.report(measure={"id": 1})
+    peer.expect("ack")
+    peer.close()
+    words = ["export", "--format", "torch-snapshot", "-o", "out"]
+    assert "thinned" in node.ctl(*words).stderr
+    (device,) = read_snapshot(node.folder / "out")
+    assert (device.peak, device.allocated) == (97 * MIB, 9 * MIB)
+
+
+def test_a_failure_that_reached_the_job_is_in_the_trace(bare_node):
+    job = Job()
+    job.tensor("kept", MIB, 0)
+    gpus = [{"uuid": UUIDS[0], "total_bytes": 100 * MIB, "free_bytes": 3 * MIB}]
+    job.capture.event(0, job.tick(), reading={"finished_ns": ns(job.seconds), "gpus": gpus})
+    job.process.oom(job.tick(), job.segment_site(), 20 * MIB)
+    assert export(bare_node, job.save(bare_node))[0].of("oom") == []
+    job.capture.frames.pop()  # The trailer.
+    failure = {"held": {"gpu": 1}, "time_ns": ns(job.seconds), "requested_bytes": 20 * MIB}
+    job.process.report(job.seconds, torch_oom=failure)
+    (oom,) = export(bare_node, job.save(bare_node))[0].of("oom")
+    assert (oom["size"], oom["device_free"]) == (20 * MIB, 3 * MIB)
 
 
 def test_each_gpu_has_its_trace_and_each_process_its_file(bare_node):
