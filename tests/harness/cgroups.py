@@ -1,5 +1,7 @@
 """Shows a daemon its jobs in cgroups of the test's choosing. No real cgroup is touched."""
 
+from .figures import READING_WAIT_SECONDS
+
 
 def slurm(job, step=0):
     return f"/system.slice/slurmstepd.scope/job_{job}/step_{step}/user/task_0"
@@ -32,4 +34,7 @@ class Cgroups:
         job = self.node.job(None, **options)
         self.put(job.pid, cgroup)
         job.call("use", device)
+        if job.longest_call_seconds >= READING_WAIT_SECONDS:
+            # It may have gone on without its limits. It reads them before it answers this.
+            self.node.ctl("show", job.pid, check=False)
         return job
