@@ -11,6 +11,7 @@ enum use {
     UNUSED,
     TENSORS,
     SMALL_TENSORS,
+    ROUNDING,
     SEGMENTS,
     RESERVED, /* Segments too, but the records have no addresses of theirs. */
 };
@@ -25,6 +26,7 @@ struct pairing {
     struct gmd_traced_blocks *kept;
     struct site *sites; /* By id. */
     bool has_small_tensors;
+    int64_t small_bytes;
     uint64_t until_ns;
     uint64_t peak_bytes, peak_record;
     uint64_t last_record; /* That is read. */
@@ -34,6 +36,9 @@ struct pairing {
     /* A point's allocations wait for its frees, so that no total passes what was really held. */
     struct gmd_traced_blocks waiting;
     uint64_t point;
+    size_t n_sites;
+    struct gmd_traced_block *newest; /* The tensor of the last record, if that allocated it. */
+    int64_t loose_rounding_bytes;    /* What no live tensor is known to have. */
 };
 
 static void append(struct gmd_traced_blocks *blocks, struct gmd_traced_block *block)
@@ -130,6 +135,7 @@ static void add(struct pairing *pairing, uint32_t id, uint64_t address, uint64_t
                                        .site = id,
                                        .is_segment = site->use >= SEGMENTS,
                                        .is_small_tensors = site->use == SMALL_TENSORS,
+                                       .is_rounding = site->use == ROUNDING,
                                        .is_sum = is_sum};
     append(&pairing->waiting, block);
     site->point = pairing->point;
@@ -148,6 +154,9 @@ static bool is_wanted(const struct pairing *pairing, const struct gmd_traced_blo
 static void end(struct pairing *pairing, struct gmd_traced_block *block)
 {
     LIST_REMOVE(block, link);
+    pairing->loose_rounding_bytes += (int64_t)block->rounding_bytes;
+    if (block == pairing->newest)
+        pairing->newest = NULL;
     if (block->address)
         forget_address(pairing, block);
     /* A sample can be late, and after a gap it is not known which segment went. */
@@ -166,6 +175,11 @@ static void end(struct pairing *pairing, struct gmd_traced_block *block)
         free(block);
 }
 
+static uint64_t asked_bytes(const struct gmd_traced_block *block)
+{
+    return block->bytes - block->rounding_bytes;
+}
+
 /* The site's block at that address, or failing that its newest of that size; or NULL. */
 static struct gmd_traced_block *find(struct pairing *pairing, uint32_t id, uint64_t address,
                                      uint64_t bytes)
@@ -176,28 +190,38 @@ static struct gmd_traced_block *find(struct pairing *pairing, uint32_t id, uint6
         start_waiting(pairing);
     struct gmd_traced_block *block = find_overlap(
         pairing, site->use >= SEGMENTS, &(struct gmd_traced_block){.address = address, .bytes = 1});
-    if (block && block->site == id && block->bytes == bytes)
+    if (block && block->site == id && asked_bytes(block) == bytes)
         return block;
 
-    LIST_FOREACH(block, &site->live, link)
-    if (block->bytes == bytes && (!address || !block->address))
-        break;
+    block = LIST_FIRST(&site->live);
+    while (block && (asked_bytes(block) != bytes || (address && block->address)))
+        block = LIST_NEXT(block, link);
     return block;
+}
+
+/* Ends the site's newest blocks until they come to that many bytes. Returns what they came to. */
+static uint64_t end_newest(struct pairing *pairing, struct site *site, uint64_t bytes)
+{
+    uint64_t ended_bytes = 0;
+
+    for (struct gmd_traced_block *next = LIST_FIRST(&site->live); next && ended_bytes < bytes;) {
+        struct gmd_traced_block *block = next;
+        next = LIST_NEXT(block, link);
+        ended_bytes += asked_bytes(block);
+        end(pairing, block);
+    }
+    return ended_bytes;
 }
 
 static void take(struct pairing *pairing, uint32_t id, uint64_t address, uint64_t bytes)
 {
     struct gmd_traced_block *block = find(pairing, id, address, bytes);
-    uint64_t taken_bytes = 0;
 
     if (block) {
         end(pairing, block);
         return;
     }
-    while (taken_bytes < bytes && (block = LIST_FIRST(&pairing->sites[id].live))) {
-        taken_bytes += block->bytes;
-        end(pairing, block);
-    }
+    uint64_t taken_bytes = end_newest(pairing, &pairing->sites[id], bytes);
     add(pairing, id, 0, taken_bytes - GMD_MIN(bytes, taken_bytes), true);
 }
 
@@ -217,16 +241,57 @@ static void move(struct pairing *pairing, const struct gmd_memory_record *record
     LIST_INSERT_HEAD(&pairing->sites[block->site].live, block, link);
 }
 
-static void resize(struct pairing *pairing, const struct gmd_memory_record *record)
+/* For a site that is one block. */
+static void resize(struct pairing *pairing, uint32_t id, uint64_t bytes)
 {
-    struct site *site = &pairing->sites[record->site];
-    uint64_t bytes = (uint64_t)record->bytes;
+    struct site *site = &pairing->sites[id];
 
     if (site->point == pairing->point)
         start_waiting(pairing);
-    for (struct gmd_traced_block *block; (block = LIST_FIRST(&site->live)); end(pairing, block))
-        bytes += block->bytes;
-    add(pairing, record->site, 0, (int64_t)bytes > 0 ? bytes : 0, false);
+    if (!LIST_EMPTY(&site->live) && LIST_FIRST(&site->live)->bytes == bytes)
+        return;
+    end_newest(pairing, site, UINT64_MAX);
+    add(pairing, id, 0, bytes, false);
+}
+
+static bool can_extend(struct pairing *pairing, const struct gmd_traced_block *tensor,
+                       uint64_t bytes)
+{
+    const struct gmd_traced_block *segment = tensor->segment;
+    const struct gmd_traced_block tail = {.address = tensor->address + tensor->bytes,
+                                          .bytes = bytes};
+
+    return tensor->address && !find_overlap(pairing, false, &tail) &&
+           (!segment || tail.address + bytes <= segment->address + segment->bytes);
+}
+
+/* After a gap, the tensors that were taken to be alive may have had more than there is. */
+static void loosen_rounding(struct pairing *pairing)
+{
+    for (size_t id = 1; id <= pairing->n_sites; id++)
+        for (struct gmd_traced_block *block = LIST_FIRST(&pairing->sites[id].live); block;
+             block = LIST_NEXT(block, link)) {
+            pairing->loose_rounding_bytes += (int64_t)block->rounding_bytes;
+            block->bytes = asked_bytes(block);
+            block->rounding_bytes = 0;
+        }
+    pairing->loose_rounding_bytes = GMD_MAX(pairing->loose_rounding_bytes, 0);
+}
+
+/* A change in the sum of all rounding comes right after the record of the tensor that made it. */
+static void change_rounding(struct pairing *pairing, const struct gmd_memory_record *record)
+{
+    struct gmd_traced_block *tensor = pairing->newest;
+
+    if (tensor && record->bytes > 0 && can_extend(pairing, tensor, (uint64_t)record->bytes)) {
+        tensor->rounding_bytes = (uint64_t)record->bytes;
+        tensor->bytes += tensor->rounding_bytes;
+        return;
+    }
+    pairing->loose_rounding_bytes += record->bytes;
+    if (pairing->loose_rounding_bytes < 0)
+        loosen_rounding(pairing);
+    resize(pairing, record->site, (uint64_t)pairing->loose_rounding_bytes);
 }
 
 /* At the exit the driver takes back the segments, though tensors are still in them. */
@@ -261,10 +326,13 @@ static void pair(void *context, const struct gmd_memory_row *row)
 
     pairing->n_records += use < SEGMENTS;
     pairing->time_ns = GMD_MAX(pairing->time_ns, record->time_ns);
+    pairing->small_bytes += use == SMALL_TENSORS ? record->bytes : 0;
     if (record->op == GMD_MEMORY_RELABEL)
         move(pairing, record);
     else if (use == SMALL_TENSORS)
-        resize(pairing, record);
+        resize(pairing, record->site, (uint64_t)GMD_MAX(pairing->small_bytes, 0));
+    else if (use == ROUNDING)
+        change_rounding(pairing, record);
     else if (record->bytes < 0)
         take(pairing, record->site, record->address, 0 - (uint64_t)record->bytes);
     else
@@ -272,6 +340,11 @@ static void pair(void *context, const struct gmd_memory_row *row)
             record->op == GMD_MEMORY_CHANGE);
     if (!record->continues)
         start_waiting(pairing);
+
+    bool is_new = use == TENSORS && record->op == GMD_MEMORY_ALLOCATE && record->bytes > 0 &&
+                  !record->continues;
+    if (use < SEGMENTS)
+        pairing->newest = is_new ? LIST_FIRST(&pairing->sites[record->site].live) : NULL;
 }
 
 static void find_uses(struct pairing *pairing, const struct gmd_walk_process *process,
@@ -282,8 +355,11 @@ static void find_uses(struct pairing *pairing, const struct gmd_walk_process *pr
     for (uint32_t id = 1; id <= process->n_sites; id++) {
         struct gmd_walk_site site = gmd_walk_site(process->proc, id);
         if (site.gpu == gpu && site.space == GMD__SPACE__SPACE_TENSOR) {
-            pairing->sites[id].use = site.is_small_tensors ? SMALL_TENSORS : TENSORS;
-            pairing->has_small_tensors |= site.is_small_tensors;
+            bool is_rounding = strcmp(site.kind, "tensor rounding") == 0;
+            pairing->sites[id].use = is_rounding             ? ROUNDING
+                                     : site.is_small_tensors ? SMALL_TENSORS
+                                                             : TENSORS;
+            pairing->has_small_tensors |= pairing->sites[id].use == SMALL_TENSORS;
         } else if (site.gpu == gpu && site.space == GMD__SPACE__SPACE_DEVICE &&
                    gmd_stack_reader_read(stacks, site.stack) > 0 &&
                    gmd_stack_reader_takes_segments(stacks)) {
@@ -322,7 +398,8 @@ int gmd_traced_blocks_init(struct gmd_traced_blocks *blocks, struct gmd_export *
                               .sites = gmd_must(calloc(process->n_sites + 1, sizeof(struct site))),
                               .until_ns = time_of(&export->options->at, process),
                               .last_record = UINT64_MAX,
-                              .point = 1};
+                              .point = 1,
+                              .n_sites = process->n_sites};
     struct gmd_record_visitor visitor = {.memory = find_peak, .context = &pairing};
 
     *blocks = (struct gmd_traced_blocks){0};
@@ -339,10 +416,10 @@ int gmd_traced_blocks_init(struct gmd_traced_blocks *blocks, struct gmd_export *
                          ? pairing.time_ns
                          : GMD_MAX(pairing.time_ns, GMD_MIN(pairing.until_ns, process->end_ns));
 
-    struct gmd_traced_block *block;
     for (size_t id = 1; id <= process->n_sites; id++)
-        LIST_FOREACH(block, &pairing.sites[id].live, link)
-    append(blocks, block);
+        for (struct gmd_traced_block *block = LIST_FIRST(&pairing.sites[id].live); block;
+             block = LIST_NEXT(block, link))
+            append(blocks, block);
     for (size_t i = 0; i < blocks->n_items; i++)
         if (blocks->items[i]->segment)
             blocks->items[i]->is_placed = blocks->items[i]->segment->is_placed;

@@ -28,11 +28,13 @@ struct gmd_block_event {
 struct gmd_traced_block {
     uint64_t address; /* 0 if unknown. */
     uint64_t bytes;
-    uint32_t site; /* Its last, which has its role. */
+    uint64_t rounding_bytes; /* The part of those that was not asked for. */
+    uint32_t site;           /* Its last, which has its role. */
     bool is_segment;
     bool is_small_tensors;
-    bool is_sum;    /* Of several allocations, whose records are lost. */
-    bool is_placed; /* The address can be used. A tensor is then in a placed segment for life. */
+    bool is_rounding; /* Of the tensors whose own is unknown. */
+    bool is_sum;      /* Of several allocations, whose records are lost. */
+    bool is_placed;   /* The address can be used. A tensor is then in a placed segment for life. */
     const struct gmd_traced_block *segment; /* The real one that a tensor is in, or NULL. */
     struct gmd_block_event start, end;
     uint64_t first_record;

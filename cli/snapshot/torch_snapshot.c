@@ -108,7 +108,8 @@ static void put_frames(struct snapshot *snapshot, const struct gmd_traced_block 
 
     const char *name = !block                    ? "(made-up segment: the real places are unknown)"
                        : block->is_small_tensors ? GMD_SMALL_TENSORS_NAME
-                                                 : "(no stack)";
+                       : block->is_rounding ? gmd_tensor_sum_name(GMD__KIND__KIND_TENSOR_ROUNDING)
+                                            : "(no stack)";
     append_frame(snapshot, (struct gmd_walk_frame){.function = name, .hash = (uintptr_t)name});
 }
 
@@ -218,7 +219,7 @@ static void append_block(struct snapshot *snapshot, uint64_t address, uint64_t e
     gmd_pickle_put(pickle, GMD_PICKLE_MARK);
     put_number(pickle, "address", address);
     put_number(pickle, "size", end - address);
-    put_number(pickle, "requested_size", end - address);
+    put_number(pickle, "requested_size", end - address - (tensor ? tensor->rounding_bytes : 0));
     put_word(pickle, "state", tensor ? "active_allocated" : "inactive");
     if (tensor)
         put_origin(snapshot, tensor);
@@ -235,6 +236,7 @@ static size_t append_segment(struct snapshot *snapshot, size_t ordinal, size_t i
     const struct gmd_trace_entry *segment = &left->items[index];
     uint64_t address = segment->address;
     uint64_t allocated_bytes = 0;
+    uint64_t rounding_bytes = 0;
 
     gmd_pickle_put(pickle, GMD_PICKLE_MARK);
     open_list(pickle, "blocks");
@@ -244,6 +246,7 @@ static size_t append_segment(struct snapshot *snapshot, size_t ordinal, size_t i
         address = tensor->address + tensor->bytes;
         append_block(snapshot, tensor->address, address, tensor->block);
         allocated_bytes += tensor->bytes;
+        rounding_bytes += tensor->block->rounding_bytes;
     }
     append_block(snapshot, address, segment->address + segment->bytes, NULL);
 
@@ -252,7 +255,7 @@ static size_t append_segment(struct snapshot *snapshot, size_t ordinal, size_t i
     put_number(pickle, "total_size", segment->bytes);
     put_number(pickle, "allocated_size", allocated_bytes);
     put_number(pickle, "active_size", allocated_bytes);
-    put_number(pickle, "requested_size", allocated_bytes);
+    put_number(pickle, "requested_size", allocated_bytes - rounding_bytes);
     put_number(pickle, "stream", 0);
     put_word(pickle, "segment_type", segment->bytes == GMD_SMALL_SEGMENT_BYTES ? "small" : "large");
     put_origin(snapshot, segment->block);

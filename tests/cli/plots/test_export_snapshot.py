@@ -24,7 +24,7 @@ class Job:
     def __init__(self, capture=None, pid=4211):
         self.capture = capture or Capture()
         self.process = self.capture.process("python", pid)
-        self.seconds, self.small = 0, None
+        self.seconds, self.sums = 0, {}
         gpus = [{"gpu": 1}, {"gpu": 2}]
         torch = {"state": "TORCH_STATE_ON", "time_ns": ns(0), "is_exact": 1, "gpus": gpus}
         self.process.report(0, torch=torch)
@@ -60,11 +60,11 @@ class Job:
     def free(self, block):
         self.process.free(self.tick(), block)
 
-    def resize_small(self, size):
+    def resize(self, kind, size):
         self.tick()
-        if self.small:
-            self.process.free(self.seconds, self.small)
-        self.small = self.process.record(self.seconds, 0, self.site("KIND_SMALL_TENSORS"), size, 0)
+        if kind in self.sums:
+            self.process.free(self.seconds, self.sums[kind])
+        self.sums[kind] = self.process.record(self.seconds, 0, self.site(kind), size, 0)
 
     def save(self, node):
         return self.capture.save(node.folder / "job.gpumem")
@@ -123,11 +123,11 @@ def test_small_tensors_are_one_block_and_the_reserved_bytes_stay_true(bare_node)
     job.segment(20 * MIB, 0)
     job.segment(2 * MIB, 20 * MIB)
     job.segment(2 * MIB, 22 * MIB)
-    job.resize_small(512)
+    job.resize("KIND_SMALL_TENSORS", 512)
     job.tensor("large", 4 * MIB, 0)
-    job.resize_small(2 * MIB + 512)
+    job.resize("KIND_SMALL_TENSORS", 2 * MIB + 512)
     job.tensor("sampled", KIB, 20 * MIB)
-    job.resize_small(3 * MIB)
+    job.resize("KIND_SMALL_TENSORS", 3 * MIB)
     (device,) = export(bare_node, job.save(bare_node))
     assert sorted(named(device.tensors.values())) == [
         ("(tensors under 1 MiB)", 3 * MIB),
@@ -137,6 +137,28 @@ def test_small_tensors_are_one_block_and_the_reserved_bytes_stay_true(bare_node)
     assert BASE in device.tensors
     assert device.peak == 7 * MIB + KIB
     assert {reserved for _, reserved in device.totals} == {24 * MIB}
+
+
+def test_rounding_is_part_of_its_tensors_block_where_that_is_known(bare_node):
+    job = Job()
+    job.segment(20 * MIB, 0)
+    first = job.tensor("first", 2 * MIB - KIB, 0)
+    job.resize("KIND_TENSOR_ROUNDING", KIB)
+    job.tensor("second", 17 * MIB, 2 * MIB)
+    job.resize("KIND_TENSOR_ROUNDING", MIB + KIB)
+    job.free(first)
+    job.resize("KIND_TENSOR_ROUNDING", MIB)
+    (device,) = export(bare_node, job.save(bare_node))
+    assert named(device.of("alloc")) == [("first", 2 * MIB), ("second", 18 * MIB)]
+    (segment,) = pickle.loads((bare_node.folder / "snapshot.pickle").read_bytes())["segments"]
+    assert (segment["address"], segment["blocks"][1]["requested_size"]) == (BASE, 17 * MIB)
+
+    job.capture.frames.pop()  # The trailer.
+    job.resize("KIND_TENSOR_ROUNDING", KIB)
+    (device,) = export(bare_node, job.save(bare_node))
+    held = sorted(named(device.tensors.values()))
+    assert held == [("(rounded up by the allocator)", KIB), ("second", 17 * MIB)]
+    assert device.reserved == 20 * MIB
 
 
 @pytest.mark.parametrize("kind", ["KIND_VMM", "KIND_TORCH_CACHE"])
