@@ -49,6 +49,9 @@ static int add_site(struct gmd_site_groups *groups, uint32_t id,
 
     if (growing && growing->amount.bytes > amount.bytes)
         amount = growing->amount;
+    /* The time that was judged may end a step before the process did. */
+    if (growing && site->tally.live.bytes > amount.bytes)
+        amount = site->tally.live;
     if (amount.bytes == 0)
         return 0;
 

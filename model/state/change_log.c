@@ -97,7 +97,7 @@ static unsigned low_shift(const struct gmd_change_log *log)
     unsigned wanted = floor_log2(span_of(log) >> LOWS_SHIFT);
     unsigned least = log->shift - GMD_MIN(log->shift, LOWS_PER_PEAK_SHIFT);
 
-    return log->shift == MAX_SHIFT ? MAX_SHIFT : GMD_MIN(GMD_MAX(wanted, least), log->shift);
+    return GMD_MIN(GMD_MAX(wanted, least), log->shift);
 }
 
 uint64_t gmd_change_log_low_ns(const struct gmd_change_log *log)
@@ -154,7 +154,8 @@ static void thin_once(struct thinning *thinning, struct gmd_change_log *log)
                 peak_end = end + 1;
             }
         }
-        if (log->keeps_lows) {
+        /* The last resort has no lows, as callers count on two changes for each site. */
+        if (log->keeps_lows && log->shift < MAX_SHIFT) {
             keep_lows(thinning, log, shift_of_lows, first, peak_end, end, first_bytes);
         } else {
             keep_point(thinning, peak_end);

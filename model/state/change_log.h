@@ -39,7 +39,7 @@ struct gmd_change_log {
 
 /*
  * Widens the buckets until at most max_changes are left, or one bucket, which takes at most two
- * changes for each site, or three with lows. No site id is above n_sites. Returns 0 or -ENOMEM.
+ * changes for each site. No site id is above n_sites. Returns 0 or -ENOMEM.
  */
 __attribute__((warn_unused_result)) int gmd_change_log_thin(struct gmd_change_log *log,
                                                             size_t max_changes, size_t n_sites);

@@ -197,6 +197,7 @@ static void test_a_week_of_steps_takes_no_more_memory_than_a_day(void **state UN
     uint64_t seed = 1;
     uint64_t day_bytes = 0;
 
+    stage.records = false;
     start_job(1);
     uint32_t model = define_model();
     allocate(line("weights"), GIB);

@@ -1,3 +1,4 @@
+#include "model/state/change_log.h"
 #include "tests/model/stage_tensors.h"
 
 #define ON GMD__TORCH_STATE__TORCH_STATE_ON
@@ -149,6 +150,44 @@ static void test_rounding_is_other_and_no_small_tensor(void **state UNUSED)
     assert_int_equal(number("/roles/small_tensor_bytes"), 0);
 }
 
+static void test_a_full_quota_leaves_totals_and_roles(void **state UNUSED)
+{
+    struct gmd_model_options options = gmd_model_daemon_options();
+
+    options.max_user_bytes = 256 * GMD_KIB;
+    restart(options);
+    train(1);
+    for (int i = 0; i < 4000; i++) {
+        allocate(stage.n_sites, MIB);
+        release(stage.n_sites, MIB);
+    }
+    for (int i = 0; i < 400; i++)
+        allocate(tensor_site(ROLE(GRADIENTS), 0), MIB);
+    ask(TENSORS(STACKS, BY_ROLE, AT_PEAK));
+    assert_non_null(at("/lost_detail"));
+    assert_true(flag("/complete"));
+    assert_int_equal(number("/bytes"), 703 * MIB);
+    assert_int_equal(number("/roles/activations"), 600 * MIB);
+    ask(TENSORS(STACKS, BY_ROLE));
+    assert_int_equal(number("/roles/gradients"), 400 * MIB);
+}
+
+/* A snapshot needs the rest of the log, also where every site changes between a low and a peak. */
+static void test_the_thinnest_log_has_two_changes_for_each_site(void **state UNUSED)
+{
+    static const int64_t steps[] = {5, -4, 9, -7};
+    struct gmd_change changes[40];
+    struct gmd_change_log log = {.changes = changes, .n_changes = 40, .keeps_lows = true};
+
+    for (uint32_t i = 0; i < 40; i++)
+        changes[i] = (struct gmd_change){.time_ns = i / 10 + 1,
+                                         .bytes = (uint64_t)steps[i / 10],
+                                         .site = i % 10 + 1,
+                                         .flags = i % 10 < 9 ? GMD_CHANGE_CONTINUES : 0};
+    assert_int_equal(gmd_change_log_thin(&log, 24, 10), 0);
+    assert_int_equal(log.n_changes, 20);
+}
+
 static void test_a_change_of_the_small_tensors_makes_no_dip(void **state UNUSED)
 {
     struct gmd_model_options options = gmd_model_daemon_options();
@@ -235,6 +274,8 @@ int main(void)
         STAGED(test_a_folded_stack_keeps_the_model_loss_or_optimizer),
         STAGED(test_the_backward_pass_is_named_by_its_operations),
         STAGED(test_rounding_is_other_and_no_small_tensor),
+        STAGED(test_a_full_quota_leaves_totals_and_roles),
+        STAGED(test_the_thinnest_log_has_two_changes_for_each_site),
         STAGED(test_a_change_of_the_small_tensors_makes_no_dip),
         STAGED(test_sampled_tensors_say_so_and_have_no_roles),
         STAGED(test_exact_tensors_that_were_given_up_are_not_shown),
