@@ -9,6 +9,8 @@
 #include <unistd.h>
 
 #include "common/run_notice.h"
+#include "injector/allocators/cupy/cupy.h"
+#include "injector/allocators/jax/jax.h"
 #include "injector/allocators/torch/torch.h"
 #include "injector/base/base.h"
 #include "injector/cupti/activity.h"
@@ -46,6 +48,8 @@ enum stage {
 
 static const struct gmd_allocator *const allocators[GMD_N_ALLOCATORS] = {
     [GMD_ALLOCATOR_TORCH] = &gmd_torch_allocator,
+    [GMD_ALLOCATOR_JAX] = &gmd_jax_allocator,
+    [GMD_ALLOCATOR_CUPY] = &gmd_cupy_allocator,
 };
 
 static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;

@@ -1,5 +1,5 @@
 set(generated_sources "")
-set(schemas budget torch report wire capture checkpoint)
+set(schemas array_pool budget torch report wire capture checkpoint)
 list(TRANSFORM schemas APPEND ".proto" OUTPUT_VARIABLE schema_files)
 foreach(schema IN LISTS schemas)
     add_custom_command(

@@ -6,6 +6,8 @@
 
 enum gmd_allocator_id {
     GMD_ALLOCATOR_TORCH,
+    GMD_ALLOCATOR_JAX,
+    GMD_ALLOCATOR_CUPY,
     GMD_N_ALLOCATORS
 };
 

@@ -8,7 +8,7 @@
 
 #define GMD_N_KINDS (GMD__KIND__KIND_TENSOR_ROUNDING + 1)
 #define GMD_N_ROLES (GMD__ROLE__ROLE_TEMPORARIES + 1)
-#define GMD_N_SPACES (GMD__SPACE__SPACE_FOOTPRINT + 1)
+#define GMD_N_SPACES (GMD__SPACE__SPACE_CUPY + 1)
 
 static inline Gmd__Space gmd_kind_space(Gmd__Kind kind)
 {
@@ -30,6 +30,12 @@ static inline Gmd__Space gmd_kind_space(Gmd__Kind kind)
     case GMD__KIND__KIND_TORCH_FRAGMENTS:
     case GMD__KIND__KIND_TORCH_GRAPH_POOLS:
         return GMD__SPACE__SPACE_TORCH;
+    case GMD__KIND__KIND_JAX_USED:
+    case GMD__KIND__KIND_JAX_FREE:
+        return GMD__SPACE__SPACE_JAX;
+    case GMD__KIND__KIND_CUPY_USED:
+    case GMD__KIND__KIND_CUPY_FREE:
+        return GMD__SPACE__SPACE_CUPY;
     case GMD__KIND__KIND_FOOTPRINT:
         return GMD__SPACE__SPACE_FOOTPRINT;
     default:
@@ -56,7 +62,8 @@ static inline bool gmd_kind_is_tensor_sum(Gmd__Kind kind)
 /* Such a space is another view of device memory, from inside a framework's allocator. */
 static inline bool gmd_space_is_in_allocator(Gmd__Space space)
 {
-    return space == GMD__SPACE__SPACE_TENSOR || space == GMD__SPACE__SPACE_TORCH;
+    return space == GMD__SPACE__SPACE_TENSOR || space == GMD__SPACE__SPACE_TORCH ||
+           space == GMD__SPACE__SPACE_JAX || space == GMD__SPACE__SPACE_CUPY;
 }
 
 #endif

@@ -7,11 +7,15 @@
 #define GMD_CLI_ALLOCATORS_ALLOCATORS_H
 
 #include <json.h>
+#include <stdbool.h>
 
 #include "proto/report.pb-c.h"
 
 /* A row has the name of the option and of the JSON objects, and the option's help. */
-#define GMD_FRAMEWORKS(ROW) ROW(torch, "see the tensors inside PyTorch's cache")
+#define GMD_FRAMEWORKS(ROW)                                                                        \
+    ROW(torch, "see the tensors inside PyTorch's cache")                                           \
+    ROW(jax, "name the line of every JAX array")                                                   \
+    ROW(cupy, "name the line of every CuPy array")
 
 struct gmd_framework {
     const char *key;         /* As in its row. */
@@ -23,6 +27,7 @@ struct gmd_framework {
     const char *leak_pattern;   /* Libraries whose memory at exit is no leak by default. */
     const char *tensors_source; /* The figure of its own that live tensors equal. */
     const char *cap_source;     /* What a job caps the allocator with. */
+    bool is_pool; /* Its memory is only in use or free, and only the option lists its tensors. */
 };
 
 #define GMD_DECLARE_FRAMEWORK(key, help) extern const struct gmd_framework gmd_framework_##key;
@@ -36,8 +41,8 @@ extern const struct gmd_framework *const gmd_frameworks[];
          ((item) = *item##_row); item##_row++)
 
 /*
- * The framework that an answer, a PROCESS, a GPU or an OOM has figures or a state of: the first if
- * there are several, and the first row if there is none.
+ * The framework that an answer, a PROCESS, a GPU or an OOM has figures or a state of. Of several,
+ * the one that the answer is about, or else the first that is in use. The first row if none.
  */
 const struct gmd_framework *gmd_framework_of(json_object *object);
 

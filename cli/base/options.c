@@ -204,7 +204,7 @@ static const struct value_type grouping_type = {
 static const struct value_type depth_type = {parse_depth, "a number from 1 up"};
 static const struct value_type points_type = {parse_points, "a number from 16 to 100000"};
 static const struct value_type space_type = {
-    parse_space, "device, managed, pinned, imported, host, tensor, torch or footprint"};
+    parse_space, "device, managed, pinned, imported, host, tensor, torch, jax, cupy or footprint"};
 static const struct value_type time_type = {
     parse_time, "now, peak, exit, start, or a time such as 90s (after the start), '10m ago', "
                 "14:05:30 or '2026-01-31 14:05'"};
@@ -275,7 +275,7 @@ static const struct option_row rows[GMD_N_OPTIONS] = {
     [GMD_OPTION_NO_DEFAULT_SUPPRESSIONS] = {"no-default-suppressions",
                                             .help =
                                                 "count what frameworks keep until exit as leaked"},
-    [GMD_OPTION_SPACE] = {"space", "device, managed, pinned, imported, host, tensor, torch",
+    [GMD_OPTION_SPACE] = {"space", "device, managed, pinned, tensor, torch, jax, cupy, ...",
                           VALUE("SPACE", space, space)},
     [GMD_OPTION_ALL_FRAMES] = {"all-frames",
                                .help = "show every frame, the driver's and Python's too"},

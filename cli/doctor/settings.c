@@ -59,7 +59,9 @@ static void check_switches(struct gmd_check check)
 {
     check_switch(check, "GPUMEM_STACKS");
     GMD_EACH_FRAMEWORK (framework)
-        check_switch(check, framework->variable);
+        if (gmd_parse_allocator_mode(variable(framework->variable)) == -EINVAL)
+            gmd_check_warn(check, "set it to " GMD_ALLOCATOR_EXPECTED, "%s=%s is ignored",
+                           framework->variable, variable(framework->variable));
 
     const char *kernels = variable(GMD_KERNELS_VARIABLE);
     int mode = gmd_parse_kernel_mode(kernels);

@@ -194,7 +194,14 @@ static void add_allocator_notes(struct gmd_chart *chart)
     bool is_device = gmd_field_is(chart->answer, "space", "device");
     const struct gmd_framework *framework = gmd_framework_of(process);
 
-    if (gmd_allocator_figures(gpu) && (is_device || gmd_field_true(chart->answer, "sampled")))
+    bool has_figures =
+        gmd_allocator_figures(gpu) && (is_device || gmd_field_true(chart->answer, "sampled"));
+    if (has_figures && gmd_framework_of(gpu)->is_pool)
+        add_note(chart, "%s, last seen: %s in use (peak %s) of a pool of %s.",
+                 gmd_framework_of(gpu)->name, gmd_allocator_size(process, gpu, "tensor_bytes").text,
+                 gmd_allocator_size(process, gpu, "peak_tensor_bytes").text,
+                 gmd_allocator_size(process, gpu, "reserved_bytes").text);
+    else if (has_figures)
         add_note(chart,
                  "%s, last seen: live tensors %s (true peak %s), reusable cache %s, "
                  "fragments %s.",
@@ -208,8 +215,11 @@ static void add_allocator_notes(struct gmd_chart *chart)
                  "'other' includes the tensors under 1 MiB. 'gpumemctl run --%s' tells their roles "
                  "apart.",
                  framework->key);
-    if (is_device && gmd_field_true(gmd_field(process, framework->key), "exact") &&
-        gmd_field_is(gmd_field(process, framework->key), "state", "on"))
+    if (is_device && framework->is_pool && gmd_allocator_needs_option(framework, process))
+        add_note(chart, "--space %s draws the use of %s's pool.", framework->key, framework->name);
+    else if (is_device && !framework->is_pool &&
+             gmd_field_true(gmd_field(process, framework->key), "exact") &&
+             gmd_field_is(gmd_field(process, framework->key), "state", "on"))
         add_note(chart,
                  "--by role draws what %s's tensors are for, --space tensor their lines, and "
                  "--space %s the parts of its segments.",

@@ -1,6 +1,7 @@
 #include "cli/render/allocator.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "cli/render/breakdown.h"
 #include "cli/render/roles.h"
@@ -24,8 +25,12 @@ static double age_seconds(const struct gmd_framework *framework, json_object *pr
 static struct gmd_label size_in(const struct gmd_framework *framework, json_object *process,
                                 json_object *gpu, const char *field)
 {
-    bool is_stale = age_seconds(framework, process) > STALE_SECONDS;
-    return gmd_label_size_marked(gmd_field_int(gmd_field(gpu, framework->key), field), !is_stale);
+    json_object *figures = gmd_field(gpu, framework->key);
+    bool is_exact =
+        !(age_seconds(framework, process) > STALE_SECONDS) &&
+        !(gmd_field_true(figures, "peak_sampled") && strcmp(field, "peak_tensor_bytes") == 0);
+
+    return gmd_label_size_marked(gmd_field_int(figures, field), is_exact);
 }
 
 struct gmd_label gmd_allocator_size(json_object *process, json_object *gpu, const char *field)
@@ -43,9 +48,12 @@ static void draw_parts(struct gmd_screen *screen, const struct gmd_framework *fr
         const char *name, *field, *meaning;
         bool is_rare; /* Left out when empty. */
     } parts[] = {
-        {"live tensors", "tensor_bytes", source.text, false},
-        {"reusable cache", "cache_bytes", "free, and can go back to the driver", false},
-        {"fragments", "fragment_bytes", "free, but tied to live tensors", false},
+        {framework->is_pool ? "in use" : "live tensors", "tensor_bytes", source.text, false},
+        {"reusable cache", "cache_bytes",
+         framework->is_pool ? "free, and kept for later arrays"
+                            : "free, and can go back to the driver",
+         false},
+        {"fragments", "fragment_bytes", "free, but tied to live tensors", framework->is_pool},
         {"held by CUDA graphs", "graph_pool_bytes", "free, but only for the graphs' own use", true},
         {outside.text, "outside_bytes", "this process's context and other libraries", false},
         {"neighbours", "neighbour_bytes", "other processes", false},
@@ -84,11 +92,18 @@ void gmd_draw_allocator_parts(struct gmd_screen *screen, json_object *process, j
             continue;
 
         gmd_screen_newline(screen);
-        gmd_screen_say(screen, GMD_PLAIN, indent,
-                       "%s's %ssegments hold %s. Live tensors peaked at %s.", framework->name,
-                       gmd_field_true(figures, "expandable_segments") ? "expandable " : "",
-                       size_in(framework, process, gpu, "reserved_bytes").text,
-                       size_in(framework, process, gpu, "peak_tensor_bytes").text);
+        struct gmd_label reserved = size_in(framework, process, gpu, "reserved_bytes");
+        struct gmd_label peak = size_in(framework, process, gpu, "peak_tensor_bytes");
+        if (framework->is_pool)
+            gmd_screen_say(screen, GMD_PLAIN, indent, "%s's pool holds %s. Its use peaked at %s%s.",
+                           framework->name, reserved.text, peak.text,
+                           gmd_field_true(figures, "peak_sampled") ? " or more, as it is sampled"
+                                                                   : "");
+        else
+            gmd_screen_say(screen, GMD_PLAIN, indent,
+                           "%s's %ssegments hold %s. Live tensors peaked at %s.", framework->name,
+                           gmd_field_true(figures, "expandable_segments") ? "expandable " : "",
+                           reserved.text, peak.text);
         draw_parts(screen, framework, figures, N_SEGMENT_PARTS, "reserved_bytes", indent);
         if (age_seconds(framework, process) > STALE_SECONDS)
             gmd_screen_say(screen, GMD_WARNING, indent,
@@ -104,6 +119,15 @@ char *gmd_allocator_hint(const struct gmd_framework *framework, const char *bene
                        framework->key, framework->variable, benefit);
 }
 
+bool gmd_allocator_needs_option(const struct gmd_framework *framework, json_object *process)
+{
+    json_object *state = gmd_field(process, framework->key);
+
+    return gmd_field_is(state, "state", "off") ||
+           (framework->is_pool && gmd_field_is(state, "state", "on") &&
+            !gmd_field_true(state, "exact") && !gmd_field(state, "lines_reason"));
+}
+
 char *gmd_allocator_remark(const struct gmd_framework *framework, json_object *process)
 {
     json_object *state = gmd_field(process, framework->key);
@@ -115,8 +139,10 @@ char *gmd_allocator_remark(const struct gmd_framework *framework, json_object *p
         return gmd_sprintf("%s's cache is not looked into: %s.", framework->name,
                            gmd_field_text(state, "reason", "the cause is unknown"));
     if (gmd_field(state, "lines_reason"))
-        return gmd_sprintf("The lines that made its tensors are not all known: %s.",
-                           gmd_field_text(state, "lines_reason", "-"));
+        return gmd_sprintf("The lines that made %s's tensors are not all known: %s.",
+                           framework->name, gmd_field_text(state, "lines_reason", "-"));
+    if (gmd_allocator_needs_option(framework, process))
+        return gmd_allocator_hint(framework, "names the lines that hold its arrays");
     return NULL;
 }
 
@@ -127,7 +153,7 @@ void gmd_draw_allocator_remarks(struct gmd_screen *screen, json_object *process)
         if (!remark)
             continue;
 
-        bool is_hint = gmd_field_is(gmd_field(process, framework->key), "state", "off");
+        bool is_hint = gmd_allocator_needs_option(framework, process);
         gmd_screen_newline(screen);
         gmd_screen_say(screen, is_hint ? GMD_DIM : GMD_WARNING, 0, "%s", remark);
         free(remark);

@@ -32,4 +32,7 @@ void gmd_draw_allocator_lines_age(struct gmd_screen *screen, json_object *leaks)
 /* Who held what the framework could have had, at an OOM. */
 void gmd_draw_allocator_shares(struct gmd_screen *screen, json_object *oom, size_t indent);
 
+/* True if the process's tensors would be listed, had it been run with the framework's option. */
+bool gmd_allocator_needs_option(const struct gmd_framework *framework, json_object *process);
+
 #endif

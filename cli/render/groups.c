@@ -76,7 +76,9 @@ static struct gmd_label tensor_hint(json_object *group, json_object *answer)
                                            gmd_field_text(answer, framework->state_field, "off"));
         if (!gmd_field_is(group, "library", framework->library) || strcmp(state, "left_alone") == 0)
             continue;
-        if (strcmp(state, "on") == 0)
+        if (framework->is_pool ? gmd_field_true(gmd_field(answer, framework->key), "exact") ||
+                                     gmd_length(gmd_field(answer, "largest_tensors")) > 0
+                               : strcmp(state, "on") == 0)
             return gmd_label(" 'stacks --space tensor' names those.");
         return gmd_label(" After 'gpumemctl run --%s', --space tensor names those.",
                          framework->key);

@@ -90,6 +90,11 @@ char *gmd_oom_verdict(json_object *oom)
     if (gmd_field_is(figures, "verdict", "neighbour"))
         return gmd_sprintf("Cause: a neighbour. Other processes held %s.",
                            label_share(figures, gmd_field_int(figures, "neighbour_bytes")).text);
+    if (framework->is_pool && gmd_field_true(figures, "by_fraction"))
+        return gmd_sprintf(
+            "The cause is unknown. Either the failed program needed more in all than "
+            "the %s that was free, or that was in too small pieces.",
+            gmd_label_size(unused_bytes).text);
     if (gmd_field_true(figures, "by_fraction"))
         return gmd_sprintf("The cause is live tensors, which held %s, or the %s that no tensor "
                            "used. The cap's size would tell which, and is unknown.",

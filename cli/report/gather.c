@@ -215,19 +215,23 @@ static void add_tensor_timeline(struct collector *collector, json_object *timeli
 
 /* Samples have no roles, and no true peak. */
 static void gather_tensors(struct collector *collector, const struct gmd_framework *framework,
-                           bool is_exact, json_object *allocator)
+                           json_object *show, json_object *allocator)
 {
+    bool is_exact = gmd_field_true(gmd_field(show, framework->key), "exact");
+    bool has_tensors = gmd_framework_of(show) == framework && (is_exact || !framework->is_pool);
     const Gmd__Space space = GMD__SPACE__SPACE_TENSOR;
     json_object *timelines = gmd_list_new();
     Gmd__Query query = query_for(collector, GMD__TOPIC__TOPIC_STACKS);
 
-    if (is_exact)
+    if (has_tensors && is_exact && !framework->is_pool)
         add_tensor_timeline(collector, timelines, space, GMD__GROUPING__GROUPING_ROLE, 2);
     add_tensor_timeline(collector, timelines, framework->parts_space, GMD__GROUPING__GROUPING_STACK,
                         0);
-    add_tensor_timeline(collector, timelines, space, GMD__GROUPING__GROUPING_STACK, 1);
     gmd_set(allocator, "timelines", timelines);
+    if (!has_tensors)
+        return;
 
+    add_tensor_timeline(collector, timelines, space, GMD__GROUPING__GROUPING_STACK, 1);
     query.space = space;
     query.by = GMD__GROUPING__GROUPING_STACK;
     gmd_set(allocator, "tensors", ask_largest(collector, query, rows_budget.least));
@@ -268,7 +272,7 @@ static json_object *gather_allocators(struct collector *collector, json_object *
         set_sentence(allocator, "remark", gmd_allocator_remark(framework, show));
         json_object *state = gmd_field(show, framework->key);
         if (gmd_field_is(state, "state", "on"))
-            gather_tensors(collector, framework, gmd_field_true(state, "exact"), allocator);
+            gather_tensors(collector, framework, show, allocator);
         gmd_append(allocators, allocator);
     }
     return allocators;

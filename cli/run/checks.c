@@ -54,12 +54,28 @@ static void judge_peak(struct verdict *verdict, json_object *process,
     }
 }
 
+/* The most that all frameworks can have held at once, or GMD_UNKNOWN if a peak is only sampled. */
+static int64_t sum_of_peaks(json_object *process, json_object *gpu)
+{
+    int64_t bytes = 0;
+
+    GMD_EACH_FRAMEWORK (framework) {
+        json_object *figures = gmd_field(gpu, framework->key);
+        if (!figures)
+            continue;
+        if (framework->is_pool ? gmd_field_true(figures, "peak_sampled")
+                               : !gmd_field_true(gmd_field(process, framework->key), "exact"))
+            return GMD_UNKNOWN;
+        bytes = gmd_add(bytes, gmd_field_int(figures, "peak_tensor_bytes"));
+    }
+    return bytes;
+}
+
 static void judge_tensors(struct verdict *verdict, json_object *process,
                           const struct gmd_options *options)
 {
     int64_t limit_bytes = (int64_t)options->fail_above_bytes;
     json_object *state = gmd_allocator_figures(process);
-    bool is_exact = gmd_field_is(state, "state", "on") && gmd_field_true(state, "exact");
     struct gmd_label title = gmd_process_title(process);
 
     GMD_EACH (gpu, gmd_field(process, "gpus")) {
@@ -74,13 +90,16 @@ static void judge_tensors(struct verdict *verdict, json_object *process,
                           gmd_label_size(peak_bytes - limit_bytes).text,
                           gmd_label_size(limit_bytes).text);
         /* A process that took no memory has no tensors, whatever is known of its framework. */
-        if (!(is_exact && figures) && gmd_field_int(gpu, "peak_allocated_bytes") != 0 &&
-            worsen(verdict, UNKNOWN))
+        int64_t most_bytes = figures ? sum_of_peaks(process, gpu) : GMD_UNKNOWN;
+        if ((most_bytes == GMD_UNKNOWN || most_bytes > limit_bytes) &&
+            gmd_field_int(gpu, "peak_allocated_bytes") != 0 && worsen(verdict, UNKNOWN))
             gmd_error_set(&verdict->reason, "the peak of the tensors of %s is unknown: %s",
                           title.text,
                           gmd_field_text(state, "reason",
-                                         figures ? "they were only sampled"
-                                                 : "no framework's allocator was read"));
+                                         !figures ? "no framework's allocator was read"
+                                         : most_bytes == GMD_UNKNOWN
+                                             ? "they were only sampled"
+                                             : "two frameworks may have peaked at once"));
     }
 }
 

@@ -1,6 +1,7 @@
 #include "injector/allocators/allocators.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "common/job_log.h"
@@ -35,6 +36,13 @@ void gmd_allocators_start(void)
     n_started = n_chosen;
 }
 
+void gmd_allocators_on_context(void)
+{
+    for (size_t i = 0; i < n_started; i++)
+        if (chosen[i].allocator->on_context)
+            chosen[i].allocator->on_context();
+}
+
 void gmd_allocators_on_request(bool is_refused)
 {
     for (size_t i = 0; i < n_started; i++)
@@ -52,4 +60,21 @@ void gmd_allocators_stop(uint64_t deadline_ns)
 {
     for (size_t i = 0; i < n_started; i++)
         chosen[i].allocator->stop(deadline_ns);
+}
+
+#define CAME_FIRST(name, setting)                                                                  \
+    "only one framework's tensors are listed, and " name " came first (" setting ")"
+
+const char *gmd_allocators_claim_tensors(enum gmd_allocator_id id)
+{
+    static const char *const reasons[GMD_N_ALLOCATORS] = {
+        [GMD_ALLOCATOR_TORCH] = CAME_FIRST("PyTorch", "GPUMEM_TORCH=off leaves it out"),
+        [GMD_ALLOCATOR_JAX] = CAME_FIRST("JAX", "with GPUMEM_JAX=on"),
+        [GMD_ALLOCATOR_CUPY] = CAME_FIRST("CuPy", "with GPUMEM_CUPY=on"),
+    };
+    static _Atomic enum gmd_allocator_id owner = GMD_N_ALLOCATORS;
+    enum gmd_allocator_id found = GMD_N_ALLOCATORS;
+
+    return atomic_compare_exchange_strong(&owner, &found, id) || found == id ? NULL
+                                                                             : reasons[found];
 }

@@ -15,6 +15,8 @@ struct gmd_allocator {
     const char *variable; /* auto, on or off. */
     /* Inside cuInit, on the job's thread. It must run none of the framework's code there. */
     void (*start)(bool is_on);
+    /* On the job's thread, when it has asked for a context. May be NULL. */
+    void (*on_context)(void);
     /*
      * On the job's thread, when the driver has given or refused device memory: after the call's
      * stack is taken, and before the ledger hears of it. May be NULL.
@@ -31,8 +33,15 @@ struct gmd_allocator {
 void gmd_allocators_init(const struct gmd_allocator *const allocators[GMD_N_ALLOCATORS]);
 
 void gmd_allocators_start(void);
+void gmd_allocators_on_context(void);
 void gmd_allocators_on_request(bool is_refused);
 void gmd_allocators_tick(bool is_asked);
 void gmd_allocators_stop(uint64_t deadline_ns);
+
+/*
+ * The tensor space holds one framework's tensors: those of the first to make one. Call it before
+ * entering any, on any thread. Returns NULL, or why another has the space.
+ */
+const char *gmd_allocators_claim_tensors(enum gmd_allocator_id id);
 
 #endif

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "common/common.h"
+#include "injector/allocators/allocators.h"
 #include "injector/base/base.h"
 #include "injector/base/gpus.h"
 #include "injector/calls/call.h"
@@ -205,6 +206,7 @@ static void after_create(struct gmd_call *call)
     else if (call->context.may_create)
         gmd_overhead_end_change(call->context.ordinal);
     end_turn(call);
+    gmd_allocators_on_context();
 
     /* How much a context would have needed is not known. */
     if (call->result == CUDA_ERROR_OUT_OF_MEMORY)

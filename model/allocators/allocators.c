@@ -6,15 +6,26 @@
 #include "model/state/quota.h"
 #include "model/state/state.h"
 
+/* PyTorch's are exact before it has any. The others say so only once the space is theirs. */
+static enum gmd_allocator_id find_tensor_allocator(const struct gmd_proc *proc)
+{
+    size_t found = 0;
+
+    for (size_t id = GMD_N_ALLOCATORS; id-- > 0;) {
+        if (proc->allocators[id].is_exact)
+            return (enum gmd_allocator_id)id;
+        if (proc->allocators[id].status != GMD_ALLOCATOR_IS_UNREPORTED)
+            found = id;
+    }
+    return (enum gmd_allocator_id)found;
+}
+
 enum gmd_allocator_id gmd_space_allocator(const struct gmd_proc *proc, Gmd__Space space)
 {
-    const struct gmd_model *model = proc->model;
-
     for (size_t id = 0; id < GMD_N_ALLOCATORS; id++)
-        if (gmd_space_is_parts(space) ? model->allocators[id]->parts_space == space
-                                      : proc->allocators[id].status != GMD_ALLOCATOR_IS_UNREPORTED)
+        if (proc->model->allocators[id]->parts_space == space)
             return (enum gmd_allocator_id)id;
-    return 0;
+    return find_tensor_allocator(proc);
 }
 
 const struct gmd_allocator_ops *gmd_tensor_allocator(const struct gmd_proc *proc)
@@ -25,6 +36,11 @@ const struct gmd_allocator_ops *gmd_tensor_allocator(const struct gmd_proc *proc
 bool gmd_tensors_are_exact(const struct gmd_proc *proc)
 {
     return proc->allocators[gmd_space_allocator(proc, GMD__SPACE__SPACE_TENSOR)].is_exact;
+}
+
+bool gmd_tensors_have_roles(const struct gmd_proc *proc)
+{
+    return gmd_tensors_are_exact(proc) && gmd_tensor_allocator(proc)->tells_roles;
 }
 
 bool gmd_proc_space_is_sampled(const struct gmd_proc *proc, Gmd__Space space)

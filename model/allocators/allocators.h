@@ -24,6 +24,7 @@ struct gmd_allocator_failure {
     int64_t unused_bytes; /* The rest of its segments, once it has given back all that it could. */
     int64_t pool_bytes;   /* The part of that which only CUDA graphs or private pools can use. */
     const char *setting;  /* Static: one that is not on and cures fragmentation; or NULL. */
+    bool may_lack_part;   /* The failed call may have had some of the unused bytes too. */
 };
 
 /* No member may be NULL. */
@@ -35,6 +36,8 @@ struct gmd_allocator_ops {
     const char *no_line_name;  /* For the tensors that have no stack. */
     const char *start_advice;  /* How to have it read. */
     const char *unread_reason; /* For when it is not read, and does not say why. */
+    bool tells_roles;          /* Where its tensors are exact. */
+    uint64_t patience_ns;      /* The longest that it waits for a free before it gives up. */
 
     /* These two are like those of ingest.h, and return 0 for what is not theirs. */
     int (*apply)(struct gmd_proc *proc, const Gmd__Report *report, struct gmd_error *error);
@@ -65,7 +68,7 @@ static inline bool gmd_space_is_parts(Gmd__Space space)
     return gmd_space_is_in_allocator(space) && space != GMD__SPACE__SPACE_TENSOR;
 }
 
-/* The allocator whose parts are in the space. For another, the first that has reported, or 0. */
+/* The allocator whose parts are in the space. For another, the one whose tensors those are. */
 enum gmd_allocator_id gmd_space_allocator(const struct gmd_proc *proc, Gmd__Space space);
 
 /* The one whose tensors are in SPACE_TENSOR. */
@@ -73,6 +76,7 @@ const struct gmd_allocator_ops *gmd_tensor_allocator(const struct gmd_proc *proc
 
 /* True if the process's tensors have a record of every event, and roles. */
 bool gmd_tensors_are_exact(const struct gmd_proc *proc);
+bool gmd_tensors_have_roles(const struct gmd_proc *proc);
 
 /* True if the space is known only at the moments when its allocator was looked into. */
 bool gmd_proc_space_is_sampled(const struct gmd_proc *proc, Gmd__Space space);

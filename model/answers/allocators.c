@@ -62,7 +62,8 @@ static void write_roles(struct gmd_writer *writer, const char *key, const struct
                         const struct gmd_process_gpu *proc_gpu, size_t id, bool at_peak)
 {
     /* A process that is forgotten has no sites left. */
-    if (!proc->allocators[id].is_exact || proc->defined.sites.n == 0) {
+    if (!gmd_tensors_have_roles(proc) || !proc->model->allocators[id]->tells_roles ||
+        proc->defined.sites.n == 0) {
         gmd_write_roles(writer, key, NULL);
         return;
     }
@@ -147,11 +148,10 @@ int gmd_check_sampled_space(const struct gmd_question *question)
             ? state->status == GMD_ALLOCATOR_IS_ON
             : gmd_space_sampled_ns(proc, space) != 0)
         return 0;
-    if (state->status == GMD_ALLOCATOR_IS_UNREPORTED)
+    const char *reason = state->status == GMD_ALLOCATOR_IS_ON ? state->lines_reason : state->reason;
+    if (!reason)
         return GMD_FAIL(question->error, -ENODATA, "nothing is known of process %u's tensors; %s",
                         proc->identity.pid, proc->model->allocators[id]->start_advice);
-
-    const char *reason = state->status == GMD_ALLOCATOR_IS_ON ? state->lines_reason : state->reason;
     return GMD_FAIL(question->error, -ENODATA, "nothing is known of process %u's tensors: %s",
-                    proc->identity.pid, reason ? reason : "they have not been read yet");
+                    proc->identity.pid, reason);
 }

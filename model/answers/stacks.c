@@ -176,13 +176,15 @@ static void find_maximum(const struct gmd_question *question, const struct gmd_s
 
 int gmd_check_roles(const Gmd__Query *query, const struct gmd_proc *proc, struct gmd_error *error)
 {
+    bool is_sampled = gmd_proc_space_is_sampled(proc, GMD__SPACE__SPACE_TENSOR);
+
     if (query->by != GMD__GROUPING__GROUPING_ROLE ||
-        !gmd_proc_space_is_sampled(proc, GMD__SPACE__SPACE_TENSOR))
+        (!is_sampled && gmd_tensor_allocator(proc)->tells_roles))
         return 0;
     return GMD_FAIL(error, -ENODATA,
-                    "the tensors of process %u are sampled, so their roles are unknown; "
+                    "the tensors of process %u are %s, so their roles are unknown; "
                     "--space tensor --by stack gives their lines",
-                    proc->identity.pid);
+                    proc->identity.pid, is_sampled ? "sampled" : "not PyTorch's");
 }
 
 static void write_roles(struct gmd_writer *writer, const struct gmd_site_groups *groups)

@@ -86,7 +86,7 @@ struct gmd_walk_site gmd_walk_site(const struct gmd_proc *proc, uint32_t id)
         .stack = site->stack,
         .region = site->region,
         .label = site->label,
-        .role = gmd_kind_is_tensor(site->kind) && gmd_tensors_are_exact(proc)
+        .role = gmd_kind_is_tensor(site->kind) && gmd_tensors_have_roles(proc)
                     ? gmd_role_name(site->role)
                     : NULL,
         .is_sampled = gmd_proc_space_is_sampled(proc, gmd_kind_space(site->kind)),

@@ -12,9 +12,12 @@
 #define NEVER UINT64_MAX
 #define REASON_BYTES (GMD_LABEL_BYTES + 128U)
 
-/* The spaces of what the program asks for. A footprint also has what the driver does unasked. */
+/*
+ * The spaces of what the program asks for. A footprint also has what the driver does unasked, and
+ * the pools after it lie in device memory.
+ */
 #define N_OWN_SPACES ((size_t)GMD__SPACE__SPACE_FOOTPRINT)
-_Static_assert(N_OWN_SPACES + 1 == GMD_N_SPACES, "the footprint is the last space");
+_Static_assert(N_OWN_SPACES + 3 == GMD_N_SPACES, "two pools follow the footprint");
 
 static uint64_t last_activity_ns(const struct gmd_proc *proc,
                                  const struct gmd_process_gpu *proc_gpu)

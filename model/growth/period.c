@@ -1,18 +1,33 @@
 #include "model/growth/period.h"
 
 #include "common/common.h"
+#include "model/allocators/allocators.h"
 
 /* A teardown is looked for in this part of the run at its end, within these bounds. */
 #define TEARDOWN_PARTS 8U
 #define MIN_TEARDOWN_NS (2 * GMD_SECOND)
 #define MAX_TEARDOWN_NS (120 * GMD_SECOND)
 
+/* An allocator that waits for a free was full when it made its last tensor. */
+static uint64_t before_wait_ns(const struct gmd_oom *oom, uint64_t failed_ns)
+{
+    if (!oom->allocator || !oom->has_tensors)
+        return failed_ns;
+
+    const struct gmd_change_log *log = &oom->proc_gpu->spaces[GMD__SPACE__SPACE_TENSOR].log;
+    size_t i = gmd_change_log_count_until(log, failed_ns);
+    for (; i > 0 && failed_ns - log->changes[i - 1].time_ns < oom->allocator->patience_ns; i--)
+        if ((int64_t)log->changes[i - 1].bytes > 0)
+            return log->changes[i - 1].time_ns;
+    return failed_ns;
+}
+
 /* A report stands for all failures at its site, and memory may have grown on after the first. */
 uint64_t gmd_oom_full_ns(const struct gmd_proc *proc, const struct gmd_oom *oom)
 {
     uint64_t peak_ns = proc->defined.sites.items[oom->state.site - 1].space->account.peak_ns;
 
-    return GMD_MIN(GMD_MAX(oom->state.first_ns, peak_ns), oom->state.last_ns);
+    return before_wait_ns(oom, GMD_MIN(GMD_MAX(oom->state.first_ns, peak_ns), oom->state.last_ns));
 }
 
 /* Just before the run of frees in which the account lost most of what it lost at the end. */

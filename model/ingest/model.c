@@ -5,6 +5,7 @@
 #include "common/common.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "model/allocators/array_pool/array_pool.h"
 #include "model/allocators/torch/torch.h"
 #include "model/ingest/ingest.h"
 #include "model/ingest/pressure.h"
@@ -15,6 +16,8 @@
 /* A new framework is one more row.  */
 static const struct gmd_allocator_ops *const allocators[GMD_N_ALLOCATORS] = {
     [GMD_ALLOCATOR_TORCH] = &gmd_torch_allocator,
+    [GMD_ALLOCATOR_JAX] = &gmd_jax_allocator,
+    [GMD_ALLOCATOR_CUPY] = &gmd_cupy_allocator,
 };
 
 struct gmd_model_options gmd_model_daemon_options(void)

@@ -21,7 +21,7 @@ static void add_bytes(int64_t *sum, uint64_t bytes)
 static void sum_roles(const struct gmd_proc *proc, const struct gmd_oom *oom,
                       struct gmd_oom_evidence *evidence)
 {
-    if (!oom->has_tensors || !gmd_tensors_are_exact(proc))
+    if (!oom->has_tensors || !gmd_tensors_have_roles(proc))
         return;
 
     struct gmd_allocator_failure failure = oom->allocator->describe_oom(oom->allocator_report);

@@ -119,6 +119,8 @@ static enum gmd_verdict weigh(const struct gmd_oom_diagnosis *diagnosis, int64_t
         failure->tensor_bytes + failure->requested_bytes + GMD_MAX(diagnosis->overhead_bytes, 0) >
             failure->total_bytes)
         return GMD_VERDICT_TENSORS;
+    if (failure->may_lack_part && unused_bytes >= failure->requested_bytes)
+        return GMD_VERDICT_NONE;
     if (unused_bytes >= failure->requested_bytes - GMD_MAX(failure->free_bytes, 0) &&
         unused_bytes >= (failure->tensor_bytes + unused_bytes) / 10 &&
         unused_bytes >= whole_bytes / 100)
@@ -196,6 +198,11 @@ struct gmd_oom_diagnosis gmd_oom_diagnose(const struct gmd_proc *proc, const str
         .neighbour_bytes = GMD_NO_FIGURE,
     };
 
+    /* An allocator that only passes the driver's refusal on knows no more of the GPU than that. */
+    if (!diagnosis.failure.by_fraction && diagnosis.failure.total_bytes < 0) {
+        diagnosis.failure.total_bytes = describe_refusal(&oom->state).total_bytes;
+        diagnosis.failure.free_bytes = describe_refusal(&oom->state).free_bytes;
+    }
     if (diagnosis.failure.free_bytes >= 0 &&
         diagnosis.failure.requested_bytes > diagnosis.failure.free_bytes)
         diagnosis.missing_bytes = diagnosis.failure.requested_bytes - diagnosis.failure.free_bytes;

@@ -43,6 +43,7 @@ benchmarks (`driver`, `torch`, `gpu` and `targets` name groups; the default is `
   torch-stack                   torch.empty + free on cudaMallocAsync, about 50 frames deep
   torch-tensor                  the same in PyTorch's own cache, with 4 KiB and 12 Python frames
   torch-large                   the same with 4 MiB and 33 Python frames
+  jax-step                      one JAX training step
   accuracy                      sampled counts and times against CUPTI's, after 30 s of training a
                                 Llama, ResNet-50 and a launch-bound model in turn
   accuracy-llm, accuracy-vision, accuracy-launch-bound    the same with 30 s of one of them
@@ -67,6 +68,7 @@ variants (a benchmark runs those that bear on it):
   gpumem-limit                  with GPUMEM_MEMORY_LIMIT=16G
   torch, torch-off              with GPUMEM_TORCH=on; with GPUMEM_TORCH=off
   torch-history                 no tool, and PyTorch's own memory history with Python stacks
+  jax                           with GPUMEM_JAX=on
   nsys                          Nsight Systems, if it is installed
 
 examples:
@@ -139,6 +141,9 @@ def runnable(session):
         possible = set(programs) if importlib.util.find_spec("torch") else set()
     if left_out := [n for n, program in programs.items() if program.is_torch and n not in possible]:
         session.note(f"Left out, for want of PyTorch and a GPU: {', '.join(left_out)}")
+    if "jax-step" in programs and (options.simulate or not importlib.util.find_spec("jax")):
+        session.note("Left out, for want of JAX and a GPU: jax-step")
+        left_out.append("jax-step")
     return {name: program for name, program in programs.items() if name not in left_out}
 
 

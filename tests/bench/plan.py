@@ -15,16 +15,20 @@ class Program:
     is_torch: bool
     n_side_rounds: int  # For nsys, and for any variant that no target of the benchmark names.
     env: dict = field(default_factory=dict)
+    is_jax: bool = False
 
     def command(self, build):
         if self.is_torch:
             return [sys.executable, Path(__file__).with_name("torch_worker.py")]
+        if self.is_jax:
+            return [sys.executable, Path(__file__).with_name("jax_worker.py")]
         return [build / "testbin/bench-driver"]
 
 
 DRIVER = Program(False, 4)
 TORCH = Program(True, 3)
 TORCH_ASYNC = Program(True, 3, {"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"})
+JAX = Program(False, 3, {"XLA_PYTHON_CLIENT_MEM_FRACTION": "0.01"}, is_jax=True)
 
 MAIN = ("none", "gpumem", "nsys")
 LAUNCHING = (*MAIN, "no-kernels", "cupti-hooks", "kernels-on", "floor")
@@ -62,6 +66,7 @@ BENCHMARKS = [
     Benchmark("torch-tensor", TORCH, TENSORS, 5_000, 5, 10),
     Benchmark("torch-large", TORCH, TENSORS, 5_000, 5, 10),
     Benchmark("torch-stack", TORCH_ASYNC, ("none", "gpumem", "no-stacks"), 5_000, 3, 10),
+    Benchmark("jax-step", JAX, ("none", "gpumem", "jax"), 50, 6, 10, lead_in=5, gpu_gib=1.5),
 ]
 FOOTPRINT_ROUNDS = 30
 
@@ -74,14 +79,14 @@ ACCURACY = {
 }
 
 GROUPS = {
-    "driver": [*(b.name for b in BENCHMARKS if not b.program.is_torch), "footprint", "soak"],
+    "driver": [*(b.name for b in BENCHMARKS if b.program is DRIVER), "footprint", "soak"],
     "torch": [b.name for b in BENCHMARKS if b.program.is_torch],
     "targets": [
         *("decode", "vision", "decode-llm", "train-launch-bound", "generate", "train-gpu-bound"),
-        *("launch", "async", "async-threads", "footprint"),
+        *("launch", "async", "async-threads", "footprint", "jax-step"),
     ],
 }
-GROUPS["gpu"] = [*GROUPS["driver"], *GROUPS["torch"], "accuracy"]
+GROUPS["gpu"] = [*GROUPS["driver"], *GROUPS["torch"], "jax-step", "accuracy"]
 DEFAULT_NAMES = [*GROUPS["gpu"], "daemon"]
 NAMES = {*DEFAULT_NAMES, *ACCURACY}
 
@@ -92,6 +97,7 @@ TARGETS = [
     Target("train-launch-bound", "gpumem", "none", 1.02, is_ratio=True),
     Target("generate", "gpumem", "none", 1.02, is_ratio=True),
     Target("train-gpu-bound", "gpumem", "none", 1.002, is_ratio=True),
+    Target("jax-step", "gpumem", "none", 1.01, is_ratio=True),
     Target("launch", "gpumem", "none", 0.05),
     Target("async", "gpumem", "none", 0.45),
     Target("async", "gpumem", "nsys", 0.5, is_ratio=True),
@@ -109,6 +115,7 @@ TARGETS = [
     Target("train-launch-bound", "torch", "gpumem", None, is_ratio=True),
     Target("torch-tensor", "torch", "torch-history", 0.5, is_ratio=True, over="none"),
     Target("torch-large", "torch", "torch-history", 0.5, is_ratio=True, over="none"),
+    Target("jax-step", "jax", "gpumem", None, is_ratio=True),
     Target("torch-stack", "gpumem", "no-stacks", 5),
 ]
 for name in ("gpumem", "kernels-on"):
@@ -123,7 +130,9 @@ for name in ("gpumem", "kernels-on"):
 def is_judged(figure, variant):
     """Whether it needs all the rounds. Nsight Systems takes seconds to start and to stop."""
     targets = (t for t in TARGETS if t.figure == figure and t.limit is not None)
-    return variant.name != "nsys" and any(variant.name in (t.variant, t.baseline, t.over) for t in targets)
+    return variant.name != "nsys" and any(
+        variant.name in (t.variant, t.baseline, t.over) for t in targets
+    )
 
 
 def find_nsys():
@@ -148,6 +157,7 @@ def built_in_variants(build):
         ours("torch", GPUMEM_TORCH="on"),
         ours("torch-off", GPUMEM_TORCH="off"),
         Variant("torch-history", {"BENCH_TORCH_HISTORY": "1"}),
+        ours("jax", GPUMEM_JAX="on"),
     ]
     if nsys := find_nsys():
         options = "profile -t cuda --cuda-memory-usage=true -s none --cpuctxsw=none"

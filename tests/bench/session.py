@@ -65,8 +65,13 @@ def check_state(variant, process):
         if process.get(key) != value:
             raise BenchError(f"its {key} was {process.get(key)}, not {value}")
     torch = process["torch"] or {}
-    if (variant.env.get("GPUMEM_TORCH") == "on" and not torch.get("all_lines")) or torch.get("reason"):
+    if (variant.env.get("GPUMEM_TORCH") == "on" and not torch.get("all_lines")) or torch.get(
+        "reason"
+    ):
         raise BenchError(f"its tensors were not read: {torch}")
+    jax = process.get("jax")
+    if jax and (jax["state"], jax["exact"]) != ("on", "GPUMEM_JAX" in variant.env):
+        raise BenchError(f"its pool was not read as asked: {jax}")
 
 
 def in_parallel(action, items):

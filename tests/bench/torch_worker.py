@@ -9,7 +9,6 @@ import importlib
 import json
 import os
 import random
-import socket
 import sys
 import time
 import traceback
@@ -17,22 +16,7 @@ from pathlib import Path
 
 import torch
 import torch_steps
-
-
-def requests(connection):
-    answer(connection)
-    for line in connection.makefile():
-        yield line.rstrip("\n").split(" ", 1)
-
-
-def answer(connection, **figures):
-    connection.sendall(json.dumps({"pid": os.getpid(), **figures}).encode() + b"\n")
-
-
-def connect(path):
-    connection = socket.socket(socket.AF_UNIX)
-    connection.connect(path)
-    return connection
+from worker_socket import answer, connect, requests
 
 
 def stepping_threads():

@@ -13,6 +13,11 @@ from harness import GIB, Build, Node
 
 EXPANDABLE = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
 ASYNC = {"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"}
+JAX_LEAK = {
+    "GPUMEM_JAX": "on",
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "true",
+    "XLA_PYTHON_CLIENT_MEM_FRACTION": "0.04",
+}
 
 
 def record(folder, name, words, env=None, status=0):
@@ -43,6 +48,7 @@ def main():
         ("pytorch-async", ["pytorch_jobs.py", "train"], ASYNC),
         ("pytorch-regions", ["pytorch_jobs.py", "train_in_regions"], ASYNC),
         ("jax-train", ["array_jobs.py", "jax_fit"]),
+        ("jax-leak", ["pool_jobs.py", "leak", "jax", "fail"], JAX_LEAK, 1),
         ("pytorch-leak", ["tensor_jobs.py", "serve", "all", 10], {"GPUMEM_TORCH": "on"}),
         ("pytorch-finetune", ["role_jobs.py", "trainer"], {"GPUMEM_TORCH": "on"}),
     ]

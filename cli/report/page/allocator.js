@@ -46,15 +46,22 @@ function drawAllocator(process, allocator) {
         say(
           "",
           `${name}'s segments hold ${size(gpu[key].reserved_bytes)}. `,
-          `Live tensors peaked at ${size(gpu[key].peak_tensor_bytes)}.`,
+          `Live tensors peaked at ${size(gpu[key].peak_tensor_bytes)}`,
+          gpu[key].peak_sampled ? " or more, as they are sampled." : ".",
         ),
         drawAllocatorParts(allocator, gpu[key], gpu[key].reserved_bytes),
       ]),
     process[key].age_seconds > 3 &&
       warn(`These figures are ${duration(process[key].age_seconds)} old.`),
     drawTimelines(allocator.timelines),
+    allocator.tensors && drawLiveTensors(allocator.tensors),
+  ];
+}
+
+function drawLiveTensors(answer) {
+  return [
     html("h3", {}, "The lines that made the live tensors"),
-    unlessRefused(allocator.tensors, (tensors) => [
+    unlessRefused(answer, (tensors) => [
       doubts(tensors),
       say(
         "faint",

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "cuda/cuda.h"
+#include "injector/allocators/allocators.h"
 #include "injector/allocators/torch/figures.h"
 #include "injector/allocators/torch/pages.h"
 #include "injector/allocators/torch/roles.h"
@@ -57,7 +58,12 @@ __attribute__((noinline)) static bool
 match_segments(struct gmd_torch_device *device, size_t reserved_bytes, struct gmd_extent tensor)
 {
     int saved_errno = errno;
+    const char *refusal = gmd_allocators_claim_tensors(GMD_ALLOCATOR_TORCH);
 
+    if (refusal) {
+        give_up(refusal);
+        return false;
+    }
     if (GMD_LOAD(device->gpu) == 0)
         GMD_STORE(device->gpu, gmd_gpus_known_id((int)(device - gmd_torch_devices)));
     gmd_ledger_lock();

@@ -201,6 +201,7 @@ const struct gmd_allocator_ops gmd_torch_allocator = {
     .start_advice = "PyTorch has not used a GPU in it, or was not looked into: `gpumemctl run "
                     "--torch` overrides GPUMEM_TORCH=off",
     .unread_reason = "PyTorch's allocator is not being read",
+    .tells_roles = true,
     .apply = apply,
     .restore_oom = restore_oom,
     .dump = dump,

@@ -1,0 +1,20 @@
+/* A framework's library, which the job may load at any time and never unloads. Any thread. */
+#ifndef GMD_INJECTOR_ALLOCATORS_LIBRARY_H
+#define GMD_INJECTOR_ALLOCATORS_LIBRARY_H
+
+#include "injector/stacks/image.h"
+
+struct gmd_library {
+    const char *name; /* As gmd_loader_find takes it. The rest starts as zero. */
+    struct gmd_image image;
+    _Atomic bool is_loaded;
+    _Atomic uint64_t searched_epoch;
+};
+
+/*
+ * True if it has a frame on the calling thread's stack. It is then wholly loaded, the job really
+ * uses it, and library->image is valid.
+ */
+bool gmd_library_is_caller(struct gmd_library *library);
+
+#endif
