@@ -6,6 +6,7 @@
 #include "injector/allocators/allocators.h"
 #include "injector/allocators/torch/figures.h"
 #include "injector/allocators/torch/pages.h"
+#include "injector/allocators/torch/requests.h"
 #include "injector/allocators/torch/roles.h"
 #include "injector/allocators/torch/segments.h"
 #include "injector/allocators/torch/small.h"
@@ -32,6 +33,7 @@ struct gmd_torch_device gmd_torch_devices[GMD_TORCH_DEVICES];
 
 static void (*real_report_usage)(void *, int64_t, size_t, size_t, struct c10_device);
 static void (*real_report_failure)(int64_t, size_t, size_t, struct c10_device);
+static struct gmd_image library;
 static _Atomic bool is_following;
 static bool has_python;
 static _Thread_local bool was_refused;
@@ -66,6 +68,7 @@ match_segments(struct gmd_torch_device *device, size_t reserved_bytes, struct gm
     }
     if (GMD_LOAD(device->gpu) == 0)
         GMD_STORE(device->gpu, gmd_gpus_known_id((int)(device - gmd_torch_devices)));
+    gmd_requests_redirect(&library);
     gmd_ledger_lock();
     bool agrees = GMD_LOAD(device->gpu) && gmd_segments_match(device, reserved_bytes, tensor);
     gmd_ledger_unlock();
@@ -86,7 +89,7 @@ __attribute__((noinline)) static bool add_record(const struct gmd_torch_device *
     gmd_ledger_lock();
     if (ends_step)
         gmd_tensors_end_step();
-    bool is_added = gmd_tensors_add(device, tensor, stack, use);
+    bool is_added = gmd_tensors_add(device, tensor, gmd_requests_take(tensor.bytes), stack, use);
     gmd_ledger_unlock();
     errno = saved_errno;
     return is_added;
@@ -224,6 +227,7 @@ static void on_failure(int64_t bytes, size_t allocated_bytes, size_t reserved_by
         match_segments(&gmd_torch_devices[where.index], reserved_bytes, (struct gmd_extent){0}))
         report_failure(&gmd_torch_devices[where.index], (uint64_t)bytes);
     was_refused = false;
+    gmd_requests_take(0);
     errno = saved_errno;
     real_report_failure(bytes, allocated_bytes, reserved_bytes, where);
 }
@@ -236,6 +240,7 @@ void gmd_events_redirect(const struct gmd_image *image)
     gmd_ledger_lock();
     gmd_segments_start();
     gmd_ledger_unlock();
+    library = *image;
     has_python = gmd_stacks_python_runs();
     is_following = true;
     if (gmd_imports_redirect(image, REPORT_USAGE, "libc10.so", &real_report_usage,

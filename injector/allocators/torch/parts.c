@@ -111,7 +111,8 @@ int gmd_parts_measure(Gmd__TorchGpu *out, const struct gmd_torch_device *device)
     gmd_tensors_post_group(device);
     out->tensor_bytes = gmd_ledger_account(out->gpu, GMD__SPACE__SPACE_TENSOR)->bytes;
     out->peak_tensor_bytes = gmd_ledger_account(out->gpu, GMD__SPACE__SPACE_TENSOR)->peak_bytes;
-    uint64_t listed_bytes = gmd_ledger_bytes(out->gpu, GMD__KIND__KIND_TENSOR);
+    uint64_t listed_bytes =
+        out->tensor_bytes - gmd_ledger_bytes(out->gpu, GMD__KIND__KIND_SMALL_TENSORS);
     struct gmd_extent *tensors = gmd_tensors_list(out->gpu, &n_tensors);
     struct gmd_segment *segments = gmd_segments_list(out->gpu, &n_segments);
     gmd_ledger_unlock();

@@ -8,6 +8,7 @@
 
 struct tensor {
     uint64_t bytes;
+    uint64_t rounding_bytes;
     uint32_t site;
     uint32_t epoch; /* See gmd_ledger_label. */
     uint32_t gpu;
@@ -18,12 +19,12 @@ struct tensor {
 static struct gmd_map live = GMD_MAP_INIT(struct tensor); /* By address. */
 static size_t n_awaiting;
 
-void gmd_tensors_post_group(const struct gmd_torch_device *device)
+/* For a kind that is one allocation. */
+static void resize(uint32_t gpu, Gmd__Kind kind, uint64_t bytes)
 {
-    struct gmd_site where = {.gpu = GMD_LOAD(device->gpu), .kind = GMD__KIND__KIND_SMALL_TENSORS};
-    uint64_t before_bytes = gmd_ledger_bytes(where.gpu, where.kind);
-    uint64_t bytes = GMD_LOAD(device->group_bytes);
-    uint32_t site = bytes != before_bytes ? gmd_ledger_site_in(where, 0, 0) : 0;
+    uint64_t before_bytes = gmd_ledger_bytes(gpu, kind);
+    uint32_t site =
+        bytes != before_bytes ? gmd_ledger_site_in((struct gmd_site){gpu, kind}, 0, 0) : 0;
     if (site == 0)
         return;
 
@@ -34,25 +35,41 @@ void gmd_tensors_post_group(const struct gmd_torch_device *device)
         gmd_ledger_post_at(GMD__OP__OP_ALLOCATE, site, bytes, 0, now_ns);
 }
 
-bool gmd_tensors_add(const struct gmd_torch_device *device, struct gmd_extent tensor,
-                     uint32_t stack, struct gmd_tensor_use use)
+void gmd_tensors_post_group(const struct gmd_torch_device *device)
+{
+    resize(GMD_LOAD(device->gpu), GMD__KIND__KIND_SMALL_TENSORS, GMD_LOAD(device->group_bytes));
+}
+
+static void post(const struct gmd_torch_device *device, Gmd__Op op, const struct tensor *entry)
+{
+    uint64_t rounding_bytes = gmd_ledger_bytes(entry->gpu, GMD__KIND__KIND_TENSOR_ROUNDING);
+
+    gmd_tensors_post_group(device);
+    gmd_ledger_post(op, entry->site, entry->bytes, gmd_map_key(entry));
+    resize(entry->gpu, GMD__KIND__KIND_TENSOR_ROUNDING,
+           op == GMD__OP__OP_ALLOCATE ? rounding_bytes + entry->rounding_bytes
+                                      : rounding_bytes - entry->rounding_bytes);
+}
+
+bool gmd_tensors_add(const struct gmd_torch_device *device, struct gmd_extent block,
+                     uint64_t asked_bytes, uint32_t stack, struct gmd_tensor_use use)
 {
     uint32_t gpu = GMD_LOAD(device->gpu);
     uint32_t site = gmd_ledger_tensor_site(gpu, stack, use.role);
     struct tensor *entry =
-        site && live.n_entries < GMD_TENSORS_MAX ? gmd_map_put(&live, tensor.address) : NULL;
+        site && live.n_entries < GMD_TENSORS_MAX ? gmd_map_put(&live, block.address) : NULL;
     if (!entry)
         return false;
 
-    gmd_tensors_post_group(device);
-    *entry = (struct tensor){.bytes = tensor.bytes,
+    *entry = (struct tensor){.bytes = asked_bytes,
+                             .rounding_bytes = block.bytes - asked_bytes,
                              .site = site,
                              .epoch = gmd_ledger_epoch(site),
                              .gpu = gpu,
                              .role_if_kept = (uint8_t)use.role_if_kept,
                              .awaits_step = use.role_if_kept != use.role};
     n_awaiting += entry->awaits_step;
-    gmd_ledger_post(GMD__OP__OP_ALLOCATE, site, tensor.bytes, tensor.address);
+    post(device, GMD__OP__OP_ALLOCATE, entry);
     return true;
 }
 
@@ -62,8 +79,7 @@ bool gmd_tensors_remove(const struct gmd_torch_device *device, uint64_t address)
     if (!entry)
         return false;
 
-    gmd_tensors_post_group(device);
-    gmd_ledger_post(GMD__OP__OP_FREE, entry->site, entry->bytes, address);
+    post(device, GMD__OP__OP_FREE, entry);
     n_awaiting -= entry->awaits_step;
     gmd_map_erase(&live, entry);
     return true;
@@ -103,6 +119,7 @@ struct gmd_extent *gmd_tensors_list(uint32_t gpu, size_t *n)
     *n = 0;
     for (const struct tensor *entry; list && (entry = gmd_map_next(&live, &cursor));)
         if (entry->gpu == gpu)
-            list[(*n)++] = (struct gmd_extent){gmd_map_key(entry), entry->bytes};
+            list[(*n)++] =
+                (struct gmd_extent){gmd_map_key(entry), entry->bytes + entry->rounding_bytes};
     return list;
 }

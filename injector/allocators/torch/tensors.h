@@ -10,7 +10,7 @@
 #include "injector/allocators/torch/device.h"
 #include "proto/report.pb-c.h"
 
-/* Bounds the table, which takes up to 100 bytes of the job's memory for each. */
+/* Bounds the table, which takes up to 130 bytes of the job's memory for each. */
 #define GMD_TENSORS_MAX 1000000U
 
 /* What a tensor is taken for when it is made. */
@@ -27,9 +27,10 @@ struct gmd_extent {
 /* Brings the group's record up to date. */
 void gmd_tensors_post_group(const struct gmd_torch_device *device);
 
-/* Both return false if the tensor has no record, and so belongs to the group. */
-bool gmd_tensors_add(const struct gmd_torch_device *device, struct gmd_extent tensor,
-                     uint32_t stack, struct gmd_tensor_use use);
+/* The rest of a block is rounding. Both return false if the tensor has no record, and so belongs to
+ * the group. */
+bool gmd_tensors_add(const struct gmd_torch_device *device, struct gmd_extent block,
+                     uint64_t asked_bytes, uint32_t stack, struct gmd_tensor_use use);
 bool gmd_tensors_remove(const struct gmd_torch_device *device, uint64_t address);
 
 /* Returns false if no tensor with a record begins there. */
@@ -38,7 +39,8 @@ bool gmd_tensors_set_role(uint64_t address, Gmd__Role role);
 /* A step of the optimizer is over: the live tensors get their role_if_kept. */
 void gmd_tensors_end_step(void);
 
-/* Lists a GPU's, in no order, in memory for the caller to free. Returns NULL without memory. */
+/* Lists a GPU's blocks, in no order, in memory for the caller to free. Returns NULL without memory.
+ */
 struct gmd_extent *gmd_tensors_list(uint32_t gpu, size_t *n);
 
 #endif

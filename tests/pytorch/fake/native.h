@@ -37,6 +37,8 @@ EXPORT uint64_t c10_n_reports(void);
 /* libc10_cuda.so. With a NULL pool it asks the driver. Returns the segment's address, or 0. */
 typedef void *fake_pool_fn(size_t bytes, int device, void *stream);
 EXPORT uint64_t allocator_take_segment(uint64_t bytes, fake_pool_fn *pool);
+/* Passes through the table of virtual functions, as a request does before its event. */
+EXPORT void allocator_ask(size_t bytes);
 /* With address 0, of a failure. */
 EXPORT void allocator_report(void *address, int64_t bytes, size_t allocated, size_t reserved,
                              int device);

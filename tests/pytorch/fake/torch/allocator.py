@@ -54,6 +54,7 @@ class Allocator:
         return block or self._grow(size, pool) or self.empty_cache() or self._grow(size, pool)
 
     def allocate(self, requested):
+        library.allocator_ask(ctypes.c_size_t(requested))
         size = round_up(requested, 512)
         with self.lock:
             if block := self._find(size):
