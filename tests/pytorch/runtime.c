@@ -167,6 +167,7 @@ SUCCEEDS(cudaEventRecord, cudaEvent_t event, cudaStream_t stream)
 SUCCEEDS(cudaEventRecordWithFlags, cudaEvent_t event, cudaStream_t stream, unsigned flags)
 SUCCEEDS(cudaEventQuery, cudaEvent_t event)
 SUCCEEDS(cudaEventSynchronize, cudaEvent_t event)
+SUCCEEDS(cudaEventElapsedTime, float *ms, cudaEvent_t start, cudaEvent_t end)
 SUCCEEDS(cudaEventDestroy, cudaEvent_t event)
 SUCCEEDS(cudaStreamWaitEvent, cudaStream_t stream, cudaEvent_t event, unsigned flags)
 

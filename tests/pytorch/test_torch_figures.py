@@ -157,6 +157,14 @@ def test_a_peak_that_small_tensors_set_is_exact(tensor_job, allocator, lines):
     assert (line(small), small["count"]) == expected
 
 
+def test_a_line_has_the_size_that_it_asked_for(tensor_job):
+    job = tensor_job("ask_for_less_than_a_block")
+    agrees(job, job.advance())
+    asked, rest = job.query("stacks", "--space", "tensor")["groups"]
+    assert (line(asked), asked["bytes"], asked["count"]) == (line_of(JOBS, "# asks"), 33 * MIB, 3)
+    assert (rest["bytes"], rest["count"], rest["frames"]) == (3 * MIB, None, [])
+
+
 @pytest.mark.sim_only
 def test_with_no_flag_a_leak_of_small_tensors_gets_its_line(tensor_job):
     job = tensor_job("serve")

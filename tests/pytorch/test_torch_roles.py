@@ -61,11 +61,12 @@ NEEDS = {"lora": "peft", "lightning": "lightning"}
 
 
 @pytest.mark.parametrize("way", ["plain", "trainer", "lora", "lightning", "ddp", "compiled"])
-def test_the_roles_are_the_models_own_figures(real_torch, tensor_job, torch_env, way):
+def test_the_roles_are_the_models_own_figures(real_torch, driver, tensor_job, torch_env, way):
     path = [*filter(None, [torch_env.get("PYTHONPATH")]), *sys.path]
     if not importlib.machinery.PathFinder.find_spec(NEEDS.get(way, "transformers"), path):
         pytest.skip(f"needs the Python package {NEEDS.get(way, 'transformers')}")
-    job = tensor_job(way, script="role_jobs.py", lines=True)
+    one_gpu = {"CUDA_VISIBLE_DEVICES": "0"} if driver == "sim" else {}
+    job = tensor_job(way, script="role_jobs.py", lines=True, env=one_gpu)
     theirs = job.advance()
 
     @eventually

@@ -65,6 +65,8 @@ def plain():
 
 
 def ddp():
+    from torch.distributed.algorithms.ddp_comm_hooks.debugging_hooks import noop_hook
+
     torch.cuda.set_device(0)
     backend = "nccl"
     if IS_SIMULATED:
@@ -74,6 +76,8 @@ def ddp():
     store = torch.distributed.HashStore()
     torch.distributed.init_process_group(backend, store=store, rank=0, world_size=1)
     model = torch.nn.parallel.DistributedDataParallel(new_model(), init_sync=not IS_SIMULATED)
+    if IS_SIMULATED:
+        model.register_comm_hook(None, noop_hook)
     train(model, torch.optim.Adam(model.parameters()))
     torch.distributed.destroy_process_group()
 
@@ -130,7 +134,8 @@ def lightning():
                 tell(self, optimizer)
 
     quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
-    pl.Trainer(max_steps=STEPS, devices=1, **quiet).fit(Model(), list(tokens(STEPS, BATCH)))
+    data = torch.utils.data.DataLoader(tokens(BATCH * STEPS), BATCH)
+    pl.Trainer(max_steps=STEPS, devices=1, **quiet).fit(Model(), data)
 
 
 if __name__ == "__main__":

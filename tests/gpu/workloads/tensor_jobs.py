@@ -158,6 +158,14 @@ def peak_on_small_tensors():
     return large
 
 
+def ask_for_less_than_a_block():
+    """Each takes a segment of 12 MiB, whose last megabyte is too little to split off."""
+    torch.empty(512, **BYTES)
+    kept = [torch.empty(11 * MIB, **BYTES) for _ in range(4)]  # asks
+    del kept[0]
+    figures()
+
+
 def sleep_in_a_pool(library):
     """As vLLM does. The tensors stay allocated while their memory is given back."""
     allocator = torch.cuda.memory.CUDAPluggableAllocator(library, "pool_allocate", "pool_free")
@@ -258,6 +266,7 @@ if __name__ == "__main__":
         exceed,
         record_history,
         peak_on_small_tensors,
+        ask_for_less_than_a_block,
         sleep_in_a_pool,
         hold_a_graph,
         start_on_a_thread,
