@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "common/common.h"
+#include "injector/allocators/sampled_parts.h"
 #include "injector/allocators/torch/parts.h"
 #include "injector/allocators/torch/segments.h"
 #include "injector/base/base.h"
@@ -78,34 +79,16 @@ static void post(void)
     }
 }
 
-/* Each part is one allocation that is freed and made anew. The frees go first, for the peak. */
 static void enter_parts(const Gmd__TorchGpu *figures)
 {
-    const struct {
-        Gmd__Kind kind;
-        uint64_t bytes;
-    } parts[] = {
+    const struct gmd_sampled_part parts[] = {
         {GMD__KIND__KIND_TORCH_TENSORS, figures->tensor_bytes - figures->released_bytes},
         {GMD__KIND__KIND_TORCH_CACHE, figures->cache_bytes},
         {GMD__KIND__KIND_TORCH_FRAGMENTS, figures->fragment_bytes},
         {GMD__KIND__KIND_TORCH_GRAPH_POOLS, figures->graph_pool_bytes},
     };
-    uint64_t now_ns = gmd_host_now_ns();
 
-    for (size_t step = 0; step < 2 * GMD_COUNT(parts); step++) {
-        size_t i = step % GMD_COUNT(parts);
-        bool is_free = step < GMD_COUNT(parts);
-        struct gmd_site where = {.gpu = figures->gpu, .kind = parts[i].kind};
-        uint64_t before_bytes = gmd_ledger_bytes(where.gpu, where.kind);
-        uint64_t bytes = is_free ? before_bytes : parts[i].bytes;
-        if (bytes == 0 || before_bytes == parts[i].bytes)
-            continue;
-
-        uint32_t site = gmd_ledger_site_in(where, 0, 0);
-        if (site)
-            gmd_ledger_post_at(is_free ? GMD__OP__OP_FREE : GMD__OP__OP_ALLOCATE, site, bytes, 0,
-                               now_ns);
-    }
+    gmd_sampled_parts_enter(figures->gpu, parts, GMD_COUNT(parts));
 }
 
 static int measure(const struct gmd_torch_device *device)

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "common/map.h"
-#include "injector/base/base.h"
+#include "injector/allocators/sampled_parts.h"
 #include "injector/ledger/ledger.h"
 
 struct tensor {
@@ -22,17 +22,8 @@ static size_t n_awaiting;
 /* For a kind that is one allocation. */
 static void resize(uint32_t gpu, Gmd__Kind kind, uint64_t bytes)
 {
-    uint64_t before_bytes = gmd_ledger_bytes(gpu, kind);
-    uint32_t site =
-        bytes != before_bytes ? gmd_ledger_site_in((struct gmd_site){gpu, kind}, 0, 0) : 0;
-    if (site == 0)
-        return;
-
-    uint64_t now_ns = gmd_host_now_ns();
-    if (before_bytes > 0)
-        gmd_ledger_post_at(GMD__OP__OP_FREE, site, before_bytes, 0, now_ns);
-    if (bytes > 0)
-        gmd_ledger_post_at(GMD__OP__OP_ALLOCATE, site, bytes, 0, now_ns);
+    if (bytes != gmd_ledger_bytes(gpu, kind))
+        gmd_sampled_parts_enter(gpu, &(struct gmd_sampled_part){kind, bytes}, 1);
 }
 
 void gmd_tensors_post_group(const struct gmd_torch_device *device)
