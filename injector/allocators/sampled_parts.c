@@ -9,8 +9,8 @@ void gmd_sampled_parts_enter(uint32_t gpu, const struct gmd_sampled_part *parts,
     uint64_t now_ns = gmd_host_now_ns();
 
     for (size_t step = 0; step < 2 * n_parts; step++) {
-        struct gmd_sampled_part part = parts[step % n_parts];
         bool is_free = step < n_parts;
+        struct gmd_sampled_part part = parts[is_free ? step : step - n_parts];
         uint64_t before_bytes = gmd_ledger_bytes(gpu, part.kind);
         uint64_t bytes = is_free ? before_bytes : part.bytes;
         if (bytes == 0 || before_bytes == part.bytes)

@@ -22,7 +22,8 @@ struct gmd_allocator_failure {
     bool by_fraction; /* total_bytes is the job's own cap on the allocator. */
     int64_t tensor_bytes;
     int64_t unused_bytes; /* The rest of its segments, once it has given back all that it could. */
-    int64_t pool_bytes;   /* The part of that which only CUDA graphs or private pools can use. */
+    int64_t block_bytes;  /* The largest piece of that which a smaller request could have had. */
+    int64_t pool_bytes;   /* The part of it which only CUDA graphs or private pools can use. */
     const char *setting;  /* Static: one that is not on and cures fragmentation; or NULL. */
     bool may_lack_part;   /* The failed call may have had some of the unused bytes too. */
 };

@@ -203,9 +203,9 @@ struct gmd_oom_diagnosis gmd_oom_diagnose(const struct gmd_proc *proc, const str
         diagnosis.failure.total_bytes = describe_refusal(&oom->state).total_bytes;
         diagnosis.failure.free_bytes = describe_refusal(&oom->state).free_bytes;
     }
-    if (diagnosis.failure.free_bytes >= 0 &&
-        diagnosis.failure.requested_bytes > diagnosis.failure.free_bytes)
-        diagnosis.missing_bytes = diagnosis.failure.requested_bytes - diagnosis.failure.free_bytes;
+    int64_t room_bytes = GMD_MAX(diagnosis.failure.free_bytes, diagnosis.failure.block_bytes);
+    if (diagnosis.failure.free_bytes >= 0 && diagnosis.failure.requested_bytes > room_bytes)
+        diagnosis.missing_bytes = diagnosis.failure.requested_bytes - room_bytes;
     if (oom->allocator) {
         share_out_rest(proc, oom, &diagnosis);
         judge(&diagnosis, oom, evidence);

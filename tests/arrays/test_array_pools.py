@@ -108,6 +108,7 @@ def test_a_failure_inside_the_pool_is_reported_once(node, pool_job, framework, m
     assert (oom["count"], oom["requested_bytes"]) == (1, theirs["size"])
     assert (ours["verdict"], ours["by_fraction"]) == ("tensors", True)
     assert ours["total_bytes"] == theirs["limit"]
+    assert 0 <= oom["missing_bytes"] - (theirs["size"] + 256 * MIB - theirs["limit"]) < MIB
     assert 0 <= ours["tensor_bytes"] - 256 * MIB < MIB
     assert line_of(SCRIPT, "# too much") in [frame["line"] for frame in oom["frames"]]
     assert by_line(oom["largest_tensors"] or [], "held") == ({"held": 256 * MIB} if mode else {})

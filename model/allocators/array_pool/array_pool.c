@@ -183,6 +183,7 @@ static struct gmd_allocator_failure describe_oom(const void *allocator_report)
         .by_fraction = report->by_cap,
         .tensor_bytes = (int64_t)held->used_bytes,
         .unused_bytes = (int64_t)(held->reserved_bytes - held->used_bytes),
+        .block_bytes = gmd_plausible_bytes(GMD_MAX(held->largest_free_bytes, 0)),
         /* What the failed program had already got may be free again by the time we hear of it. */
         .may_lack_part =
             report->framework == GMD__FRAMEWORK__FRAMEWORK_JAX &&
