@@ -104,7 +104,8 @@ void gmd_array_pool_post(struct gmd_array_pool *pool, bool is_asked)
 bool gmd_array_pool_begin_lines(struct gmd_array_pool *pool)
 {
     if (!pool->has_lines && !pool->lines_reason) {
-        const char *refusal = gmd_host.stacks ? gmd_allocators_claim_tensors(pool->id) : "stacks are off";
+        const char *refusal =
+            gmd_host.stacks ? gmd_allocators_claim_tensors(pool->id) : "stacks are off";
         if (refusal)
             gmd_array_pool_end_lines(pool, refusal);
         else
