@@ -125,7 +125,7 @@ static void add_frame(struct walk *walk, uintptr_t frame)
         stack->truncated = true;
         return;
     }
-    if (!is_still_running(walk) || !gmd_python_is_code(code))
+    if (!is_still_running(walk) || !gmd_python_is_code(code, &stack->codes))
         return;
 
     int32_t instruction = int_at(frame + layout->frame_instruction);
@@ -145,7 +145,8 @@ static void add_frame(struct walk *walk, uintptr_t frame)
     }
 
     stack->frames[stack->n_frames++] = (struct gmd_python_frame){code, 0, instruction};
-    stack->hash = gmd_memo_mix(stack->hash, gmd_python_code_hash(code) + (uint32_t)instruction);
+    stack->hash = gmd_memo_mix(stack->hash,
+                               gmd_python_code_hash(code, &stack->codes) + (uint32_t)instruction);
 }
 
 /* The frames since the last anchor are run by one call of the evaluator. */
@@ -208,6 +209,7 @@ void gmd_python_read(struct gmd_python_stack *stack, const struct gmd_python *py
     if (!python || !python->is_initialized())
         return;
 
+    stack->codes.n_walks++;
     stack->window = (struct gmd_address_range){0};
     if (stack->thread_id == 0) {
         int id = (int)syscall(SYS_gettid);

@@ -31,6 +31,7 @@ struct gmd_python_stack {
     uint64_t hash;
     struct gmd_python_frame frames[GMD_PYTHON_MAX_FRAMES]; /* Innermost first. */
 
+    struct gmd_python_code_cache codes;
     int thread_id;                   /* Negative if the interpreter's memory is read in place. */
     struct gmd_address_range window; /* What copy holds. */
     uintptr_t copy[(4096 + GMD_PYTHON_FRAME_BYTES) / sizeof(uintptr_t)];

@@ -57,13 +57,16 @@ static uint32_t first_line(struct gmd_python_code code)
     return *(const uint32_t *)gmd_pointer(code.address + code.layout->code_first_line);
 }
 
-bool gmd_python_is_code(struct gmd_python_code code)
+bool gmd_python_is_code(struct gmd_python_code code, struct gmd_python_code_cache *cache)
 {
     if (code.address == 0)
         return false;
     size_t shift = code.layout->object_shift;
     uintptr_t type = gmd_peek(code.address + shift + GMD_PYTHON_OBJECT_TYPE);
-    return strcmp(gmd_pointer(gmd_peek(type + shift + GMD_PYTHON_TYPE_NAME)), "code") == 0;
+    if (type != cache->code_type &&
+        strcmp(gmd_pointer(gmd_peek(type + shift + GMD_PYTHON_TYPE_NAME)), "code") == 0)
+        cache->code_type = type;
+    return type == cache->code_type;
 }
 
 uintptr_t gmd_python_code_start(struct gmd_python_code code, uint32_t copy)
@@ -90,7 +93,7 @@ static uint64_t word_at(const uint8_t *data)
     return word;
 }
 
-/* Every frame is hashed at every allocation; four chains at once beat gmd_hash's one. */
+/* Before 3.12 code is hashed at every allocation; four chains at once beat gmd_hash's one. */
 static uint64_t hash_run(struct run run)
 {
     uint64_t a = run.size_bytes * 8 + run.width_bytes;
@@ -118,11 +121,32 @@ static uint64_t hash_run(struct run run)
     return gmd_memo_mix(a, tail);
 }
 
-uint64_t gmd_python_code_hash(struct gmd_python_code code)
+__attribute__((noinline)) static uint64_t hash_contents(struct gmd_python_code code)
 {
     uint64_t hash = gmd_memo_mix(first_line(code), hash_run(line_table(code)));
     hash = gmd_memo_mix(hash, hash_run(str_at(code, code.layout->code_file)));
     return gmd_memo_mix(hash, hash_run(str_at(code, code.layout->code_name)));
+}
+
+uint64_t gmd_python_code_hash(struct gmd_python_code code, struct gmd_python_code_cache *cache)
+{
+    size_t field = code.layout->code_version;
+    uint64_t version = field ? *(const uint32_t *)gmd_pointer(code.address + field) : 0;
+    /*
+     * With no version, an address is the same code only within one walk. An interpreter that is
+     * started again counts versions anew, hence the other two addresses.
+     */
+    uint64_t identity =
+        gmd_memo_mix(gmd_memo_mix(0, code.address), version ? version : ~cache->n_walks) ^
+        gmd_peek(code.address + code.layout->code_line_table) ^
+        gmd_peek(code.address + code.layout->code_file) << 16;
+    size_t i = gmd_memo_mix(0, code.address) % GMD_COUNT(cache->known);
+
+    if (cache->known[i].identity != identity) {
+        cache->known[i].identity = identity;
+        cache->known[i].hash = hash_contents(code);
+    }
+    return cache->known[i].hash;
 }
 
 /* 3.10: pairs of a length in bytes of code and a change of line, where -128 means no line. */

@@ -12,14 +12,24 @@ struct gmd_python_code {
     uintptr_t address;
 };
 
+/* What one thread has learnt of code objects. Zero at first. */
+struct gmd_python_code_cache {
+    uintptr_t code_type;
+    uint64_t n_walks; /* The caller counts these. */
+    struct {
+        uint64_t identity;
+        uint64_t hash;
+    } known[256];
+};
+
 /* False if the object is of another type. */
-bool gmd_python_is_code(struct gmd_python_code code);
+bool gmd_python_is_code(struct gmd_python_code code, struct gmd_python_code_cache *cache);
 
 /* The address of the first instruction in that copy of the bytecode, or 0. */
 uintptr_t gmd_python_code_start(struct gmd_python_code code, uint32_t copy);
 
 /* Covers all that the functions below read, and not the address: that may be used again. */
-uint64_t gmd_python_code_hash(struct gmd_python_code code);
+uint64_t gmd_python_code_hash(struct gmd_python_code code, struct gmd_python_code_cache *cache);
 
 /* The line of the instruction with that index, or 0 if it has none. */
 uint32_t gmd_python_code_line(struct gmd_python_code code, int32_t instruction);

@@ -41,6 +41,7 @@ struct gmd_python_layout {
     uint8_t code_file;
     uint8_t code_name;
     uint8_t code_first_line;
+    uint8_t code_version; /* From 3.12: a number that no other code object has had, or 0. */
     uint8_t code_line_table;
     uint8_t code_first_traceable;
     uint8_t code_instructions;

@@ -55,6 +55,9 @@ static void check_frames(const struct gmd_python_layout *layout)
     FIELD(frame_code, _PyInterpreterFrame, f_executable);
     FIELD(frame_instruction, _PyInterpreterFrame, instr_ptr);
 #endif
+#if PY_MINOR_VERSION >= 12
+    FIELD(code_version, PyCodeObject, co_version);
+#endif
 #if IS_FREE_THREADED && PY_MINOR_VERSION >= 14
     FIELD(frame_copy, _PyInterpreterFrame, tlbc_index);
     FIELD(code_copies, PyCodeObject, co_tlbc);
