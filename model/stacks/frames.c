@@ -51,12 +51,13 @@ static int add_call(struct gmd_frame_cache *cache, const struct gmd_proc_frame *
 
     if (call->function) {
         const char *file = or_null(gmd_proc_text(proc, call->file));
-        keep(cache,
-             (struct gmd_shown_frame){.function = or_null(gmd_proc_text(proc, call->function)),
-                                      .file = file,
-                                      .line = call->line,
-                                      .python = true,
-                                      .owner = gmd_python_owner(proc->model, file)});
+        keep(cache, (struct gmd_shown_frame){
+                        .function = or_null(gmd_proc_text(proc, call->function)),
+                        .file = file,
+                        .line = call->line,
+                        .python = true,
+                        .owner = gmd_python_owner(proc->model, file,
+                                                  gmd_package_path(&cache->root, file))});
         return 0;
     }
 
@@ -70,7 +71,8 @@ static int add_call(struct gmd_frame_cache *cache, const struct gmd_proc_frame *
             frame.file = or_null(symbol->lines[i].file);
             frame.line = symbol->lines[i].line;
         }
-        frame.owner = gmd_native_owner(proc->model, path, frame.function, frame.file);
+        frame.owner = gmd_native_owner(proc->model, path, gmd_package_path(&cache->root, path),
+                                       frame.function, frame.file);
         keep(cache, frame);
     }
     return 0;
@@ -87,6 +89,9 @@ int gmd_frame_cache_get(struct gmd_frame_cache *cache, const struct gmd_proc *pr
     struct range *range = gmd_map_find(&cache->ranges, key);
     if (!range) {
         size_t first = cache->frames.n;
+        if (first == 0 || cache->root_key != proc->key)
+            cache->root = gmd_package_root_find(proc);
+        cache->root_key = proc->key;
         if (add_call(cache, &proc->defined.frames.items[id - 1]) < 0)
             return -ENOMEM;
         range = gmd_map_put(&cache->ranges, key);

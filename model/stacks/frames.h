@@ -3,6 +3,7 @@
 #define GMD_MODEL_STACKS_FRAMES_H
 
 #include "model/stacks/libraries.h"
+#include "model/stacks/packages.h"
 
 #define GMD_NAME_PART_BYTES 512 /* Of a function or a file, what names and tells it apart. */
 
@@ -25,7 +26,9 @@ struct gmd_shown_frame {
 
 /* Zero means empty. It is good until the model's next event. */
 struct gmd_frame_cache {
-    const struct gmd_proc *proc; /* Borrowed; the last that was asked about. */
+    const struct gmd_proc *proc;  /* Borrowed; the last that was asked about. */
+    struct gmd_package_root root; /* Of the process with the key */
+    uint32_t root_key;            /* that was last looked into. */
     GMD_TABLE(struct gmd_shown_frame) frames;
     struct gmd_map ranges; /* Of the frames, by the process's key and the id. */
 };

@@ -96,14 +96,6 @@ static struct gmd_code_owner ranked(enum gmd_code_rank rank)
     return (struct gmd_code_owner){.rank = rank};
 }
 
-static const char *within_packages(const char *path)
-{
-    const char *found = strstr(path, "/site-packages/");
-    if (!found)
-        found = strstr(path, "/dist-packages/");
-    return found ? strchr(found + 1, '/') + 1 : NULL;
-}
-
 /* Returns false if the code is in no package, and no allocator knows it. */
 static bool find_installed(const struct gmd_model *model, const struct gmd_code_origin *code,
                            struct gmd_code_owner *out)
@@ -128,7 +120,7 @@ static bool is_interpreter(const char *name)
 }
 
 static struct gmd_code_owner module_owner(const struct gmd_model *model, const char *path,
-                                          const char *function)
+                                          const char *package, const char *function)
 {
     const char *name = gmd_path_tail(path);
     const struct gmd_code_owner *owner = match(name, files, GMD_COUNT(files));
@@ -137,16 +129,16 @@ static struct gmd_code_owner module_owner(const struct gmd_model *model, const c
     if (is_interpreter(name) || strstr(path, "/lib-dynload/"))
         return ranked(GMD_CODE_SYSTEM);
 
-    struct gmd_code_origin code = {
-        .library = name, .function = function, .package = within_packages(path)};
+    struct gmd_code_origin code = {.library = name, .function = function, .package = package};
     struct gmd_code_owner installed;
     return find_installed(model, &code, &installed) ? installed : ranked(GMD_CODE_USER);
 }
 
 struct gmd_code_owner gmd_native_owner(const struct gmd_model *model, const char *module_path,
-                                       const char *function, const char *file)
+                                       const char *package, const char *function, const char *file)
 {
-    struct gmd_code_owner owner = module_owner(model, module_path ? module_path : "", function);
+    struct gmd_code_owner owner =
+        module_owner(model, module_path ? module_path : "", package, function);
     if (owner.rank >= GMD_CODE_ALLOCATOR || !function)
         return owner;
 
@@ -164,14 +156,15 @@ struct gmd_code_owner gmd_native_owner(const struct gmd_model *model, const char
     return owner;
 }
 
-struct gmd_code_owner gmd_python_owner(const struct gmd_model *model, const char *file)
+struct gmd_code_owner gmd_python_owner(const struct gmd_model *model, const char *file,
+                                       const char *package)
 {
     if (!file)
         return ranked(GMD_CODE_PACKAGE);
     if (strcmp(file, "<gpumem>") == 0) /* The injector's own module. */
         return ranked(GMD_CODE_TRACER);
 
-    struct gmd_code_origin code = {.script = file, .package = within_packages(file)};
+    struct gmd_code_origin code = {.script = file, .package = package};
     struct gmd_code_owner installed;
     if (find_installed(model, &code, &installed))
         return installed;

@@ -29,13 +29,14 @@ struct gmd_code_origin {
     const char *library;  /* Of native code: the file's name, with no folder. */
     const char *function; /* Of native code. */
     const char *script;   /* Of Python: the file's path. */
-    const char *package;  /* Of either: the path within site-packages. */
+    const char *package;  /* Of either: the path from its package's folder on. */
 };
 
-/* Any text may be NULL. */
+/* Any text may be NULL. package is what gmd_package_path gives for the module or the script. */
 struct gmd_code_owner gmd_native_owner(const struct gmd_model *model, const char *module_path,
-                                       const char *function, const char *file);
-struct gmd_code_owner gmd_python_owner(const struct gmd_model *model, const char *file);
+                                       const char *package, const char *function, const char *file);
+struct gmd_code_owner gmd_python_owner(const struct gmd_model *model, const char *file,
+                                       const char *package);
 
 /* True for the names in a statically linked CUDA runtime: its entry points, and its inside. */
 bool gmd_is_runtime_entry(const char *function, const char *file);

@@ -112,6 +112,30 @@ static void assert_folds(uint32_t stack, const char *name, size_t n_frames)
     release(site, MIB);
 }
 
+#define TARGET_LINEAR "py|forward|/deps/torch/nn/modules/linear.py|125"
+
+static void test_packages_outside_site_packages_are_folded_too(void **state UNUSED)
+{
+    start_torch(1);
+    STACK("/deps/torch/lib/libc10_cuda.so");
+    assert_folds(STACK(TARGET_LINEAR, "py|mlp|/deps/timm/vit.py|5", "py|block|/deps/timm/vit.py|9",
+                       "py|fit|/deps2/loop.py|2", "py|<module>|/app/tune.py|15"),
+                 "mlp (vit.py:5)", 3);
+    assert_folds(STACK(TARGET_LINEAR, "py|mlp|/src/hf/src/transformers/llama.py|155",
+                       "py|train|/src/hf/src/transformers/trainer.py|3",
+                       "py|<module>|/src/tune.py|1"),
+                 "mlp (llama.py:155)", 2);
+}
+
+static void test_the_users_code_beside_pytorch_stays_their_own(void **state UNUSED)
+{
+    start_torch(1);
+    STACK("/deps/torch/lib/libc10_cuda.so");
+    assert_folds(STACK(TARGET_LINEAR, "py|mlp|/deps/mine/net.py|5", "py|block|/deps/mine/net.py|9",
+                       "py|train|/deps/transformers/trainer.py|3", "py|<module>|/deps/tune.py|15"),
+                 "mlp (net.py:5)", 3);
+}
+
 static void test_a_folded_stack_keeps_the_model_loss_or_optimizer(void **state UNUSED)
 {
     start_torch(1);
@@ -271,6 +295,8 @@ int main(void)
         STAGED(test_tensors_are_grouped_by_role_at_any_moment),
         STAGED(test_ranks_on_their_own_gpus_add_their_own_peaks),
         STAGED(test_processes_that_share_a_gpu_peak_together),
+        STAGED(test_packages_outside_site_packages_are_folded_too),
+        STAGED(test_the_users_code_beside_pytorch_stays_their_own),
         STAGED(test_a_folded_stack_keeps_the_model_loss_or_optimizer),
         STAGED(test_the_backward_pass_is_named_by_its_operations),
         STAGED(test_rounding_is_other_and_no_small_tensor),
