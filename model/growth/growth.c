@@ -1,6 +1,7 @@
 #include "model/growth/growth.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -148,6 +149,33 @@ static bool has_role(const struct gmd_growing_sites *sites, enum gmd_site_role r
     return false;
 }
 
+static int note_recent_growth(struct gmd_growth *growth, const struct gmd_space_account *account,
+                              struct gmd_growth_period period)
+{
+    int id = gmd_tensors_find_recent(growth->proc, account, period);
+    if (id <= 0)
+        return id;
+
+    const struct gmd_proc_site *site = &growth->proc->defined.sites.items[id - 1];
+    struct gmd_shown_stack shown = {0};
+    char name[GMD_STACK_NAME_BYTES];
+    char *reason;
+
+    int r = gmd_shown_stack_fill_for(&shown, growth->proc, site->stack, site->kind, false);
+    if (r == 0)
+        gmd_shown_stack_name(&shown, name);
+    gmd_shown_stack_deinit(&shown);
+    if (r < 0 ||
+        asprintf(
+            &reason,
+            "tensors%s%s have begun to grow, too recently to tell a leak from a cache that fills",
+            site->stack ? " from " : "", site->stack ? name : "") < 0)
+        return -ENOMEM;
+    free(growth->recent_reason);
+    growth->unknown_reason = growth->recent_reason = reason;
+    return 0;
+}
+
 static int find_growing(struct gmd_growth *growth, const struct gmd_space_account *account,
                         Gmd__Space space, struct gmd_growth_period period,
                         struct gmd_growing_sites *out)
@@ -158,7 +186,11 @@ static int find_growing(struct gmd_growth *growth, const struct gmd_space_accoun
 
     if (gmd_tensors_are_too_thin(account, period))
         growth->unknown_reason = "the history of its tensors is thinned too far";
-    return gmd_tensors_find_growing(out, growth->proc, account, period);
+    int r = gmd_tensors_find_growing(out, growth->proc, account, period);
+    if (r == 0 && out->table.n == 0 && !growth->unknown_reason && !growth->oom &&
+        !growth->proc->state.goodbye_ns && gmd_tensors_are_exact(growth->proc))
+        r = note_recent_growth(growth, account, period);
+    return r;
 }
 
 /* Lists that have stopped still name the lines, while the segments show that the growth went on. */
@@ -291,6 +323,7 @@ void gmd_growth_deinit(struct gmd_growth *growth)
     free(growth->sites.table.items);
     free(growth->unseen.items);
     free(growth->roles);
+    free(growth->recent_reason);
 }
 
 int gmd_growth_at_end(const struct gmd_proc *proc, struct gmd_growth_rate *out)

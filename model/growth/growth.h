@@ -29,6 +29,7 @@ struct gmd_growth {
     bool hides_tensors;         /* The cache with the role GMD_SITE_TENSOR_CACHE is one of them. */
     bool unseen_grew;           /* One grew until a normal exit, and may have been empty by then. */
     const char *unknown_reason; /* Not NULL: why else growth may have been missed. */
+    char *recent_reason;        /* What unknown_reason points to, if that names a line. */
     bool has_forecast;          /* The process runs, and would fill a GPU or its limit */
     uint64_t until_oom_ns;      /* in this time. */
 

@@ -244,7 +244,7 @@ int gmd_sites_find_growing(struct gmd_growing_sites *out, const struct gmd_proc 
     if (account->log.n_changes == 0)
         return 0;
     uint64_t from_ns = GMD_MAX(period.from_ns, account->log.changes->time_ns);
-    if (gmd_elapsed_ns(from_ns, period.until_ns) < GMD_SERIES_MIN_NS)
+    if (gmd_elapsed_ns(from_ns, period.until_ns) < GMD_MAX(GMD_SERIES_MIN_NS, period.recent_ns))
         return 0;
 
     size_t n_sites = proc->defined.sites.n + 1;
@@ -254,7 +254,8 @@ int gmd_sites_find_growing(struct gmd_growing_sites *out, const struct gmd_proc 
         .account = account,
         .roles = roles,
         .must_be_held = period.must_be_held,
-        .span = {from_ns, from_ns, period.until_ns},
+        .span = {from_ns, period.recent_ns ? period.until_ns - period.recent_ns : from_ns,
+                 period.until_ns},
         .amounts = gmd_sites_amounts_at(proc, account, period.until_ns),
         .is_found = calloc(n_sites, sizeof(*search.is_found)),
         .own_series = calloc(n_sites, sizeof(*search.own_series)),

@@ -31,7 +31,8 @@ struct gmd_growing_sites {
 struct gmd_growth_period {
     uint64_t from_ns;
     uint64_t until_ns;
-    bool must_be_held; /* Growth that has been freed since until_ns does not count. */
+    uint64_t recent_ns; /* Not 0: only this much of its end is judged, which must be less. */
+    bool must_be_held;  /* Growth that has been freed since until_ns does not count. */
 };
 
 /*

@@ -7,6 +7,8 @@
 #include "model/allocators/small.h"
 
 #define MIN_LOWS 12U
+/* Growth shows once it has lasted a quarter of this. */
+#define RECENT_NS (160 * GMD_SECOND)
 /* A line with fewer has replaced its tensors with larger ones, and has not piled them up. */
 #define MIN_PILED_TENSORS 5U
 
@@ -89,6 +91,25 @@ int gmd_tensors_find_growing(struct gmd_growing_sites *out, const struct gmd_pro
         r = drop_results(out, proc, account, roles, period);
     free(roles);
     return r;
+}
+
+int gmd_tensors_find_recent(const struct gmd_proc *proc, const struct gmd_space_account *account,
+                            struct gmd_growth_period period)
+{
+    struct gmd_growing_sites sites = {0};
+    struct gmd_site_growth fastest = {0};
+
+    period.recent_ns = RECENT_NS;
+    int r = gmd_sites_find_growing(&sites, proc, account, NULL, period);
+    for (size_t i = 0; i < sites.table.n; i++) {
+        struct gmd_site_growth site = sites.table.items[i];
+        if (gmd_kind_is_tensor_sum(proc->defined.sites.items[site.site - 1].kind))
+            site.bytes_per_second = 0;
+        if (!fastest.site || site.bytes_per_second > fastest.bytes_per_second)
+            fastest = site;
+    }
+    free(sites.table.items);
+    return r < 0 ? r : (int)fastest.site;
 }
 
 bool gmd_tensors_are_too_thin(const struct gmd_space_account *account,

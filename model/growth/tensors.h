@@ -13,4 +13,11 @@ int gmd_tensors_find_growing(struct gmd_growing_sites *out, const struct gmd_pro
 bool gmd_tensors_are_too_thin(const struct gmd_space_account *account,
                               struct gmd_growth_period period);
 
+/*
+ * Looks at the last minutes of a longer period, which are too few to tell a leak from a cache that
+ * fills. Returns the id of the site that grew most, a line before any sum; or 0, or -ENOMEM.
+ */
+int gmd_tensors_find_recent(const struct gmd_proc *proc, const struct gmd_space_account *account,
+                            struct gmd_growth_period period);
+
 #endif

@@ -11,6 +11,10 @@
 /* A log keeps 2^7 lows or more, but no more than 2^3 for each peak. */
 #define LOWS_SHIFT 7U
 #define LOWS_PER_PEAK_SHIFT 3U
+/* Recent lows lie at most their age / 2^4 apart, down to 2^31 ns, in a quarter of the room. */
+#define AGE_SHIFT 4U
+#define FINEST_SHIFT 31U
+#define RECENT_PARTS 4U
 
 struct site_sum {
     uint64_t bytes;
@@ -24,6 +28,8 @@ struct thinning {
     size_t n_read;         /* The changes before this one have been merged. */
     struct site_sum *sums; /* By site id; all zero between points. */
     uint32_t *touched;
+    unsigned finest_shift; /* Of recent lows, */
+    size_t n_recent;       /* which take this many of the kept changes. */
 };
 
 static size_t sum_by_site(struct thinning *thinning, size_t first, size_t end)
@@ -106,12 +112,17 @@ uint64_t gmd_change_log_low_ns(const struct gmd_change_log *log)
 }
 
 /* Of the bucket from first to end, before which the sites held total_bytes. */
-static void keep_lows(struct thinning *thinning, const struct gmd_change_log *log, unsigned shift,
-                      size_t first, size_t peak_end, size_t end, uint64_t total_bytes)
+static void keep_lows(struct thinning *thinning, const struct gmd_change_log *log,
+                      unsigned widest_shift, size_t first, size_t peak_end, size_t end,
+                      uint64_t total_bytes)
 {
     const struct gmd_change *changes = log->changes;
 
     for (size_t i = first; i < end;) {
+        uint64_t age_ns = changes[log->n_changes - 1].time_ns - changes[i].time_ns;
+        unsigned shift =
+            GMD_MIN(GMD_MAX(floor_log2(age_ns >> AGE_SHIFT), thinning->finest_shift), widest_shift);
+        size_t n_kept = thinning->n_kept;
         uint64_t part = changes[i].time_ns >> shift;
         uint64_t low_bytes = UINT64_MAX;
         size_t low_end = i;
@@ -131,6 +142,8 @@ static void keep_lows(struct thinning *thinning, const struct gmd_change_log *lo
         /* What is held through a pause must be right too. */
         if (i == log->n_changes || changes[i].time_ns >> shift > part + 1)
             keep_point(thinning, i);
+        if (shift < widest_shift)
+            thinning->n_recent += thinning->n_kept - n_kept;
     }
 }
 
@@ -140,7 +153,7 @@ static void thin_once(struct thinning *thinning, struct gmd_change_log *log)
     unsigned shift_of_lows = low_shift(log);
     uint64_t total_bytes = 0;
 
-    thinning->n_kept = thinning->n_read = 0;
+    thinning->n_kept = thinning->n_read = thinning->n_recent = 0;
     for (size_t first = 0, end = 0; first < log->n_changes; first = end) {
         uint64_t bucket = changes[first].time_ns >> log->shift;
         uint64_t first_bytes = total_bytes;
@@ -180,6 +193,7 @@ int gmd_change_log_thin(struct gmd_change_log *log, size_t max_changes, size_t n
         .changes = log->changes,
         .sums = calloc(n_sites + 1, sizeof(*thinning.sums)),
         .touched = calloc(n_sites + 1, sizeof(*thinning.touched)),
+        .finest_shift = FINEST_SHIFT,
     };
     int r = thinning.sums && thinning.touched ? 0 : -ENOMEM;
     if (r == 0) {
@@ -187,7 +201,10 @@ int gmd_change_log_thin(struct gmd_change_log *log, size_t max_changes, size_t n
             log->shift = first_shift(log);
         thin_once(&thinning, log);
         while (log->n_changes > max_changes && log->shift < MAX_SHIFT) {
-            log->shift++;
+            if (thinning.n_recent > max_changes / RECENT_PARTS)
+                thinning.finest_shift++;
+            else
+                log->shift++;
             thin_once(&thinning, log);
         }
     }

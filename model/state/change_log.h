@@ -5,7 +5,8 @@
  *
  * Tensors come and go in every step of a job, and at a bucket's end any of them may be alive. So
  * their log keeps the lowest points instead, which show what lasts. Those differ little from one
- * another, so there is room for more of them than of peaks.
+ * another, so there is room for more of them than of peaks, and the newer they are the closer they
+ * lie: growth that begins late in a long run must show too.
  */
 #ifndef GMD_MODEL_STATE_CHANGE_LOG_H
 #define GMD_MODEL_STATE_CHANGE_LOG_H

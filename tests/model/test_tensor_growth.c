@@ -191,6 +191,66 @@ static void test_thinning_makes_no_leak_of_steps_and_hides_none(void **state UNU
     assert_about(number("/bytes_per_second"), 10 * MIB);
 }
 
+/* These few steps are enough to fill the log, and have it thinned. */
+static void train_for(uint32_t model, uint64_t span_ns, uint64_t *seed)
+{
+    for (int i = 0; i < 100; i++, stage.now_ns += span_ns / 100)
+        step(model, seed);
+}
+
+/* The injector's sample begins after six seconds, and takes a share of the leak. */
+static void test_a_late_leak_is_named_in_a_minute_and_judged_in_minutes(void **state UNUSED)
+{
+    struct small_group small = start_job(1);
+    uint32_t leak = line("leak");
+    uint32_t model = define_model();
+    uint64_t seed = 1;
+
+    resize(&small, MIB);
+    train_for(model, WEEK_NS, &seed);
+    assert_no_leak();
+    for (int second = 3; second <= 300; second += 3) {
+        uint64_t start_ns = stage.now_ns;
+        step(model, &seed);
+        resize(&small, small.bytes + 4 * KIB);
+        if (second > 6)
+            allocate(leak, KIB);
+        stage.now_ns = start_ns + 3 * GMD_SECOND;
+        if (second % 60 > 0)
+            continue;
+        ask(QUERY(LEAKS));
+        assert_non_null(strstr(text(length("/groups") > 0 ? "/groups/0/name" : "/unknown_reason"),
+                               "leak (train.py:1)"));
+    }
+    assert_string_equal(text("/groups/0/name"), "leak (train.py:1)");
+}
+
+/* Each request's cache grows for 50 s, and is freed. One request is three times as long. */
+static void test_a_servers_cache_is_no_leak(void **state UNUSED)
+{
+    uint64_t seed = 1;
+
+    start_job(1);
+    uint32_t cache = line("cache");
+    train_for(define_model(), WEEK_NS, &seed);
+    for (int request = 0; request < 8; request++) {
+        uint64_t n_tokens = request == 5 ? 75 : 25;
+        for (uint64_t i = 1; i <= n_tokens; i++, stage.now_ns += 2 * GMD_SECOND) {
+            allocate(cache, i * MIB);
+            if (i > 1)
+                release(cache, (i - 1) * MIB);
+            if (i % 5 > 0)
+                continue;
+            ask(QUERY(LEAKS));
+            assert_int_equal(number("/bytes_per_second"), 0);
+            if (request != 0 && request != 5)
+                assert_null(at("/unknown_reason"));
+        }
+        release(cache, n_tokens * MIB);
+        stage.now_ns += GMD_SECOND;
+    }
+}
+
 /* To take under a second, it plays a step of every ten minutes. */
 static void test_a_week_of_steps_takes_no_more_memory_than_a_day(void **state UNUSED)
 {
@@ -270,6 +330,8 @@ int main(void)
         STAGED(test_small_tensors_that_come_and_go_are_no_leak),
         STAGED(test_the_result_of_work_that_grew_is_no_leak),
         STAGED(test_thinning_makes_no_leak_of_steps_and_hides_none),
+        STAGED(test_a_late_leak_is_named_in_a_minute_and_judged_in_minutes),
+        STAGED(test_a_servers_cache_is_no_leak),
         STAGED(test_a_week_of_steps_takes_no_more_memory_than_a_day),
         STAGED(test_a_thinned_pause_holds_what_it_held),
         STAGED(test_tensors_take_no_detail_from_the_device_timeline),
