@@ -44,6 +44,13 @@ static int pack(void *context, const Gmd__Event *event)
     return gmd_frame_append(context, &event->base, GMD_CAPTURE_FRAME_MAX_BYTES);
 }
 
+static void ask_groups(struct gmd_model *model, Gmd__Query query)
+{
+    for (query.topic = GMD__TOPIC__TOPIC_KERNELS; query.topic <= GMD__TOPIC__TOPIC_TIMELINE;
+         query.topic++)
+        fuzz_ask(model, &query);
+}
+
 void fuzz_ask_everything(struct gmd_model *model)
 {
     Gmd__Selector selector = GMD__SELECTOR__INIT;
@@ -61,16 +68,17 @@ void fuzz_ask_everything(struct gmd_model *model)
         Gmd__Query by_place = query;
         by_place.by = GMD__GROUPING__GROUPING_REGION_LABEL;
         by_place.depth = 2;
-        for (by_place.topic = GMD__TOPIC__TOPIC_KERNELS;
-             by_place.topic <= GMD__TOPIC__TOPIC_TIMELINE; by_place.topic++)
-            fuzz_ask(model, &by_place);
+        ask_groups(model, by_place);
 
-        Gmd__Query sampled = query;
-        for (sampled.space = GMD__SPACE__SPACE_TENSOR; sampled.space <= GMD__SPACE__SPACE_TORCH;
-             sampled.space++)
-            for (sampled.topic = GMD__TOPIC__TOPIC_KERNELS;
-                 sampled.topic <= GMD__TOPIC__TOPIC_TIMELINE; sampled.topic++)
-                fuzz_ask(model, &sampled);
+        Gmd__Query inner = query;
+        for (inner.space = GMD__SPACE__SPACE_TENSOR; inner.space <= GMD__SPACE__SPACE_CUPY;
+             inner.space++)
+            ask_groups(model, inner);
+        inner.space = GMD__SPACE__SPACE_TENSOR;
+        inner.by = GMD__GROUPING__GROUPING_ROLE;
+        ask_groups(model, inner);
+        inner.at = GMD__MOMENT__MOMENT_PEAK;
+        ask_groups(model, inner);
 
         struct gmd_buffer dump = {0};
         if (gmd_model_dump_process(model, selector.key, 1, pack, &dump) < 0)

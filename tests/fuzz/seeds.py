@@ -63,6 +63,62 @@ REPORTS = [
     {"snapshot": SNAPSHOT},
     {"goodbye": {"time_ns": 10, "exit_status": 1}},
 ]
+
+
+def sites(*kinds_and_roles):
+    return [
+        {"definition": {"id": n + 1, "site": {"gpu": 1, "kind": kind, "stack": 1, "role": role}}}
+        for n, (kind, role) in enumerate(kinds_and_roles)
+    ]
+
+
+# A process whose tensors are exact, change their roles, and fill the GPU; and one for each pool.
+START = [
+    {"hello": {"instance": 1, "started_ns": 1, "arguments": ["python", "-um", "train"]}},
+    {"definition": {"id": 1, "text": "/p/torch/optim/adam.py"}},
+    REPORTS[2],
+    {"definition": {"id": 1, "module": {"path": "/p/torch/lib/libc10_cuda.so"}}},
+    REPORTS[4],
+]
+OOM = {"oom": {"time_ns": 8, "site": 1, "requested_bytes": 7, "n_failures": 1, "sample": SAMPLE}}
+HELD = {"gpu": 1, "tensor_bytes": 20, "peak_tensor_bytes": 22, "graph_pool_bytes": 4}
+POOL = {"gpu": 1, "used_bytes": 4, "reserved_bytes": 9, "peak_used_bytes": 5, "limit_bytes": 9}
+TENSORS = [
+    *START,
+    *sites(
+        ("KIND_ALLOCATION", 0),
+        *(("KIND_TENSOR", role) for role in range(3)),
+        *((f"KIND_{kind}", 0) for kind in ("SMALL_TENSORS", "TENSOR_ROUNDING")),
+        ("KIND_TORCH_GRAPH_POOLS", 0),
+    ),
+    {"torch": {"state": "TORCH_STATE_ON", "time_ns": 8, "is_exact": True, "gpus": [HELD]}},
+    {
+        "memory": {
+            **memory(30, 8, 8, 5, 1, 4, -5, 3),
+            "site": [1, 2, 2, 5, 6, 7, 5, 5],
+            "base_ns": 2,
+        }
+    },
+    {"memory": {**memory(8, 8), "op": [4, 3], "site": [3, 4], "from_site": [2, 2], "base_ns": 3}},
+    OOM,
+    {"torch_oom": {"held": HELD, "time_ns": 8, "total_bytes": 31, "has_lines": True}},
+]
+
+
+def pool_reports(name):
+    pool = {"framework": f"FRAMEWORK_{name}", "time_ns": 8, "has_lines": True}
+    kinds = ["ALLOCATION", "TENSOR", f"{name}_USED", f"{name}_FREE"]
+    return [
+        *START,
+        *sites(*((f"KIND_{kind}", 0) for kind in kinds)),
+        {"array_pool": {**pool, "gpus": [POOL]}},
+        {"memory": {**memory(9, 4, 4, 5), "site": [1, 2, 3, 4], "base_ns": 2}},
+        OOM,
+        {"array_pool_oom": {**pool, "held": POOL, "requested_bytes": 7, "by_cap": True}},
+    ]
+
+
+FRAMEWORKS = {"torch": TENSORS, "jax": pool_reports("JAX"), "cupy": pool_reports("CUPY")}
 QUERY = {"topic": "TOPIC_STACKS", "selector": {"gpu": "G"}, "at": "MOMENT_TIME", "at_elapsed_ns": 4}
 GPU = {"uuid": "GPU-1", "holders_known": True, "holders": [{"process": 1, "pid": 5, "bytes": 99}]}
 SYMBOL = {"address": 64, "frames": [{"function": "f", "file": "f.c", "line": 2}]}
@@ -80,18 +136,30 @@ EVENTS = [
 ]
 
 
+def capture(events):
+    frames = (frame(encode("Event", {"time_ns": n + 1, **e})) for n, e in enumerate(events))
+    return CAPTURE_MAGIC + b"".join(frames)
+
+
+def stream(reports):
+    return b"".join(request(report=report) for report in reports) + request(query=QUERY)
+
+
 def main(folder):
-    events = [frame(encode("Event", {"time_ns": n + 1, **e})) for n, e in enumerate(EVENTS)]
     template = (TESTS.parent / "systemd/gpumemd.conf").read_text().splitlines()
     seeds = {
-        "frame": b"".join(request(report=report) for report in REPORTS) + request(query=QUERY),
-        "capture": CAPTURE_MAGIC + b"".join(events),
+        "frame": stream(REPORTS),
+        "capture": capture(EVENTS),
         "mem_events": (TESTS / "injector/regions/solver.mem_events").read_bytes(),
         "config": "\r\n".join(line[1:] for line in template if " =" in line).encode(),
     }
     for reader, data in seeds.items():
         (folder / reader).mkdir(parents=True, exist_ok=True)
         (folder / reader / "seed").write_bytes(data)
+    for name, reports in FRAMEWORKS.items():
+        events = [*EVENTS[:3], *({"process": 1, "report": r} for r in reports), *EVENTS[-2:]]
+        (folder / "frame" / name).write_bytes(stream(reports))
+        (folder / "capture" / name).write_bytes(capture(events))
 
 
 if __name__ == "__main__":
