@@ -1,7 +1,9 @@
 """What the history keeps of a PyTorch job's tensors."""
 
+from pathlib import Path
+
 import pytest
-from gpu_jobs import first_line_in, line_of
+from gpu_jobs import WORKLOADS, first_line_in, line_of
 
 from daemon.history.history_node import HistoryNode, steady
 from harness import eventually, wait_until
@@ -37,6 +39,27 @@ def test_the_split_and_the_tensors_lines_are_kept(history, tensor_job):
     assert row["gpus"][0]["torch"]["peak_tensor_bytes"] >= theirs["peak"]
     assert stacks["groups"][0]["tensors"]
     assert {"live tensors", "reusable cache"} <= {group["name"] for group in parts["groups"]}
+
+
+def test_roles_are_the_same_live_in_a_capture_and_in_the_history(
+    node, history, tensor_job, torch_env, tmp_path
+):
+    if "FAKE_TORCH_BINDING" not in torch_env:
+        pytest.skip("needs the fake PyTorch")
+    script = Path(__file__).with_name("fake") / "training.py"
+    path = {"PYTHONPATH": f"{torch_env['PYTHONPATH']}:{WORKLOADS}"}
+    job = tensor_job("torch/optim/adam.py", 1, script=script, env=path)
+    peak = job.advance()["peak"]
+    question = "stacks --by role --at peak"
+    wait_until(lambda: job.query(*question.split())["bytes"] == peak)
+    capture = tmp_path / "live.gpumem"
+    node.ctl("record", job.pid, "--for", "100ms", "-o", capture)
+
+    answers = [job.query(*question.split()), node.query(*question.split(), capture)]
+    answers += ask_across_restart(history, job, question)
+    live, *others = ({g["name"]: g["bytes"] for g in answer["groups"]} for answer in answers)
+    assert len(live) == 6
+    assert others == [live, live]
 
 
 def test_a_leak_of_tensors_is_still_found(history, tensor_job):
