@@ -37,7 +37,6 @@
  */
 #define EXIT_BUDGET_NS (850 * GMD_MS)
 #define EXIT_CUPTI_BUDGET_NS (600 * GMD_MS)
-#define EXIT_ALLOCATORS_BUDGET_NS (100 * GMD_MS)
 
 enum stage {
     NOT_STARTED,
@@ -77,10 +76,10 @@ static void on_exit_begun(int status, void *unused)
 
     int saved_errno = errno;
     uint64_t start_ns = gmd_now_ns();
-    gmd_allocators_stop(start_ns + EXIT_ALLOCATORS_BUDGET_NS);
     gmd_host.is_exiting = true;
     if (!gmd_prober_stop(start_ns + EXIT_CUPTI_BUDGET_NS))
         gmd_activity_queue_mark_incomplete("CUPTI did not hand over its last records in time");
+    gmd_allocators_abandon();
     gmd_sender_say_goodbye(status & 0xff);
     gmd_sender_flush(start_ns + EXIT_BUDGET_NS);
 

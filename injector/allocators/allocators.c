@@ -62,6 +62,11 @@ void gmd_allocators_stop(uint64_t deadline_ns)
         chosen[i].allocator->stop(deadline_ns);
 }
 
+void gmd_allocators_abandon(void)
+{
+    n_started = 0;
+}
+
 #define CAME_FIRST(name, setting)                                                                  \
     "only one framework's tensors are listed, and " name " came first (" setting ")"
 

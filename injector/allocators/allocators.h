@@ -25,7 +25,10 @@ struct gmd_allocator {
     /* On the prober, in each round. If a client has asked, it posts fresh figures, within 200 ms.
      */
     void (*tick)(bool is_asked);
-    /* At exit, on the job's thread. After it, nothing of the framework is touched. */
+    /*
+     * At exit, on the prober: the thread that exits may be in a signal handler, and hold any lock.
+     * After it, nothing of the framework is touched.
+     */
     void (*stop)(uint64_t deadline_ns);
 };
 
@@ -37,6 +40,9 @@ void gmd_allocators_on_context(void);
 void gmd_allocators_on_request(bool is_refused);
 void gmd_allocators_tick(bool is_asked);
 void gmd_allocators_stop(uint64_t deadline_ns);
+
+/* When the exit goes on without the prober. No allocator is called again. Takes no lock. */
+void gmd_allocators_abandon(void);
 
 /*
  * The tensor space holds one framework's tensors: those of the first to make one. Call it before

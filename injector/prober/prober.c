@@ -22,6 +22,7 @@
 
 #define SAMPLE_PERIOD_NS (100 * GMD_MS)
 #define FLUSH_PERIOD_NS (500 * GMD_MS)
+#define ALLOCATORS_STOP_NS (100 * GMD_MS)
 #define WINDOW_MAX_NS (86400 * GMD_SECOND)
 
 static struct gmd_wakeup stopped_wakeup;
@@ -149,6 +150,7 @@ static void run(void)
     }
 
     gmd_suspension_note_round(false);
+    gmd_allocators_stop(gmd_now_ns() + ALLOCATORS_STOP_NS);
     gmd_activity_finish();
     gmd_loads_settle();
     gmd_timers_collect();

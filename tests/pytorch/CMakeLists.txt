@@ -11,6 +11,7 @@ add_executable(libtorch_job libtorch_job.c)
 target_link_libraries(libtorch_job PRIVATE gmd_sim_cuda gmd_cuda_headers Threads::Threads
                       ${CMAKE_DL_LIBS})
 set_target_properties(sleeping_pool libtorch_job PROPERTIES SKIP_BUILD_RPATH ON)
+set_target_properties(libtorch_job PROPERTIES ENABLE_EXPORTS ON)
 
 # See fake/native.h.
 foreach(name c10 c10_cuda torch_cpu torch_python)

@@ -1,7 +1,7 @@
 /*
- * libtorch_job LIBRARY [miscounts | hides_segment]: a program with no Python that loads the fake
- * libc10_cuda after cuInit. Two threads on each of two GPUs make and free tensors. It prints each
- * GPU's live bytes, peak and segments, and then waits for the end of its input.
+ * libtorch_job LIBRARY [miscounts | hides_segment | exits]: a program with no Python that loads the
+ * fake libc10_cuda after cuInit. Two threads on each of two GPUs make and free tensors. It prints
+ * each GPU's live bytes, peak and segments, and then waits for the end of its input.
  */
 #include <cuda.h>
 #include <dlfcn.h>
@@ -10,6 +10,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
 
 #include "tests/pytorch/fake/native.h"
 
@@ -29,6 +32,19 @@ static struct allocator {
     int64_t sizes[N_SLOTS];
     uint64_t allocated, peak, reserved;
 } allocators[N_GPUS];
+
+static _Thread_local bool must_exit;
+
+/* The injector reads the clock under its lock. An exit from here stands for a signal handler's. */
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
+EXPORT int clock_gettime(clockid_t clock, struct timespec *now)
+{
+    if (must_exit) {
+        must_exit = false;
+        exit(3);
+    }
+    return (int)syscall(SYS_clock_gettime, clock, now);
+}
 
 static void toggle(struct allocator *allocator)
 {
@@ -93,5 +109,8 @@ int main(int argc, char **argv)
     fflush(stdout);
     while (getchar() != EOF)
         continue;
+    must_exit = argc > 2 && strcmp(argv[2], "exits") == 0;
+    for (int i = 0; must_exit && i < 100; i++)
+        toggle(&allocators[0]);
     return 0;
 }

@@ -72,6 +72,12 @@ def test_a_pytorch_that_cannot_be_trusted_shows_only_segments(node, folder, how,
     assert job.finish() == 0
 
 
+@pytest.mark.sim_only
+def test_an_exit_from_a_signal_handler_waits_for_no_lock_of_its_own_thread(node):
+    job, _ = start_libtorch(node, "exits")
+    assert job.finish() == 3
+
+
 def test_a_job_with_its_own_history_gets_that_and_is_seen_too(real_torch, tensor_job):
     job = tensor_job("record_history")
     assert job.advance()["n_recorded"] == 3
