@@ -5,15 +5,16 @@
 #include "injector/stacks/image.h"
 
 struct gmd_library {
-    const char *name; /* As gmd_loader_find takes it. The rest starts as zero. */
+    const char *name; /* A part of its path. The rest starts as zero. */
     struct gmd_image image;
     _Atomic bool is_loaded;
-    _Atomic uint64_t searched_epoch;
+    _Atomic uint32_t n_modules_seen;
 };
 
 /*
  * True if it has a frame on the calling thread's stack. It is then wholly loaded, the job really
- * uses it, and library->image is valid.
+ * uses it, and library->image is valid. Only the libraries that stacks have shown are searched, so
+ * the thread's stack must have been walked.
  */
 bool gmd_library_is_caller(struct gmd_library *library);
 

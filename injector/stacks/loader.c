@@ -177,8 +177,7 @@ static bool has_file_name(const struct link_map *map, const char *file_name)
         if (!gmd_copy(path + n, at, n_more))
             return false;
         if (memchr(path + n, 0, n_more))
-            return *file_name == '/' ? strstr(path, file_name) != NULL
-                                     : strcmp(basename(path), file_name) == 0;
+            return strcmp(basename(path), file_name) == 0;
         n += n_more;
     }
     return false;

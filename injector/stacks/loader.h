@@ -22,10 +22,7 @@ void gmd_loader_init(struct gmd_image *main_program);
 bool gmd_loader_place(struct gmd_load_address *out, uintptr_t address);
 bool gmd_loader_image(struct gmd_image *out, uintptr_t address);
 
-/*
- * By its file's name, or by a part of its path that begins with a slash. It too must be one that
- * cannot be unloaded. Slow: it copies the whole list.
- */
+/* It too must be one that cannot be unloaded. Slow: it copies the whole list. */
 bool gmd_loader_find(struct gmd_image *out, const char *file_name);
 
 /* True before glibc 2.35, where an answer takes a system call for each library that is loaded. */

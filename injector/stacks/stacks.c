@@ -315,6 +315,11 @@ unsigned gmd_stacks_find_native(const struct gmd_address_range *functions, size_
     return inspect(&(struct request){.functions = functions, .n_functions = n_functions});
 }
 
+void gmd_stacks_note_modules(void)
+{
+    gmd_stacks_find_native(&(struct gmd_address_range){0}, 1);
+}
+
 int gmd_stacks_find_python(gmd_python_match_fn *match)
 {
     return (int)inspect(&(struct request){.match = match});

@@ -23,6 +23,9 @@ uint32_t gmd_stacks_capture_python(void);
 /* Returns a bit for each of the functions that has a frame on the calling thread's stack. */
 unsigned gmd_stacks_find_native(const struct gmd_address_range *functions, size_t n_functions);
 
+/* Gives each library on the calling thread's stack its module, and defines no stack. */
+void gmd_stacks_note_modules(void);
+
 /* Offers the calling thread's Python frames, innermost first, until one gives other than 0. */
 typedef int gmd_python_match_fn(const char *function, const char *file);
 int gmd_stacks_find_python(gmd_python_match_fn *match);

@@ -8,10 +8,11 @@
 #include "injector/allocators/jax/pjrt.h"
 #include "injector/allocators/library.h"
 #include "injector/queries/queries.h"
+#include "injector/stacks/stacks.h"
 
 static bool wants_lines;
 static _Atomic bool is_found;
-static struct gmd_library plugin = {.name = "xla_cuda_plugin.so"};
+static struct gmd_library plugin = {.name = "/xla_cuda_plugin.so"};
 
 static void start(bool is_on)
 {
@@ -30,7 +31,10 @@ static void on_client(size_t n_devices)
 /* JAX starts CUDA before it loads the plugin, which asks for a context as it makes its client. */
 static void on_context(void)
 {
-    if (is_found || !gmd_library_is_caller(&plugin) || atomic_exchange(&is_found, true))
+    if (is_found)
+        return;
+    gmd_stacks_note_modules();
+    if (!gmd_library_is_caller(&plugin) || atomic_exchange(&is_found, true))
         return;
 
     const char *reason = gmd_pjrt_init(&plugin.image);
