@@ -57,6 +57,15 @@ def test_what_is_added_to_a_gradient_is_not_a_second_one(fake_training):
         assert at_peak["temporaries"] == 150 * MIB + SMALL
 
 
+def test_a_subclass_an_addend_and_a_hooks_tensors_are_no_weights_or_gradients(fake_training):
+    job = fake_training(lines=False)
+    job.advance()
+
+    @eventually
+    def _():
+        assert roles(job) == {"optimizer": 32 * MIB, "other": 14 * MIB}
+
+
 NEEDS = {"lora": "peft", "lightning": "lightning"}
 
 

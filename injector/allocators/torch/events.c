@@ -6,6 +6,7 @@
 #include "injector/allocators/allocators.h"
 #include "injector/allocators/torch/figures.h"
 #include "injector/allocators/torch/pages.h"
+#include "injector/allocators/torch/parameters.h"
 #include "injector/allocators/torch/requests.h"
 #include "injector/allocators/torch/roles.h"
 #include "injector/allocators/torch/segments.h"
@@ -86,6 +87,7 @@ __attribute__((noinline)) static bool add_record(const struct gmd_torch_device *
     uint32_t stack = gmd_stacks_capture_python();
     struct gmd_tensor_use use = gmd_roles_find(stack, &ends_step);
 
+    gmd_parameters_note_tensor(tensor.address, use.role == GMD__ROLE__ROLE_GRADIENTS);
     gmd_ledger_lock();
     if (ends_step)
         gmd_tensors_end_step();

@@ -11,6 +11,7 @@
 #include "injector/stacks/stacks.h"
 
 #define SET_REQUIRES_GRAD "_ZN3c1010TensorImpl17set_requires_gradEb"
+#define MUTABLE_GRAD "_ZN3c1010TensorImpl12mutable_gradEv"
 #define ACCUMULATE_GRAD_TABLE "_ZTVN5torch8autograd14AccumulateGradE"
 /*
  * A TensorImpl's storage, and a storage's data, each follow a table pointer and the reference
@@ -26,8 +27,17 @@ struct tensor_list {
 
 static void (*real_set_requires_grad)(void *tensor, bool requires_grad);
 static struct tensor_list (*real_accumulate)(void *node, struct tensor_list *gradients);
+static const uintptr_t *(*real_mutable_grad)(void *tensor);
 static _Atomic bool sees_gradients;
 static _Atomic bool is_layout_proven;
+
+/* The thread's last AccumulateGrad step. An exception may leave it at any point. */
+static _Thread_local struct {
+    uint64_t serial;
+    uintptr_t address;     /* Of the data that it was given; 0 once that cannot be the gradient. */
+    const uintptr_t *grad; /* The leaf's member, which lives as long as the step does. */
+    uintptr_t old_grad;
+} step;
 
 /* Until an address has proved to be a tensor's, nothing is read in a way that could fault. */
 static uintptr_t first_member(uintptr_t object)
@@ -47,7 +57,7 @@ static uintptr_t first_member(uintptr_t object)
 
 static uintptr_t data_of(uintptr_t tensor)
 {
-    return first_member(first_member(tensor));
+    return gmd_tensors_have_records() ? first_member(first_member(tensor)) : 0;
 }
 
 static void set_role(uintptr_t address, Gmd__Role role)
@@ -63,28 +73,55 @@ static void set_role(uintptr_t address, Gmd__Role role)
     errno = saved_errno;
 }
 
-/* Only the innermost frame is looked at. */
+/* Only the innermost frame is looked at. Other subclasses of Tensor have a __new__ too. */
 static int is_constructor(const char *function, const char *file)
 {
-    (void)file;
-    return strcmp(function, "__new__") == 0 ? 1 : -1;
+    return strcmp(function, "__new__") == 0 &&
+                   (strstr(file, "/nn/") || strstr(basename(file), "param"))
+               ? 1
+               : -1;
 }
 
 /* Parameter.__new__ makes this call for frozen weights too, as do those of its subclasses. */
 static void on_set_requires_grad(void *tensor, bool requires_grad)
 {
     real_set_requires_grad(tensor, requires_grad);
-    if (gmd_host_is_claimed() && gmd_stacks_find_python(is_constructor) == 1)
+    if (gmd_host_is_claimed() && gmd_tensors_have_records() &&
+        gmd_stacks_find_python(is_constructor) == 1)
         set_role(data_of((uintptr_t)tensor), GMD__ROLE__ROLE_WEIGHTS);
 }
 
-/* The step takes the tensor over. If it has only added it to a gradient, it has also freed it. */
+static const uintptr_t *on_mutable_grad(void *tensor)
+{
+    const uintptr_t *grad = real_mutable_grad(tensor);
+
+    if (step.address && !step.grad) {
+        step.grad = grad;
+        step.old_grad = *grad;
+    }
+    return grad;
+}
+
+void gmd_parameters_note_tensor(uint64_t address, bool is_gradient)
+{
+    if (is_gradient || address == step.address)
+        step.address = 0;
+}
+
+/*
+ * The step takes the tensor over, copies it, or adds it to a gradient. In the last two cases the
+ * tensor may still live on, as another step's input or for DDP's hook.
+ */
 static struct tensor_list on_accumulate(void *node, struct tensor_list *gradients)
 {
-    uintptr_t address = gradients->begin < gradients->end ? data_of(*gradients->begin) : 0;
-    struct tensor_list result = real_accumulate(node, gradients);
+    uint64_t serial = ++step.serial;
 
-    set_role(address, GMD__ROLE__ROLE_GRADIENTS);
+    step.address = gradients->begin < gradients->end ? data_of(*gradients->begin) : 0;
+    step.grad = NULL;
+    struct tensor_list result = real_accumulate(node, gradients);
+    if (step.serial == serial && (!step.grad || gmd_peek((uintptr_t)step.grad) != step.old_grad))
+        set_role(step.address, GMD__ROLE__ROLE_GRADIENTS);
+    step.address = 0;
     return result;
 }
 
@@ -107,6 +144,9 @@ void gmd_parameters_redirect(const struct gmd_image *image)
     if (!real_set_requires_grad && strcmp(basename(image->name), "libtorch_python.so") == 0)
         gmd_imports_redirect(image, SET_REQUIRES_GRAD, "libc10.so", &real_set_requires_grad,
                              (void *)on_set_requires_grad);
+    if (!real_mutable_grad && strcmp(basename(image->name), "libtorch_cpu.so") == 0)
+        gmd_imports_redirect(image, MUTABLE_GRAD, "libc10.so", &real_mutable_grad,
+                             (void *)on_mutable_grad);
     redirect_accumulate(image);
 }
 

@@ -62,7 +62,7 @@ static const struct {
     {NULL, "/torch/_inductor/runtime/", UNKNOWN},
 };
 
-/* The first row with a frame on the stack decides. Only the last gives way to Python's frames. */
+/* The first row with a frame on the stack decides. The last two give way to Python's frames. */
 static const struct {
     const char *symbol;
     enum phase phase;
@@ -104,6 +104,12 @@ static int match_frame(const char *function, const char *file)
     return 0;
 }
 
+/* Only the innermost frame is looked at. */
+static int is_hook(const char *function, const char *file)
+{
+    return match_frame(function, file) == BACKWARD ? -1 : 1;
+}
+
 __attribute__((noinline, cold)) static enum phase read_phase(void)
 {
     struct gmd_address_range functions[N_NATIVE_RULES];
@@ -117,6 +123,10 @@ __attribute__((noinline, cold)) static enum phase read_phase(void)
     if (!found || phase == BACKWARD) {
         int by_python = gmd_stacks_find_python(match_frame);
         phase = by_python ? (enum phase)by_python : phase;
+    } else if (phase == ACCUMULATING && gmd_stacks_find_python(is_hook) == 1) {
+        /* A leaf's hook runs inside that step, and may be a whole step of an optimizer. */
+        int by_python = gmd_stacks_find_python(match_frame);
+        phase = by_python && by_python != BACKWARD ? (enum phase)by_python : UNKNOWN;
     }
     /* Without the means to pick out the gradients, the rest cannot be called temporaries. */
     return phase == BACKWARD && !gmd_parameters_see_gradients() ? UNKNOWN : phase;

@@ -18,6 +18,7 @@ struct tensor {
 
 static struct gmd_map live = GMD_MAP_INIT(struct tensor); /* By address. */
 static size_t n_awaiting;
+static _Atomic bool has_records;
 
 /* For a kind that is one allocation. */
 static void resize(uint32_t gpu, Gmd__Kind kind, uint64_t bytes)
@@ -60,6 +61,7 @@ bool gmd_tensors_add(const struct gmd_torch_device *device, struct gmd_extent bl
                              .role_if_kept = (uint8_t)use.role_if_kept,
                              .awaits_step = use.role_if_kept != use.role};
     n_awaiting += entry->awaits_step;
+    GMD_STORE(has_records, true);
     post(device, GMD__OP__OP_ALLOCATE, entry);
     return true;
 }
@@ -82,6 +84,11 @@ static void set_role(struct tensor *entry, Gmd__Role role)
         gmd_ledger_set_role(entry->site, entry->bytes, gmd_map_key(entry), entry->epoch, role);
     n_awaiting -= entry->awaits_step;
     entry->awaits_step = false;
+}
+
+bool gmd_tensors_have_records(void)
+{
+    return GMD_LOAD(has_records);
 }
 
 bool gmd_tensors_set_role(uint64_t address, Gmd__Role role)

@@ -33,6 +33,9 @@ bool gmd_tensors_add(const struct gmd_torch_device *device, struct gmd_extent bl
                      uint64_t asked_bytes, uint32_t stack, struct gmd_tensor_use use);
 bool gmd_tensors_remove(const struct gmd_torch_device *device, uint64_t address);
 
+/* False until the first record. This alone needs no lock. */
+bool gmd_tensors_have_records(void);
+
 /* Returns false if no tensor with a record begins there. */
 bool gmd_tensors_set_role(uint64_t address, Gmd__Role role);
 

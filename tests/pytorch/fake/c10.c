@@ -21,6 +21,11 @@ void c10_set_requires_grad(struct fake_object *tensor, bool requires_grad)
     tensor->header[1] = requires_grad;
 }
 
+uint64_t *c10_mutable_grad(struct fake_object *leaf)
+{
+    return &leaf->header[0];
+}
+
 uint64_t c10_n_reports(void)
 {
     return n_reports;

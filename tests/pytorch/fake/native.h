@@ -32,6 +32,8 @@ EXPORT void c10_report_failure(int64_t, size_t, size_t, struct fake_device) __as
     "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE");
 EXPORT void c10_set_requires_grad(struct fake_object *,
                                   bool) __asm__("_ZN3c1010TensorImpl17set_requires_gradEb");
+EXPORT uint64_t *
+c10_mutable_grad(struct fake_object *) __asm__("_ZN3c1010TensorImpl12mutable_gradEv");
 EXPORT uint64_t c10_n_reports(void);
 
 /* libc10_cuda.so. With a NULL pool it asks the driver. Returns the segment's address, or 0. */
@@ -45,7 +47,7 @@ EXPORT void allocator_report(void *address, int64_t bytes, size_t allocated, siz
 
 /* libtorch_cpu.so. The last three run the action inside the function that they are named for. */
 EXPORT uint64_t library_take_segment(uint64_t bytes, fake_pool_fn *pool);
-EXPORT void library_accumulate(struct fake_object *gradient, void (*action)(void));
+EXPORT void library_accumulate(struct fake_object *gradient, bool is_taken, void (*action)(void));
 EXPORT void library_evaluate(void (*action)(void)) __asm__(
     "_ZN5torch8autograd6Engine17evaluate_functionERSt10shared_ptrINS0_9GraphTaskEEPNS0_4NodeERNS0_"
     "11InputBufferERKS2_INS0_10ReadyQueueEE");

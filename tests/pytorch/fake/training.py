@@ -23,9 +23,9 @@ def inside(file, function, action):
     return scope[function](action)
 
 
-def parameter(tensor):
+def parameter(tensor, file="torch/nn/parameter.py"):
     mark = functools.partial(library.binding_set_requires_grad, tensor.impl)
-    inside("torch/nn/parameter.py", "__new__", mark)
+    inside(file, "__new__", mark)
     return tensor
 
 
@@ -41,10 +41,11 @@ def backward(gradients):
     def step():
         made = [torch.empty(WEIGHT), torch.empty(SMALL)]
         torch.empty(SCRATCH)  # The peak comes before either is known to be a gradient.
-        if not gradients:
+        is_first = not gradients
+        if is_first:
             gradients.extend(made)
         while made:
-            library.library_accumulate(made[-1].impl, Action(lambda: made.pop() and None))
+            library.library_accumulate(made[-1].impl, is_first, Action(lambda: made.pop() and None))
 
     thread = threading.Thread(target=library.binding_evaluate, args=[Action(step)])
     thread.start()
@@ -74,5 +75,20 @@ def train(optimizer_file, n_passes):
     checkpoint(peak=torch.cuda.max_memory_allocated())
 
 
+def lookalikes():
+    """Tensors that pass through the calls by which weights and gradients are known."""
+    kept = [parameter(torch.empty(2 * MIB), "images.py"), torch.empty(4 * MIB)]
+    library.library_accumulate(kept[-1].impl, False, Action(lambda: None))
+    gradient = [torch.empty(32 * MIB)]
+
+    def hook():
+        gradient.clear()  # The state takes its address.
+        kept.append(inside("torch/optim/adam.py", "_init_group", lambda: torch.empty(32 * MIB)))
+        kept.append(torch.empty(8 * MIB))
+
+    library.library_accumulate(gradient[0].impl, True, Action(hook))
+    checkpoint()
+
+
 if __name__ == "__main__":
-    train(*sys.argv[1:])
+    train(*sys.argv[1:]) if sys.argv[1:] else lookalikes()
