@@ -120,6 +120,14 @@ EXPORT cudaError_t cudaStreamIsCapturing(cudaStream_t stream,
     return translate(bind_context());
 }
 
+/* Its later parameters differ between releases of the header. */
+EXPORT int get_capture_info(cudaStream_t,
+                            enum cudaStreamCaptureStatus *) __asm__("cudaStreamGetCaptureInfo");
+int get_capture_info(cudaStream_t stream, enum cudaStreamCaptureStatus *status)
+{
+    return (int)cudaStreamIsCapturing(stream, status);
+}
+
 EXPORT cudaError_t cudaDriverGetVersion(int *driverVersion)
 {
     return translate(cuDriverGetVersion(driverVersion));
