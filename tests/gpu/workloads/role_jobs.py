@@ -70,9 +70,9 @@ def ddp():
     torch.cuda.set_device(0)
     backend = "nccl"
     if IS_SIMULATED:
-        import torch.testing._internal.distributed.fake_pg as fake
+        from torch.testing._internal.distributed import fake_pg  # noqa: F401
 
-        backend = fake.dist.Backend.FAKE
+        backend = "fake"
     store = torch.distributed.HashStore()
     torch.distributed.init_process_group(backend, store=store, rank=0, world_size=1)
     model = torch.nn.parallel.DistributedDataParallel(new_model(), init_sync=not IS_SIMULATED)
