@@ -24,7 +24,7 @@ struct gmd_framework {
     const char *variable;       /* The injector's, which the option turns on. */
     Gmd__Space parts_space;     /* Has its live tensors, cache and fragments. */
     const char *library;        /* Of the groups that are its segments. */
-    const char *leak_pattern;   /* Libraries whose memory at exit is no leak by default. */
+    const char *leak_pattern;   /* Libraries whose memory at exit is no leak by default, or NULL. */
     const char *tensors_source; /* The figure of its own that live tensors equal. */
     const char *cap_source;     /* What a job caps the allocator with. */
     bool is_pool; /* Its memory is only in use or free, and only the option lists its tensors. */

@@ -7,7 +7,6 @@ const struct gmd_framework gmd_framework_cupy = {
     .variable = "GPUMEM_CUPY",
     .parts_space = GMD__SPACE__SPACE_CUPY,
     .library = "CuPy",
-    .leak_pattern = "",
     .tensors_source = "the pool's used_bytes()",
     .cap_source = "CUPY_GPU_MEMORY_LIMIT or set_limit",
     .is_pool = true,

@@ -7,7 +7,6 @@ const struct gmd_framework gmd_framework_jax = {
     .variable = "GPUMEM_JAX",
     .parts_space = GMD__SPACE__SPACE_JAX,
     .library = "XLA/JAX",
-    .leak_pattern = "",
     .tensors_source = "bytes_in_use of memory_stats()",
     .cap_source = "XLA_PYTHON_CLIENT_MEM_FRACTION",
     .is_pool = true,

@@ -133,7 +133,7 @@ static bool matches_defaults(json_object *group)
         if (matches(default_libraries[i], library, false))
             return true;
     GMD_EACH_FRAMEWORK (framework)
-        if (matches(framework->leak_pattern, library, false))
+        if (framework->leak_pattern && matches(framework->leak_pattern, library, false))
             return true;
     return gmd_field_true(group, "caching_allocator");
 }
