@@ -249,7 +249,8 @@ static void load(const char *path)
 
 static void generate(void)
 {
-    char *code = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    /* Too large for the gap between two segments of the loader, where it would pass for that. */
+    char *code = mmap(NULL, 16 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     memcpy(code, machine_code, sizeof(machine_code));
     CHECK(!mprotect(code, 1, PROT_READ | PROT_EXEC));
     __builtin___clear_cache(code, code + sizeof(machine_code));
