@@ -10,6 +10,7 @@
 #include "injector/base/dictionary.h"
 #include "injector/ledger/scopes.h"
 #include "proto/proto.h"
+#include "proto/role.h"
 
 /*
  * The last ids are kept for sites with no stack and no recorded place, so that bytes are counted
@@ -23,6 +24,7 @@ struct origin {
     uint32_t stack;
     struct gmd_place place;
     Gmd__Role role; /* Only a tensor has one, and it has no label. */
+    bool is_sample; /* Only a tensor with no role can be. */
 };
 
 struct site {
@@ -64,6 +66,7 @@ static uint32_t add_site(uint64_t key, const struct origin *wanted)
     site.gpu = wanted->where.gpu;
     site.kind = wanted->where.kind;
     site.role = wanted->role;
+    site.is_sample = wanted->is_sample;
     site.stack = wanted->stack;
     site.region = wanted->place.region;
     site.label = wanted->place.label;
@@ -88,8 +91,9 @@ _Static_assert(GMD_N_KINDS <= 1 << 6 && GMD_GPUS_MAX < 1 << 10 && GMD_STACKS_MAX
 
 static uint32_t try_site(const struct origin *origin, bool may_add)
 {
+    unsigned use = origin->is_sample ? GMD_N_ROLES : origin->role;
     uint64_t key = (uint64_t)origin->place.region << 48 |
-                   (uint64_t)(origin->place.label | origin->role) << 32 | origin->stack << 16 |
+                   (uint64_t)(origin->place.label | use) << 32 | origin->stack << 16 |
                    origin->where.gpu << 6 | origin->where.kind;
     const uint32_t *id = gmd_map_find(&site_ids, key);
 
@@ -138,10 +142,10 @@ uint32_t gmd_ledger_host_site(uint32_t stack, const char *label)
                                      .place = {gmd_scopes_region(), gmd_places_label(label)}});
 }
 
-uint32_t gmd_ledger_tensor_site(uint32_t gpu, uint32_t stack, Gmd__Role role)
+uint32_t gmd_ledger_tensor_site(uint32_t gpu, uint32_t stack, Gmd__Role role, bool is_sample)
 {
     return find_site((struct origin){
-        {gpu, GMD__KIND__KIND_TENSOR}, stack, {.region = gmd_scopes_region()}, role});
+        {gpu, GMD__KIND__KIND_TENSOR}, stack, {.region = gmd_scopes_region()}, role, is_sample});
 }
 
 struct gmd_site gmd_ledger_describe(uint32_t site)
@@ -236,6 +240,8 @@ uint32_t gmd_ledger_set_role(uint32_t site, uint64_t bytes, uint64_t address, ui
                              Gmd__Role role)
 {
     struct origin origin = sites[site - 1].origin;
+    if (origin.is_sample)
+        return site;
 
     origin.role = role;
     return move(site, find_site(origin), bytes, address, epoch);

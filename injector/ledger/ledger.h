@@ -89,8 +89,8 @@ uint32_t gmd_ledger_epoch(uint32_t site);
 uint32_t gmd_ledger_label(uint32_t site, uint64_t bytes, uint64_t address, uint32_t epoch,
                           const char *label);
 
-/* As gmd_ledger_site and gmd_ledger_label, for a tensor and its role. */
-uint32_t gmd_ledger_tensor_site(uint32_t gpu, uint32_t stack, Gmd__Role role);
+/* As gmd_ledger_site and gmd_ledger_label, for a tensor and its role. A sample never gets one. */
+uint32_t gmd_ledger_tensor_site(uint32_t gpu, uint32_t stack, Gmd__Role role, bool is_sample);
 uint32_t gmd_ledger_set_role(uint32_t site, uint64_t bytes, uint64_t address, uint32_t epoch,
                              Gmd__Role role);
 

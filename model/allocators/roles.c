@@ -3,7 +3,7 @@
 void gmd_roles_add(struct gmd_roles *roles, const struct gmd_proc_site *site, uint64_t bytes)
 {
     roles->bytes[site->role] += bytes;
-    if (site->kind == GMD__KIND__KIND_SMALL_TENSORS)
+    if (gmd_site_has_small_tensors(site))
         roles->small_bytes += bytes;
 }
 

@@ -5,6 +5,11 @@
 #include "model/allocators/allocators.h"
 #include "proto/role.h"
 
+static inline bool gmd_site_has_small_tensors(const struct gmd_proc_site *site)
+{
+    return site->kind == GMD__KIND__KIND_SMALL_TENSORS || site->is_sample;
+}
+
 /* The site is one of tensors. */
 void gmd_roles_add(struct gmd_roles *roles, const struct gmd_proc_site *site, uint64_t bytes);
 

@@ -67,6 +67,7 @@ static void add_group(const struct sum *sum, struct gmd_site_group *to,
         to->amount.count = gmd_add_saturating(to->amount.count, from->amount.count);
         to->small_bytes = gmd_add_saturating(to->small_bytes, from->small_bytes);
         to->is_uncounted |= from->is_uncounted;
+        to->is_share |= from->is_share;
     }
     if (adds & ADDS_CURRENT)
         to->current_bytes += from->current_bytes;

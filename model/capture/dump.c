@@ -143,6 +143,7 @@ static int dump_site(const struct gmd_dump *dump, size_t index)
     site.gpu = kept->gpu;
     site.kind = kept->kind;
     site.role = kept->role;
+    site.is_sample = kept->is_sample;
     site.stack = kept->stack;
     site.region = kept->region;
     site.label = kept->label;

@@ -4,40 +4,28 @@
 #include <stdlib.h>
 
 #include "common/common.h"
-#include "model/allocators/small.h"
+#include "common/units.h"
+#include "model/allocators/roles.h"
 
 #define MIN_LOWS 12U
 /* Growth shows once it has lasted a quarter of this. */
 #define RECENT_NS (160 * GMD_SECOND)
 /* A line with fewer has replaced its tensors with larger ones, and has not piled them up. */
 #define MIN_PILED_TENSORS 5U
+#define MIN_PILED_SMALL_BYTES GMD_MIB /* More than one small tensor can have. */
 
-/*
- * Which small tensors are in the sample is a matter of chance, so they are judged as one with their
- * group. A line's whole past tells if it has those, as its tensors may all have been freed.
- */
-static uint8_t *find_roles(const struct gmd_proc *proc, const struct gmd_change_log *log)
+/* Which small tensors are in the sample is chance, so they are judged as one with their group. */
+static uint8_t *find_roles(const struct gmd_proc *proc)
 {
-    struct gmd_amount *made = calloc(proc->defined.sites.n + 1, sizeof(*made));
-    uint8_t *roles = made ? calloc(proc->defined.sites.n + 1, sizeof(*roles)) : NULL;
+    uint8_t *roles = calloc(proc->defined.sites.n + 1, sizeof(*roles));
 
-    for (size_t i = 0; roles && i < log->n_changes; i++) {
-        const struct gmd_change *change = &log->changes[i];
-        struct gmd_amount *amount = &made[change->site - 1];
-        if ((int32_t)change->count > 0 && (int64_t)change->bytes > 0) {
-            amount->bytes = gmd_add_saturating(amount->bytes, change->bytes);
-            amount->count += change->count;
-        }
-    }
     for (size_t i = 0; roles && i < proc->defined.sites.n; i++) {
-        Gmd__Kind kind = proc->defined.sites.items[i].kind;
-        if (kind == GMD__KIND__KIND_TENSOR_ROUNDING)
+        const struct gmd_proc_site *site = &proc->defined.sites.items[i];
+        if (site->kind == GMD__KIND__KIND_TENSOR_ROUNDING)
             roles[i] = GMD_SITE_UNJUDGED;
-        else if (kind == GMD__KIND__KIND_SMALL_TENSORS ||
-                 (gmd_small_tensors_are_grouped(proc) && gmd_tensors_are_small(made[i])))
+        else if (gmd_site_has_small_tensors(site))
             roles[i] = GMD_SITE_SMALL;
     }
-    free(made);
     return roles;
 }
 
@@ -55,7 +43,7 @@ static bool piles_up(const struct gmd_proc *proc, const struct gmd_site_growth *
     if (proc->defined.sites.items[site->site - 1].kind != GMD__KIND__KIND_SMALL_TENSORS)
         return proc->defined.sites.items[site->site - 1].tally.live.count >= MIN_PILED_TENSORS;
     return (__uint128_t)site->bytes_per_second * site->span_ns / GMD_SECOND >=
-           GMD_SMALL_TENSOR_BYTES;
+           MIN_PILED_SMALL_BYTES;
 }
 
 /*
@@ -84,7 +72,7 @@ int gmd_tensors_find_growing(struct gmd_growing_sites *out, const struct gmd_pro
                              const struct gmd_space_account *account,
                              struct gmd_growth_period period)
 {
-    uint8_t *roles = find_roles(proc, &account->log);
+    uint8_t *roles = find_roles(proc);
     int r = roles ? gmd_sites_find_growing(out, proc, account, roles, period) : -ENOMEM;
 
     if (r == 0 && out->table.n > 0 && period.must_be_held && gmd_proc_has_ended(proc))

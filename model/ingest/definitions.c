@@ -155,6 +155,8 @@ static int define_site(struct gmd_proc *proc, const Gmd__Definition *definition,
     if ((unsigned)site->role >= (site->kind == GMD__KIND__KIND_TENSOR ? GMD_N_ROLES : 1U))
         return GMD_BAD_EVENT(error, "a site has the role %u, which its kind cannot have",
                              (unsigned)site->role);
+    if (site->is_sample && (site->kind != GMD__KIND__KIND_TENSOR || site->role))
+        return GMD_BAD_EVENT(error, "a sample has a role, or is not of tensors");
     if (site->stack > proc->defined.stacks.n || site->gpu > proc->defined.gpus.n ||
         (on_gpu && !site->gpu))
         return GMD_BAD_EVENT(error, "a site names a GPU or stack that is not defined");
@@ -167,6 +169,7 @@ static int define_site(struct gmd_proc *proc, const Gmd__Definition *definition,
         .gpu = on_gpu ? (uint16_t)site->gpu : 0,
         .kind = (uint8_t)site->kind,
         .role = (uint8_t)site->role,
+        .is_sample = site->is_sample,
         .region = (uint16_t)site->region,
         .label = (uint16_t)site->label,
     };

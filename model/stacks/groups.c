@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "common/common.h"
-#include "model/allocators/small.h"
+#include "model/allocators/roles.h"
 #include "model/state/meters.h"
 #include "proto/grouping.h"
 #include "proto/role.h"
@@ -89,7 +89,8 @@ int gmd_site_groups_add(struct gmd_site_groups *groups, uint32_t id, struct gmd_
     group->amount.bytes = gmd_add_saturating(group->amount.bytes, amount.bytes);
     group->amount.count = gmd_add_saturating(group->amount.count, amount.count);
     group->is_uncounted |= gmd_kind_is_tensor_sum(site->kind) && amount.bytes > 0;
-    if (site->kind == GMD__KIND__KIND_SMALL_TENSORS)
+    group->is_share |= site->is_sample && amount.bytes > 0 && gmd_grouping_is_by_code(groups->by);
+    if (gmd_site_has_small_tensors(site))
         group->small_bytes = gmd_add_saturating(group->small_bytes, amount.bytes);
     group->caches |= groups->shown.caches;
     return (int)*number - 1;
@@ -170,9 +171,6 @@ int gmd_site_groups_show(struct gmd_site_groups *groups, size_t index,
         return r;
 
     *out = (struct gmd_shown_group){.sums = *group, .name = name, .stack = groups->shown};
-    out->sums.is_share = has_stack && group->kind == GMD__KIND__KIND_TENSOR &&
-                         gmd_small_tensors_are_grouped(proc) &&
-                         gmd_tensors_are_small(group->amount);
     if (has_stack && gmd_kind_is_tensor_sum(group->kind)) {
         out->name = gmd_tensor_sum_name(group->kind);
     } else if (has_stack && group->kind == GMD__KIND__KIND_TENSOR && !group->stack) {

@@ -7,7 +7,7 @@
 
 struct gmd_site_group {
     struct gmd_amount amount;
-    uint64_t small_bytes; /* Of small tensors with no line. */
+    uint64_t small_bytes; /* Of the group of small tensors, and its sample. */
     uint64_t reclaimed_bytes;
     uint64_t bytes_per_second;
     /* These four are for a region or a label. */
@@ -22,7 +22,7 @@ struct gmd_site_group {
     Gmd__Role role;
     bool caches;
     bool is_uncounted;
-    bool is_share; /* Set when it is shown: of its small tensors, it has only a sample. */
+    bool is_share; /* Of its small tensors, it has only a sample. */
 };
 
 struct gmd_site_groups {

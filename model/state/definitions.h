@@ -39,6 +39,8 @@ struct gmd_proc_site {
     uint8_t role;
     uint16_t region;
     uint16_t label;
+    bool
+        is_sample; /* Its tensors are small ones that got a line by chance, and left their group. */
     uint32_t meters[2]; /* The first of each chain; see meters.h. */
 };
 

@@ -21,10 +21,11 @@ struct gmd_growth_rate {
     uint64_t span_ns;
 };
 
-/* Zero means empty. Roles are known only if gmd_tensors_are_exact. */
+/* Zero means empty. Roles are known only if gmd_tensors_have_roles. */
 struct gmd_roles {
     uint64_t bytes[GMD_N_ROLES];
-    uint64_t small_bytes; /* The part of `other` that is small tensors with no line. */
+    uint64_t
+        small_bytes; /* The part of `other` that is the group of small tensors, and its sample. */
 };
 
 /* What the tensors were for at a failure, and what grew before it. */

@@ -64,6 +64,14 @@ uint32_t tensor_site(Gmd__Role role, uint32_t stack)
     return stage.n_sites;
 }
 
+uint32_t sample_site(uint32_t stack)
+{
+    play(DEFINITION(SITE, .id = ++stage.n_sites,
+                    .site = MESSAGE(Site, site, .gpu = 1, .kind = GMD__KIND__KIND_TENSOR,
+                                    .stack = stack, .is_sample = true)));
+    return stage.n_sites;
+}
+
 void relabel(uint32_t from_site, uint32_t site, uint64_t bytes, bool at_peak)
 {
     uint32_t op = at_peak ? GMD__OP__OP_LABEL_AT_PEAK : GMD__OP__OP_LABEL;

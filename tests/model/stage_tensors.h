@@ -26,6 +26,7 @@ void queue_record(Gmd__Op op, uint32_t site, uint64_t bytes);
 void play_queue(void);
 
 uint32_t tensor_site(Gmd__Role role, uint32_t stack);
+uint32_t sample_site(uint32_t stack);
 void relabel(uint32_t from_site, uint32_t site, uint64_t bytes, bool at_peak);
 
 #endif

@@ -7,12 +7,17 @@
 #define WEEK_NS (GMD_SECOND * 7 * 24 * 3600)
 #define N_LINES 250U
 
-static uint32_t line(const char *function)
+static uint32_t stack_in(const char *function)
 {
     char frame[64];
 
     snprintf(frame, sizeof(frame), "py|%s|train.py|1", function);
-    return tensor_site(ROLE(ACTIVATIONS), STACK(frame));
+    return STACK(frame);
+}
+
+static uint32_t line(const char *function)
+{
+    return tensor_site(ROLE(ACTIVATIONS), stack_in(function));
 }
 
 /* With a segment, which hides what is in it unless the tensors are known. */
@@ -62,8 +67,8 @@ static void test_exact_tensors_fill_their_cache_and_then_the_gpu(void **state UN
 static void test_a_sample_names_the_line_of_a_small_leak(void **state UNUSED)
 {
     struct small_group small = start_job(1);
-    uint32_t leak = line("leak");
-    uint32_t last = line("last");
+    uint32_t leak = sample_site(stack_in("leak"));
+    uint32_t last = sample_site(stack_in("last"));
 
     for (int i = 0; i < 300; i++, stage.now_ns += TICK_NS) {
         if (i >= 50 && i % 10 == 0)
@@ -81,11 +86,26 @@ static void test_a_sample_names_the_line_of_a_small_leak(void **state UNUSED)
     assert_about(number("/bytes_per_second"), 10 * KIB);
 }
 
+static void test_only_a_sample_counts_among_the_small_tensors(void **state UNUSED)
+{
+    struct small_group small = start_job(1);
+    uint32_t stack = stack_in("load");
+    uint32_t sample = sample_site(stack);
+
+    resize(&small, 5 * KIB);
+    allocate(tensor_site(ROLE(OTHER), stack), 2 * MIB);
+    for (int i = 0; i < 10; i++)
+        allocate(sample, KIB);
+    ask(TENSORS(STACKS, .by = GMD__GROUPING__GROUPING_ROLE));
+    assert_int_equal(number("/roles/other"), 2 * MIB + 15 * KIB);
+    assert_int_equal(number("/roles/small_tensor_bytes"), 15 * KIB);
+}
+
 /* A ring of small tensors moves into the sample, and then out of it. */
 static void test_a_sample_is_no_leak_while_all_small_tensors_are_level(void **state UNUSED)
 {
     struct small_group small = start_job(1);
-    uint32_t ring = line("ring");
+    uint32_t ring = sample_site(stack_in("ring"));
 
     resize(&small, MIB);
     for (int i = 0; i < 300; i++, stage.now_ns += TICK_NS) {
@@ -202,7 +222,7 @@ static void train_for(uint32_t model, uint64_t span_ns, uint64_t *seed)
 static void test_a_late_leak_is_named_in_a_minute_and_judged_in_minutes(void **state UNUSED)
 {
     struct small_group small = start_job(1);
-    uint32_t leak = line("leak");
+    uint32_t leak = sample_site(stack_in("leak"));
     uint32_t model = define_model();
     uint64_t seed = 1;
 
@@ -326,6 +346,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         STAGED(test_exact_tensors_fill_their_cache_and_then_the_gpu),
         STAGED(test_a_sample_names_the_line_of_a_small_leak),
+        STAGED(test_only_a_sample_counts_among_the_small_tensors),
         STAGED(test_a_sample_is_no_leak_while_all_small_tensors_are_level),
         STAGED(test_small_tensors_that_come_and_go_are_no_leak),
         STAGED(test_the_result_of_work_that_grew_is_no_leak),

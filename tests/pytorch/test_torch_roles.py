@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from gpu_jobs import WORKLOADS
 
-from harness import MIB, eventually
+from harness import MIB, eventually, wait_until
 
 SMALL = 4096
 
@@ -44,6 +44,20 @@ def test_each_role_now_and_at_the_peak(fake_training, optimizer, lines):
         assert roles(job) == lasting
         assert roles(job, "peak") == lasting | {"activations": 300 * MIB, "temporaries": 50 * MIB}
         assert sum(roles(job, "peak").values()) == peak
+
+
+def test_small_tensors_have_no_role_while_they_are_sampled(fake_training):
+    job = fake_training("leak", lines=False)
+    job.advance()
+
+    def count_sampled():
+        groups = job.query("stacks", "--space", "tensor")["groups"]
+        return sum(group["count"] for group in groups if group.get("share"))
+
+    wait_until(lambda: count_sampled() >= 10, "a sample", timeout=120)
+    told = job.query("stacks", "--by", "role")["roles"]
+    assert (told["weights"], told["activations"]) == (100 * MIB, 0)
+    assert told["other"] == told["small_tensor_bytes"] > 0
 
 
 def test_what_is_added_to_a_gradient_is_not_a_second_one(fake_training):

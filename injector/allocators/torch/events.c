@@ -83,9 +83,11 @@ __attribute__((noinline)) static bool add_record(const struct gmd_torch_device *
                                                  struct gmd_extent tensor)
 {
     int saved_errno = errno;
-    bool ends_step;
+    bool ends_step = false;
     uint32_t stack = gmd_stacks_capture_python();
-    struct gmd_tensor_use use = gmd_roles_find(stack, &ends_step);
+    struct gmd_tensor_use use = gmd_small_is_sample(tensor.bytes)
+                                    ? (struct gmd_tensor_use){.is_sample = true}
+                                    : gmd_roles_find(stack, &ends_step);
 
     gmd_parameters_note_tensor(tensor.address, use.role == GMD__ROLE__ROLE_GRADIENTS);
     gmd_ledger_lock();

@@ -19,16 +19,19 @@ enum phase {
     OTHER_STEP, /* Of one that may make its state anywhere. */
 };
 
-#define ROLE(name) GMD__ROLE__ROLE_##name
+#define USE(now, if_kept)                                                                          \
+    {                                                                                              \
+        .role = GMD__ROLE__ROLE_##now, .role_if_kept = GMD__ROLE__ROLE_##if_kept                   \
+    }
 static const struct gmd_tensor_use uses[] = {
-    [UNKNOWN] = {ROLE(OTHER), ROLE(OTHER)},
-    [LOADING] = {ROLE(WEIGHTS), ROLE(WEIGHTS)},
-    [FORWARD] = {ROLE(ACTIVATIONS), ROLE(ACTIVATIONS)},
-    [BACKWARD] = {ROLE(TEMPORARIES), ROLE(OTHER)},
-    [ACCUMULATING] = {ROLE(GRADIENTS), ROLE(GRADIENTS)},
-    [MAKING_STATE] = {ROLE(OPTIMIZER), ROLE(OPTIMIZER)},
-    [OWN_STEP] = {ROLE(TEMPORARIES), ROLE(OPTIMIZER)},
-    [OTHER_STEP] = {ROLE(OTHER), ROLE(OPTIMIZER)},
+    [UNKNOWN] = USE(OTHER, OTHER),
+    [LOADING] = USE(WEIGHTS, WEIGHTS),
+    [FORWARD] = USE(ACTIVATIONS, ACTIVATIONS),
+    [BACKWARD] = USE(TEMPORARIES, OTHER),
+    [ACCUMULATING] = USE(GRADIENTS, GRADIENTS),
+    [MAKING_STATE] = USE(OPTIMIZER, OPTIMIZER),
+    [OWN_STEP] = USE(TEMPORARIES, OPTIMIZER),
+    [OTHER_STEP] = USE(OTHER, OPTIMIZER),
 };
 
 /* The innermost frame that has a row decides. NULL is any function, and "" any file. */

@@ -55,6 +55,11 @@ bool gmd_small_wants_line(uint64_t bytes)
     return one_in > 0 && gmd_memo_mix(gmd_memo_mix(bytes, n_made), 1) % one_in == 0;
 }
 
+bool gmd_small_is_sample(uint64_t bytes)
+{
+    return bytes < GMD_SMALL_TENSOR_BYTES && GMD_LOAD(share) != ALL;
+}
+
 /* Judges the least that small tensors held in the window, which no temporary moves. */
 static bool is_growing(struct floor *floor, struct gmd_torch_device *device)
 {

@@ -14,6 +14,9 @@ void gmd_small_init(bool has_all_lines);
 /* On the job's thread, for a small tensor that is being made. */
 bool gmd_small_wants_line(uint64_t bytes);
 
+/* True if a tensor of that size has a line only by chance. */
+bool gmd_small_is_sample(uint64_t bytes);
+
 /* On the prober, in each round. */
 void gmd_small_plan(uint64_t now_ns);
 

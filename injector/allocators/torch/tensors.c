@@ -47,7 +47,7 @@ bool gmd_tensors_add(const struct gmd_torch_device *device, struct gmd_extent bl
                      uint64_t asked_bytes, uint32_t stack, struct gmd_tensor_use use)
 {
     uint32_t gpu = GMD_LOAD(device->gpu);
-    uint32_t site = gmd_ledger_tensor_site(gpu, stack, use.role);
+    uint32_t site = gmd_ledger_tensor_site(gpu, stack, use.role, use.is_sample);
     struct tensor *entry =
         site && live.n_entries < GMD_TENSORS_MAX ? gmd_map_put(&live, block.address) : NULL;
     if (!entry)

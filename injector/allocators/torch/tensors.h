@@ -17,6 +17,7 @@
 struct gmd_tensor_use {
     Gmd__Role role;
     Gmd__Role role_if_kept; /* Should it outlive a step of the optimizer. */
+    bool is_sample;         /* Like the small tensors that it stands for, it has no role. */
 };
 
 struct gmd_extent {

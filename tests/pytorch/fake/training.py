@@ -6,6 +6,7 @@ Each kind of tensor has a size of its own, so that a test can tell what a role's
 import functools
 import sys
 import threading
+import time
 
 import torch
 from talk import checkpoint
@@ -90,5 +91,17 @@ def lookalikes():
     checkpoint()
 
 
+def leak_small_tensors():
+    """One has a role from the start, and one gets it later."""
+    kept = [parameter(torch.empty(WEIGHT))]
+    print("checkpoint {}", flush=True)
+    while True:
+        kept.append(inside("torch/nn/modules/module.py", "_call_impl", lambda: torch.empty(SMALL)))
+        kept.append(parameter(torch.empty(SMALL)))
+        time.sleep(0.02)
+
+
 if __name__ == "__main__":
+    if sys.argv[1:] == ["leak"]:
+        leak_small_tensors()
     train(*sys.argv[1:]) if sys.argv[1:] else lookalikes()
