@@ -157,7 +157,7 @@ struct gmd_walk_site {
     const char *kind;
     Gmd__Space space;
     uint32_t gpu, stack, region, label;
-    const char *role;       /* NULL unless it is of exact tensors. */
+    const char *role;       /* NULL unless it is of tensors that have roles. */
     bool is_sampled;        /* Its records are what a look found, and no events. */
     bool is_small_tensors;  /* Its changes that share a time are one. */
     uint64_t account_bytes; /* What its GPU and space hold now. */
@@ -203,8 +203,8 @@ bool gmd_walk_gpu_matches(const struct gmd_proc *proc, uint32_t id, const char *
 
 /* These return heap text, empty for id 0, or NULL if memory ran out. */
 char *gmd_walk_region_path(const struct gmd_proc *proc, uint32_t id);
-/* Sets *library to the one that asked the driver. */
-char *gmd_walk_stack_name(const struct gmd_proc *proc, uint32_t id, const char **library);
+/* Of a site's stack, with its library, as `stacks` gives them. */
+char *gmd_walk_stack_name(const struct gmd_proc *proc, uint32_t site, const char **library);
 
 /* Reads stacks one at a time, as `stacks` shows them. */
 struct gmd_stack_reader;
@@ -220,7 +220,7 @@ struct gmd_walk_frame {
 struct gmd_stack_reader *gmd_stack_reader_new(const struct gmd_proc *proc, bool all_frames);
 void gmd_stack_reader_free(struct gmd_stack_reader *reader);
 /* Returns the number of frames, or -ENOMEM. The next two are about that stack. */
-int gmd_stack_reader_read(struct gmd_stack_reader *reader, uint32_t id);
+int gmd_stack_reader_read(struct gmd_stack_reader *reader, uint32_t id, bool is_of_tensors);
 /* The innermost is at 0. */
 struct gmd_walk_frame gmd_stack_reader_frame(const struct gmd_stack_reader *reader, size_t index);
 /* True if it is the tensors' allocator that asked the driver. */

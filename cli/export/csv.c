@@ -80,8 +80,8 @@ static const char *site_cells(struct csv *csv, uint32_t id)
                                             .label = site.label,
                                             .space = gmd_name_space(site.space),
                                             .kind = site.kind,
-                                            .name = gmd_name_stack(proc, site.stack),
-                                            .library = gmd_name_library(proc, site.stack)});
+                                            .name = gmd_name_stack(proc, id),
+                                            .library = gmd_name_library(proc, id)});
     return csv->sites.texts[id];
 }
 

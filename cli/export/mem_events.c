@@ -103,7 +103,7 @@ static void put_line(struct log *log, uint32_t id, uint64_t address, uint64_t by
     if (!*name)
         *name = gmd_mem_events_name(&log->aliases, log->export->file,
                                     site.label ? gmd_name_label(log->process->proc, site.label)
-                                               : gmd_name_stack(log->process->proc, site.stack),
+                                               : gmd_name_stack(log->process->proc, id),
                                     false);
     enter(log, site.region);
     begin_line(log);

@@ -26,17 +26,17 @@ char *gmd_name_label(const struct gmd_proc *proc, uint32_t label)
     return gmd_printable(label ? gmd_walk_label(proc, label) : "");
 }
 
-char *gmd_name_stack(const struct gmd_proc *proc, uint32_t stack)
+char *gmd_name_stack(const struct gmd_proc *proc, uint32_t site)
 {
     const char *library;
-    return printable(gmd_walk_stack_name(proc, stack, &library));
+    return printable(gmd_walk_stack_name(proc, site, &library));
 }
 
-char *gmd_name_library(const struct gmd_proc *proc, uint32_t stack)
+char *gmd_name_library(const struct gmd_proc *proc, uint32_t site)
 {
     const char *library;
 
-    free(gmd_must(gmd_walk_stack_name(proc, stack, &library)));
+    free(gmd_must(gmd_walk_stack_name(proc, site, &library)));
     return gmd_printable(library ? library : "");
 }
 

@@ -8,8 +8,8 @@
 
 char *gmd_name_region(const struct gmd_proc *proc, uint32_t region); /* Its whole path. */
 char *gmd_name_label(const struct gmd_proc *proc, uint32_t label);
-char *gmd_name_stack(const struct gmd_proc *proc, uint32_t stack);
-char *gmd_name_library(const struct gmd_proc *proc, uint32_t stack);
+char *gmd_name_stack(const struct gmd_proc *proc, uint32_t site);
+char *gmd_name_library(const struct gmd_proc *proc, uint32_t site);
 char *gmd_name_work(const struct gmd_proc *proc, uint32_t work); /* Demangled. */
 char *gmd_name_gpu(const struct gmd_proc *proc, uint32_t gpu);   /* Its index, else its UUID. */
 

@@ -361,7 +361,7 @@ static void find_uses(struct pairing *pairing, const struct gmd_walk_process *pr
                                                              : TENSORS;
             pairing->has_small_tensors |= pairing->sites[id].use == SMALL_TENSORS;
         } else if (site.gpu == gpu && site.space == GMD__SPACE__SPACE_DEVICE &&
-                   gmd_stack_reader_read(stacks, site.stack) > 0 &&
+                   gmd_stack_reader_read(stacks, site.stack, false) > 0 &&
                    gmd_stack_reader_takes_segments(stacks)) {
             pairing->sites[id].use = strcmp(site.kind, "vmm") == 0 ? RESERVED : SEGMENTS;
             has_segments = true;

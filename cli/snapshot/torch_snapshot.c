@@ -98,7 +98,8 @@ static void put_frames(struct snapshot *snapshot, const struct gmd_traced_block 
     *memo = gmd_pickle_remember(pickle);
 
     uint32_t stack = block ? gmd_walk_site(snapshot->process->proc, block->site).stack : 0;
-    int n_frames = gmd_stack_reader_read(snapshot->stacks, stack);
+    /* A segment, too, is asked for by a tensor. */
+    int n_frames = gmd_stack_reader_read(snapshot->stacks, stack, true);
     if (n_frames < 0)
         gmd_must(NULL);
     for (int i = 0; i < n_frames; i++)

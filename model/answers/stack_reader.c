@@ -27,9 +27,10 @@ void gmd_stack_reader_free(struct gmd_stack_reader *reader)
     free(reader);
 }
 
-int gmd_stack_reader_read(struct gmd_stack_reader *reader, uint32_t id)
+int gmd_stack_reader_read(struct gmd_stack_reader *reader, uint32_t id, bool is_of_tensors)
 {
-    int r = gmd_shown_stack_fill(&reader->shown, reader->proc, id, reader->all_frames);
+    Gmd__Kind kind = is_of_tensors ? GMD__KIND__KIND_TENSOR : GMD__KIND__KIND_ALLOCATION;
+    int r = gmd_shown_stack_fill_for(&reader->shown, reader->proc, id, kind, reader->all_frames);
     return r < 0 ? r : (int)reader->shown.n_frames;
 }
 

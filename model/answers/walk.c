@@ -134,12 +134,13 @@ char *gmd_walk_region_path(const struct gmd_proc *proc, uint32_t id)
     return strdup(path);
 }
 
-char *gmd_walk_stack_name(const struct gmd_proc *proc, uint32_t id, const char **library)
+char *gmd_walk_stack_name(const struct gmd_proc *proc, uint32_t site, const char **library)
 {
+    const struct gmd_proc_site *kept = &proc->defined.sites.items[site - 1];
     struct gmd_shown_stack shown = {0};
     char name[GMD_STACK_NAME_BYTES] = "";
 
-    int r = gmd_shown_stack_fill(&shown, proc, id, false);
+    int r = gmd_shown_stack_fill_for(&shown, proc, kept->stack, kept->kind, false);
     if (r == 0 && shown.n_frames > 0)
         gmd_shown_stack_name(&shown, name);
     *library = shown.library;

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import pickle
 
 import pytest
 
@@ -80,3 +81,23 @@ def test_a_change_of_the_small_tensors_is_one_row_of_an_export(bare_node):
         ("change", 3 * MIB, 3 * GIB + 3 * MIB),
         ("change", 2 * MIB, 3 * GIB + 5 * MIB),
     ]
+
+
+def test_exports_name_the_models_line_under_a_trainer_as_stacks_does(bare_node):
+    job = MadeUpJob(bare_node)
+    job.frames = [("forward", "/site-packages/transformers/llama.py"), ("<module>", "a.py")]
+    job.tensors(activations=1)
+    job.publish()
+    capture = job.save()
+    (group,) = bare_node.query("stacks", capture, "--space", "tensor")["groups"]
+    assert group["name"] == "forward (llama.py:7)"
+
+    text = bare_node.ctl("export", capture, "--format", "csv", "--space", "tensor").stdout
+    (row,) = (row for row in csv.DictReader(io.StringIO(text)) if row["event"] == "allocate")
+    assert (row["name"], row["library"]) == (group["name"], group["library"])
+
+    path = bare_node.folder / "snapshot.pickle"
+    bare_node.ctl("export", capture, "--format", "torch-snapshot", "-o", path)
+    (trace,) = pickle.loads(path.read_bytes())["device_traces"]
+    (event,) = (event for event in trace if event["action"] == "alloc")
+    assert [frame["name"] for frame in event["frames"]] == ["forward", "<module>"]
