@@ -9,12 +9,30 @@
 static const char *const trainers[] = {"transformers/", "accelerate/", "peft/",
                                        "trl/",          "diffusers/",  "lightning/"};
 
-static bool is_trainer(const char *package)
+static const char *const frameworks[] = {"torch/", "cupy/", "cupy_backends/", "jax/", "jaxlib/"};
+/* The start of a library's path that shows where its framework is installed. */
+static const char *const landmarks[] = {"/torch/lib/lib", "/cupy/cuda/memory.", "/jaxlib/lib"};
+
+static bool is_one_of(const char *package, const char *const *names, size_t n_names)
 {
-    for (size_t i = 0; i < GMD_COUNT(trainers); i++)
-        if (gmd_starts_with(package, trainers[i]))
+    for (size_t i = 0; i < n_names; i++)
+        if (gmd_starts_with(package, names[i]))
             return true;
     return false;
+}
+
+static bool is_trainer(const char *package)
+{
+    return is_one_of(package, trainers, GMD_COUNT(trainers));
+}
+
+static const char *find_landmark(const char *path)
+{
+    const char *found = NULL;
+
+    for (size_t i = 0; path && !found && i < GMD_COUNT(landmarks); i++)
+        found = strstr(path, landmarks[i]);
+    return found;
 }
 
 static const char *after(const char *path, const char *part)
@@ -53,12 +71,9 @@ struct gmd_package_root gmd_package_root_find(const struct gmd_proc *proc)
 
     for (size_t i = 0; !root.path && i < proc->defined.modules.n; i++) {
         const char *path = proc->defined.modules.items[i].path;
-        const char *torch = path ? strstr(path, "/torch/lib/lib") : NULL;
-        if (torch && within_site(path))
-            return root;
-        if (torch)
-            root =
-                (struct gmd_package_root){.path = path, .path_bytes = (size_t)(torch + 1 - path)};
+        const char *mark = find_landmark(path);
+        if (mark && !within_site(path))
+            root = (struct gmd_package_root){.path = path, .path_bytes = (size_t)(mark + 1 - path)};
     }
     root.holds_script = root.path && holds_script(&root, proc);
     return root;
@@ -73,7 +88,8 @@ const char *gmd_package_path(const struct gmd_package_root *root, const char *pa
     /* The root of a file system holds far more than packages. */
     bool has_only_packages = !root->holds_script && root->path_bytes > 1;
     package = within_root(root, path);
-    if (package && (has_only_packages || gmd_starts_with(package, "torch/") || is_trainer(package)))
+    if (package && (has_only_packages || is_one_of(package, frameworks, GMD_COUNT(frameworks)) ||
+                    is_trainer(package)))
         return package;
 
     package = after(path, "/src/");

@@ -4,7 +4,7 @@
 
 #include "model/state/proc.h"
 
-/* Where PyTorch is installed, if that is not site-packages. Zero means nowhere. */
+/* Where a framework is installed, if that is not site-packages. Zero means nowhere. */
 struct gmd_package_root {
     const char *path; /* Borrowed from the process. Only its start counts, which ends in a slash. */
     size_t path_bytes;

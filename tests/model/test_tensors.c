@@ -127,6 +127,19 @@ static void test_packages_outside_site_packages_are_folded_too(void **state UNUS
                  "mlp (llama.py:155)", 2);
 }
 
+static void test_cupy_and_jax_show_where_packages_are_too(void **state UNUSED)
+{
+    start_torch(1);
+    STACK("/deps/cupy/cuda/memory.cpython-313-x86_64-linux-gnu.so");
+    assert_folds(STACK("py|empty|/deps/cupy/_creation/basic.py|33", "py|keep|/app/a.py|6"),
+                 "keep (a.py:6)", 1);
+    end();
+    start_torch(2);
+    STACK("/deps/jaxlib/libjax_common.so");
+    assert_folds(STACK("py|cache_miss|/deps/jax/_src/pjit.py|266", "py|step|/app/a.py|5"),
+                 "step (a.py:5)", 1);
+}
+
 static void test_the_users_code_beside_pytorch_stays_their_own(void **state UNUSED)
 {
     start_torch(1);
@@ -296,6 +309,7 @@ int main(void)
         STAGED(test_ranks_on_their_own_gpus_add_their_own_peaks),
         STAGED(test_processes_that_share_a_gpu_peak_together),
         STAGED(test_packages_outside_site_packages_are_folded_too),
+        STAGED(test_cupy_and_jax_show_where_packages_are_too),
         STAGED(test_the_users_code_beside_pytorch_stays_their_own),
         STAGED(test_a_folded_stack_keeps_the_model_loss_or_optimizer),
         STAGED(test_the_backward_pass_is_named_by_its_operations),
