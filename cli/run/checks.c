@@ -71,11 +71,23 @@ static int64_t sum_of_peaks(json_object *process, json_object *gpu)
     return bytes;
 }
 
+/* One that the process has loaded, and whose tensors no figure covers; or NULL. */
+static const struct gmd_framework *find_unread(json_object *process)
+{
+    GMD_EACH_FRAMEWORK (framework) {
+        json_object *state = gmd_field(process, framework->key);
+        if (state && !gmd_field_is(state, "state", "on"))
+            return framework;
+    }
+    return NULL;
+}
+
 static void judge_tensors(struct verdict *verdict, json_object *process,
                           const struct gmd_options *options)
 {
     int64_t limit_bytes = (int64_t)options->fail_above_bytes;
-    json_object *state = gmd_allocator_figures(process);
+    const struct gmd_framework *unread = find_unread(process);
+    json_object *state = unread ? gmd_field(process, unread->key) : NULL;
     struct gmd_label title = gmd_process_title(process);
 
     GMD_EACH (gpu, gmd_field(process, "gpus")) {
@@ -90,13 +102,14 @@ static void judge_tensors(struct verdict *verdict, json_object *process,
                           gmd_label_size(peak_bytes - limit_bytes).text,
                           gmd_label_size(limit_bytes).text);
         /* A process that took no memory has no tensors, whatever is known of its framework. */
-        int64_t most_bytes = figures ? sum_of_peaks(process, gpu) : GMD_UNKNOWN;
+        int64_t most_bytes = figures && !unread ? sum_of_peaks(process, gpu) : GMD_UNKNOWN;
         if ((most_bytes == GMD_UNKNOWN || most_bytes > limit_bytes) &&
             gmd_field_int(gpu, "peak_allocated_bytes") != 0 && worsen(verdict, UNKNOWN))
             gmd_error_set(&verdict->reason, "the peak of the tensors of %s is unknown: %s",
                           title.text,
                           gmd_field_text(state, "reason",
                                          !figures ? "no framework's allocator was read"
+                                         : unread ? "one framework's allocator was not read"
                                          : most_bytes == GMD_UNKNOWN
                                              ? "they were only sampled"
                                              : "two frameworks may have peaked at once"));

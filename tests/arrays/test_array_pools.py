@@ -211,3 +211,13 @@ def test_a_check_passes_only_on_peaks_that_are_known(node, pool_env, words, opti
     result = run_traced(node, argv, "--space", "tensor", "--fail-above", *options, env=pool_env)
     assert (result.returncode == 0) == (said is None)
     assert (said or "") in " ".join(result.stderr.split())
+
+
+@pytest.mark.sim_only
+def test_a_check_cannot_pass_on_one_framework_while_another_is_not_read(node, pool_env):
+    here = Path(__file__).resolve().parent
+    env = pool_env | {"PYTHONPATH": f"{here}/site-packages:{here.parent}/pytorch/fake"}
+    argv = python_argv(SCRIPT, "use_both", "jax", "torch")
+    result = run_traced(node, argv, "--jax", "--space", "tensor", "--fail-above", "17M", env=env)
+    assert result.returncode != 0
+    assert "cannot pass: the peak of the tensors" in " ".join(result.stderr.split())
