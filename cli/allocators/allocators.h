@@ -13,7 +13,7 @@
 
 /* A row has the name of the option and of the JSON objects, and the option's help. */
 #define GMD_FRAMEWORKS(ROW)                                                                        \
-    ROW(torch, "see the tensors inside PyTorch's cache")                                           \
+    ROW(torch, "give PyTorch's small tensors lines and roles too")                                 \
     ROW(jax, "name the line of every JAX array")                                                   \
     ROW(cupy, "name the line of every CuPy array")
 

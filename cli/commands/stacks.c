@@ -25,7 +25,8 @@ const struct gmd_command gmd_command_stacks = {
                    "the lines that made the tensors, and --by role what they are for. By NVTX or\n"
                    "Kokkos region, or by Kokkos label, it gives bytes now, at the peak, and each\n"
                    "one's own maximum.\n"
-                   "--job adds up the job's processes, and its peak is that of their sum.\n",
+                   "--job adds up the job's processes, and its peak is that of their sum; for\n"
+                   "tensors on separate GPUs, it is the sum of their own peaks.\n",
     .examples = "  gpumemctl stacks 4211 --at peak\n"
                 "  gpumemctl stacks 4211 --by role --at peak\n"
                 "  gpumemctl stacks 4211 --by library\n"

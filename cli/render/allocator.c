@@ -8,7 +8,7 @@
 #include "common/common.h"
 
 #define BAR_WIDTH 10U
-/* The job reports once a second unless something keeps the GIL. */
+/* A job reports at least once a second while it can be read. */
 #define STALE_SECONDS 3.0
 #define N_SEGMENT_PARTS 4U
 

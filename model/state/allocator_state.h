@@ -17,7 +17,7 @@ struct gmd_allocator_state {
     uint64_t time_ns;   /* When its totals were last read, or 0. */
     uint64_t lines_ns;  /* The same for the lines that hold its tensors. */
     bool could_be_on;   /* Noted when the process is forgotten, as its modules go then. */
-    bool is_exact;      /* Its tensors' records follow every event, and have roles. */
+    bool is_exact;      /* Its tensors' records follow every event. */
     bool has_all_lines; /* Small tensors have records of their own too. */
     char *reason;
     char *version;
