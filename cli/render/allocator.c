@@ -44,6 +44,8 @@ static void draw_parts(struct gmd_screen *screen, const struct gmd_framework *fr
 {
     struct gmd_label source = gmd_label("as %s", framework->tensors_source);
     struct gmd_label outside = gmd_label("outside %s", framework->name);
+    /* The job's own cap counts nothing outside the allocator. */
+    bool is_capped = gmd_field_true(figures, "by_fraction");
     const struct {
         const char *name, *field, *meaning;
         bool is_rare; /* Left out when empty. */
@@ -55,8 +57,8 @@ static void draw_parts(struct gmd_screen *screen, const struct gmd_framework *fr
          false},
         {"fragments", "fragment_bytes", "free, but tied to live tensors", framework->is_pool},
         {"held by CUDA graphs", "graph_pool_bytes", "free, but only for the graphs' own use", true},
-        {outside.text, "outside_bytes", "this process's context and other libraries", false},
-        {"neighbours", "neighbour_bytes", "other processes", false},
+        {outside.text, "outside_bytes", "this process's context and other libraries", is_capped},
+        {"neighbours", "neighbour_bytes", "other processes", is_capped},
         {"free", "free_bytes", "", false},
     };
     struct gmd_table table = gmd_breakdown_table(indent);

@@ -31,7 +31,9 @@ def test_growth_is_judged_up_to_when_xla_began_to_wait_for_memory(bare_node):
 
     (oom,) = bare_node.query("ooms", job.save())["ooms"]
     assert (oom["jax"]["verdict"], oom["jax"]["by_growth"], oom["roles"]) == ("tensors", True, None)
-    assert "Stop the growth at remember" in bare_node.ctl("ooms", job.path).stdout
+    text = bare_node.ctl("ooms", job.path).stdout
+    assert "Stop the growth at remember" in text
+    assert "outside JAX" not in text and "neighbours" not in text
 
 
 @pytest.mark.parametrize("held", [{"gpu": 2}, {"used_bytes": 1}, {"reserved_bytes": 1 << 63}])

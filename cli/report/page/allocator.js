@@ -3,6 +3,9 @@
 
 // figures is the framework's object in a GPU or in an OOM.
 function drawAllocatorParts(framework, figures, whole) {
+  // Left out when empty. The job's own cap counts nothing outside the allocator.
+  const rare = ["graph_pool_bytes"];
+  if (figures.by_fraction) rare.push("outside_bytes", "neighbour_bytes");
   const parts = [
     ["live tensors", "tensor_bytes"],
     ["reusable cache", "cache_bytes"],
@@ -12,7 +15,7 @@ function drawAllocatorParts(framework, figures, whole) {
     ["neighbours", "neighbour_bytes"],
     ["free", "free_bytes"],
   ]
-    .filter(([, field]) => field in figures && (field !== "graph_pool_bytes" || figures[field] > 0))
+    .filter(([, field]) => field in figures && (!rare.includes(field) || figures[field] > 0))
     .map(([name, field]) => ({ name, bytes: figures[field] }));
   parts[0].bytes -= figures.released_bytes ?? 0;
   const bytesOf = (part) => part.bytes;
