@@ -181,8 +181,8 @@ static struct gmd_allocator_failure describe_refusal(const Gmd__OomState *state)
         .requested_bytes = (int64_t)GMD_MIN(state->requested_bytes, (uint64_t)GMD_BYTES_MAX),
         .total_bytes = state->by_limit
                            ? (int64_t)GMD_MIN(state->limit_bytes, (uint64_t)GMD_BYTES_MAX)
-                           : state->total_bytes,
-        .free_bytes = state->by_limit ? GMD_NO_FIGURE : state->free_bytes,
+                           : gmd_plausible_bytes(state->total_bytes),
+        .free_bytes = state->by_limit ? GMD_NO_FIGURE : gmd_plausible_bytes(state->free_bytes),
     };
 }
 
