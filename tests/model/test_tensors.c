@@ -97,7 +97,7 @@ static void test_processes_that_share_a_gpu_peak_together(void **state UNUSED)
 #define LINEAR "py|forward" SITE "torch/nn/modules/linear.py|125"
 #define BACKWARD(function)                                                                         \
     "/lib/libc10_cuda.so", "/lib/libtorch_cpu.so|at::empty()",                                     \
-        "/lib/libtorch_cpu.so|torch::autograd::" function,                                         \
+        ("/lib/libtorch_cpu.so|torch::autograd::" function),                                       \
         "/lib/libtorch_cpu.so|torch::autograd::Engine::thread_main()"
 
 static void assert_folds(uint32_t stack, const char *name, size_t n_frames)
