@@ -49,9 +49,9 @@ __attribute__((cold)) static void give_up(const char *reason)
 }
 
 /* What the interpreter frees as it shuts down was still held when the program ended. */
-static bool follows(void)
+static inline bool follows(bool is_free)
 {
-    if (has_python && !gmd_stacks_python_runs())
+    if (is_free && has_python && !gmd_stacks_python_runs())
         GMD_STORE(is_following, false);
     return GMD_LOAD(is_following) && gmd_host_is_claimed();
 }
@@ -174,7 +174,7 @@ static void note_usage(struct gmd_torch_device *device, uint64_t address, int64_
 static void on_usage(void *pointer, int64_t change_bytes, size_t allocated_bytes,
                      size_t reserved_bytes, struct c10_device where)
 {
-    if (follows() && where.index >= 0 && change_bytes != 0)
+    if (follows(change_bytes < 0) && where.index >= 0 && change_bytes != 0)
         note_usage(&gmd_torch_devices[where.index], (uintptr_t)pointer, change_bytes,
                    allocated_bytes, reserved_bytes);
     real_report_usage(pointer, change_bytes, allocated_bytes, reserved_bytes, where);
@@ -227,7 +227,7 @@ static void on_failure(int64_t bytes, size_t allocated_bytes, size_t reserved_by
 {
     int saved_errno = errno;
 
-    if (follows() && where.index >= 0 &&
+    if (follows(false) && where.index >= 0 &&
         match_segments(&gmd_torch_devices[where.index], reserved_bytes, (struct gmd_extent){0}))
         report_failure(&gmd_torch_devices[where.index], (uint64_t)bytes);
     was_refused = false;
