@@ -34,7 +34,7 @@ MAIN = ("none", "gpumem", "nsys")
 LAUNCHING = (*MAIN, "no-kernels", "cupti-hooks", "kernels-on", "floor")
 ALLOCATING = (*MAIN, "no-stacks", "cupti-hooks", "gpumem-limit")
 TRAINING = (*LAUNCHING, "torch", "torch-off")
-TENSORS = ("none", "gpumem", "torch", "torch-history")
+TENSORS = ("none", "gpumem", "torch", "torch-off", "torch-history")
 
 
 @dataclass(frozen=True)
