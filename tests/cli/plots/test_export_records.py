@@ -42,7 +42,9 @@ def test_a_sample_of_tensors_has_totals_only_at_its_end(capture, export):
         job.free(2, block)
     for site in sites:
         job.allocate(2, site, 5 * MIB)
-    job.report(2, torch={"state": "TORCH_STATE_ON", "time_ns": captures.ns(2), "lines_ns": captures.ns(2)})
+    job.report(
+        2, torch={"state": "TORCH_STATE_ON", "time_ns": captures.ns(2), "lines_ns": captures.ns(2)}
+    )
     job.exit(3)
 
     assert set(totals_mib(export("timeline", "--space", "tensor"))) == {0, 8, 10}
