@@ -72,16 +72,9 @@ uint64_t gmd_footprint_add_up(uint32_t gpu)
 
 void gmd_footprint_update(uint32_t gpu, uint64_t now_ns)
 {
-    uint64_t before_bytes = gmd_ledger_bytes(gpu, GMD__KIND__KIND_FOOTPRINT);
-    uint64_t bytes = gpu ? gmd_footprint_add_up(gpu) : 0;
-    if (bytes == before_bytes)
-        return;
-
-    uint32_t site = gmd_ledger_site_in((struct gmd_site){gpu, GMD__KIND__KIND_FOOTPRINT}, 0, 0);
-    if (site && before_bytes)
-        gmd_ledger_post_at(GMD__OP__OP_FREE, site, before_bytes, 0, now_ns);
-    if (site && bytes)
-        gmd_ledger_post_at(GMD__OP__OP_ALLOCATE, site, bytes, 0, now_ns);
+    if (gpu)
+        gmd_ledger_resize((struct gmd_site){gpu, GMD__KIND__KIND_FOOTPRINT},
+                          gmd_footprint_add_up(gpu), now_ns);
 }
 
 static void add_graph_memory(struct footprint *footprint, struct graph_memory memory,

@@ -202,6 +202,17 @@ void gmd_ledger_post(Gmd__Op op, uint32_t site, uint64_t bytes, uint64_t address
     gmd_ledger_post_at(op, site, bytes, address, gmd_host_now_ns());
 }
 
+void gmd_ledger_resize(struct gmd_site where, uint64_t bytes, uint64_t now_ns)
+{
+    uint64_t before_bytes = kind_bytes[where.gpu][where.kind];
+    uint32_t site = bytes != before_bytes ? gmd_ledger_site_in(where, 0, 0) : 0;
+
+    if (site && before_bytes)
+        gmd_ledger_post_at(GMD__OP__OP_FREE, site, before_bytes, 0, now_ns);
+    if (site && bytes)
+        gmd_ledger_post_at(GMD__OP__OP_ALLOCATE, site, bytes, 0, now_ns);
+}
+
 uint32_t gmd_ledger_epoch(uint32_t site)
 {
     return (uint32_t)account_of(&sites[site - 1])->epoch;

@@ -79,6 +79,9 @@ uint32_t gmd_ledger_site_in(struct gmd_site where, uint32_t stack, uint16_t regi
 void gmd_ledger_post_at(Gmd__Op op, uint32_t site, uint64_t bytes, uint64_t address,
                         uint64_t now_ns);
 
+/* For a kind that is one allocation on each GPU: frees that, and makes it anew at the same time. */
+void gmd_ledger_resize(struct gmd_site where, uint64_t bytes, uint64_t now_ns);
+
 /* Changes whenever the site's account reaches a new peak. */
 uint32_t gmd_ledger_epoch(uint32_t site);
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "common/map.h"
-#include "injector/allocators/sampled_parts.h"
+#include "injector/base/base.h"
 #include "injector/ledger/ledger.h"
 
 struct tensor {
@@ -20,11 +20,11 @@ static struct gmd_map live = GMD_MAP_INIT(struct tensor); /* By address. */
 static size_t n_awaiting;
 static _Atomic bool has_records;
 
-/* For a kind that is one allocation. */
+/* Most calls change nothing, and those read no clock. */
 static void resize(uint32_t gpu, Gmd__Kind kind, uint64_t bytes)
 {
     if (bytes != gmd_ledger_bytes(gpu, kind))
-        gmd_sampled_parts_enter(gpu, &(struct gmd_sampled_part){kind, bytes}, 1);
+        gmd_ledger_resize((struct gmd_site){gpu, kind}, bytes, gmd_host_now_ns());
 }
 
 void gmd_tensors_post_group(const struct gmd_torch_device *device)
