@@ -9,7 +9,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "common/clock.h"
 #include "proto/allocator.h"
+
+/* So that the daemon can tell figures that stand still from figures that have gone stale. */
+#define GMD_ALLOCATOR_HEARTBEAT_NS GMD_SECOND
 
 struct gmd_allocator {
     const char *variable; /* auto, on or off. */

@@ -12,8 +12,6 @@
 #include "injector/queries/oom.h"
 #include "injector/stacks/stacks.h"
 
-/* So that the daemon can tell figures that stand still from figures that have gone stale. */
-#define HEARTBEAT_NS GMD_SECOND
 /* A reading and the ledger are of two moments, so a few may differ by chance. */
 #define MAX_EXCESS_READINGS 20
 
@@ -96,7 +94,8 @@ void gmd_array_pool_post(struct gmd_array_pool *pool, bool is_asked)
 {
     pthread_mutex_lock(&lock);
     if ((pool->reason || pool->read_ns) &&
-        (is_asked || pool->has_changed || gmd_host_now_ns() - pool->posted_ns >= HEARTBEAT_NS))
+        (is_asked || pool->has_changed ||
+         gmd_host_now_ns() - pool->posted_ns >= GMD_ALLOCATOR_HEARTBEAT_NS))
         post_locked(pool);
     pthread_mutex_unlock(&lock);
 }

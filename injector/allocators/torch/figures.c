@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "common/common.h"
+#include "injector/allocators/allocators.h"
 #include "injector/allocators/sampled_parts.h"
 #include "injector/allocators/torch/parts.h"
 #include "injector/allocators/torch/segments.h"
@@ -17,8 +18,6 @@
 #include "injector/queries/streams.h"
 #include "proto/proto.h"
 
-/* So that the daemon can tell figures that stand still from figures that have gone stale. */
-#define HEARTBEAT_NS GMD_SECOND
 /* Measuring takes at most one part in so many of one core. */
 #define REST_FACTOR 200U
 
@@ -143,7 +142,7 @@ void gmd_figures_update(bool is_wanted, bool is_current)
     bool is_on = report.state == GMD__TORCH_STATE__TORCH_STATE_ON;
     if (is_on && (is_current || report.time_ns == 0))
         report.time_ns = report.lines_ns = gmd_host_now_ns();
-    if (is_wanted || has_changed || (is_on && begun_ns - posted_ns >= HEARTBEAT_NS))
+    if (is_wanted || has_changed || (is_on && begun_ns - posted_ns >= GMD_ALLOCATOR_HEARTBEAT_NS))
         post();
     pthread_mutex_unlock(&lock);
 }
